@@ -1,0 +1,1 @@
+discovery_dep = model_dep

@@ -1,0 +1,1 @@
+enforce_dep = model_dep

@@ -1,0 +1,86 @@
+// A set of kernel CPU numbers (or NUMA node numbers), of any size.
+//
+//   CpuSet free = *CpuSet::parse("0-7") - held;
+//   for (int cpu : free) ...
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/model/result.h"
+
+namespace bindd {
+
+class CpuSet {
+ public:
+  class Iterator {
+   public:
+    Iterator(const CpuSet* set, int cpu) : set_(set), cpu_(cpu) {}
+    int operator*() const { return cpu_; }
+    Iterator& operator++() {
+      cpu_ = set_->next(cpu_);
+      return *this;
+    }
+    bool operator==(const Iterator&) const = default;
+
+   private:
+    const CpuSet* set_;
+    int cpu_;
+  };
+
+  // "0-3,8", with stray blanks and in any order. Empty text is the empty set.
+  static Result<CpuSet> parse(std::string_view list);
+  static CpuSet range(int first, int last);
+  // The words of a kernel mask, lowest CPU first.
+  static CpuSet from_words(std::span<const uint64_t> words);
+
+  void insert(int cpu);
+  void erase(int cpu);
+  bool contains(int cpu) const;
+  bool contains(const CpuSet& other) const;
+  bool intersects(const CpuSet& other) const;
+  bool empty() const;
+  int size() const;
+
+  // These three give -1 where there is none.
+  int first() const { return next(-1); }
+  int next(int after) const;
+  int last() const;
+  Iterator begin() const { return {this, first()}; }
+  Iterator end() const { return {this, -1}; }
+
+  CpuSet& operator|=(const CpuSet& other);
+  CpuSet& operator&=(const CpuSet& other);
+  CpuSet& operator-=(const CpuSet& other);
+  bool operator==(const CpuSet& other) const;
+
+  // The kernel's list form: "0-1,4".
+  std::string to_string() const;
+  // hwloc's mask form: "0x00000013", or "0x0".
+  std::string to_mask() const;
+  std::span<const uint64_t> words() const { return words_; }
+
+ private:
+  std::vector<uint64_t> words_;
+};
+
+inline CpuSet operator|(CpuSet left, const CpuSet& right) {
+  left |= right;
+  return left;
+}
+inline CpuSet operator&(CpuSet left, const CpuSet& right) {
+  left &= right;
+  return left;
+}
+inline CpuSet operator-(CpuSet left, const CpuSet& right) {
+  left -= right;
+  return left;
+}
+
+// So that concat() takes a set.
+inline void append(std::string& text, const CpuSet& cpus) { text += cpus.to_string(); }
+
+}  // namespace bindd

@@ -1,0 +1,45 @@
+#include "agent/model/file.h"
+
+#include <array>
+#include <cerrno>
+
+#include "agent/model/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr size_t kLargestFile = size_t{256} << 20;
+
+Error file_error(const std::string& path) {
+  ErrorKind kind = ErrorKind::kInvalid;
+  if (errno == ENOENT || errno == ESRCH || errno == ENODEV) kind = ErrorKind::kNotFound;
+  if (errno == EACCES || errno == EPERM) kind = ErrorKind::kDenied;
+  return errno_error(kind, printable(path));
+}
+
+}  // namespace
+
+Result<std::string> read_file(const std::string& path, int directory) {
+  const UniqueFd file(openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  if (!file) return file_error(path);
+  std::string text;
+  std::array<char, 8192> block;
+  while (text.size() <= kLargestFile) {
+    const ssize_t count = read(file.get(), block.data(), block.size());
+    if (count == 0) return text;
+    if (count > 0) text.append(block.data(), count);
+    if (count < 0 && errno != EINTR) return file_error(path);
+  }
+  return invalid(concat(printable(path), ": larger than 256 MiB"));
+}
+
+bool write_all(int fd, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = write(fd, data.data(), data.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) data.remove_prefix(count);
+  }
+  return true;
+}
+
+}  // namespace bindd

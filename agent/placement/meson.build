@@ -1,0 +1,1 @@
+placement_dep = model_dep

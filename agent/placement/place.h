@@ -1,0 +1,39 @@
+// Placement: a pure function from a host's occupancy and a request to CPUs or a refusal.
+//
+//   const Decision decision = place(occupancy, request);
+//   if (decision.granted()) occupancy.hold(decision.cpus);
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/model/cpu_set.h"
+#include "agent/model/request.h"
+#include "agent/placement/occupancy.h"
+
+namespace bindd {
+
+struct Scope {
+  // The parent binding's CPUs. All others are busy, and stay so when `never` is judged.
+  const CpuSet* pool = nullptr;
+  // Busy for this request alone, as if a job held them.
+  const CpuSet* also_busy = nullptr;
+};
+
+struct Decision {
+  enum class Outcome { kGranted, kBusy, kNever };
+  enum class Stage { kCounters, kFilter, kWindow, kScan };
+
+  Outcome outcome = Outcome::kGranted;
+  Stage refused_at = Stage::kScan;
+  CpuSet cpus;
+  std::vector<CpuSet> slots;
+  std::vector<std::string> relaxed;
+
+  bool granted() const { return outcome == Outcome::kGranted; }
+};
+
+Decision place(const Occupancy& occupancy, const Request& request, const Scope& scope = {});
+
+}  // namespace bindd

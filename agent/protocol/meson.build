@@ -1,0 +1,1 @@
+protocol_dep = model_dep

@@ -1,0 +1,59 @@
+project(
+  'bindd',
+  'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false'],
+)
+
+cxx = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wno-missing-field-initializers',
+  '-ffunction-sections',
+  '-fdata-sections',
+  language: 'cpp',
+)
+add_project_link_arguments('-Wl,--gc-sections', language: 'cpp')
+
+root = include_directories('.')
+prefix = get_option('prefix')
+bindir = prefix / get_option('bindir')
+sbindir = prefix / get_option('sbindir')
+pkglibexecdir = prefix / get_option('libexecdir') / 'bindd'
+pkgdatadir = prefix / get_option('datadir') / 'bindd'
+
+configure_file(
+  output: 'build_config.h',
+  configuration: {
+    'BINDD_VERSION': '"@0@"'.format(meson.project_version()),
+    'BINDD_SBINDIR': '"@0@"'.format(sbindir),
+    'BINDD_LIBEXECDIR': '"@0@"'.format(pkglibexecdir),
+  },
+)
+
+gflags = dependency('gflags', static: true)
+glog = dependency('libglog')
+hwloc = dependency('hwloc')
+libcgroup = dependency('libcgroup')
+libsystemd = dependency('libsystemd')
+
+# Each folder is one static library, and may use only those before it.
+subdir('agent/model')
+subdir('agent/placement')
+subdir('agent/discovery')
+subdir('agent/protocol')
+subdir('agent/config')
+subdir('agent/ledger')
+subdir('agent/enforce')
+subdir('cgroup')
+subdir('agent/service')
+subdir('agent/daemon')
+subdir('agent/cli')
+
+subdir('plugins')
+subdir('systemd')
+subdir('etc')
+subdir('man')
+subdir('bench')
+subdir('tests')

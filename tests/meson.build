@@ -1,0 +1,17 @@
+gtest = dependency('gtest', main: true, required: get_option('tests'))
+if not gtest.found()
+  subdir_done()
+endif
+
+unit_tests = {}
+subdir('unit')
+foreach area, unit : unit_tests
+  # The tests themselves gain nothing from optimisation, and compile far faster without it.
+  program = executable(
+    area + '_test',
+    unit['sources'],
+    dependencies: [gtest] + unit['deps'],
+    override_options: ['optimization=0'],
+  )
+  test(area, program, protocol: 'gtest', timeout: 600)
+endforeach

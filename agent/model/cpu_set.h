@@ -31,18 +31,25 @@ class CpuSet {
     int cpu_;
   };
 
+  // Far above any kernel's numbers; it keeps a mistyped range from taking the machine's memory.
+  static constexpr int kLargestParsed = (1 << 20) - 1;
+
   // "0-3,8", with stray blanks and in any order. Empty text is the empty set.
   static Result<CpuSet> parse(std::string_view list);
   static CpuSet range(int first, int last);
   // The words of a kernel mask, lowest CPU first.
   static CpuSet from_words(std::span<const uint64_t> words);
 
-  void insert(int cpu);
+  void insert(int cpu) {
+    if (!stores(cpu / 64)) cover(cpu / 64, cpu / 64);
+    words_[cpu / 64 - base_] |= uint64_t{1} << (cpu % 64);
+  }
+  void insert_range(int first, int last);
   void erase(int cpu);
-  bool contains(int cpu) const;
+  bool contains(int cpu) const { return cpu >= 0 && (word(cpu / 64) >> (cpu % 64) & 1) != 0; }
   bool contains(const CpuSet& other) const;
   bool intersects(const CpuSet& other) const;
-  bool empty() const;
+  bool empty() const { return words_.empty(); }
   int size() const;
 
   // These three give -1 where there is none.
@@ -61,10 +68,20 @@ class CpuSet {
   std::string to_string() const;
   // hwloc's mask form: "0x00000013", or "0x0".
   std::string to_mask() const;
-  std::span<const uint64_t> words() const { return words_; }
+  // A kernel mask, lowest CPU first. It lasts until the set next changes.
+  std::span<const uint64_t> words() const;
 
  private:
-  std::vector<uint64_t> words_;
+  int limit() const { return base_ + static_cast<int>(words_.size()); }
+  bool stores(int index) const { return static_cast<size_t>(index - base_) < words_.size(); }
+  uint64_t word(int index) const { return stores(index) ? words_[index - base_] : 0; }
+  void cover(int first_word, int last_word);
+  void shrink();
+
+  // The words from base_ on, of which the last is never zero. Leaving out those below keeps each of
+  // a large host's many slots small; words() puts them back when a whole mask is wanted.
+  mutable int base_ = 0;
+  mutable std::vector<uint64_t> words_;
 };
 
 inline CpuSet operator|(CpuSet left, const CpuSet& right) {

@@ -17,6 +17,8 @@
 namespace bindd {
 
 inline constexpr int kMaxSlots = 65536;
+// The filter that masks the first core of any host.
+inline constexpr std::string_view kFirstCore = "first_core";
 
 enum class CoreKind { kPower, kEfficiency };
 enum class Strategy { kPack, kTight, kSpread };
@@ -26,6 +28,8 @@ enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal };
 struct Unit {
   char level = 'C';  // T C Y X S N, where C is a core of either kind
   CoreKind kind = CoreKind::kPower;
+
+  bool operator==(const Unit&) const = default;
 };
 Result<Unit> parse_unit(std::string_view text);
 std::string to_string(Unit unit);

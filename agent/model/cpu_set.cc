@@ -1,0 +1,182 @@
+#include "agent/model/cpu_set.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "agent/model/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr uint64_t kAllBits = ~uint64_t{0};
+
+// Adds "3" or "0-7" to `cpus`.
+Result<> parse_piece(std::string_view piece, CpuSet& cpus) {
+  const size_t dash = piece.find('-');
+  const auto first = parse_integer(piece.substr(0, dash), 0, CpuSet::kLargestParsed);
+  const auto last = dash == std::string_view::npos
+                        ? first
+                        : parse_integer(piece.substr(dash + 1), 0, CpuSet::kLargestParsed);
+  if (!first || !last) {
+    return invalid(concat(quote(piece), " is not a CPU number from 0 to ", CpuSet::kLargestParsed,
+                          " or a range such as 0-3"));
+  }
+  if (*first > *last) return invalid(concat("the range ", quote(piece), " runs backwards"));
+  cpus.insert_range(static_cast<int>(*first), static_cast<int>(*last));
+  return Done{};
+}
+
+}  // namespace
+
+Result<CpuSet> CpuSet::parse(std::string_view list) {
+  CpuSet cpus;
+  list = trim(list);
+  if (list.empty()) return cpus;
+  for (const std::string_view piece : split(list, ',')) {
+    if (trim(piece).empty()) return invalid(concat(quote(list), " has a comma too many"));
+    BINDD_TRY(parse_piece(trim(piece), cpus));
+  }
+  return cpus;
+}
+
+CpuSet CpuSet::range(int first, int last) {
+  CpuSet cpus;
+  cpus.insert_range(first, last);
+  return cpus;
+}
+
+CpuSet CpuSet::from_words(std::span<const uint64_t> words) {
+  CpuSet cpus;
+  cpus.words_.assign(words.begin(), words.end());
+  cpus.shrink();
+  return cpus;
+}
+
+void CpuSet::cover(int first_word, int last_word) {
+  if (words_.empty()) base_ = first_word;
+  if (first_word < base_) {
+    words_.insert(words_.begin(), base_ - first_word, 0);
+    base_ = first_word;
+  }
+  if (last_word >= limit()) words_.resize(last_word - base_ + 1);
+}
+
+void CpuSet::shrink() {
+  while (!words_.empty() && words_.back() == 0) words_.pop_back();
+}
+
+void CpuSet::insert_range(int first, int last) {
+  if (first > last) return;
+  if (!stores(first / 64) || !stores(last / 64)) cover(first / 64, last / 64);
+  uint64_t bits = kAllBits << (first % 64);
+  for (int index = first / 64; index < last / 64; ++index) {
+    words_[index - base_] |= std::exchange(bits, kAllBits);
+  }
+  words_[last / 64 - base_] |= bits & (kAllBits >> (63 - last % 64));
+}
+
+void CpuSet::erase(int cpu) {
+  if (!contains(cpu)) return;
+  words_[cpu / 64 - base_] &= ~(uint64_t{1} << (cpu % 64));
+  shrink();
+}
+
+bool CpuSet::contains(const CpuSet& other) const {
+  for (int index = other.base_; index < other.limit(); ++index) {
+    if ((other.word(index) & ~word(index)) != 0) return false;
+  }
+  return true;
+}
+
+bool CpuSet::intersects(const CpuSet& other) const {
+  const int end = std::min(limit(), other.limit());
+  for (int index = std::max(base_, other.base_); index < end; ++index) {
+    if ((word(index) & other.word(index)) != 0) return true;
+  }
+  return false;
+}
+
+int CpuSet::size() const {
+  int count = 0;
+  for (const uint64_t bits : words_) count += std::popcount(bits);
+  return count;
+}
+
+int CpuSet::next(int after) const {
+  const int from = std::max(after + 1, base_ * 64);
+  uint64_t wanted = kAllBits << (from % 64);
+  for (int index = from / 64; index < limit(); ++index) {
+    const uint64_t bits = words_[index - base_] & std::exchange(wanted, kAllBits);
+    if (bits != 0) return index * 64 + std::countr_zero(bits);
+  }
+  return -1;
+}
+
+int CpuSet::last() const {
+  return empty() ? -1 : limit() * 64 - 1 - std::countl_zero(words_.back());
+}
+
+CpuSet& CpuSet::operator|=(const CpuSet& other) {
+  if (other.empty()) return *this;
+  cover(other.base_, other.limit() - 1);
+  for (int index = other.base_; index < other.limit(); ++index) {
+    words_[index - base_] |= other.word(index);
+  }
+  return *this;
+}
+
+CpuSet& CpuSet::operator&=(const CpuSet& other) {
+  for (int index = base_; index < limit(); ++index) words_[index - base_] &= other.word(index);
+  shrink();
+  return *this;
+}
+
+CpuSet& CpuSet::operator-=(const CpuSet& other) {
+  const int end = std::min(limit(), other.limit());
+  for (int index = std::max(base_, other.base_); index < end; ++index) {
+    words_[index - base_] &= ~other.word(index);
+  }
+  shrink();
+  return *this;
+}
+
+bool CpuSet::operator==(const CpuSet& other) const {
+  return contains(other) && other.contains(*this);
+}
+
+std::string CpuSet::to_string() const {
+  std::string text;
+  for (int low = first(); low >= 0;) {
+    int high = low;
+    while (contains(high + 1)) ++high;
+    if (!text.empty()) text += ',';
+    append(text, low);
+    if (high > low) append(text += '-', high);
+    low = next(high);
+  }
+  return text;
+}
+
+std::string CpuSet::to_mask() const {
+  if (empty()) return "0x0";
+  std::string text;
+  for (int group = last() / 32; group >= 0; --group) {
+    const auto bits = static_cast<uint32_t>(word(group / 2) >> (group % 2 * 32));
+    // hwloc writes nothing for an empty group, unless it is the lowest.
+    if (bits != 0) {
+      text += "0x";
+      for (int shift = 28; shift >= 0; shift -= 4) text += "0123456789abcdef"[bits >> shift & 0xf];
+    } else if (group == 0) {
+      text += "0x0";
+    }
+    if (group > 0) text += ',';
+  }
+  return text;
+}
+
+std::span<const uint64_t> CpuSet::words() const {
+  if (!empty()) words_.insert(words_.begin(), std::exchange(base_, 0), 0);
+  return words_;
+}
+
+}  // namespace bindd

@@ -7,6 +7,7 @@ project(
   default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false'],
 )
 
+fs = import('fs')
 cxx = meson.get_compiler('cpp')
 add_project_arguments(
   '-Wno-missing-field-initializers',
@@ -17,6 +18,7 @@ add_project_arguments(
 add_project_link_arguments('-Wl,--gc-sections', language: 'cpp')
 
 root = include_directories('.')
+embedded_text = files('agent/embedded_text.h.in')
 prefix = get_option('prefix')
 bindir = prefix / get_option('bindir')
 sbindir = prefix / get_option('sbindir')

@@ -41,6 +41,7 @@ class Client {
  private:
   Client(UniqueFd socket, std::optional<Milliseconds> timeout);
   Result<> await(short events, std::optional<Milliseconds> deadline) const;
+  Result<json::object> read_reply(std::string_view message);
 
   UniqueFd socket_;
   std::optional<Milliseconds> timeout_;

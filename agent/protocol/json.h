@@ -6,6 +6,7 @@
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,6 +21,7 @@ namespace json = boost::json;
 enum class JsonDialect {
   kStrict,
   kHandWritten,  // comments, trailing commas and a byte-order mark too
+  kStored,       // strings need not be UTF-8, as the paths of cgroups need not be
 };
 
 // One object of at most 32 levels. An error names the line and column, or the repeated key.
@@ -34,6 +36,8 @@ CpuSet cpus_at(const json::object& object, std::string_view key);
 const json::array& array_at(const json::object& object, std::string_view key);
 const json::object& object_at(const json::object& object, std::string_view key);
 
+json::array to_json(std::span<const std::string> texts);
+json::array to_json(std::span<const CpuSet> sets);
 // A request's fields as JSON keys, each of its proper type.
 json::object to_json(const RequestText& request);
 // {"refused":"busy","reason":...} or {"error":...}

@@ -1,0 +1,11 @@
+# systemd searches lib/systemd/system below /usr and /usr/local, whatever libdir is.
+unitdir = get_option('unitdir') != '' ? get_option('unitdir') : prefix / 'lib/systemd/system'
+unit_paths = {'bindir': bindir, 'sbindir': sbindir}
+
+install_data('bindd.socket', install_dir: unitdir)
+configure_file(
+  input: 'bindd.service.in',
+  output: 'bindd.service',
+  configuration: unit_paths,
+  install_dir: unitdir,
+)

@@ -1,0 +1,113 @@
+"""A QEMU guest that runs shell commands, which reach it through a shared folder."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+SOURCE = HERE.parents[1]
+
+NUMA_NODES = 4
+NODE_MEGABYTES = 768
+BOOT_SECONDS = 900
+KERNEL_OPTIONS = (
+    "console=ttyS0 quiet panic=-1 mitigations=off nokaslr nowatchdog no_timer_check tsc=reliable "
+    "cryptomgr.notests audit=0 init_on_alloc=0 apparmor=0 rcupdate.rcu_cpu_stall_suppress=1 "
+    "systemd.unit=multi-user.target"
+)
+
+
+class GuestError(Exception):
+    """The guest could not start, died, or took too long."""
+
+
+def hardware() -> list[str]:
+    """Two sockets of two cores of two threads, each core a NUMA node."""
+    words = ["-accel", "tcg,thread=multi", "-machine", "q35", "-cpu", "Nehalem",
+             "-smp", "8,sockets=2,cores=2,threads=2", "-m", f"{NUMA_NODES * NODE_MEGABYTES}M"]
+    for node in range(NUMA_NODES):
+        words += ["-object", f"memory-backend-ram,id=ram{node},size={NODE_MEGABYTES}M",
+                  "-numa", f"node,nodeid={node},cpus={2 * node}-{2 * node + 1},memdev=ram{node}"]
+    for node in range(NUMA_NODES):
+        for other in range(node + 1, NUMA_NODES):
+            distance = 12 if node // 2 == other // 2 else 32
+            words += ["-numa", f"dist,src={node},dst={other},val={distance}"]
+    return words
+
+
+def quoted(path: Path) -> str:
+    return str(path).replace(",", ",,")
+
+
+def share(tag: str, folder: Path, writable: bool = False) -> list[str]:
+    return ["-virtfs", f"local,path={quoted(folder)},mount_tag={tag},security_model=none,"
+            f"multidevs=remap,readonly={'off' if writable else 'on'}"]
+
+
+@dataclass
+class Machine:
+    """The guest whose /exchange is `folder`. It outlives this process unless it is stopped."""
+
+    folder: Path
+
+    def boot(self, build: Path, cgroup: str, kernel_options: str) -> None:
+        image = Path(subprocess.check_output([HERE / "image"], text=True).strip())
+        self.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(HERE / "boot", self.folder)
+        unified = f"systemd.unified_cgroup_hierarchy={int(cgroup == 'v2')}"
+        started = time.monotonic()
+        subprocess.run([
+            "qemu-system-x86_64", *hardware(), "-nodefaults", "-nic", "none", "-display", "none",
+            "-no-reboot", "-daemonize", "-pidfile", self.folder / "pid",
+            "-serial", f"file:{self.folder / 'console'}",
+            "-kernel", image / "kernel", "-initrd", image / "initramfs",
+            "-append", f"{KERNEL_OPTIONS} {unified} {kernel_options}",
+            "-drive", f"file={quoted(image / 'disk')},format=raw,if=virtio,snapshot=on",
+            *share("exchange", self.folder, writable=True), *share("src", SOURCE),
+            *share("build", build)], check=True)
+        self.execute("true", BOOT_SECONDS)
+        print(f"guest: up with cgroup {cgroup} in {time.monotonic() - started:.0f} s", flush=True)
+
+    def pid(self) -> int | None:
+        """QEMU's process, while it runs."""
+        pidfile = self.folder / "pid"
+        try:
+            pid = int(pidfile.read_text())
+            return pid if bytes(pidfile) in Path(f"/proc/{pid}/cmdline").read_bytes() else None
+        except (OSError, ValueError):
+            return None
+
+    def stop(self) -> None:
+        if pid := self.pid():
+            os.kill(pid, signal.SIGKILL)
+
+    def execute(self, command: str, seconds: float) -> int:
+        """Runs `command` as root, copies its output to ours, and returns its exit status."""
+        name = self.folder / f"command-{time.time_ns()}"
+        log, status = name.with_suffix(".log"), name.with_suffix(".status")
+        log.touch()
+        name.write_text(command)
+        name.rename(name.with_suffix(".todo"))
+        deadline = time.monotonic() + seconds
+        with log.open("rb") as output:
+            while True:
+                ended = status.exists()
+                sys.stdout.buffer.write(output.read())
+                sys.stdout.flush()
+                if ended:
+                    return int(status.read_text())
+                if not self.pid():
+                    raise self.failure("died")
+                if time.monotonic() > deadline:
+                    raise self.failure(f"did not finish in {seconds:.0f} s")
+                time.sleep(0.2)
+
+    def failure(self, what: str) -> GuestError:
+        console = self.folder / "console"
+        text = console.read_text(errors="replace") if console.exists() else ""
+        return GuestError(f"the guest {what}; its console ends:\n{text[-4000:]}")

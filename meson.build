@@ -29,6 +29,8 @@ configure_file(
   output: 'build_config.h',
   configuration: {
     'BINDD_VERSION': '"@0@"'.format(meson.project_version()),
+    'BINDD_PREFIX': '"@0@"'.format(prefix),
+    'BINDD_BINDIR': '"@0@"'.format(bindir),
     'BINDD_SBINDIR': '"@0@"'.format(sbindir),
     'BINDD_LIBEXECDIR': '"@0@"'.format(pkglibexecdir),
   },
@@ -52,6 +54,20 @@ subdir('cgroup')
 subdir('agent/service')
 subdir('agent/daemon')
 subdir('agent/cli')
+bindctl = executable(
+  'bindctl',
+  'agent/cli/bindctl.cc',
+  dependencies: cli_dep,
+  link_args: bindctl_link_args,
+  install: true,
+)
+bindctl_tools = executable(
+  'bindctl-tools',
+  tools_sources,
+  dependencies: tools_deps,
+  install: true,
+  install_dir: pkglibexecdir,
+)
 
 subdir('plugins')
 subdir('systemd')

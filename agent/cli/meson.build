@@ -1,0 +1,44 @@
+cli_dep = declare_dependency(
+  dependencies: [config_dep, enforce_dep, gflags],
+  link_with: static_library(
+    'cli',
+    'agent.cc',
+    'command_line.cc',
+    'flags.cc',
+    'help.cc',
+    'line_reader.cc',
+    'output.cc',
+    'program.cc',
+    'user_agent.cc',
+    'verb_table.cc',
+    'verbs/acquire.cc',
+    'verbs/attach.cc',
+    'verbs/check.cc',
+    'verbs/config.cc',
+    'verbs/env.cc',
+    'verbs/reconcile.cc',
+    'verbs/release.cc',
+    'verbs/reserve.cc',
+    'verbs/resume.cc',
+    'verbs/run.cc',
+    'verbs/suspend.cc',
+    dependencies: [config_dep, enforce_dep, gflags],
+  ),
+)
+
+# What only bindctl-tools has.
+tools_sources = files(
+  'bindctl_tools.cc',
+)
+tools_deps = [
+  cli_dep,
+  discovery_dep,
+  enforce_dep,
+  placement_dep,
+]
+
+# The dynamic loader would take longer than all the rest of `bindctl run`. Sanitizers need it.
+bindctl_link_args = []
+if get_option('b_sanitize') == 'none' and cxx.links('int main() {}', args: '-static-pie')
+  bindctl_link_args = ['-static-pie']
+endif

@@ -7,6 +7,7 @@ protocol_dep = declare_dependency(
     'boost_json.cc',
     'client.cc',
     'framing.cc',
+    'job_environment.cc',
     'json.cc',
     'json_parser.cc',
     'object_reader.cc',

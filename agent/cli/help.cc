@@ -1,0 +1,67 @@
+#include "agent/cli/help.h"
+
+#include "agent/cli/command_line.h"
+#include "agent/cli/flags.h"
+#include "agent/model/text.h"
+
+namespace bindd::cli {
+namespace {
+
+constexpr size_t kVerbColumn = 14;
+constexpr size_t kFlagColumn = 24;
+constexpr size_t kPageWidth = 80;
+
+// "  term    text", with the text wrapped under itself from `column` on.
+std::string entry(std::string_view term, size_t column, std::string_view text) {
+  std::string lines;
+  std::string line = concat("  ", term, ' ');
+  for (const std::string_view word : split(text, ' ')) {
+    if (line.size() > column && line.size() + word.size() >= kPageWidth) {
+      lines += std::exchange(line, "") + '\n';
+    }
+    line.resize(std::max(line.size() + 1, column), ' ');
+    line += word;
+  }
+  return concat(lines, line, '\n');
+}
+
+std::string flag_section(std::string_view title, std::span<const Flag> flags) {
+  if (flags.empty()) return "";
+  std::string text = concat('\n', title, ":\n");
+  for (const Flag& flag : flags) {
+    std::string help(flag.help);
+    if (help.empty()) {
+      help = gflags::GetCommandLineFlagInfoOrDie(std::string(flag.name).c_str()).description;
+    }
+    text += entry(concat('-', flag.name, ' ', flag.value_name), kFlagColumn, help);
+  }
+  return text;
+}
+
+std::string example_section(std::string_view example) {
+  std::string text = "\nExample:\n";
+  for (const std::string_view line : split(trim(example), '\n')) text += concat("  ", line, '\n');
+  return text;
+}
+
+}  // namespace
+
+std::string program_help(std::span<const Verb> verbs) {
+  std::string text =
+      "Usage: bindctl VERB [flags]\n\n"
+      "Gives jobs CPUs of their own, through the agent bindd.\n\nVerbs:\n";
+  for (const Verb& verb : verbs) text += entry(verb.name, kVerbColumn, verb.summary);
+  return concat(text, flag_section("Flags of every verb", common_flags()),
+                example_section("bindctl -user run -bamount 2 -- make -j2"),
+                "\n'bindctl VERB -help' describes a verb, and 'man bindctl' all of them.\n");
+}
+
+std::string verb_help(const Verb& verb) {
+  return concat("Usage: bindctl ", trim(concat(verb.name, ' ', verb.usage)), "\n\n",
+                trim(verb.description.empty() ? verb.summary : verb.description), '\n',
+                flag_section("Flags", verb.flags),
+                verb.takes_request ? flag_section("REQUEST", request_flags()) : "",
+                flag_section("Flags of every verb", common_flags()), example_section(verb.example));
+}
+
+}  // namespace bindd::cli

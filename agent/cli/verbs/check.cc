@@ -1,0 +1,32 @@
+#include "agent/cli/output.h"
+#include "agent/cli/verbs/verbs.h"
+
+namespace bindd::cli {
+namespace {
+
+Result<int> check(const Invocation& invocation) {
+  RequestText request = invocation.request;
+  for (const std::string& pairs : invocation.operands) BINDD_TRY(request.set("binding", pairs));
+  BINDD_TRY(request.parse());
+  const std::string word = request.to_string();
+  return print_answer({{"binding", word}}, word + '\n');
+}
+
+}  // namespace
+
+Verb check_verb() {
+  return {
+      .name = "check",
+      .summary = "check a request's syntax, with no agent",
+      .usage = "[REQUEST] [PAIRS...]",
+      .description =
+          "Prints a request in its clean one-word form, or says what is wrong with it. It\n"
+          "knows no host, so a request that passes may still not fit.",
+      .takes_request = true,
+      .operands = Operands::kWords,
+      .example = "bindctl check -binding 'bunit=x; bamount=2'",
+      .main = check,
+  };
+}
+
+}  // namespace bindd::cli

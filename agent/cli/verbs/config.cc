@@ -1,0 +1,85 @@
+#include "agent/config/config.h"
+
+#include <array>
+#include <charconv>
+#include <cstdlib>
+
+#include "agent/cli/flags.h"
+#include "agent/cli/output.h"
+#include "agent/cli/verbs/verbs.h"
+#include "agent/model/text.h"
+
+namespace bindd::cli {
+namespace {
+
+std::optional<std::string> config_path() {
+  if (given("config")) return FLAGS_config;
+  const char* path = std::getenv("BINDD_CONFIG");
+  return path != nullptr && *path != '\0' ? std::optional<std::string>(path) : std::nullopt;
+}
+
+// Every value under its dotted name, sections too.
+void flatten(const json::object& section, const std::string& prefix, json::object& settings) {
+  for (const auto& [key, value] : section) {
+    const std::string name = concat(prefix, key);
+    settings[name] = value;
+    if (value.is_object()) flatten(value.get_object(), name + '.', settings);
+  }
+}
+
+// Boost.JSON would write 1E1, which a shell cannot read.
+std::string decimal(double number) {
+  std::array<char, 64> digits;
+  const auto written =
+      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed);
+  return {digits.data(), written.ptr};
+}
+
+std::string bare(const json::value& value) {
+  if (value.is_null()) return "";
+  if (value.is_double()) return decimal(value.get_double());
+  return value.is_string() ? printable(value.get_string()) : json::serialize(value);
+}
+
+Result<int> print_setting(const json::object& settings, std::string_view key) {
+  if (const json::value* value = settings.if_contains(key)) {
+    return print_answer({{key, *value}}, bare(*value) + '\n');
+  }
+  std::vector<std::string_view> keys;
+  for (const auto& setting : settings) keys.push_back(setting.key());
+  return invalid(concat(quote(key), " is not a setting; the nearest is ", nearest(key, keys)));
+}
+
+Result<int> config(const Invocation& invocation) {
+  if (invocation.operands.size() > 1) return invalid("config takes one key at most");
+  BINDD_ASSIGN(const Config loaded, load_config(config_path()));
+  const json::object whole = to_json(loaded);
+  json::object settings;
+  flatten(whole, "", settings);
+  if (!invocation.operands.empty()) return print_setting(settings, trim(invocation.operands[0]));
+
+  std::string text;
+  for (const auto& [key, value] : settings) {
+    if (!value.is_object()) text += concat(printable(key), '=', bare(value), '\n');
+  }
+  return print_answer(whole, text);
+}
+
+}  // namespace
+
+Verb config_verb() {
+  return {
+      .name = "config",
+      .summary = "print the site's settings, with no agent",
+      .usage = "[-config FILE] [KEY]",
+      .description =
+          "Prints the settings in the site's file, with defaults filled in, or the bare\n"
+          "value of one. Adapters learn from it what to do while the agent is down.",
+      .flags = {{"config", "FILE", "the file; else $BINDD_CONFIG, else the system's"}},
+      .operands = Operands::kWords,
+      .example = "bindctl config adapters.max_requeues",
+      .main = config,
+  };
+}
+
+}  // namespace bindd::cli

@@ -1,0 +1,30 @@
+// Every verb. Each is defined in the file of its name.
+#pragma once
+
+#include "agent/cli/verb.h"
+
+namespace bindd::cli {
+
+// In bindctl itself.
+Verb run_verb();
+Verb acquire_verb();
+Verb attach_verb();
+Verb env_verb();
+Verb release_verb();
+Verb suspend_verb();
+Verb resume_verb();
+Verb reconcile_verb();
+Verb reserve_verb();
+Verb check_verb();
+Verb config_verb();
+
+// Only in bindctl-tools.
+Verb status_verb();
+Verb place_verb();
+Verb topology_verb();
+Verb stats_verb();
+Verb simulate_verb();
+Verb audit_verb();
+Verb doctor_verb();
+
+}  // namespace bindd::cli

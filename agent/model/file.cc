@@ -1,5 +1,7 @@
 #include "agent/model/file.h"
 
+#include <sys/stat.h>
+
 #include <array>
 #include <cerrno>
 
@@ -40,6 +42,20 @@ bool write_all(int fd, std::string_view data) {
     if (count > 0) data.remove_prefix(count);
   }
   return true;
+}
+
+Result<> make_directories(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string directory = path.substr(0, end);
+    if (access(directory.c_str(), F_OK) == 0) continue;
+    if (mkdir(directory.c_str(), 0755) == 0) {
+      chmod(directory.c_str(), 0755);
+    } else if (errno != EEXIST) {
+      return file_error(directory);
+    }
+  }
+  return Done{};
 }
 
 }  // namespace bindd

@@ -39,5 +39,7 @@ class UniqueFd {
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);
+// Like mkdir -p. New directories get mode 755, whatever the umask.
+Result<> make_directories(const std::string& path);
 
 }  // namespace bindd

@@ -1,0 +1,18 @@
+cgroup_deps = [enforce_dep, libcgroup, libsystemd]
+cgroup_dep = declare_dependency(
+  dependencies: cgroup_deps,
+  link_with: static_library(
+    'cgroup',
+    'cgroup_attach.cc',
+    'cgroup_enforcer.cc',
+    'cgroup_root.cc',
+    'choose_enforcer.cc',
+    'cpuset.cc',
+    'fence.cc',
+    'job_cgroup.cc',
+    'job_scope.cc',
+    'systemd.cc',
+    'tenancy.cc',
+    dependencies: cgroup_deps,
+  ),
+)

@@ -24,6 +24,8 @@ struct Confinement {
   CpuSet mems;  // empty: all memory
   // Opaque text that is kept with the cgroup, for find_cgroups().
   std::string note;
+  // $BINDD_JOB, by which processes that outlive their parents are recognised without a cgroup.
+  std::string job;
 };
 
 struct AttachOptions {
@@ -73,6 +75,8 @@ class Enforcer {
                                   const AttachOptions& options) = 0;
   // Applies the confinement again, after the grant moved or the host's CPUs changed.
   virtual Result<> update(const Confinement& confinement) = 0;
+  // Some CPU went offline or came online. Call it before the update() of each grant.
+  virtual void notice_hotplug() {}
   // Moves the grant's processes to `refuge` and stops watching them.
   virtual Result<> evict(GrantNumber grant, const CpuSet& refuge) = 0;
   // Drops all that was made or watched for the grant, and restores an in-place cpuset.

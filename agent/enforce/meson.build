@@ -1,1 +1,22 @@
-enforce_dep = model_dep
+enforce_dep = declare_dependency(
+  dependencies: model_dep,
+  link_with: static_library(
+    'enforce',
+    'affinity.cc',
+    'affinity_enforcer.cc',
+    'anchors.cc',
+    'event_queue.cc',
+    'family.cc',
+    'hierarchy.cc',
+    'host_cpus.cc',
+    'masks.cc',
+    'memory_policy.cc',
+    'null_enforcer.cc',
+    'process.cc',
+    'process_tree.cc',
+    'survivors.cc',
+    'watch_list.cc',
+    dependencies: model_dep,
+    pic: true,
+  ),
+)

@@ -1,0 +1,49 @@
+// The processes and cgroups whose end ends an acquired binding. A cgroup is gone when it has been
+// removed, not when it is empty; inotify on its parent tells of that on cgroup v1 and v2 alike.
+#pragma once
+
+#include <sys/types.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/enforce/event_queue.h"
+#include "agent/enforce/hierarchy.h"
+#include "agent/model/foothold.h"
+
+namespace bindd {
+
+class Anchors {
+ public:
+  // Fires when some cgroup was removed; take_removed() then says whose.
+  static constexpr EventQueue::Tag kRemovalTag = EventQueue::kFirstSpecialTag;
+
+  // Replaces the grant's earlier anchor. kNotFound if the new one is gone already.
+  Result<> watch(GrantNumber grant, const Anchor& anchor, const std::optional<Hierarchy>& cpusets,
+                 EventQueue& events);
+  void forget(GrantNumber grant);
+
+  bool gone(GrantNumber grant) const;
+  std::vector<GrantNumber> take_removed();
+
+ private:
+  struct Watch {
+    UniqueFd pidfd;
+    std::string directory;
+    ino_t inode = 0;  // a later cgroup of the same name is another one
+    int parent_watch = -1;
+
+    bool cgroup_gone() const;
+  };
+
+  Result<> watch_cgroup(Watch& watch, EventQueue& events);
+  void release_parent(int parent_watch);
+
+  std::map<GrantNumber, Watch> watches_;
+  UniqueFd inotify_;
+  std::map<int, int> users_of_parent_;
+};
+
+}  // namespace bindd

@@ -1,0 +1,18 @@
+// The kernel's lists of CPUs, as they are now.
+#pragma once
+
+#include <string>
+
+#include "agent/model/cpu_set.h"
+#include "agent/model/result.h"
+
+namespace bindd {
+
+CpuSet online_cpus();
+// Those that isolcpus= took from the scheduler.
+CpuSet isolated_cpus();
+
+// A file that holds one list of CPUs or memory nodes.
+Result<CpuSet> read_list(const std::string& path);
+
+}  // namespace bindd

@@ -1,0 +1,59 @@
+// What /proc says of one process. Any of it may be out of date by the time that it is returned.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/model/file.h"
+#include "agent/model/foothold.h"
+#include "agent/model/result.h"
+
+namespace bindd {
+
+struct ProcessStat {
+  ProcessId id;
+  std::string name;
+  char state = '?';
+  pid_t parent = 0;
+  pid_t group = 0;
+  pid_t session = 0;
+  int threads = 0;
+  int last_cpu = -1;
+  bool is_kernel_thread = false;
+  bool is_leader = false;  // a process, and not one of its further threads
+
+  // A first thread that has exited shows as a zombie while the others run on.
+  bool has_ended() const { return (state == 'Z' || state == 'X') && threads <= 1; }
+};
+
+std::string proc_path(pid_t pid, std::string_view file);
+
+// The text of /proc/PID/stat.
+std::optional<ProcessStat> parse_process_stat(std::string_view text);
+// A live process: not a zombie, and not a further thread of one.
+std::optional<ProcessStat> find_process(pid_t pid);
+// The same, unless its pid has been reused.
+std::optional<ProcessStat> find_process(const ProcessId& process);
+Error no_such_process(pid_t pid);
+
+// A pidfd, which is readable once the process has ended.
+Result<UniqueFd> open_process(const ProcessId& process);
+bool has_ended(const UniqueFd& pidfd);
+
+std::vector<pid_t> all_pids();
+std::vector<pid_t> threads_of(pid_t pid);
+// Numbers between blanks or line ends, as in cgroup.procs. A missing file has none.
+std::vector<pid_t> read_pids(const std::string& path);
+
+std::optional<uid_t> effective_uid_of(pid_t pid);
+// Whether the real, effective and saved user are all `uid`.
+bool belongs_to(pid_t pid, uid_t uid);
+// From the environment that the process started with.
+std::optional<std::string> variable_of(pid_t pid, std::string_view name);
+
+}  // namespace bindd

@@ -1,0 +1,88 @@
+#include "agent/enforce/survivors.h"
+
+#include <algorithm>
+
+#include "agent/enforce/affinity.h"
+
+namespace bindd {
+namespace {
+
+constexpr pid_t kInit = 1;
+// A daemon may fork and exit again while we look.
+constexpr int kMostRounds = 4;
+
+bool runs_within(pid_t pid, const CpuSet& cpus) {
+  const Result<CpuSet> mask = affinity_of(pid);
+  return mask && cpus.contains(*mask);
+}
+
+}  // namespace
+
+void Lineage::add(const ProcessStat& process) {
+  add_ended(process.id);
+  if (!pids_.contains(process.parent)) parents_.insert(process.parent);
+  if (const std::optional<uid_t> user = effective_uid_of(process.id.pid)) users_.insert(*user);
+}
+
+void Lineage::add_ended(const ProcessId& process) {
+  start_time_ = std::min(start_time_, process.start_time);
+  pids_.insert(process.pid);
+}
+
+std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound, ProcessTree& tree,
+                                          const std::function<bool(pid_t)>& known) const {
+  std::vector<ProcessStat> orphans;
+  if (pids_.empty()) return orphans;
+  const std::vector<pid_t> reapers = possible_reapers();
+  std::set<pid_t> seen;
+  bool one_vanished = true;
+  for (int round = 0; one_vanished && round < kMostRounds; ++round) {
+    one_vanished = false;
+    for (const pid_t pid : tree.possible_children(reapers, start_time_)) {
+      if (pid == getpid() || known(pid) || !seen.insert(pid).second) continue;
+      std::optional<ProcessStat> process = find_process(pid);
+      if (!process) {
+        one_vanished = true;
+      } else if (process->id.start_time >= start_time_ &&
+                 std::binary_search(reapers.begin(), reapers.end(), process->parent)) {
+        if (is_ours(*process, job, is_bound)) {
+          orphans.push_back(*std::move(process));
+        } else if (!find_process(pid)) {
+          one_vanished = true;
+        }
+      }
+    }
+  }
+  return orphans;
+}
+
+std::vector<pid_t> Lineage::possible_reapers() const {
+  std::set<pid_t> reapers{kInit};
+  for (pid_t pid : parents_) {
+    while (pid > 0 && reapers.insert(pid).second) {
+      const std::optional<ProcessStat> ancestor = find_process(pid);
+      pid = ancestor ? ancestor->parent : 0;
+    }
+  }
+  return {reapers.begin(), reapers.end()};
+}
+
+bool Lineage::is_ours(const ProcessStat& orphan, const Confinement& job, bool is_bound) const {
+  const pid_t pid = orphan.id.pid;
+  const auto was_led_by_us = [&](pid_t leader) {
+    return leader != pid && pids_.contains(leader) && !find_process(leader);
+  };
+  if (was_led_by_us(orphan.session) || was_led_by_us(orphan.group)) return true;
+
+  // The other signs can be put on, so a stranger's do not hold a job's CPUs.
+  const std::optional<uid_t> user = effective_uid_of(pid);
+  if (!user || (!users_.empty() && !users_.contains(*user))) return false;
+  if (const std::optional<std::string> id = variable_of(pid, "BINDD_JOB")) {
+    return *id == job.job && variable_of(orphan.parent, "BINDD_JOB") != id;
+  }
+  const bool is_sibling = orphan.parent != kInit && parents_.contains(orphan.parent);
+  return is_bound && !is_sibling && runs_within(pid, job.cpus) &&
+         !runs_within(orphan.parent, job.cpus);
+}
+
+}  // namespace bindd

@@ -1,0 +1,106 @@
+#include "cgroup/fence.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+
+#include "agent/enforce/host_cpus.h"
+#include "agent/model/file.h"
+#include "agent/model/text.h"
+#include "cgroup/cpuset.h"
+#include "cgroup/systemd.h"
+
+namespace bindd {
+namespace {
+
+struct Fenced {
+  std::string_view unit;
+  std::string_view section;
+};
+
+// Every service, one by one: a limit on system.slice would squeeze Slurm's jobs, which live there.
+constexpr std::array kFenced = {Fenced{"init.scope", "Scope"}, Fenced{"user.slice", "Slice"},
+                                Fenced{"service", "Service"}};
+
+// Their jobs may run inside the service. A unit's own drop-in hides the general one of that name.
+constexpr std::array<std::string_view, 11> kExempt = {
+    "bindd.service",    "slurmd.service",          "pbs.service",      "pbs_mom.service",
+    "pbs_jobs.service", "gridengine-exec.service", "sgeexecd.service", "sge_execd.service",
+    "lsfd.service",     "condor.service",          "flux.service"};
+
+std::string drop_in_of(std::string_view unit) {
+  return concat("/run/systemd/system/", unit, ".d/50-bindd-fence.conf");
+}
+
+std::string drop_in_text(std::string_view section, const CpuSet& cpus) {
+  return concat("# Written by bindd for its `fence` setting.\n[", section, "]\nAllowedCPUs=", cpus,
+                '\n');
+}
+
+Result<> write_drop_in(std::string_view unit, const std::string& text) {
+  const std::string path = drop_in_of(unit);
+  const std::string draft = path + ".new";
+  if (mkdir(parent_of(path).c_str(), 0755) == 0) chmod(parent_of(path).c_str(), 0755);
+  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
+  if (file && fchmod(file.get(), 0644) == 0 && write_all(file.get(), text) &&
+      rename(draft.c_str(), path.c_str()) == 0) {
+    return Done{};
+  }
+  return errno_error(ErrorKind::kEnforcement, path);
+}
+
+void remove_drop_in(std::string_view unit) {
+  const std::string path = drop_in_of(unit);
+  unlink(path.c_str());
+  rmdir(parent_of(path).c_str());
+}
+
+// The first of kFenced is written first and removed last, so it shows that any part is in place.
+bool has_fence() { return exists(drop_in_of(kFenced.front().unit)); }
+
+Result<> confine_to(const CpuSet& cpus, const CpuSet& all) {
+  for (const Fenced& fenced : kFenced) {
+    BINDD_TRY(write_drop_in(fenced.unit, drop_in_text(fenced.section, cpus)));
+  }
+  for (const std::string_view unit : kExempt) {
+    BINDD_TRY(write_drop_in(unit, drop_in_text("Service", all)));
+  }
+  return reload_systemd();
+}
+
+bool is_in_force(const Hierarchy& hierarchy, const CpuSet& reserved) {
+  const Result<std::string> text = read_file(drop_in_of(kFenced.back().unit));
+  const Result<CpuSet> init = read_list(hierarchy.mount + "/init.scope/cpuset.cpus");
+  return text && *text == drop_in_text(kFenced.back().section, reserved) && init &&
+         *init == reserved;
+}
+
+}  // namespace
+
+Result<> set_fence(const CpuSet& reserved, const CpuSet& all) {
+  if (!reserved.intersects(online_cpus())) {
+    return Error{ErrorKind::kConfig, "fence: reserved_cpus must name a CPU that is online"};
+  }
+  const Result<Hierarchy> hierarchy = find_hierarchy();
+  if (!booted_with_systemd() || !hierarchy || !hierarchy->unified) {
+    return Error{ErrorKind::kEnforcement,
+                 "fence: it needs systemd and cgroup v2; boot with "
+                 "systemd.unified_cgroup_hierarchy=1, or set CPUAffinity= in system.conf instead"};
+  }
+  if (is_in_force(*hierarchy, reserved)) return Done{};
+  return confine_to(reserved, all).context("fence");
+}
+
+Result<> clear_fence(const CpuSet& all) {
+  if (!has_fence()) return Done{};
+  // Dropping the setting alone would leave the cpusets as they are.
+  BINDD_TRY(confine_to(all, all).context("fence"));
+  for (const std::string_view unit : kExempt) remove_drop_in(unit);
+  for (auto fenced = kFenced.rbegin(); fenced != kFenced.rend(); ++fenced) {
+    remove_drop_in(fenced->unit);
+  }
+  return reload_systemd().context("fence");
+}
+
+}  // namespace bindd

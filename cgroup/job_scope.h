@@ -1,0 +1,30 @@
+// The systemd unit that holds the jobs on cgroup v2. It is apart from the agent's own service, so
+// jobs outlive that, and delegated, so daemon-reload leaves their cpusets alone. systemd drops a
+// scope that has no process; a sleeping *keeper* in a leaf of its own prevents that.
+#pragma once
+
+#include <string>
+
+#include "agent/enforce/hierarchy.h"
+
+namespace bindd {
+
+class JobScope {
+ public:
+  JobScope(const Hierarchy& hierarchy, const std::string& name);
+
+  const std::string& directory() const { return directory_; }
+  // Starts the scope and its keeper, unless they run.
+  Result<> start();
+  // Lets the scope end, if no job is in it.
+  void stop_if_unused();
+
+ private:
+  Result<> place_keeper(pid_t pid);
+
+  std::string unit_;
+  std::string directory_;
+  std::string keeper_;
+};
+
+}  // namespace bindd

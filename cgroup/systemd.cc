@@ -1,0 +1,106 @@
+#include "cgroup/systemd.h"
+
+#include <systemd/sd-bus.h>
+#include <systemd/sd-daemon.h>
+
+#include <cstring>
+#include <memory>
+
+#include "agent/model/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr const char* kService = "org.freedesktop.systemd1";
+constexpr const char* kObject = "/org/freedesktop/systemd1";
+constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
+constexpr uint64_t kTimeoutMicroseconds = 60'000'000;
+
+using Bus = std::unique_ptr<sd_bus, decltype(&sd_bus_flush_close_unref)>;
+
+Error bus_failure(std::string_view what, int status) {
+  return {ErrorKind::kEnforcement, concat(what, ": ", std::strerror(-status))};
+}
+
+Result<Bus> connect() {
+  sd_bus* bus = nullptr;
+  if (const int status = sd_bus_open_system(&bus); status < 0) {
+    return bus_failure("cannot reach systemd over the system bus (is dbus installed?)", status);
+  }
+  sd_bus_set_method_call_timeout(bus, kTimeoutMicroseconds);
+  return Bus(bus, &sd_bus_flush_close_unref);
+}
+
+template <typename... Arguments>
+Result<> call_manager(const Bus& bus, const char* method, const char* types,
+                      Arguments... arguments) {
+  sd_bus_error error{};
+  if (sd_bus_call_method(bus.get(), kService, kObject, kManager, method, &error, nullptr, types,
+                         arguments...) >= 0) {
+    return Done{};
+  }
+  const bool exists = sd_bus_error_has_name(&error, "org.freedesktop.systemd1.UnitExists") != 0;
+  Error failure{exists ? ErrorKind::kBusy : ErrorKind::kEnforcement,
+                concat("systemd: ", method, ": ", error.message != nullptr ? error.message : "")};
+  sd_bus_error_free(&error);
+  return failure;
+}
+
+struct AwaitedJob {
+  std::string unit;
+  std::string result;
+};
+
+int on_job_removed(sd_bus_message* signal, void* awaited, sd_bus_error*) {
+  auto& job = *static_cast<AwaitedJob*>(awaited);
+  const char* unit = nullptr;
+  const char* result = nullptr;
+  if (sd_bus_message_read(signal, "uoss", nullptr, nullptr, &unit, &result) > 0 &&
+      job.unit == unit) {
+    job.result = result;
+  }
+  return 0;
+}
+
+Result<> await(const Bus& bus, const AwaitedJob& job) {
+  while (job.result.empty()) {
+    int status = sd_bus_process(bus.get(), nullptr);
+    if (status == 0) status = sd_bus_wait(bus.get(), kTimeoutMicroseconds);
+    if (status == 0) status = -ETIMEDOUT;
+    if (status < 0 && status != -EINTR) return bus_failure(concat("starting ", job.unit), status);
+  }
+  if (job.result == "done") return Done{};
+  return Error{ErrorKind::kEnforcement, concat("systemd did not start ", job.unit, ": ", job.result,
+                                               "; see journalctl -u ", job.unit)};
+}
+
+}  // namespace
+
+bool booted_with_systemd() { return sd_booted() > 0; }
+
+Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid) {
+  AwaitedJob job{name};
+  BINDD_ASSIGN(const Bus bus, connect());
+  const int status = sd_bus_match_signal(bus.get(), nullptr, kService, kObject, kManager,
+                                         "JobRemoved", on_job_removed, &job);
+  if (status < 0) return bus_failure("cannot listen to systemd", status);
+  // clang-format off
+  BINDD_TRY(call_manager(bus, "StartTransientUnit", "ssa(sv)a(sa(sv))", name.c_str(), "fail", 7,
+                         "Description", "s", "Jobs bound by bindd",
+                         "Slice", "s", slice.c_str(),
+                         "PIDs", "au", 1, static_cast<uint32_t>(pid),
+                         "DelegateControllers", "as", 2, "cpuset", "pids",
+                         "TasksMax", "t", UINT64_MAX,
+                         "RefuseManualStop", "b", 1,  // stopping it would kill the jobs
+                         "CollectMode", "s", "inactive-or-failed",
+                         0));
+  // clang-format on
+  return await(bus, job);
+}
+
+Result<> reload_systemd() {
+  BINDD_ASSIGN(const Bus bus, connect());
+  return call_manager(bus, "Reload", "");
+}
+
+}  // namespace bindd

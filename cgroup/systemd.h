@@ -1,0 +1,21 @@
+// The few requests that the agent makes of systemd, over the system bus. Each one blocks.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "agent/model/result.h"
+
+namespace bindd {
+
+bool booted_with_systemd();
+
+// Starts a transient scope around `pid`, with the cpuset and pids controllers delegated to it, and
+// waits until it runs. kBusy if a unit of that name exists.
+Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid);
+
+// systemctl daemon-reload
+Result<> reload_systemd();
+
+}  // namespace bindd

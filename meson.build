@@ -53,6 +53,7 @@ subdir('agent/enforce')
 subdir('cgroup')
 subdir('agent/service')
 subdir('agent/daemon')
+subdir('agent/render')
 subdir('agent/cli')
 bindctl = executable(
   'bindctl',

@@ -9,3 +9,11 @@ configure_file(
   configuration: unit_paths,
   install_dir: unitdir,
 )
+
+install_data('bindd-metrics.timer', install_dir: unitdir)
+configure_file(
+  input: 'bindd-metrics.service.in',
+  output: 'bindd-metrics.service',
+  configuration: unit_paths,
+  install_dir: unitdir,
+)

@@ -128,6 +128,7 @@ class Parser {
     std::optional<std::string_view> value = word.value;
     if (!value && flag->value_name.empty()) value = switch_value_follows() ? take() : "true";
     if (!value && value_follows()) value = take();
+    if (!value && flag->value_name.starts_with('[')) value = "";
     if (!value) return invalid(concat('-', flag->name, " needs a value: ", flag->value_name));
     if (is_request_flag(word.name)) return invocation_.request.set(word.name, *value);
     return set_gflag(word.name, *value).context(concat('-', word.name));

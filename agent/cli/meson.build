@@ -29,12 +29,23 @@ cli_dep = declare_dependency(
 # What only bindctl-tools has.
 tools_sources = files(
   'bindctl_tools.cc',
+  'destination.cc',
+  'stats/prometheus.cc',
+  'stats/stats_text.cc',
+  'status/host_map.cc',
+  'status/listing.cc',
+  'status/map_text.cc',
+  'status/status_svg.cc',
+  'status/status_text.cc',
+  'verbs/stats.cc',
+  'verbs/status.cc',
 )
 tools_deps = [
   cli_dep,
   discovery_dep,
   enforce_dep,
   placement_dep,
+  render_dep,
 ]
 
 # The dynamic loader would take longer than all the rest of `bindctl run`. Sanitizers need it.

@@ -26,7 +26,7 @@ struct Invocation {
 // A verb's use of a gflags flag.
 struct Flag {
   std::string_view name;
-  std::string_view value_name;  // empty for a switch
+  std::string_view value_name;  // empty for a switch, in brackets if it may be left out
   std::string_view help;        // if empty, the flag's own description
   bool required = false;
 };

@@ -34,6 +34,11 @@ std::string to_lower(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
+struct Character {
+  char32_t code = 0;
+  size_t bytes = 0;  // 0 if the text does not begin with valid UTF-8
+};
+Character first_character(std::string_view text);
 bool is_utf8(std::string_view text);
 // Safe in a log line or a terminal: control and bidirectional characters and broken UTF-8 become
 // \xNN.

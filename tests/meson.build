@@ -1,3 +1,5 @@
+subdir('fuzz')
+
 gtest = dependency('gtest', main: true, required: get_option('tests'))
 if not gtest.found()
   subdir_done()

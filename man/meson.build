@@ -1,0 +1,1 @@
+install_man('spank_bindd.8')

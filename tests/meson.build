@@ -1,4 +1,5 @@
 subdir('fuzz')
+subdir('system/slurm')
 
 gtest = dependency('gtest', main: true, required: get_option('tests'))
 if not gtest.found()

@@ -118,6 +118,20 @@ std::string omp_places(const json::object& grant, std::optional<int> slot) {
   return places.empty() ? "cores" : places;
 }
 
+std::vector<CpuSet> cores_of(const json::object& topology) {
+  const json::array& cpus = array_at(topology, "cpus");
+  std::vector<CpuSet> cores;
+  for (const json::value& entry : array_at(topology, "nodes")) {
+    const json::object& node = entry.as_object();
+    if (text_at(node, "letter") != "C" && text_at(node, "letter") != "E") continue;
+    CpuSet& core = cores.emplace_back();
+    for (int64_t at = integer_at(node, "first"); at < integer_at(node, "end"); ++at) {
+      core.insert(cpus.at(at).to_number<int>());
+    }
+  }
+  return cores;
+}
+
 std::string open_mpi_rankfile(const json::object& grant, std::optional<int> slot,
                               std::string_view host, std::span<const CpuSet> visible_cores) {
   std::string lines;

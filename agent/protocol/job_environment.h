@@ -33,6 +33,8 @@ Variables launcher_defaults(const json::object& grant);
 std::string hydra_binding(const json::object& grant, std::optional<int> slot);
 // For OMP_PLACES: "{0,4},{1,5}", one place a core. The grant must have `cores`.
 std::string omp_places(const json::object& grant, std::optional<int> slot);
+// The CPUs of each core in an answer of Topology, left to right.
+std::vector<CpuSet> cores_of(const json::object& topology);
 // One rank a slot. Open MPI numbers the cores that its cpuset shows it: `visible_cores`, in order.
 std::string open_mpi_rankfile(const json::object& grant, std::optional<int> slot,
                               std::string_view host, std::span<const CpuSet> visible_cores);

@@ -1,1 +1,2 @@
 # A folder for each area.
+subdir('slurm')

@@ -55,20 +55,6 @@ CpuSet own_cpuset() {
   return CpuSet::from_words(words);
 }
 
-std::vector<CpuSet> cores_of(const json::object& topology) {
-  const json::array& cpus = array_at(topology, "cpus");
-  std::vector<CpuSet> cores;
-  for (const json::value& entry : array_at(topology, "nodes")) {
-    const json::object& node = entry.as_object();
-    if (text_at(node, "letter") != "C" && text_at(node, "letter") != "E") continue;
-    CpuSet& core = cores.emplace_back();
-    for (int64_t at = integer_at(node, "first"); at < integer_at(node, "end"); ++at) {
-      core.insert(cpus.at(at).to_number<int>());
-    }
-  }
-  return cores;
-}
-
 // The cores are numbered for an mpirun that starts where this process runs.
 Result<int> print_rankfile(Agent& agent, const json::object& grant) {
   BINDD_ASSIGN(const json::object topology, agent.call("Topology", {}));

@@ -1,0 +1,67 @@
+slurm_plugindir = prefix / get_option('libdir') / 'bindd'
+slurm_paths = {'bindir': bindir, 'libexecdir': pkglibexecdir, 'plugindir': slurm_plugindir}
+
+foreach script : ['slurm-epilog', 'slurm-prolog', 'slurm-reconcile', 'slurm-task-prolog']
+  configure_file(
+    input: 'scripts' / script,
+    output: script,
+    configuration: slurm_paths,
+    install_dir: pkglibexecdir,
+    install_mode: 'rwxr-xr-x',
+  )
+endforeach
+
+foreach example : [
+  'bindd.conf',
+  'cgroup-agent-chooses.conf',
+  'cgroup-slurm-chooses.conf',
+  'no-plugin.conf',
+  'plugstack.conf',
+]
+  configure_file(
+    input: 'examples' / example,
+    output: example,
+    configuration: slurm_paths,
+    install_dir: pkgdatadir / 'slurm',
+  )
+endforeach
+
+slurm_translate_dep = declare_dependency(
+  dependencies: protocol_dep,
+  link_with: static_library('slurm_translate', 'translate.cc', dependencies: protocol_dep),
+)
+
+slurm_headers = []
+if get_option('slurm_includedir') != ''
+  # The compiler would quietly fall back on the system's headers, which suit another release.
+  if not fs.is_file(get_option('slurm_includedir') / 'slurm/spank.h')
+    error('slurm_includedir: there is no slurm/spank.h in', get_option('slurm_includedir'))
+  endif
+  slurm_headers = ['-isystem', get_option('slurm_includedir')]
+endif
+if not cxx.has_header('slurm/spank.h', args: slurm_headers, required: get_option('slurm'))
+  subdir_done()
+endif
+
+# Slurm's own symbols come from the program that loads the plugin.
+shared_module(
+  'spank_bindd',
+  'controller.cc',
+  'job.cc',
+  'job_record.cc',
+  'site.cc',
+  'slurms_choice.cc',
+  'spank.cc',
+  'step.cc',
+  'submission.cc',
+  name_prefix: '',
+  cpp_args: slurm_headers,
+  dependencies: [config_dep, enforce_dep, slurm_translate_dep],
+  link_args: [
+    '-static-libstdc++',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  ],
+  link_depends: 'exports.map',
+  install: true,
+  install_dir: slurm_plugindir,
+)

@@ -1,0 +1,39 @@
+#include "plugins/slurm/site.h"
+
+#include "agent/model/text.h"
+#include "plugins/slurm/spank_api.h"
+
+namespace bindd::slurm {
+
+Site Site::load(std::span<char*> arguments) {
+  Site site;
+  std::optional<std::string> config_path;
+  for (const std::string_view argument : arguments) {
+    const std::string value(argument.substr(argument.find('=') + 1));
+    if (argument.starts_with("socket=")) {
+      site.socket = value;
+    } else if (argument.starts_with("state_dir=")) {
+      site.state_dir = value;
+    } else if (argument.starts_with("config=")) {
+      config_path = value;
+    } else {
+      log_error(concat("plugstack.conf: ", quote(argument),
+                       " is not one of socket=PATH, config=FILE and state_dir=DIR"));
+    }
+  }
+  if (Result<Config> config = load_config(config_path)) {
+    site.config = *std::move(config);
+  } else {
+    log_error(concat(config.error().message, "; using the defaults"));
+  }
+  return site;
+}
+
+bool Site::stops_work(const Error& error, bool asked) const {
+  if (!config.enabled || config.observe) return false;
+  if (error.kind != ErrorKind::kUnreachable) return asked;
+  const std::string& policy = config.adapters.when_unreachable;
+  return policy == "fail" || (policy == "by_request" && asked);
+}
+
+}  // namespace bindd::slurm

@@ -1,0 +1,106 @@
+// The SPANK entry points: which of Slurm's callbacks does what, and which of them may fail.
+#include <slurm/slurm.h>
+
+#include <exception>
+#include <optional>
+
+#include "plugins/slurm/job.h"
+#include "plugins/slurm/site.h"
+#include "plugins/slurm/spank_api.h"
+#include "plugins/slurm/step.h"
+#include "plugins/slurm/submission.h"
+
+namespace bindd::slurm {
+namespace {
+
+// Set in the daemon of every step but the extern one.
+std::optional<Step> step;
+
+// Runs a callback's work and logs what goes wrong. No exception may reach Slurm's C.
+template <typename Work>
+int may_fail(const Work& work) noexcept {
+  try {
+    const Result<> outcome = work();
+    if (outcome) return SLURM_SUCCESS;
+    log_error(outcome.error().message);
+  } catch (const std::exception& exception) {
+    slurm_error("bindd: %s", exception.what());
+  }
+  return SLURM_ERROR;
+}
+
+// For the callbacks whose failure would drain the node.
+template <typename Work>
+int never_fails(const Work& work) noexcept {
+  may_fail(work);
+  return SLURM_SUCCESS;
+}
+
+bool is_submitting() {
+  return spank_context() == S_CTX_LOCAL || spank_context() == S_CTX_ALLOCATOR;
+}
+
+bool is_extern_step(spank_t spank) {
+  return item<uint32_t>(spank, S_JOB_STEPID) == SLURM_EXTERN_CONT;
+}
+
+Site site_of(int count, char** arguments) { return Site::load(std::span(arguments, count)); }
+
+}  // namespace
+
+// SPANK_PLUGIN would define these as C does, which in C++ keeps them from the loader.
+extern "C" const char plugin_name[] = "bindd";
+extern "C" const char plugin_type[] = "spank";
+extern "C" const unsigned int plugin_version = SLURM_VERSION_NUMBER;
+extern "C" const unsigned int spank_plugin_version = 1;
+
+extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  // A step daemon is sent srun's options too, and complains of any that it does not know.
+  if (spank_context() == S_CTX_SLURMD) return SLURM_SUCCESS;
+  return never_fails([&] { return register_options(spank); });
+}
+
+extern "C" int slurm_spank_job_prolog(spank_t spank, int count, char** arguments) {
+  return never_fails([&] { return record_job(spank, site_of(count, arguments)); });
+}
+
+extern "C" int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments) {
+  if (is_submitting()) return may_fail([&] { return submit_request(spank); });
+  if (spank_context() != S_CTX_REMOTE || is_extern_step(spank)) return SLURM_SUCCESS;
+  return never_fails([&] {
+    step.emplace(site_of(count, arguments)).connect(spank);
+    return Done{};
+  });
+}
+
+extern "C" int slurm_spank_local_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  return may_fail([&] { return describe_step(spank); });
+}
+
+extern "C" int slurm_spank_user_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  return never_fails([&] {
+    if (step) step->acquire(spank);
+    return Done{};
+  });
+}
+
+extern "C" int slurm_spank_task_post_fork(spank_t spank, int count, char** arguments) {
+  return never_fails([&]() -> Result<> {
+    if (is_extern_step(spank)) return admit_job(spank, site_of(count, arguments));
+    return step ? step->watch_task(spank) : Done{};
+  });
+}
+
+extern "C" int slurm_spank_task_init(spank_t spank, int /*count*/, char** /*arguments*/) {
+  return may_fail([&] { return step ? step->enter_task(spank) : Done{}; });
+}
+
+extern "C" int slurm_spank_exit(spank_t /*spank*/, int /*count*/, char** /*arguments*/) {
+  return never_fails([&] { return step ? step->release() : Done{}; });
+}
+
+extern "C" int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
+  return never_fails([&] { return release_job(spank, site_of(count, arguments)); });
+}
+
+}  // namespace bindd::slurm

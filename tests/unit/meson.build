@@ -1,2 +1,3 @@
 # A folder for each area.
 subdir('slurm')
+subdir('enforce')

@@ -1,0 +1,218 @@
+// What only cgroups do.
+#include "agent/enforce/affinity.h"
+#include "agent/enforce/host_cpus.h"
+#include "agent/model/text.h"
+#include "cgroup/choose_enforcer.h"
+#include "cgroup/cpuset.h"
+#include "cgroup/tenancy.h"
+#include "tests/unit/enforce/real_host.h"
+
+namespace bindd {
+namespace {
+
+using Method = AttachOptions::Method;
+
+class CgroupTest : public RealHostTest {
+ protected:
+  void SetUp() override { start("cgroup"); }
+  CpuSet effective(const std::string& directory) { return *hierarchy_.effective_cpus(directory); }
+};
+
+TEST_F(CgroupTest, AJobThatAsksForEveryCpuStaysInside) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(7, second_, child)));
+  ASSERT_TRUE(ok(set_affinity(child.pid(), online_cpus())));
+  EXPECT_EQ(mask_of(child.pid()), second_);
+  EXPECT_EQ(cgroup_of(child.pid()), root_ + "/grant-7");
+  EXPECT_EQ(enforcer_->cpuset_of(child.id()), second_);
+}
+
+TEST_F(CgroupTest, ForgettingRemovesTheCgroup) {
+  Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  child.close_input();
+  ASSERT_TRUE(event_until_empty(1));
+  enforcer_->forget(1);
+  EXPECT_FALSE(exists(root_ + "/grant-1"));
+}
+
+TEST_F(CgroupTest, LiveCgroupsAreFoundWithoutAJournal) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(3, second_, child)));
+  const std::string empty = make_cgroup("grant-4");
+  ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
+  const std::vector<FoundCgroup> found = enforcer_->find_cgroups();
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_EQ(found[0].confinement.grant, 3);
+  EXPECT_EQ(found[0].confinement.cpus, second_);
+  EXPECT_EQ(found[0].confinement.note, "note 3");
+  EXPECT_FALSE(exists(empty));
+  enforcer_->restore(found[0].confinement, found[0].foothold);
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 3);
+}
+
+TEST_F(CgroupTest, AnAgentWithOtherStateSeesNoneOfOurs) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  const Result<ChosenEnforcer> other = choose_enforcer({"cgroup", "", concat("/other-", getpid())});
+  ASSERT_TRUE(ok(other));
+  EXPECT_TRUE(other->enforcer->find_cgroups().empty());
+}
+
+TEST_F(CgroupTest, AReusedGrantNumberDoesNotAdoptOldProcesses) {
+  const Child old = Child::shell("exec cat");
+  const Child young = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, old)));
+  ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
+  ASSERT_TRUE(ok(attach(1, second_, young)));
+  EXPECT_EQ(mask_of(old.pid()), first_);
+  EXPECT_EQ(enforcer_->grant_of(old.id()), std::nullopt);
+}
+
+TEST_F(CgroupTest, AProcessStaysInASchedulersCgroup) {
+  const Child child = Child::shell("exec cat");
+  const std::string job = make_cgroup("job_12");
+  ASSERT_TRUE(ok(move_process(child.pid(), job)));
+  const Result<Attached> attached = attach(1, second_, child);
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(attached->enforcement, Enforcement::kAffinity);
+  EXPECT_TRUE(contains(attached->warning, "Slurm")) << attached->warning;
+  EXPECT_EQ(cgroup_of(child.pid()), job);
+  EXPECT_EQ(mask_of(child.pid()), second_);
+}
+
+TEST_F(CgroupTest, ConfinesAnAncestorInPlaceAndRestoresIt) {
+  const Child child = Child::shell("exec cat");
+  const std::string job = make_cgroup("job_12");
+  const std::string step = make_cgroup("job_12/step_0");
+  const CpuSet before = effective(job);
+  ASSERT_TRUE(ok(move_process(child.pid(), step)));
+  const Result<Attached> attached =
+      attach(1, second_, child, {.method = Method::kInPlace, .cgroup = job});
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(attached->enforcement, Enforcement::kCgroup);
+  EXPECT_EQ(cgroup_of(child.pid()), step);
+  EXPECT_EQ(effective(step), second_);
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+
+  const Foothold foothold = enforcer_->foothold(1);
+  ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
+  enforcer_->restore({1, second_}, foothold);
+  enforcer_->forget(1);
+  EXPECT_EQ(effective(step), before);
+}
+
+TEST_F(CgroupTest, AChildInsideAConfinedCgroupGetsMasks) {
+  const Child child = Child::shell("exec cat");
+  const std::string theirs = make_cgroup("theirs");
+  ASSERT_TRUE(ok(move_process(child.pid(), theirs)));
+  ASSERT_TRUE(ok(attach(1, both_, child, {.method = Method::kInPlace})));
+  const Result<Attached> attached = attach(2, first_, child);
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(attached->enforcement, Enforcement::kAffinity);
+  EXPECT_EQ(cgroup_of(child.pid()), theirs);
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 2);
+}
+
+TEST_F(CgroupTest, InPlaceRefusesACgroupThatIsNotTheProcesss) {
+  const Child child = Child::shell("exec cat");
+  for (const std::string& cgroup : {make_cgroup("other"), hierarchy_.mount, root_ + "/../x"}) {
+    const Result<Attached> attached =
+        attach(1, first_, child, {.method = Method::kInPlace, .cgroup = cgroup});
+    ASSERT_FALSE(attached) << cgroup;
+    EXPECT_EQ(attached.error().kind, ErrorKind::kInvalid);
+  }
+}
+
+TEST_F(CgroupTest, AParentThatLacksCpusIsNeverReportedAsACgroup) {
+  const Child keeps_root = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(9, first_, keeps_root)));
+  const std::string narrow = make_cgroup("narrow");
+  ASSERT_TRUE(ok(write_list(hierarchy_, narrow, "cpuset.cpus", first_)));
+  const Child child = Child::shell("exec cat");
+
+  ASSERT_NO_FATAL_FAILURE(restart("cgroup", narrow));
+  const Result<Attached> strict = attach(1, both_, child);
+  ASSERT_FALSE(strict);
+  EXPECT_TRUE(contains(strict.error().message, concat("lacks CPUs ", second_, ": add them")))
+      << strict.error().message;
+
+  ASSERT_NO_FATAL_FAILURE(restart("auto", narrow.substr(hierarchy_.mount.size() + 1)));
+  const Result<Attached> lenient = attach(1, both_, child);
+  ASSERT_TRUE(ok(lenient));
+  EXPECT_EQ(lenient->enforcement, Enforcement::kAffinity);
+  EXPECT_TRUE(contains(lenient->warning, "lacks CPUs")) << lenient->warning;
+  EXPECT_EQ(effective(narrow), first_);
+  EXPECT_TRUE(child_cgroups(narrow).empty());
+}
+
+TEST_F(CgroupTest, AUserGainsNoCpuAndLeavesNoCgroupOfRoots) {
+  const Child child = Child::of_user(kNobody);
+  child.read_line();
+  const std::string limited = make_cgroup("limited");
+  ASSERT_TRUE(ok(move_process(child.pid(), limited)));
+  const Result<Attached> stays = attach(1, first_, child, {.on_behalf_of = kNobody});
+  ASSERT_TRUE(ok(stays));
+  EXPECT_EQ(stays->enforcement, Enforcement::kAffinity);
+  EXPECT_EQ(cgroup_of(child.pid()), limited);
+
+  ASSERT_TRUE(ok(attach(2, first_, child)));
+  const Result<Attached> escape = attach(3, second_, child, {.on_behalf_of = kNobody});
+  ASSERT_FALSE(escape);
+  EXPECT_EQ(escape.error().kind, ErrorKind::kDenied);
+  EXPECT_EQ(mask_of(child.pid()), first_);
+}
+
+TEST_F(CgroupTest, AUsersChildBindingIsACgroupAndEvictionReturnsToTheParent) {
+  const Child child = Child::of_user(kNobody);
+  child.read_line();
+  ASSERT_TRUE(ok(attach(1, both_, child)));
+  const Result<Attached> inner = attach(2, second_, child, {.on_behalf_of = kNobody});
+  ASSERT_TRUE(ok(inner));
+  EXPECT_EQ(inner->enforcement, Enforcement::kCgroup);
+  ASSERT_TRUE(ok(enforcer_->evict(2, both_)));
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+  EXPECT_EQ(mask_of(child.pid()), both_);
+}
+
+TEST_F(CgroupTest, UpdateRestoresWhatV1HotplugTakes) {
+  if (hierarchy_.unified) GTEST_SKIP() << "cgroup v2 loses nothing";
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, both_, child)));
+  const std::string cgroup = cgroup_of(child.pid());
+  ASSERT_TRUE(ok(move_process(child.pid(), root_)));
+  ASSERT_TRUE(ok(resize_cpuset(hierarchy_, root_, "cpuset.cpus", first_)));
+  ASSERT_TRUE(ok(enforcer_->update({1, both_})));
+  EXPECT_EQ(cgroup_of(child.pid()), cgroup);
+  EXPECT_EQ(mask_of(child.pid()), both_);
+}
+
+TEST_F(CgroupTest, ACgroupAnchorEndsByEventWhenItIsRemoved) {
+  const std::string job = make_cgroup("job_1");
+  const std::string other = make_cgroup("job_2");
+  ASSERT_TRUE(ok(enforcer_->watch_anchor(1, {.cgroup = job})));
+  ASSERT_TRUE(ok(enforcer_->watch_anchor(2, {.cgroup = other.substr(hierarchy_.mount.size())})));
+  ASSERT_TRUE(remove_cgroup(job));
+  make_cgroup("job_1");
+  EXPECT_TRUE(event_until(1, [&] { return enforcer_->anchor_gone(1); }));
+  EXPECT_FALSE(enforcer_->anchor_gone(2));
+  enforcer_->forget(1);
+  ASSERT_TRUE(remove_cgroup(other));
+  EXPECT_TRUE(event_until(2, [&] { return enforcer_->anchor_gone(2); }));
+  EXPECT_FALSE(enforcer_->watch_anchor(3, {.cgroup = "/tmp"}));
+}
+
+TEST(Tenancy, KnowsSchedulersByTheirCgroups) {
+  for (const char* name :
+       {"slurmstepd.scope", "node1_slurmstepd.scope", "slurm", "job_7", "pbs_jobs.service",
+        "htcondor", "lsf", "docker-4f.scope", "kubepods.slice"}) {
+    EXPECT_TRUE(tracker_of(name)) << name;
+  }
+  for (const char* name : {"slurmd.service", "gridengine-exec.service", "docker.service",
+                           "session-3.scope", "user.slice", "jobs"}) {
+    EXPECT_FALSE(tracker_of(name)) << name;
+  }
+}
+
+}  // namespace
+}  // namespace bindd

@@ -1,0 +1,230 @@
+// What holds with masks and with cgroups alike.
+#include <poll.h>
+
+#include <thread>
+
+#include "agent/enforce/affinity.h"
+#include "agent/enforce/process.h"
+#include "agent/model/text.h"
+#include "tests/unit/enforce/real_host.h"
+
+namespace bindd {
+namespace {
+
+using Method = AttachOptions::Method;
+
+class EnforcerTest : public RealHostTest, public testing::WithParamInterface<const char*> {
+ protected:
+  void SetUp() override { start(GetParam()); }
+  static std::string job(GrantNumber grant) { return concat("job-", getpid(), '-', grant); }
+};
+
+INSTANTIATE_TEST_SUITE_P(, EnforcerTest, testing::Values("affinity", "cgroup"),
+                         [](const auto& test) { return std::string(test.param); });
+
+void wait_for_end_of_input() {
+  char byte = 0;
+  while (read(STDIN_FILENO, &byte, 1) > 0) {
+  }
+}
+
+TEST_P(EnforcerTest, WidensEveryThreadOfAPinnedProcess) {
+  const Child child([&] {
+    if (!set_affinity(0, first_)) return;
+    const std::jthread one(wait_for_end_of_input);
+    const std::jthread two(wait_for_end_of_input);
+    write_all(STDOUT_FILENO, "ready\n");
+  });
+  ASSERT_EQ(child.read_line(), "ready");
+  const Result<Attached> attached = attach(1, both_, child);
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(to_string(attached->enforcement), GetParam());
+  EXPECT_GE(threads_of(child.pid()).size(), 3);
+  for (const pid_t thread : threads_of(child.pid())) EXPECT_EQ(mask_of(thread), both_);
+}
+
+TEST_P(EnforcerTest, BindsDescendantsAndKnowsTheirGrant) {
+  const Child child = Child::shell("(cat <&3 & echo $!; wait) & wait");
+  const pid_t grandchild = child.read_pid();
+  ASSERT_TRUE(ok(attach(1, second_, child)));
+  EXPECT_EQ(mask_of(grandchild), second_);
+  EXPECT_EQ(enforcer_->grant_of(*enforcer_->identify(grandchild)), 1);
+  EXPECT_EQ(enforcer_->grant_of(*enforcer_->identify(getpid())), std::nullopt);
+}
+
+TEST_P(EnforcerTest, ReportsTheEndByEvent) {
+  Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  EXPECT_TRUE(enforcer_->has_processes(1));
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, IsSilentWhileAJobRuns) {
+  const Child child = Child::shell("while read -r line; do /bin/echo $line; done");
+  ASSERT_TRUE(ok(attach(1, first_, child, {.method = Method::kMaskOnly})));
+  child.say("forked");
+  ASSERT_EQ(child.read_line(), "forked");
+  pollfd events{enforcer_->event_fd(), POLLIN, 0};
+  EXPECT_EQ(poll(&events, 1, 0), 0);
+}
+
+TEST_P(EnforcerTest, ADaemonisedSurvivorKeepsTheGrant) {
+  Child child = Child::shell("read -r go; (setsid sh -c 'echo $$; exec cat' <&3 &)", job(1));
+  ASSERT_TRUE(ok(attach(1, first_, child, {.is_caller = true})));
+  child.say("go");
+  const ProcessId survivor = *enforcer_->identify(child.read_pid());
+  child.wait();
+  enforcer_->take_events();
+  EXPECT_TRUE(enforcer_->has_processes(1));
+  EXPECT_EQ(enforcer_->grant_of(survivor), 1);
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, AnOrphanOfAProcessGroupKeepsTheGrantWithoutAnyVariable) {
+  Child child([] {
+    setsid();
+    execl("/bin/sh", "sh", "-c", "exec 3<&0; read -r go; env -i cat <&3 & echo $!", nullptr);
+  });
+  ASSERT_TRUE(ok(attach(1, both_, child)));
+  child.say("go");
+  ASSERT_GT(child.read_pid(), 0);
+  child.wait();
+  EXPECT_TRUE(enforcer_->has_processes(1));
+}
+
+TEST_P(EnforcerTest, AYoungerSiblingOnTheSameCpusIsNoSurvivor) {
+  Child child = Child::shell("exec cat", job(1));
+  ASSERT_TRUE(ok(attach(1, both_, child)));
+  const Child sibling = Child::shell("echo ready; exec cat");
+  ASSERT_EQ(sibling.read_line(), "ready");
+  ASSERT_TRUE(ok(set_affinity(sibling.pid(), first_)));
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, NeverTouchesTheReuserOfAPid) {
+  const Child child = Child::shell("exec cat");
+  const CpuSet before = mask_of(child.pid());
+  const ProcessId earlier{child.pid(), child.id().start_time - 1};
+  const Result<Attached> attached = enforcer_->attach({1, first_}, earlier, {});
+  ASSERT_FALSE(attached);
+  EXPECT_EQ(attached.error().kind, ErrorKind::kNotFound);
+  enforcer_->restore({1, first_}, {.processes = {earlier}});
+  EXPECT_TRUE(ok(enforcer_->update({1, first_})));
+  EXPECT_EQ(mask_of(child.pid()), before);
+}
+
+TEST_P(EnforcerTest, AFailedAttachmentLeavesAllAsItWas) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(set_affinity(child.pid(), second_)));
+  const std::string cgroup = cgroup_of(child.pid());
+  const Result<Attached> attached = attach(1, first_, child, {.slot = cpus("60000")});
+  ASSERT_FALSE(attached);
+  EXPECT_EQ(attached.error().kind, ErrorKind::kEnforcement);
+  EXPECT_EQ(mask_of(child.pid()), second_);
+  EXPECT_EQ(cgroup_of(child.pid()), cgroup);
+  EXPECT_FALSE(enforcer_->has_processes(1));
+  EXPECT_EQ(enforcer_->foothold(1), Foothold{});
+}
+
+TEST_P(EnforcerTest, RefusesAnotherUsersProcess) {
+  const Child child = Child::shell("exec cat");
+  const Result<Attached> attached = attach(1, first_, child, {.on_behalf_of = getuid() + 1});
+  ASSERT_FALSE(attached);
+  EXPECT_EQ(attached.error().kind, ErrorKind::kDenied);
+}
+
+TEST_P(EnforcerTest, AProcessLeavesItsGrantForAnother) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, both_, child)));
+  ASSERT_TRUE(ok(attach(2, second_, child)));
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 2);
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, UpdateMovesAJobAndKeepsItsSlots) {
+  const Child whole = Child::shell("exec cat");
+  const Child rank = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, both_, whole)));
+  ASSERT_TRUE(ok(attach(1, both_, rank, {.slot = second_})));
+  ASSERT_TRUE(ok(enforcer_->update({1, first_})));
+  EXPECT_EQ(mask_of(whole.pid()), first_);
+  EXPECT_EQ(mask_of(rank.pid()), first_);
+  ASSERT_TRUE(ok(enforcer_->update({1, both_})));
+  EXPECT_EQ(mask_of(whole.pid()), both_);
+  EXPECT_EQ(mask_of(rank.pid()), second_);
+}
+
+TEST_P(EnforcerTest, UpdateUndoesAnEscapeButNotANarrowing) {
+  const Child escaper = Child::shell("exec cat");
+  const Child narrower = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, escaper)));
+  ASSERT_TRUE(ok(attach(2, both_, narrower)));
+  ASSERT_TRUE(ok(set_affinity(escaper.pid(), both_)));
+  ASSERT_TRUE(ok(set_affinity(narrower.pid(), second_)));
+  ASSERT_TRUE(ok(enforcer_->update({1, first_})));
+  ASSERT_TRUE(ok(enforcer_->update({2, both_})));
+  EXPECT_EQ(mask_of(escaper.pid()), first_);
+  EXPECT_EQ(mask_of(narrower.pid()), second_);
+}
+
+TEST_P(EnforcerTest, EvictionMovesProcessesOffAndLetsThemGo) {
+  const Child child = Child::shell("cat <&3 & echo $!; wait");
+  const pid_t descendant = child.read_pid();
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  ASSERT_TRUE(ok(enforcer_->evict(1, second_)));
+  EXPECT_FALSE(enforcer_->has_processes(1));
+  enforcer_->forget(1);
+  EXPECT_EQ(mask_of(child.pid()), second_);
+  EXPECT_EQ(mask_of(descendant), second_);
+  EXPECT_TRUE(enforcer_->find_cgroups().empty());
+}
+
+TEST_P(EnforcerTest, AFootholdSurvivesARestart) {
+  Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  const Foothold foothold = enforcer_->foothold(1);
+  ASSERT_NO_FATAL_FAILURE(restart(GetParam()));
+  enforcer_->restore({1, first_}, foothold);
+  EXPECT_EQ(enforcer_->foothold(1), foothold);
+  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, WatchingChangesNothing) {
+  Child child = Child::shell("exec cat");
+  const CpuSet before = mask_of(child.pid());
+  const Result<Attached> attached = attach(1, first_, child, {.method = Method::kWatchOnly});
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(attached->enforcement, Enforcement::kNone);
+  EXPECT_TRUE(ok(enforcer_->update({1, first_})));
+  EXPECT_EQ(mask_of(child.pid()), before);
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(EnforcerTest, AProcessAnchorEndsByEvent) {
+  Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(enforcer_->watch_anchor(1, {.process = child.id()})));
+  EXPECT_FALSE(enforcer_->anchor_gone(1));
+  child.close_input();
+  EXPECT_TRUE(event_until(1, [&] { return enforcer_->anchor_gone(1); }));
+  EXPECT_FALSE(enforcer_->watch_anchor(2, {.process = child.id()}));
+}
+
+TEST_F(RealHostTest, ModeNoneWatchesButBindsNothing) {
+  ASSERT_NO_FATAL_FAILURE(restart("none"));
+  Child child = Child::shell("exec cat");
+  const CpuSet before = mask_of(child.pid());
+  ASSERT_TRUE(ok(attach(1, cpus("500-503"), child)));
+  EXPECT_TRUE(enforcer_->has_processes(1));
+  EXPECT_EQ(mask_of(child.pid()), before);
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+}  // namespace
+}  // namespace bindd

@@ -1,1 +1,12 @@
-discovery_dep = model_dep
+discovery_dep = declare_dependency(
+  dependencies: [model_dep, hwloc],
+  link_with: static_library(
+    'discovery',
+    'core_kinds.cc',
+    'devices.cc',
+    'discover.cc',
+    'hwloc_reader.cc',
+    'memory.cc',
+    dependencies: [model_dep, hwloc],
+  ),
+)

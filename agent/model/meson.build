@@ -8,6 +8,9 @@ model_dep = declare_dependency(
     'request_fields.cc',
     'text.cc',
     'time_text.cc',
+    'topology.cc',
+    'topology_edit.cc',
+    'topology_string.cc',
     include_directories: root,
   ),
 )

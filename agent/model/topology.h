@@ -2,6 +2,7 @@
 // by *position*, so that every unit is a range of positions whatever the kernel's CPU numbers are.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "agent/model/cpu_set.h"
+#include "agent/model/domain.h"
 #include "agent/model/result.h"
 
 namespace bindd {
@@ -20,11 +22,13 @@ struct MemoryNode {
   int id = 0;  // the kernel's number
   CpuSet cpus;
   uint64_t bytes = 0;
-  std::string kind;  // "DRAM", "HBM", "GPUMemory", ...
+  std::string kind;            // "DRAM", "HBM", "GPUMemory", ...
+  bool has_memory = true;      // `bytes` is also 0 where a description gives no sizes
+  std::vector<int> distances;  // to each of Topology::memory(), or empty without a table
 };
 
 struct Device {
-  std::string kind;                // "gpu", "nic" or "infiniband"
+  std::string kind;                // "gpu", "nic", "infiniband" or "other"
   std::string pci;                 // "0000:c1:00.0"
   std::vector<std::string> names;  // "gpu:0", "cuda0", "mlx5_0", ...
   CpuSet cpus;
@@ -39,23 +43,84 @@ class Topology {
     int end;
   };
 
-  std::span<const Node> nodes() const;
+  // What a topology is compiled from.
+  struct Blueprint {
+    std::vector<Node> units;  // containers and cores in pre-order; `parent` is not read
+    std::vector<int> cpu_order;
+    std::vector<MemoryNode> memory;
+    std::vector<Device> devices;
+    std::vector<CpuSet> dies;
+  };
+
+  // One way to write the host in a filter: its string, less every N, X, Y or T of some of those.
+  struct Spelling {
+    std::string letters;
+    std::vector<int> nodes;  // for each letter, an index into nodes()
+  };
+
+  explicit Topology(Blueprint blueprint);
+  Blueprint blueprint() const;
+
+  std::span<const Node> nodes() const { return nodes_; }
   // The kernel's CPU number at each position.
-  std::span<const int> cpu_order() const;
-  const CpuSet& cpus() const;
+  std::span<const int> cpu_order() const { return cpu_order_; }
+  const CpuSet& cpus() const { return cpus_; }
   CpuSet cpus_of(const Node& node) const;
   // Every thread of each core that `cpus` touches.
   CpuSet whole_cores(const CpuSet& cpus) const;
-  std::span<const MemoryNode> memory() const;
-  std::span<const Device> devices() const;
+  std::span<const MemoryNode> memory() const { return memory_; }
+  // GPUs, NICs and InfiniBand adapters.
+  std::span<const Device> devices() const { return all_devices().first(listed_devices_); }
+  // Those, and then the disks and all else that -bnear may name.
+  std::span<const Device> all_devices() const { return devices_; }
   // Dies are not placed on; they only tell how much of a host is awake.
-  std::span<const CpuSet> dies() const;
+  std::span<const CpuSet> dies() const { return dies_; }
 
   // The topology string, with `marked` in lowercase.
   std::string to_string(const CpuSet& marked = {}) const;
   // The logical "socket:core" pairs of the cores that `cpus` touches: "0:0,0:1,1:0".
   std::string socket_core_pairs(const CpuSet& cpus) const;
+
+  int thread_count() const { return static_cast<int>(cpu_order_.size()); }
+  // -1 for a CPU that the host lacks.
+  int position_of(int cpu) const {
+    return static_cast<size_t>(cpu) < positions_.size() ? positions_[cpu] : -1;
+  }
+  std::span<const Domain> domains() const { return domains_; }
+  const Domain& core_at(int position) const { return domains_[cores_[position]]; }
+  // The level that a unit's letter means here: its own, or its stand-in if the host lacks it.
+  Level level_for(char letter) const { return stand_ins_[level_of(letter)]; }
+  // The host's levels down to kCore, outermost first.
+  std::span<const Level> nesting() const { return nesting_; }
+  std::span<const Spelling> spellings() const { return spellings_; }
+
+ private:
+  void link_nodes(std::span<const Node> units);
+  void find_nesting();
+  void find_stand_ins();
+  void compile_domains();
+  void describe_domains();
+  void spell();
+
+  std::vector<Node> nodes_;
+  std::vector<int> cpu_order_;
+  CpuSet cpus_;
+  std::vector<MemoryNode> memory_;
+  std::vector<Device> devices_;
+  size_t listed_devices_ = 0;
+  std::vector<CpuSet> dies_;
+
+  std::vector<int> positions_;  // by CPU number
+  std::vector<Domain> domains_;
+  std::vector<int> cores_;  // by position, an index into domains_
+  std::array<Level, kLevelCount> stand_ins_{};
+  std::vector<Level> nesting_;
+  std::vector<Spelling> spellings_;
 };
+
+// Puts containers and cores in pre-order, with those of the same threads as N S X Y and the core.
+// Drops any that a tree cannot hold: one inside a core or inside its like, or across another.
+void arrange_units(std::vector<Topology::Node>& units);
 
 // A host, and the threads that its description says are held.
 struct Host {

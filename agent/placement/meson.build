@@ -1,1 +1,24 @@
-placement_dep = model_dep
+placement_dep = declare_dependency(
+  dependencies: [model_dep],
+  link_with: static_library(
+    'placement',
+    'attempt.cc',
+    'catalog.cc',
+    'explain.cc',
+    'filter.cc',
+    'locality.cc',
+    'occupancy.cc',
+    'picker.cc',
+    'place.cc',
+    'reason.cc',
+    'search.cc',
+    'sort.cc',
+    'spread.cc',
+    'tight.cc',
+    'tight_solver.cc',
+    'view.cc',
+    'window.cc',
+    'wording.cc',
+    dependencies: [model_dep],
+  ),
+)

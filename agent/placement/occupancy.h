@@ -1,12 +1,14 @@
 // Which threads of a host are held or withheld: a bitmap and a few counters.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
 #include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
 #include "agent/model/topology.h"
+#include "agent/placement/bitmap.h"
 
 namespace bindd {
 
@@ -31,14 +33,50 @@ class Occupancy {
   void release(const CpuSet& cpus);
   void release_all();
 
-  const Topology& topology() const;
-  const SiteRules& rules() const;
-  CpuSet held() const;
-  CpuSet withheld() const;
+  const Topology& topology() const { return *site_->topology; }
+  const SiteRules& rules() const { return site_->rules; }
+  CpuSet held() const { return held_.to_cpus(topology()); }
+  CpuSet withheld() const { return site_->withheld.to_cpus(topology()); }
   // Neither held nor withheld.
   CpuSet free() const;
   // How many of this unit a plain request could have now.
-  int available(Unit unit) const;
+  int available(Unit unit) const { return count(available_, unit); }
+  // The same, if no job held anything.
+  int capacity(Unit unit) const { return count(site_->capacity, unit); }
+
+  // Held, or masked by the site's filter.
+  const Bitmap& busy() const { return busy_; }
+  // Masked by the site's filter.
+  const Bitmap& masked() const { return site_->masked; }
+  // Of this kind, and not withheld.
+  const Bitmap& grantable(CoreKind kind) const { return site_->grantable[static_cast<int>(kind)]; }
+
+ private:
+  // Available units, by kind of core and by level.
+  using Counters = std::array<std::array<int, kLevelCount>, 2>;
+
+  // What no job changes, and copies therefore share.
+  struct Site {
+    Site(std::shared_ptr<const Topology> host, SiteRules site_rules);
+
+    std::shared_ptr<const Topology> topology;
+    SiteRules rules;
+    Bitmap withheld;
+    Bitmap masked;
+    std::array<Bitmap, 2> grantable;
+    std::vector<uint8_t> kinds_granted;  // by domain
+    Counters capacity{};
+  };
+
+  int count(const Counters& counters, Unit unit) const {
+    return counters[static_cast<int>(unit.kind)][topology().level_for(unit.level)];
+  }
+  void count_idle_units_around(int position, int change);
+
+  std::shared_ptr<const Site> site_;
+  Bitmap held_;
+  Bitmap busy_;
+  Counters available_{};
 };
 
 }  // namespace bindd

@@ -34,6 +34,13 @@ struct Decision {
   bool granted() const { return outcome == Outcome::kGranted; }
 };
 
+// The sets of CPUs that a grant has, and the units in all of them together.
+inline int set_count(const Request& request) { return request.per_host ? 1 : request.slots; }
+inline int64_t units_needed(const Request& request) {
+  return int64_t{request.amount} * set_count(request);
+}
+
+// For a child binding, `occupancy` holds its siblings and not its ancestors.
 Decision place(const Occupancy& occupancy, const Request& request, const Scope& scope = {});
 
 }  // namespace bindd

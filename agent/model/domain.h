@@ -1,0 +1,58 @@
+// The tree as placement walks it. A chain of only children, such as the "YC" of a core with its own
+// L2, has one set of threads and is one domain. Threads are not domains; the whole host always is.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "agent/model/request.h"
+
+namespace bindd {
+
+enum Level : uint8_t { kThread, kCore, kL2, kL3, kSocket, kNuma, kWholeHost };
+inline constexpr int kLevelCount = kWholeHost + 1;
+
+// Of a letter in either case.
+constexpr Level level_of(char letter) {
+  switch (letter & ~0x20) {
+    case 'T':
+      return kThread;
+    case 'Y':
+      return kL2;
+    case 'X':
+      return kL3;
+    case 'S':
+      return kSocket;
+    case 'N':
+      return kNuma;
+    default:
+      return kCore;
+  }
+}
+
+constexpr bool is_lowercase(char letter) { return (letter & 0x20) != 0; }
+constexpr char uppercase(char letter) { return static_cast<char>(letter & ~0x20); }
+constexpr char lowercase(char letter) { return static_cast<char>(letter | 0x20); }
+
+constexpr uint8_t bit(Level level) { return 1 << level; }
+constexpr uint8_t bit(CoreKind kind) { return 1 << static_cast<int>(kind); }
+
+// Domains lie in pre-order and refer to each other by distance, so a subtree can move as a block.
+struct Domain {
+  int first = 0;  // its threads are the positions [first, end)
+  int end = 0;
+  int size = 1;                   // the domains in its subtree, itself included
+  int up = 0;                     // how far before it its parent lies; 0 for the whole host
+  std::array<char, 6> letters{};  // outermost first, ending in NUL
+  uint8_t levels = 0;             // a bit for each of its letters
+  uint8_t below = 0;              // the same for all of its descendants
+  uint8_t kinds = 0;              // a bit for each kind of core in it
+  bool layered = true;  // its children are all of one level, which is outside every deeper one
+  bool flat = true;     // its children are all cores, with the same levels
+
+  std::string_view name() const { return letters.data(); }
+  bool is_core() const { return size == 1; }
+};
+
+}  // namespace bindd

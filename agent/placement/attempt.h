@@ -1,0 +1,26 @@
+// One try at a request under fixed terms. -bprefer and -bsoft make several.
+#pragma once
+
+#include <vector>
+
+#include "agent/placement/view.h"
+
+namespace bindd {
+
+struct Terms {
+  Strategy strategy = Strategy::kPack;
+  char within = 0;
+  bool window = false;
+  // Slot i may have only the CPUs of zones[zone_order[i mod its size]]. Any, if there are no zones.
+  std::vector<CpuSet> zones;
+  std::vector<int> zone_order;
+
+  int zone_of(size_t slot) const {
+    return zones.empty() ? 0 : zone_order[slot % zone_order.size()];
+  }
+};
+
+// The CPUs of each slot, up to the first that does not fit.
+std::vector<CpuSet> attempt(const View& view, const Terms& terms);
+
+}  // namespace bindd

@@ -1,0 +1,196 @@
+// Why a request was refused: first what was missing, then what took it away.
+#include <algorithm>
+
+#include "agent/model/text.h"
+#include "agent/placement/catalog.h"
+#include "agent/placement/explain.h"
+#include "agent/placement/filter.h"
+#include "agent/placement/locality.h"
+#include "agent/placement/search.h"
+#include "agent/placement/window.h"
+#include "agent/placement/wording.h"
+
+namespace bindd {
+namespace {
+
+std::string no_such_device(const Topology& topology, std::string_view name) {
+  std::vector<std::string> known;
+  for (const Device& device : topology.devices()) {
+    const std::string names = printable(join(device.names, " "));
+    known.push_back(names.empty() || device.pci.empty() ? names + device.pci
+                                                        : concat(names, " (", device.pci, ')'));
+  }
+  return concat("-bnear: this host has no device ", quote(name), "; it has ",
+                known.empty() ? "no GPU, NIC or InfiniBand adapter" : join(known, ", "));
+}
+
+class Reasoner {
+ public:
+  // For `never`, the view is of the idle host.
+  Reasoner(const Occupancy& occupancy, const View& view, const Scope& scope, bool never)
+      : occupancy_(occupancy),
+        topology_(occupancy.topology()),
+        view_(view),
+        request_(view.request()),
+        scope_(scope),
+        never_(never),
+        terms_(request_.soft ? Terms{} : strict_terms(topology_, request_)),
+        of_interest_(topology_.cpus()) {
+    if (never) terms_.window = false;
+  }
+
+  std::string reason(std::span<const Holder> holders) {
+    clauses_.push_back(shortage());
+    name_limits();
+    if (!never_) name_holders(holders);
+    name_withheld();
+    return join(clauses_, "; ");
+  }
+
+ private:
+  std::string needed(int64_t count) const {
+    return concat(count_units(topology_, request_.unit, count, never_ ? "" : "free"), " needed");
+  }
+  std::string found(int64_t count) const {
+    return concat(", ", count, never_ ? " found even with nothing held" : " found");
+  }
+  // "slot 3 of 4: ", where there are several.
+  std::string failing_slot(const Terms& terms) const {
+    if (set_count(request_) == 1) return "";
+    Terms in_turn = terms;
+    if (!terms.window && terms.zones.size() <= 1) in_turn.strategy = Strategy::kPack;
+    return concat("slot ", attempt(view_, in_turn).size() + 1, " of ", set_count(request_), ": ");
+  }
+
+  // Adds the requirements one at a time, and blames the first that does not fit.
+  std::string shortage() {
+    const int offers = view_.count_offers(view_.everything());
+    if (offers < units_needed(request_)) return needed(units_needed(request_)) + found(offers);
+    Terms terms = terms_;
+    terms.window = false;
+    terms.within = 0;
+    if (!terms.zones.empty() && !fits(view_, terms)) return not_near(terms);
+    terms.within = terms_.within;
+    if (terms.within != 0 && !fits(view_, terms)) return not_within(terms);
+    return not_in_window();
+  }
+
+  std::string not_near(const Terms& terms) {
+    of_interest_ = {};
+    for (const CpuSet& zone : terms.zones) of_interest_ |= zone;
+    return concat(
+        failing_slot(terms), needed(request_.amount), " near ", quote(join(request_.near, ",")),
+        " (-bnear), among ", name_cpus(of_interest_),
+        never_ ? ", and too few are there even with nothing held" : ", and too few are there");
+  }
+
+  std::string not_within(const Terms& terms) const {
+    const std::string_view domain = level_name(topology_.level_for(request_.within));
+    const Catalog catalog(view_, request_.within, Catalog::Homes::kKept);
+    if (catalog.size() == 0) {
+      return concat("-bunit ", to_string(request_.unit), " contradicts -bwithin ", request_.within,
+                    ": no ", never_ ? "" : "free ", level_name(view_.unit_level()),
+                    " lies inside one ", domain);
+    }
+    int most = 0;
+    for (int offer = 0; offer < catalog.size(); ++offer) {
+      most = std::max(most, catalog.home_of(offer).size());
+    }
+    const std::string need = concat(failing_slot(terms), needed(request_.amount), " inside one ",
+                                    domain, " (-bwithin ", request_.within, ')');
+    if (most < request_.amount) return concat(need, ", and none has more than ", most);
+    return concat(need, terms.zones.empty() ? "" : " near its device (-bnear)",
+                  ", and none has that many left");
+  }
+
+  std::string not_in_window() const {
+    const Range window = WindowFinder(view_).find();
+    const std::string need = concat(failing_slot(terms_), needed(request_.amount),
+                                    " in the window of ", window_options(request_));
+    if (window.end == 0 && request_.start != 0) return need + ", which does not open";
+    const int offers = view_.count_offers(window);
+    if (offers < request_.amount) return need + found(offers);
+    return need + ", and too few there suit it";
+  }
+
+  void name_filter(std::string_view name, std::string_view filter) {
+    Bitmap masked(topology_);
+    if (!apply_filter(topology_, filter, masked)) {
+      clauses_.push_back(concat(name, ' ', filter_mismatch(topology_, filter)));
+    } else if (const CpuSet cpus = masked.to_cpus(topology_); !cpus.empty()) {
+      clauses_.push_back(concat(name, " masks ", name_cpus(cpus)));
+    }
+  }
+
+  void name_pool(std::string_view name, const CpuSet& pool) {
+    if (pool.contains(topology_.cpus())) return;
+    clauses_.push_back(concat(name, name_cpus(pool & topology_.cpus())));
+    of_interest_ &= pool;
+  }
+
+  void name_limits() {
+    if (scope_.pool != nullptr) name_pool("the parent binding has ", *scope_.pool);
+    if (request_.allowed) name_pool("-allowed leaves ", *request_.allowed);
+    name_filter("-bfilter", request_.filter);
+    name_filter("the site's filter", occupancy_.rules().filter);
+  }
+
+  void name_holders(std::span<const Holder> holders) {
+    constexpr int kMostNamed = 8;
+    CpuSet unnamed = occupancy_.held();
+    if (scope_.also_busy != nullptr) unnamed |= *scope_.also_busy;
+    unnamed &= of_interest_;
+    const CpuSet held = unnamed;
+    int count = 0;
+    for (const Holder& holder : holders) {
+      if (!holder.cpus.intersects(held) || ++count > kMostNamed) continue;
+      clauses_.push_back(concat(printable(holder.name), " holds ", name_cpus(holder.cpus)));
+      unnamed -= holder.cpus;
+    }
+    if (count > kMostNamed) {
+      clauses_.push_back(concat(count - kMostNamed, " more hold the rest"));
+    } else {
+      name_state(unnamed, "held");
+    }
+  }
+
+  void name_state(const CpuSet& cpus, std::string_view state) {
+    if (cpus.empty()) return;
+    clauses_.push_back(concat(name_cpus(cpus), cpus.size() == 1 ? " is " : " are ", state));
+  }
+
+  void name_withheld() {
+    const SiteRules& rules = occupancy_.rules();
+    name_state(rules.offline & of_interest_, "offline");
+    name_state(rules.isolated & of_interest_, "isolated");
+    name_state(topology_.whole_cores(rules.reserved) & of_interest_, "reserved by the site");
+  }
+
+  const Occupancy& occupancy_;
+  const Topology& topology_;
+  const View& view_;
+  const Request& request_;
+  const Scope& scope_;
+  bool never_;
+  Terms terms_;
+  CpuSet of_interest_;  // the CPUs that could have helped
+  std::vector<std::string> clauses_;
+};
+
+}  // namespace
+
+std::string refusal_reason(const Occupancy& occupancy, const Request& request, const Scope& scope,
+                           const Decision& decision, std::span<const Holder> holders) {
+  if (decision.granted()) return "";
+  const Topology& topology = occupancy.topology();
+  if (const std::string* name = unknown_device(topology, request))
+    return no_such_device(topology, *name);
+  const bool never = decision.outcome == Decision::Outcome::kNever;
+  std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool,
+                                        never ? occupancy.masked() : held_in(occupancy, scope));
+  if (!busy) return "-bfilter " + filter_mismatch(topology, request.filter);
+  const View view(occupancy, request, *std::move(busy));
+  return Reasoner(occupancy, view, scope, never).reason(holders);
+}
+
+}  // namespace bindd

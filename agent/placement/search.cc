@@ -1,0 +1,116 @@
+#include "agent/placement/search.h"
+
+#include <algorithm>
+
+#include "agent/placement/locality.h"
+#include "agent/placement/window.h"
+
+namespace bindd {
+namespace {
+
+constexpr std::string_view kSchedulersGpus = "auto";
+
+std::vector<CpuSet> attempt_preferred_first(const View& view, const Terms& terms) {
+  if (const std::optional<CpuSet>& preferred = view.request().prefer) {
+    Terms narrow = terms;
+    if (narrow.zones.empty()) {
+      narrow.zones = {*preferred};
+      narrow.zone_order = {0};
+    }
+    for (CpuSet& zone : narrow.zones) zone &= *preferred;
+    std::vector<CpuSet> slots = attempt(view, narrow);
+    if (is_complete(view, slots)) return slots;
+  }
+  return attempt(view, terms);
+}
+
+// Adds the NUMA node that is next nearest to `origin`, and after the last, all the rest of the
+// host.
+bool widen(const Topology& topology, const CpuSet& origin, CpuSet& zone) {
+  if (zone.contains(topology.cpus())) return false;
+  for (const MemoryNode* node : nodes_by_distance(topology, origin)) {
+    // Memory that spans other nodes, as an expander's does, would add them all at once.
+    const auto is_inside = [&](const MemoryNode& other) {
+      return !other.cpus.empty() && node->cpus.contains(other.cpus) && other.cpus != node->cpus;
+    };
+    if (zone.contains(node->cpus)) continue;
+    if (std::any_of(topology.memory().begin(), topology.memory().end(), is_inside)) continue;
+    zone |= node->cpus;
+    return true;
+  }
+  zone |= topology.cpus();
+  return true;
+}
+
+// Widens the zone of whichever slot does not fit, until all do or no zone can grow.
+std::vector<CpuSet> attempt_ever_further(const View& view, const Terms& near) {
+  Terms terms = near;
+  const auto widen_zone = [&](size_t zone) {
+    return zone < terms.zones.size() && widen(view.topology(), near.zones[zone], terms.zones[zone]);
+  };
+  while (true) {
+    std::vector<CpuSet> slots = attempt_preferred_first(view, terms);
+    if (is_complete(view, slots)) return slots;
+    bool widened = widen_zone(terms.zone_of(slots.size()));
+    for (size_t zone = 0; !widened && zone < terms.zones.size(); ++zone) widened = widen_zone(zone);
+    if (!widened) return slots;
+  }
+}
+
+}  // namespace
+
+const std::string* unknown_device(const Topology& topology, const Request& request) {
+  for (const std::string& name : request.near) {
+    if (name != kSchedulersGpus && find_device(topology, name) == nullptr) return &name;
+  }
+  return nullptr;
+}
+
+Terms strict_terms(const Topology& topology, const Request& request) {
+  Terms terms{request.strategy, request.within, has_window(request)};
+  for (const std::string& name : request.near) {
+    if (name == kSchedulersGpus) continue;
+    const CpuSet& local = find_device(topology, name)->cpus;
+    // Devices with the same CPUs share a zone, and so do all those of a single slot.
+    auto zone = terms.zones.begin();
+    if (set_count(request) > 1) zone = std::find(zone, terms.zones.end(), local);
+    terms.zone_order.push_back(static_cast<int>(zone - terms.zones.begin()));
+    (zone == terms.zones.end() ? terms.zones.emplace_back() : *zone) |= local;
+  }
+  return terms;
+}
+
+bool fits(const View& view, Terms terms) {
+  // Only through windows and zones can one slot's choice keep out another.
+  if (!terms.window && terms.zones.size() <= 1) terms.strategy = Strategy::kPack;
+  return is_complete(view, attempt(view, terms));
+}
+
+bool search(const View& view, Decision& decision) {
+  Terms terms = strict_terms(view.topology(), view.request());
+  const auto succeeds = [&](std::vector<CpuSet> slots) {
+    if (is_complete(view, slots)) decision.slots = std::move(slots);
+    return !decision.slots.empty();
+  };
+  if (succeeds(attempt_preferred_first(view, terms))) return true;
+  if (!view.request().soft) return false;
+
+  if (terms.within != 0) {
+    terms.within = 0;
+    decision.relaxed.emplace_back("bwithin");
+    if (succeeds(attempt_preferred_first(view, terms))) return true;
+  }
+  if (!terms.zones.empty()) {
+    decision.relaxed.emplace_back("bnear");
+    if (succeeds(attempt_ever_further(view, terms))) return true;
+  }
+  if (terms.window) {
+    terms.window = false;
+    decision.relaxed.emplace_back("window");
+    if (succeeds(attempt_ever_further(view, terms))) return true;
+  }
+  decision.relaxed.clear();
+  return false;
+}
+
+}  // namespace bindd

@@ -1,0 +1,28 @@
+// The attempts that -bprefer and -bsoft allow a request, from the strictest on.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/placement/attempt.h"
+
+namespace bindd {
+
+// The first device of -bnear that the host lacks, or null.
+const std::string* unknown_device(const Topology& topology, const Request& request);
+
+// Every part of the request as a requirement. Its devices must exist.
+Terms strict_terms(const Topology& topology, const Request& request);
+
+inline bool is_complete(const View& view, const std::vector<CpuSet>& slots) {
+  return std::ssize(slots) == set_count(view.request());
+}
+
+// Whether the whole request fits under these terms, wherever it would go.
+bool fits(const View& view, Terms terms);
+
+// Fills in the decision's slots and what was relaxed for them, or returns false.
+bool search(const View& view, Decision& decision);
+
+}  // namespace bindd

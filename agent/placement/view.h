@@ -1,0 +1,96 @@
+// The host as one request sees it: what is busy for it, in the order of its sort.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "agent/placement/bitmap.h"
+#include "agent/placement/place.h"
+
+namespace bindd {
+
+// An available unit.
+struct Offer {
+  int domain;     // an index into View::domains(); for a thread, its core
+  Range threads;  // those of them that are grantable are granted
+};
+
+// `held`, with all that the request's filter and pools add. Empty if the filter is not this host's.
+std::optional<Bitmap> busy_for(const Occupancy& occupancy, const Request& request,
+                               const CpuSet* pool, Bitmap held);
+// What jobs hold and the site masks, as this scope has it.
+Bitmap held_in(const Occupancy& occupancy, const Scope& scope);
+
+class View {
+ public:
+  View(const Occupancy& occupancy, const Request& request, Bitmap busy);
+  View(const View&) = delete;
+  View& operator=(const View&) = delete;
+
+  const Topology& topology() const { return topology_; }
+  const Request& request() const { return request_; }
+  const Bitmap& busy() const { return busy_; }
+  const Bitmap& grantable() const { return grantable_; }
+  Level unit_level() const { return level_; }
+  std::span<const Domain> domains() const { return domains_; }
+  // The window that leaves nothing out. A window is a range of domains().
+  Range everything() const { return {0, domains_[0].size}; }
+
+  // From the first to the last core that an offer grants, as a range of domains().
+  Range cores_of(const Offer& offer) const;
+  int count_offers(Range window) const;
+
+  void grant(const Offer& offer, CpuSet& cpus) const {
+    for (int position = offer.threads.first; position < offer.threads.end; ++position) {
+      if (grantable_.test(position)) cpus.insert(topology_.cpu_order()[position]);
+    }
+  }
+
+  // Calls `visit(offer)` for the available units of the window in order, while it returns true.
+  template <typename Visit>
+  void for_each_offer(Range window, Visit visit) const {
+    const uint8_t unit = bit(level_ == kThread ? kCore : level_);
+    for (int index = 0; index < window.end;) {
+      const Domain& domain = domains_[index];
+      const bool reaches_window = index + domain.size > window.first;
+      if ((domain.levels & unit) == 0) {
+        const bool enter =
+            reaches_window && (domain.below & unit) != 0 && !busy_.all(threads_of(domain));
+        index += enter ? 1 : domain.size;
+        continue;
+      }
+      if (reaches_window && !visit_unit(index, window, visit)) return;
+      index += domain.size;
+    }
+  }
+
+ private:
+  template <typename Visit>
+  bool visit_unit(int index, Range window, Visit& visit) const {
+    const Offer offer{index, threads_of(domains_[index])};
+    if (level_ == kThread) {
+      for (int at = offer.threads.first; at < offer.threads.end; ++at) {
+        if (!busy_.test(at) && grantable_.test(at) && !visit(Offer{index, {at, at + 1}}))
+          return false;
+      }
+      return true;
+    }
+    if (busy_.any(offer.threads) || !grantable_.any(offer.threads)) return true;
+    if (!domains_[index].is_core()) {
+      const Range cores = cores_of(offer);
+      if (cores.first < window.first || cores.end > window.end) return true;
+    }
+    return visit(offer);
+  }
+
+  const Topology& topology_;
+  const Request& request_;
+  Bitmap busy_;
+  const Bitmap& grantable_;
+  Level level_;
+  std::vector<Domain> sorted_;
+  std::span<const Domain> domains_;
+};
+
+}  // namespace bindd

@@ -74,9 +74,8 @@ class Tariff {
   // Of the domains inside a unit, which differ between two L3 caches of different sizes.
   Cost of_contents(int index) const {
     Cost cost;
-    for (const Domain& inner :
-         view_.domains().subspan(index + 1, view_.domains()[index].size - 1)) {
-      if (view_.grantable().any(threads_of(inner))) cost.touched += ones(inner);
+    for (int inner = index + 1; inner < index + view_.domains()[index].size; ++inner) {
+      if (view_.grantable().any(threads_of(view_.domains()[inner]))) cost = cost + of_domain(inner, 0, 0);
     }
     return cost;
   }

@@ -1,3 +1,6 @@
 # A folder for each area.
 subdir('slurm')
 subdir('enforce')
+subdir('model')
+subdir('placement')
+subdir('discovery')

@@ -1,0 +1,249 @@
+// Hosts as hwloc describes them, and the failures that such hosts have caused in other binders.
+#include <gtest/gtest.h>
+#include <sched.h>
+#include <sys/mman.h>
+
+#include "agent/discovery/discover.h"
+#include "agent/model/file.h"
+#include "agent/placement/explain.h"
+#include "agent/placement/locality.h"
+#include "tests/unit/discovery/xml_host.h"
+#include "tests/unit/placement/support.h"
+
+namespace bindd {
+namespace {
+
+Result<Host> load_xml(std::string_view xml) {
+  const UniqueFd file(memfd_create("host.xml", 0));
+  EXPECT_TRUE(write_all(file.get(), xml));
+  return load_host(concat("/proc/self/fd/", file.get()));
+}
+
+Host xml_host(const std::vector<XmlSocket>& sockets, std::string_view after = "") {
+  return must(load_xml(XmlWriter().host(sockets, after)));
+}
+
+std::string string_of(const Result<Host>& host) {
+  return host ? host->topology->to_string() : host.error().message;
+}
+
+testing::AssertionResult has(std::string_view text, std::string_view part) {
+  return testing::AssertionResult(text.find(part) != std::string_view::npos) << text;
+}
+
+std::string reason(const Occupancy& occupancy, std::string_view word, const Scope& scope = {}) {
+  const Request request = request_of(word);
+  return refusal_reason(occupancy, request, scope, place(occupancy, request, scope), {});
+}
+
+// Of four nodes: 0 is nearest to 3, and 1 to 2, although those are on different sockets.
+constexpr std::string_view kCrossedDistances =
+    R"(<distances2 type="NUMANode" nbobjs="4" kind="5" name="NUMALatency" indexing="os">
+<indexes length="8">0 1 2 3 </indexes>
+<u64values length="48">10 20 30 15 20 10 15 30 30 15 10 20 15 30 20 10 </u64values>
+</distances2>
+)";
+
+TEST(Discovery, ThisHostIsWholeWhateverTheCallersMask) {
+  cpu_set_t original;
+  cpu_set_t pinned{};
+  cpu_set_t after;
+  ASSERT_EQ(sched_getaffinity(0, sizeof original, &original), 0);
+  CPU_SET(sched_getcpu(), &pinned);
+  ASSERT_EQ(sched_setaffinity(0, sizeof pinned, &pinned), 0);
+  const auto topology = discover_this_host();
+  sched_getaffinity(0, sizeof after, &after);
+  sched_setaffinity(0, sizeof original, &original);
+
+  EXPECT_TRUE(CPU_EQUAL(&pinned, &after));
+  EXPECT_EQ(must(topology)->cpus(), cpus(must(read_file("/sys/devices/system/cpu/online"))));
+}
+
+TEST(Discovery, ReadsEachKindOfSource) {
+  EXPECT_EQ(string_of(load_host(" SCcSCC\r")), "SCCSCC");
+  EXPECT_EQ(string_of(load_host("synthetic:pack:2 l2:2 core:1 pu:2")), "NSYCTTYCTTSYCTTYCTT");
+  EXPECT_EQ(string_of(load_host("synthetic:pack:2 pu:2")), "NSCCSCC");
+  EXPECT_EQ(must(load_host("synthetic:pack:2 die:2 core:2 pu:1")).topology->dies().size(), 4U);
+
+  std::string saved_on_windows = "\xef\xbb\xbf";
+  for (const char letter : XmlWriter().host({{{cpus("0-1"), {{0}}}}})) {
+    saved_on_windows += letter == '\n' ? "\r\n" : concat(letter);
+  }
+  EXPECT_EQ(string_of(load_xml(saved_on_windows)), "NSCC");
+}
+
+TEST(Discovery, ReadsXmlOfFormatOne) {
+  const std::string sets =
+      R"( cpuset="0x1" complete_cpuset="0x1" online_cpuset="0x1" allowed_cpuset="0x1">)";
+  EXPECT_EQ(string_of(load_xml(
+                concat("<?xml version=\"1.0\"?>\n<topology>\n<object type=\"Machine\"", sets,
+                       "<object type=\"Socket\"", sets, R"(<object type="PU" os_index="0")", sets,
+                       "</object></object></object></topology>"))),
+            "NSC");
+}
+
+TEST(Discovery, NamesWhatIsWrongWithASource) {
+  EXPECT_EQ(load_host("/no/such/host.xml").error().kind, ErrorKind::kNotFound);
+  EXPECT_TRUE(has(string_of(load_host("SCQ")), "'Q' at letter 3"));
+  EXPECT_TRUE(
+      has(string_of(load_host("synthetic:pack:two")), "not an hwloc synthetic description"));
+  EXPECT_TRUE(has(string_of(load_host("synthetic:pack:999 core:999 pu:999")), "65536"));
+  EXPECT_TRUE(has(string_of(load_xml("")), "not hwloc XML"));
+  EXPECT_TRUE(has(string_of(load_xml("<topology version=\"3.0\"></topology>")), "format 3.0"));
+  const std::string whole = XmlWriter().host({{{cpus("0-1"), {{0}}}}});
+  EXPECT_TRUE(has(string_of(load_xml(whole.substr(0, whole.size() / 2))), "cut short"));
+}
+
+// Twelve cores in three kinds of four, each with these "NAME=VALUE" facts.
+std::string string_with_kinds(const std::array<std::string_view, 3>& kinds) {
+  std::string xml;
+  for (int first = 0; const std::string_view facts : kinds) {
+    xml += concat("<cpukind cpuset=\"", CpuSet::range(first, first + 3).to_mask(), "\">\n");
+    for (const std::string_view fact : split(facts, ' ')) {
+      const auto parts = split(fact, '=');
+      xml += concat("<info name=\"", parts[0], "\" value=\"", parts[1], "\"/>\n");
+    }
+    xml += "</cpukind>\n";
+    first += 4;
+  }
+  return xml_host({{{cpus("0-11"), {{0}}}}}, xml).topology->to_string();
+}
+
+TEST(Discovery, TellsEfficiencyCoresByTypeThenCapacityThenFrequency) {
+  EXPECT_EQ(string_with_kinds({"CoreType=IntelCore FrequencyMaxMHz=3000",
+                               "CoreType=IntelCore FrequencyMaxMHz=5000",
+                               "CoreType=IntelAtom FrequencyMaxMHz=5000"}),
+            "NSCCCCCCCCEEEE");
+  EXPECT_EQ(string_with_kinds({"LinuxCapacity=849 FrequencyMaxMHz=5000",
+                               "LinuxCapacity=850 FrequencyMaxMHz=1000",
+                               "LinuxCapacity=1000 FrequencyMaxMHz=5000"}),
+            "NSEEEECCCCCCCC");
+  EXPECT_EQ(string_with_kinds({"LinuxCapacity=1024 FrequencyMaxMHz=5000",
+                               "LinuxCapacity=1024 FrequencyMaxMHz=3000",
+                               "LinuxCapacity=1024 FrequencyMaxMHz=4900"}),
+            "NSCCCCEEEECCCC");
+}
+
+TEST(Scenario, H1HbmAddsNoNumaUnit) {
+  Occupancy occupancy = occupancy_of(xml_host(
+      {{{cpus("0-1"), {{0, 1 << 30, "HBM"}, {2}}}}, {{cpus("2-3"), {{1, 1 << 30, "HBM"}, {3}}}}}));
+  for (const char* expected : {"0-1", "2-3", "busy"}) {
+    const Decision decision = place(occupancy, request_of("bunit=N"));
+    EXPECT_EQ(summary(decision), expected);
+    occupancy.hold(decision.cpus);
+  }
+  const Topology& topology = occupancy.topology();
+  EXPECT_EQ(memory_nodes_of(topology, cpus("0")), cpus("0,2"));
+  EXPECT_EQ(memory_policy_nodes(topology, cpus("1-3"), MemoryMode::kPreferred), cpus("3"));
+  EXPECT_EQ(memory_policy_nodes(topology, cpus("1-3"), MemoryMode::kInterleave), cpus("0-3"));
+  EXPECT_EQ(memory_policy_nodes(topology, cpus("1-3"), MemoryMode::kNone), CpuSet());
+}
+
+TEST(Memory, OnlyAFenceIncludesGpuMemory) {
+  const Host host =
+      xml_host({{{cpus("0-1"), {{0}}}}, {{cpus("2-3"), {{8}, {255, 1 << 30, "GPUMemory"}}}}});
+  EXPECT_EQ(memory_nodes_of(*host.topology, cpus("2")), cpus("8"));
+  EXPECT_EQ(memory_policy_nodes(*host.topology, cpus("0"), MemoryMode::kLocal), cpus("0,255"));
+}
+
+TEST(Scenario, H2CoresWithoutMemoryUseTheNearest) {
+  const std::vector<XmlSocket> sockets = {{{cpus("0-1"), {{0}}}, {cpus("2-3"), {{1, 0}}}},
+                                          {{cpus("4-5"), {{2}}}, {cpus("6-7"), {{3, 0}}}}};
+  const auto fences = [](const Host& host) {
+    std::string nodes;
+    for (const CpuSet& slot : place(occupancy_of(host), request_of("slots=8,bmem=local")).slots) {
+      nodes += memory_policy_nodes(*host.topology, slot, MemoryMode::kLocal).to_string();
+    }
+    return nodes;
+  };
+  EXPECT_EQ(fences(xml_host(sockets, kCrossedDistances)), "00222200");
+  EXPECT_EQ(fences(xml_host(sockets)), "00002222");
+}
+
+TEST(Scenario, H3EitherOfL3AndNumaMayBeTheLarger) {
+  const Occupancy l3_outside =
+      occupancy_of(must(load_host("synthetic:pack:1 l3:1 numa:2 core:2 pu:1")));
+  EXPECT_EQ(answer(l3_outside, "bunit=X"), "0-3");
+  EXPECT_EQ(answer(l3_outside, "bunit=N"), "0-1");
+  const Occupancy l3_inside =
+      occupancy_of(must(load_host("synthetic:pack:1 numa:1 l3:2 core:2 pu:1")));
+  EXPECT_EQ(answer(l3_inside, "bunit=X"), "0-1");
+  EXPECT_EQ(answer(l3_inside, "bunit=N"), "0-3");
+}
+
+TEST(Scenario, H6LikeCoresAtDifferentFrequenciesAreAllPowerCores) {
+  EXPECT_EQ(
+      string_with_kinds({"FrequencyMaxMHz=4600", "FrequencyMaxMHz=4700", "FrequencyMaxMHz=4800"}),
+      "NSCCCCCCCCCCCC");
+}
+
+TEST(Scenario, H7EfficiencyCoresDoNotPadARequest) {
+  EXPECT_EQ(answer(occupancy_of("SCCCCCCCCEEEEEEEE"), "bamount=9"), "never");
+}
+
+TEST(Scenario, H8ARefusalNamesIsolatedCpus) {
+  const Occupancy occupancy = occupancy_of("SCCCCCCCC", {.isolated = cpus("4-7")});
+  EXPECT_EQ(answer(occupancy, "bamount=6"), "never");
+  EXPECT_TRUE(has(reason(occupancy, "bamount=6"), "CPUs 4-7 are isolated"));
+}
+
+TEST(Scenario, H9ThreadsWithinOneL3) {
+  EXPECT_EQ(answer(occupancy_of("SXcttCTTCTTCTTXCTTCTTCTTCTT"), "bunit=T,bamount=7,bwithin=X"),
+            "8-14");
+}
+
+// The GPU with the lowest address is on the last node. The first VGA device is a server's console.
+Host gpu_host(std::string_view distances = "") {
+  return xml_host(
+      {{{cpus("0-1"), {{0}}, {{"0000:02:00.0", "0300 [1a03"}, {"0000:c1:00.0", "0380 [1002"}}},
+        {cpus("2-3"), {{1}}, {{"0000:41:00.0", "0200 [8086", "enP1s0", 2}}}},
+       {{cpus("4-5"), {{2}}, {{"0000:81:00.0", "0200 [15b3", "mlx5_0", 3}}},
+        {cpus("6-7"), {{3}}, {{"0000:11:00.0", "0302 [10de", "cuda1", 5}}}}},
+      distances);
+}
+
+TEST(Scenario, H10GpusCountByPciAddress) {
+  const Occupancy occupancy = occupancy_of(gpu_host());
+  for (const char* name : {"gpu:0", "CUDA1", "0000:11:00.0", "11:00.0", "00000000:11:00.0"}) {
+    EXPECT_EQ(answer(occupancy, concat("bunit=N,bnear=", name)), "6-7") << name;
+  }
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0,gpu:1,slots=3"), "6;0;7");
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0,enP1s0,bamount=3"), "2-3,6");
+}
+
+TEST(Scenario, H11ADeviceOutsideThePool) {
+  const CpuSet socket = cpus("0-3");
+  const Scope scope{.pool = &socket};
+  const Occupancy occupancy = occupancy_of(gpu_host(kCrossedDistances));
+  EXPECT_EQ(answer(occupancy, "bnear=mlx5_0", scope), "never");
+  EXPECT_TRUE(
+      has(reason(occupancy, "bnear=mlx5_0", scope), "near 'mlx5_0' (-bnear), among CPUs 4-5"));
+  EXPECT_EQ(answer(occupancy, "bnear=mlx5_0,bsoft", scope), "2 -bnear");
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0,bsoft", scope), "0 -bnear");
+}
+
+TEST(Devices, SoftRequestsWidenByDistanceOrElseOnTheSameSocket) {
+  EXPECT_EQ(answer(occupancy_of(gpu_host(kCrossedDistances)), "bnear=gpu:0,bamount=4,bsoft"),
+            "0-1,6-7 -bnear");
+  EXPECT_EQ(answer(occupancy_of(gpu_host()), "bnear=gpu:0,bamount=4,bsoft"), "4-7 -bnear");
+  EXPECT_EQ(answer(occupancy_of(gpu_host()), "bnear=gpu:0,bamount=8,bwithin=S,bstop=S,bsoft"),
+            "0-7 -bwithin -bnear -window");
+}
+
+TEST(Devices, AnUnknownOneIsAnsweredWithThoseThatExist) {
+  EXPECT_EQ(reason(occupancy_of(gpu_host()), "bnear=gpu:2"),
+            "-bnear: this host has no device 'gpu:2'; it has gpu:0 cuda1 (0000:11:00.0), "
+            "enP1s0 (0000:41:00.0), mlx5_0 (0000:81:00.0), gpu:1 (0000:c1:00.0)");
+}
+
+TEST(Devices, EachKindHasItsNearest) {
+  const Host host = gpu_host();
+  std::string nearest;
+  for (const Device* device : nearest_devices(*host.topology, cpus("4"))) {
+    nearest += concat(device->kind, '=', device->names[0], ' ');
+  }
+  EXPECT_EQ(nearest, "gpu=gpu:0 nic=enP1s0 infiniband=mlx5_0 ");
+}
+
+}  // namespace
+}  // namespace bindd

@@ -1,0 +1,13 @@
+unit_tests += {
+  'discovery': {
+    'sources': files('discovery_test.cc', 'reference_data_test.cc'),
+    'deps': [
+      discovery_dep,
+      placement_dep,
+      protocol_dep,
+      declare_dependency(
+        compile_args: '-DBINDD_REFERENCE_DATA="@0@"'.format(meson.project_source_root() / '../shared'),
+      ),
+    ],
+  },
+}

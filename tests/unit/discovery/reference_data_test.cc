@@ -1,0 +1,79 @@
+// Every case and machine of ../shared, where that folder exists.
+#include <gtest/gtest.h>
+
+#include "agent/discovery/discover.h"
+#include "agent/model/file.h"
+#include "agent/placement/locality.h"
+#include "agent/protocol/json.h"
+#include "tests/unit/placement/support.h"
+
+namespace bindd {
+namespace {
+
+class ReferenceData : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (access(path("cases").c_str(), R_OK) != 0) GTEST_SKIP() << "../shared does not exist";
+  }
+
+  static std::string path(std::string_view name) { return concat(BINDD_REFERENCE_DATA "/", name); }
+  static Host machine(std::string_view file) {
+    return must(load_host(path(concat("topologies/", file))));
+  }
+
+  static std::vector<json::object> lines_of(std::string_view name) {
+    const std::string text = must(read_file(path(name)));
+    std::vector<json::object> objects;
+    for (const std::string_view line : split(trim(text), '\n')) {
+      objects.push_back(must(parse_json_object(line)));
+    }
+    return objects;
+  }
+
+  static json::object answer_to(const json::object& question) {
+    RequestText request;
+    for (const auto& [key, value] : question) {
+      if (key == "topology") continue;
+      must(request.set(
+          key, value.is_string() ? std::string(value.get_string()) : json::serialize(value)));
+    }
+    const Occupancy occupancy = occupancy_of(text_at(question, "topology"));
+    const Decision decision = place(occupancy, must(request.parse()));
+    if (!decision.granted()) return {{"refused", summary(decision)}};
+    return {{"cpus", decision.cpus.to_string()},
+            {"slots", to_json(decision.slots)},
+            {"topology", occupancy.topology().to_string(decision.cpus)}};
+  }
+};
+
+TEST_F(ReferenceData, EveryCaseGetsItsAnswer) {
+  for (const char* file : {"cases/rules.jsonl", "cases/ocs.jsonl"}) {
+    for (const json::object& line : lines_of(file)) {
+      EXPECT_EQ(json::serialize(answer_to(object_at(line, "request"))),
+                json::serialize(line.at("answer")))
+          << json::serialize(line.at("request"));
+    }
+  }
+}
+
+TEST_F(ReferenceData, EveryMachineHasItsStringAndCpuOrder) {
+  for (const json::object& line : lines_of("topologies/expected.jsonl")) {
+    SCOPED_TRACE(text_at(line, "file"));
+    const auto topology = machine(text_at(line, "file")).topology;
+    EXPECT_EQ(topology->to_string(), text_at(line, "topology"));
+    const json::array order(topology->cpu_order().begin(), topology->cpu_order().end());
+    EXPECT_EQ(json::serialize(order), json::serialize(line.at("cpus")));
+    for (const int cpu : topology->cpus()) {
+      EXPECT_FALSE(memory_nodes_of(*topology, CpuSet::range(cpu, cpu)).empty()) << cpu;
+    }
+  }
+}
+
+TEST_F(ReferenceData, H10TheFirstGpuIsNotNearTheFirstCores) {
+  const Occupancy occupancy = occupancy_of(machine("trento-8gpu-tioga.xml"));
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0,bunit=X"), "48-55,112-119");
+  EXPECT_EQ(answer(occupancy, "bnear=rsmi0,bunit=X"), "48-55,112-119");
+}
+
+}  // namespace
+}  // namespace bindd

@@ -75,7 +75,8 @@ class Tariff {
   Cost of_contents(int index) const {
     Cost cost;
     for (int inner = index + 1; inner < index + view_.domains()[index].size; ++inner) {
-      if (view_.grantable().any(threads_of(view_.domains()[inner]))) cost = cost + of_domain(inner, 0, 0);
+      if (view_.grantable().any(threads_of(view_.domains()[inner])))
+        cost = cost + of_domain(inner, 0, 0);
     }
     return cost;
   }

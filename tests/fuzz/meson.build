@@ -1,7 +1,10 @@
 # Each target links only the library whose parser it drives. tests/fuzz/run builds and runs them.
 fuzzers = {
+  'cpu_list': model_dep,
   'framing': protocol_dep,
   'journal': ledger_dep,
+  'request': placement_dep,
+  'topology_string': placement_dep,
 }
 
 foreach name, library : fuzzers

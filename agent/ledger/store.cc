@@ -71,6 +71,7 @@ JournalContents Store::load_file(const std::string& path, Stored& stored) {
   JournalContents contents =
       text ? read_journal(*text) : JournalContents{.damage = text.error().message};
   if (!contents.damage.empty()) {
+    stored.damaged = true;
     // A link leaves the original in force until its replacement is whole.
     const std::string aside = path + ".damaged";
     (void)remove(aside.c_str());
@@ -154,19 +155,19 @@ Result<> Store::put(const Ledger& ledger, std::span<const Binding* const> bindin
   return append(ledger, journal_put(bindings));
 }
 
-void Store::append_end(const Ledger& ledger, std::string_view line) {
+void Store::append_regardless(const Ledger& ledger, std::string_view line) {
   if (append(ledger, line)) return;
   unlink((paths_.state_dir + "/spare").c_str());
   has_spare_space_ = false;
   if (!append(ledger, line)) journal_is_stale_ = true;
 }
 
-void Store::put_end(const Ledger& ledger, std::span<const Binding* const> bindings) {
-  append_end(ledger, journal_put(bindings));
+void Store::put_regardless(const Ledger& ledger, std::span<const Binding* const> bindings) {
+  append_regardless(ledger, journal_put(bindings));
 }
 
 void Store::drop(const Ledger& ledger, GrantNumber grant) {
-  append_end(ledger, journal_drop(grant));
+  append_regardless(ledger, journal_drop(grant));
 }
 
 }  // namespace bindd

@@ -21,6 +21,7 @@ struct StorePaths {
 struct Stored {
   Ledger::Bindings bindings;
   GrantNumber next_grant = 1;
+  bool damaged = false;
   std::vector<std::string> warnings;
 };
 
@@ -36,8 +37,8 @@ class Store {
   // Each call records a change that `ledger` already shows. After a failure, the next call that
   // finds room stores the whole ledger, so memory and disk never stay apart.
   Result<> put(const Ledger& ledger, std::span<const Binding* const> bindings);
-  // An end must be recorded even on a full disk, so these two may use the spare space.
-  void put_end(const Ledger& ledger, std::span<const Binding* const> bindings);
+  // What has already happened cannot be refused, so on a full disk these two use the spare space.
+  void put_regardless(const Ledger& ledger, std::span<const Binding* const> bindings);
   void drop(const Ledger& ledger, GrantNumber grant);
 
   Result<> rewrite(const Ledger& ledger);
@@ -48,7 +49,7 @@ class Store {
 
   JournalContents load_file(const std::string& path, Stored& stored);
   Result<> append(const Ledger& ledger, std::string_view line);
-  void append_end(const Ledger& ledger, std::string_view line);
+  void append_regardless(const Ledger& ledger, std::string_view line);
   Result<> keep_spare_space();
 
   StorePaths paths_;

@@ -1,0 +1,155 @@
+// Acquire, and the queue of those who wait.
+#include <algorithm>
+
+#include "agent/model/text.h"
+#include "agent/service/choice.h"
+#include "agent/service/naming.h"
+#include "agent/service/parameters.h"
+#include "agent/service/policy.h"
+#include "agent/service/service.h"
+
+namespace bindd {
+
+Result<Outcome> Service::acquire(const Call& call, Now now) {
+  Result<AcquireCall> read =
+      read_acquire(call.parameters, call.caller, site_.config(), keeper_.enforcer());
+  if (!read) {
+    stats_.count_failure(read.error(), Stage::kValidation);
+    return read.error();
+  }
+  Waiter waiter{.ticket = call.ticket, .call = *std::move(read), .since = now.wall};
+  waiter.call.verdict = call.verdict;
+  if (waiter.call.timeout) waiter.deadline = now.since_boot + *waiter.call.timeout;
+  Result<Outcome> outcome = admit(waiter, now);
+  return outcome ? *std::move(outcome) : turn_away(waiter, outcome.error());
+}
+
+Result<Outcome> Service::admit(Waiter& waiter, Now now) {
+  const AcquireCall& call = waiter.call;
+  keeper_.reclaim_reported();
+  BINDD_ASSIGN(const Binding* existing, join_existing(call));
+  if (existing) return grant_reply(*existing, now);
+
+  BINDD_ASSIGN(waiter.parent, admission_.find_parent(call));
+  BINDD_TRY(admission_.check_may_acquire(call, waiter.parent));
+  waiter.stage = Stage::kPolicy;
+  BINDD_ASSIGN(std::optional<Question> question, question_for(call, "Acquire", now));
+  if (question) return Outcome(*std::move(question));
+
+  const bool held_up = call.wait && std::any_of(waiters_.begin(), waiters_.end(), [&](auto& ahead) {
+                         return ahead.parent == waiter.parent && ahead.holds_up_queue;
+                       });
+  const Result<const Binding*> granted = try_grant(waiter, held_up, now);
+  if (granted) return grant_reply(**granted, now);
+  if (!call.wait || waiter.reason.empty()) return granted.error();
+
+  // One more at the back changes nothing for those ahead.
+  if (served_at_ == changes()) ++*served_at_;
+  ++own_changes_;
+  waiters_.push_back(waiter);
+  return Outcome(Queued{});
+}
+
+Result<const Binding*> Service::join_existing(const AcquireCall& call) {
+  BINDD_ASSIGN(const Binding* existing, admission_.find_existing(call));
+  if (existing && call.run) {
+    BINDD_TRY(admission_.attach(call.caller, existing->grant, *call.caller.process, call.slot,
+                                {.is_caller = true}));
+  }
+  return existing;
+}
+
+bool Service::is_orphan(const Waiter& waiter) const {
+  const Binding* parent = ledger().find(waiter.parent);
+  return waiter.parent != kNoParent && (!parent || parent->ended);
+}
+
+// Sets the waiter's `reason` exactly when waiting could help.
+Result<Binding> Service::try_place(Waiter& waiter, bool held_up, Now now) {
+  waiter.reason.clear();
+  waiter.stage = Stage::kPolicy;
+  if (is_orphan(waiter)) return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
+  BINDD_ASSIGN(Binding draft, admission_.draft(waiter.call, waiter.parent, now));
+  if (const Binding* earlier = ledger().find(draft.key)) {
+    keeper_.end(earlier->grant, "a later attempt replaces it");
+  }
+
+  const Arena arena = Arena::for_job(site_, ledger(), draft, now.wall);
+  Result<> settled = admission_.settle(draft, arena, now, waiter.stage);
+  if (settled && held_up && draft.is_bound()) {
+    settled = Error{ErrorKind::kBusy, "earlier requests are waiting"};
+  }
+  if (settled) return draft;
+  if (waiter.call.wait && settled.error().kind == ErrorKind::kBusy) {
+    Stage ignored{};
+    waiter.reason = settled.error().message;
+    waiter.holds_up_queue =
+        static_cast<bool>(choose_cpus(arena.idle(), site_.config(), draft, ignored));
+  }
+  return settled.error();
+}
+
+Result<const Binding*> Service::try_grant(Waiter& waiter, bool held_up, Now now) {
+  Result<Binding> draft = try_place(waiter, held_up, now);
+  // Being left unbound is a refusal too, though a quiet one.
+  const bool is_refused = draft ? draft->cpus.empty() && !draft->unbound.empty()
+                                : draft.error().kind == ErrorKind::kBusy;
+  if (is_refused && !held_up) {
+    const uint64_t before = keeper_.changes();
+    keeper_.reclaim_all();
+    if (keeper_.changes() != before) draft = try_place(waiter, held_up, now);
+  }
+  if (!draft) return draft.error();
+  waiter.stage = Stage::kValidation;
+  BINDD_ASSIGN(const Binding* binding, admission_.commit(waiter.call, *std::move(draft), now));
+  stats_.count_grant();
+  return binding;
+}
+
+std::optional<Reply> Service::serve(Waiter& waiter, HeldUp& held_up, Now now) {
+  // Another call may have made the job meanwhile.
+  Result<const Binding*> binding = join_existing(waiter.call);
+  if (!binding) return turn_away(waiter, binding.error());
+  if (!*binding && (is_orphan(waiter) || !held_up.contains(waiter.parent))) {
+    binding = try_grant(waiter, false, now);
+    if (!binding && waiter.reason.empty()) return turn_away(waiter, binding.error());
+  }
+  if (binding && *binding) return Reply{answers(now).grant(**binding)};
+
+  if (waiter.deadline && *waiter.deadline <= now.since_boot) {
+    return turn_away(
+        waiter, {ErrorKind::kBusy, concat("timed out after ", format_duration(*waiter.call.timeout),
+                                          ": ", waiter.reason)});
+  }
+  if (waiter.holds_up_queue) held_up.insert(waiter.parent);
+  return std::nullopt;
+}
+
+Reply Service::turn_away(const Waiter& waiter, const Error& error) {
+  const AcquireCall& call = waiter.call;
+  stats_.count_failure(error, waiter.stage);
+  const std::string_view kind = error.kind == ErrorKind::kBusy    ? "busy"
+                                : error.kind == ErrorKind::kNever ? "never"
+                                                                  : "error";
+  keeper_.log(Severity::kInfo,
+              concat("refused ", log_fields(key_of(call), call.owner.value_or(call.caller.uid), {}),
+                     ": ", kind, ": ", error.message));
+  return to_reply(error);
+}
+
+Result<std::optional<Question>> Service::question_for(const RequestCall& call,
+                                                      std::string_view method, Now now) const {
+  const Config& config = site_.config();
+  if (!config.verifier || !config.enabled || call.verdict) return std::optional<Question>();
+  BINDD_ASSIGN(const ShapedRequest shaped, fill_gaps(config, call.ask.request));
+  json::object question = answers(now).map();
+  question["method"] = method;
+  question["job"] = call.job.id;
+  question["source"] = call.job.source.value_or("");
+  question["uid"] = call.owner.value_or(call.caller.uid);
+  question["implicit"] = call.ask.implicit;
+  question["request"] = to_json(shaped.request);
+  return std::optional(Question{json::serialize(question) + '\n'});
+}
+
+}  // namespace bindd

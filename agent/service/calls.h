@@ -1,0 +1,78 @@
+// What the service is told: who calls, when, and for what.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "agent/ledger/binding.h"
+
+namespace bindd {
+
+struct Now {
+  Milliseconds wall = 0;        // for reservations and walltimes
+  Milliseconds since_boot = 0;  // for timeouts, which setting the date must not disturb
+};
+
+enum class Severity { kInfo, kWarning };
+using Log = std::function<void(Severity, const std::string&)>;
+
+// From the peer's credentials, never from its message.
+struct Caller {
+  uid_t uid = 0;
+  bool privileged = true;
+  std::optional<ProcessId> process;  // nothing if it is gone, or in another pid namespace
+};
+
+// A job as a caller names it.
+struct JobName {
+  std::string id;
+  std::optional<std::string> source;
+  std::optional<uid_t> creator;
+};
+
+// What the site's verifier said: its output, or why there is none.
+using Verdict = Result<std::string>;
+
+// The part that Acquire, Place and Reserve share.
+struct RequestCall {
+  Caller caller;
+  JobName job;
+  std::optional<uid_t> owner;
+  Ask ask;
+  std::string gpus;
+  std::string reservation;
+  std::optional<Verdict> verdict;
+};
+
+struct AcquireCall : RequestCall {
+  int64_t attempt = 0;
+  std::optional<Milliseconds> ttl;
+  Anchor anchor;
+  bool wait = false;
+  std::optional<Milliseconds> timeout;
+  bool run = false;
+  std::optional<int> slot;
+};
+
+struct PlaceCall : RequestCall {
+  CpuSet busy;
+  bool explain = false;
+};
+
+struct ReserveCall : RequestCall {
+  Reservation period;
+};
+
+struct AttachCall {
+  JobName job;
+  int pid = 0;
+  std::optional<int> slot;
+  bool in_place = false;
+  bool mask_only = false;
+  std::string cgroup;
+};
+
+}  // namespace bindd

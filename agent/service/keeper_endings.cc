@@ -1,0 +1,156 @@
+// The keeper's part in a binding's end.
+#include <algorithm>
+
+#include "agent/model/text.h"
+#include "agent/service/keeper.h"
+#include "agent/service/naming.h"
+
+namespace bindd {
+
+void Keeper::drop(GrantNumber grant) {
+  const Binding& binding = ledger_.at(grant);
+  if (binding.expires) expiries_.erase({*binding.expires, grant});
+  enforcer_.forget(grant);
+  ledger_.drop(grant);
+  if (store_) store_->drop(ledger_, grant);
+  ++changes_;
+}
+
+void Keeper::discard(GrantNumber grant) { drop(grant); }
+
+// Its lingering jobs keep their own CPUs, and no more.
+void Keeper::drop_reservation(GrantNumber grant) {
+  while (!ledger_.children_of(grant).empty()) {
+    Binding job = ledger_.at(*ledger_.children_of(grant).begin());
+    job.parent = kNoParent;
+    const Binding* const moved = &ledger_.put(std::move(job));
+    if (store_) store_->put_regardless(ledger_, {&moved, 1});
+  }
+  ledger_.drop(grant);
+  ++changes_;
+  if (const Result<> stored = store_ ? store_->rewrite_reservations(ledger_) : Done{}; !stored) {
+    log(Severity::kWarning, stored.error().message);
+  }
+}
+
+void Keeper::end(GrantNumber grant, std::string_view why) {
+  const std::vector<GrantNumber> tree = ledger_.tree_of(grant);
+  // Children first: whatever a crash leaves undone, the caller's repeat will find.
+  for (auto member = tree.rbegin(); member != tree.rend(); ++member) {
+    const Binding& binding = ledger_.at(*member);
+    if (binding.ended) {
+      collect(*member);
+      continue;
+    }
+    const bool lingers = !binding.reservation && has_processes(*member);
+    log(Severity::kInfo,
+        concat("released ", log_fields(binding), ": ", *member == grant ? why : "its parent ended",
+               lingers ? "; its CPUs linger while it has processes" : ""));
+    ++releases_;
+    if (binding.reservation) {
+      drop_reservation(*member);
+    } else if (!lingers && ledger_.children_of(*member).empty()) {
+      drop(*member);
+    } else {
+      Binding lingering = binding;
+      lingering.ended = true;
+      // Its processes may run again, so it takes back CPUs that nobody has borrowed.
+      if (!ledger_.held_on(ledger_.level_below(binding.parent)).intersects(binding.cpus)) {
+        lingering.suspended_at.reset();
+      }
+      const Binding* const changed = &ledger_.put(std::move(lingering));
+      if (store_) store_->put_regardless(ledger_, {&changed, 1});
+      ++changes_;
+    }
+  }
+}
+
+// Drops a lingering binding that has nothing left.
+void Keeper::collect(GrantNumber grant) {
+  if (!ledger_.children_of(grant).empty() || enforcer_.has_processes(grant)) return;
+  log(Severity::kInfo, concat("freed ", log_fields(ledger_.at(grant)), ": it lingers no longer"));
+  drop(grant);
+}
+
+// The best of: what nobody holds, the site's reserved CPUs, other jobs' CPUs, and its own.
+CpuSet Keeper::refuge_from(const Binding& binding) const {
+  const GrantNumber level = ledger_.level_below(binding.parent);
+  CpuSet pool = site_.online() - site_.state().isolated;
+  if (level != kNoParent) pool = site_.online() & ledger_.at(level).cpus;
+  const CpuSet others = pool - binding.cpus;
+  for (const CpuSet& refuge :
+       {others & site_.config().reserved_cpus, others - ledger_.held_on(level), others}) {
+    if (!refuge.empty()) return refuge;
+  }
+  return pool;
+}
+
+Result<> Keeper::evict(GrantNumber grant) {
+  const CpuSet refuge = refuge_from(ledger_.at(grant));
+  const std::vector<GrantNumber> tree = ledger_.tree_of(grant);
+  for (auto member = tree.rbegin(); member != tree.rend(); ++member) {
+    BINDD_TRY(enforcer_.evict(*member, refuge));
+    collect(*member);
+  }
+  return Done{};
+}
+
+void Keeper::reclaim(GrantNumber grant) {
+  // The end of a child's last process may be the end of its ancestors' too.
+  for (const Binding* binding = ledger_.find(grant); binding && !binding->reservation;
+       binding = ledger_.find(grant)) {
+    const GrantNumber self = std::exchange(grant, binding->parent);
+    if (binding->ended) {
+      collect(self);
+    } else if (!binding->anchor.empty() && enforcer_.anchor_gone(self)) {
+      end(self, "its anchor is gone");
+    } else if (binding->ends_when_empty && !has_processes(self)) {
+      end(self, "its last process ended");
+    }
+  }
+}
+
+void Keeper::reclaim_named(std::string_view id) {
+  std::vector<GrantNumber> namesakes;
+  for (const Binding* binding : ledger_.with_id(id)) namesakes.push_back(binding->grant);
+  for (const GrantNumber grant : namesakes) reclaim(grant);
+}
+
+void Keeper::reclaim_reported() {
+  for (const GrantNumber grant : enforcer_.take_events()) {
+    reclaim(grant);
+    if (const Binding* survivor = ledger_.find(grant)) record_foothold(*survivor);
+    ++changes_;
+  }
+}
+
+void Keeper::reclaim_all() {
+  reclaim_reported();
+  std::vector<GrantNumber> mortal;
+  for (const auto& [grant, binding] : ledger_.bindings()) {
+    if (binding.ended || binding.ends_when_empty || !binding.anchor.empty())
+      mortal.push_back(grant);
+  }
+  for (const GrantNumber grant : mortal) {
+    reclaim(grant);
+    if (const Binding* survivor = ledger_.find(grant)) record_foothold(*survivor);
+  }
+}
+
+void Keeper::reclaim_expired(Now now) {
+  while (!expiries_.empty() && expiries_.begin()->first <= now.since_boot) {
+    const GrantNumber grant = expiries_.extract(expiries_.begin()).value().second;
+    end(grant, "its ttl ran out");
+  }
+  const std::vector<GrantNumber> reservations(ledger_.reservations().begin(),
+                                              ledger_.reservations().end());
+  for (const GrantNumber grant : reservations) {
+    if (ledger_.at(grant).reservation->until <= now.wall) end(grant, "the reservation is over");
+  }
+}
+
+std::optional<Milliseconds> Keeper::next_expiry() const {
+  return expiries_.empty() ? std::nullopt : std::optional(expiries_.begin()->first);
+}
+
+}  // namespace bindd

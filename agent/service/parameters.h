@@ -1,0 +1,21 @@
+// From a method's JSON parameters to its call.
+#pragma once
+
+#include "agent/config/config.h"
+#include "agent/enforce/enforcer.h"
+#include "agent/protocol/object_reader.h"
+#include "agent/service/calls.h"
+
+namespace bindd {
+
+// `job`, `source` and `creator`.
+JobName read_job_name(ObjectReader& in);
+std::optional<int> read_slot(ObjectReader& in);
+
+Result<AcquireCall> read_acquire(const json::object& parameters, const Caller& caller,
+                                 const Config& config, Enforcer& enforcer);
+Result<PlaceCall> read_place(const json::object& parameters, const Caller& caller);
+Result<ReserveCall> read_reserve(const json::object& parameters, const Caller& caller, Now now);
+Result<AttachCall> read_attach(const json::object& parameters);
+
+}  // namespace bindd

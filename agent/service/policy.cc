@@ -1,0 +1,143 @@
+#include "agent/service/policy.h"
+
+#include "agent/model/text.h"
+#include "agent/protocol/object_reader.h"
+
+namespace bindd {
+namespace {
+
+std::optional<std::string> value_of(const RequestText& request, std::string_view name) {
+  const auto entry = request.values().find(name);
+  return entry == request.values().end() ? std::nullopt : std::optional(entry->second);
+}
+
+// Makes `next` the request, and notes how it differs.
+void change_to(ShapedRequest& shaped, RequestText next, std::string_view who) {
+  std::vector<std::string> differences;
+  for (const auto& [name, value] : next.values()) {
+    const std::optional<std::string> old = value_of(shaped.request, name);
+    if (old != value) differences.push_back(concat(name, '=', value, old ? ", not " + *old : ""));
+  }
+  for (const auto& [name, value] : shaped.request.values()) {
+    if (!next.values().contains(name)) differences.push_back(concat("no ", name));
+  }
+  for (const std::string& difference : differences) {
+    shaped.changed.push_back(concat(who, ": ", difference));
+  }
+  shaped.request = std::move(next);
+}
+
+void fill(ShapedRequest& shaped, const RequestText& fields, std::string_view who) {
+  if (fields.empty()) return;
+  RequestText next = shaped.request;
+  next.fill_gaps_from(fields);
+  change_to(shaped, std::move(next), who);
+}
+
+Result<const RequestText*> find_policy(const Config& config, const std::string& name) {
+  const auto policy = config.policies.find(to_lower(name));
+  if (policy != config.policies.end()) return &policy->second;
+  std::vector<std::string> names;
+  for (const auto& entry : config.policies) names.push_back(entry.first);
+  return invalid(concat("-bpolicy: ", quote(name), " is not one of ", join(names, " ")));
+}
+
+// `fields` win, and so do the keys of a policy that they newly name.
+Result<> impose(ShapedRequest& shaped, RequestText fields, const Config& config,
+                std::string_view who) {
+  if (fields.empty()) return Done{};
+  if (const auto name = value_of(fields, "bpolicy")) {
+    BINDD_ASSIGN(const RequestText* policy, find_policy(config, *name));
+    fields.fill_gaps_from(*policy);
+  }
+  fields.fill_gaps_from(shaped.request);
+  change_to(shaped, std::move(fields), who);
+  return Done{};
+}
+
+// A rejection is a refusal; any other error is the verifier's own fault.
+Result<> follow_verifier(ShapedRequest& shaped, const Config& config, std::string_view output) {
+  if (trim(output).empty()) return Done{};
+  BINDD_ASSIGN(const json::object answer, parse_json_object(output));
+  ObjectReader in(answer, "");
+  in.require("action");
+  const auto action = in.choice("action", {"accept", "change", "reject", "busy"});
+  const std::string message = printable(in.text("message").value_or("").substr(0, 1000));
+  const json::object* fields = in.object("request");
+  BINDD_TRY(in.finish());
+  if (action == "reject" || action == "busy") {
+    return Error{action == "busy" ? ErrorKind::kBusy : ErrorKind::kNever,
+                 concat("the site's verifier refused it", message.empty() ? "" : ": ", message)};
+  }
+
+  if (action == "change") {
+    if (!fields) return invalid("request: a change needs this");
+    ObjectReader request(*fields, "request.");
+    RequestText imposed = request.request();
+    BINDD_TRY(request.finish());
+    // It may send the whole request back; what it merely repeats is no change.
+    for (const auto& [name, value] : shaped.request.values()) {
+      if (value_of(imposed, name) == value) imposed.erase(name);
+    }
+    if (imposed.values().contains("parent")) return invalid("request.parent: this cannot change");
+    RequestText rest = shaped.request;
+    for (const auto& field : *fields) {
+      if (field.value().is_null()) rest.erase(field.key());
+    }
+    change_to(shaped, std::move(rest), "verifier");
+    BINDD_TRY(impose(shaped, std::move(imposed), config, "verifier"));
+    BINDD_TRY(shaped.request.parse());
+  }
+  if (!message.empty()) shaped.changed.push_back("verifier: " + message);
+  return Done{};
+}
+
+Result<> apply_verdict(ShapedRequest& shaped, const Config& config, const Verdict& verdict) {
+  ShapedRequest verified = shaped;
+  const Result<> followed = verdict ? follow_verifier(verified, config, *verdict) : verdict.error();
+  if (followed) shaped = std::move(verified);
+  if (followed || (verdict && followed.error().is_refusal())) return followed;
+
+  const std::string failure = "the site's verifier failed: " + followed.error().message;
+  const std::string& outcome = config.verifier->on_failure;
+  if (outcome != "accept") {
+    return Error{outcome == "busy" ? ErrorKind::kBusy : ErrorKind::kNever, failure};
+  }
+  shaped.changed.push_back(failure);
+  return Done{};
+}
+
+}  // namespace
+
+Result<ShapedRequest> fill_gaps(const Config& config, const RequestText& asked) {
+  ShapedRequest shaped{asked};
+  std::optional<std::string> name = value_of(asked, "bpolicy");
+  if (!name) name = value_of(config.defaults, "bpolicy");
+  if (name) {
+    BINDD_ASSIGN(const RequestText* policy, find_policy(config, *name));
+    fill(shaped, *policy, "policy " + *name);
+  }
+  fill(shaped, config.defaults, "defaults");
+  if (config.default_unit != Unit{}) {
+    RequestText unit;
+    BINDD_TRY(unit.set("bunit", to_string(config.default_unit)));
+    fill(shaped, unit, "default_unit");
+  }
+  return shaped;
+}
+
+Result<ShapedRequest> apply_policy(const Config& config, const RequestText& asked,
+                                   const std::optional<Verdict>& verdict, std::string_view gpus) {
+  BINDD_ASSIGN(ShapedRequest shaped, fill_gaps(config, asked));
+  if (verdict && config.verifier) {
+    BINDD_TRY(apply_verdict(shaped, config, *verdict));
+  }
+  BINDD_TRY(impose(shaped, config.overrides, config, "overrides"));
+  if (value_of(shaped.request, "bnear") == "auto" && !trim(gpus).empty()) {
+    shaped.request.erase("bnear");
+    BINDD_TRY(shaped.request.set("bnear", gpus).context("-gpus"));
+  }
+  return shaped;
+}
+
+}  // namespace bindd

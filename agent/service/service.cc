@@ -1,0 +1,129 @@
+// The service's dispatch, and what it does as time passes.
+#include "agent/service/service.h"
+
+#include <algorithm>
+#include <array>
+
+#include "agent/model/text.h"
+#include "agent/service/naming.h"
+
+namespace bindd {
+namespace {
+
+void keep_earlier(std::optional<Milliseconds>& earliest, std::optional<Milliseconds> time) {
+  if (time) earliest = std::min(earliest.value_or(*time), *time);
+}
+
+}  // namespace
+
+Service::Service(Site site, Enforcer& enforcer, Store* store, Log log)
+    : site_(std::move(site)),
+      keeper_(site_, enforcer, store, std::move(log)),
+      admission_(site_, keeper_) {}
+
+void Service::recover(Now now) {
+  started_ = now.since_boot;
+  keeper_.recover(now);
+}
+
+void Service::change_site(Site site) {
+  site_ = std::move(site);
+  keeper_.enforce_all();
+}
+
+void Service::set_warning(const std::string& topic, std::string text) {
+  if (text == warnings_[topic]) return;
+  if (!text.empty()) keeper_.log(Severity::kWarning, text);
+  warnings_[topic] = std::move(text);
+  ++own_changes_;
+}
+
+Outcome Service::handle(const Call& call, Now now) {
+  using Method = Result<Outcome> (Service::*)(const Call&, Now);
+  static constexpr std::array<std::pair<std::string_view, Method>, 12> kMethods = {{
+      {"Acquire", &Service::acquire},
+      {"Release", &Service::release},
+      {"Attach", &Service::attach},
+      {"Status", &Service::status},
+      {"Place", &Service::place},
+      {"Suspend", &Service::manage},
+      {"Resume", &Service::manage},
+      {"Repair", &Service::manage},
+      {"Reconcile", &Service::reconcile},
+      {"Reserve", &Service::reserve},
+      {"Topology", &Service::topology},
+      {"Stats", &Service::report_stats},
+  }};
+  for (const auto& [name, method] : kMethods) {
+    if (name != call.method) continue;
+    keeper_.reclaim_expired(now);
+    Result<Outcome> outcome = (this->*method)(call, now);
+    return outcome ? *std::move(outcome) : to_reply(outcome.error());
+  }
+  return Reply{{{"method", concat(kInterface, '.', call.method)}},
+               "org.varlink.service.MethodNotFound"};
+}
+
+Outcome Service::grant_reply(const Binding& binding, Now now) const {
+  return Reply{answers(now).grant(binding)};
+}
+
+void Service::cancel(Ticket ticket) {
+  own_changes_ += waiters_.remove_if([&](const Waiter& waiter) { return waiter.ticket == ticket; });
+}
+
+void Service::announce_reservations(Now now) {
+  std::erase_if(announced_, [&](GrantNumber grant) { return !ledger().find(grant); });
+  for (const GrantNumber grant : ledger().reservations()) {
+    const Binding& reservation = ledger().at(grant);
+    if (now.wall < reservation.reservation->from || !announced_.insert(grant).second) continue;
+    ++own_changes_;
+    keeper_.log(Severity::kInfo, "reservation begins " + log_fields(reservation));
+    for (const Binding* job : answers(now).overrunning(reservation)) {
+      keeper_.log(Severity::kWarning,
+                  concat("overrun ", log_fields(*job), ": into ", name_of(reservation)));
+    }
+  }
+}
+
+std::vector<std::pair<Ticket, Reply>> Service::advance(Now now) {
+  keeper_.reclaim_expired(now);
+  announce_reservations(now);
+  const auto is_late = [&](const Waiter& waiter) {
+    return waiter.deadline && *waiter.deadline <= now.since_boot;
+  };
+  std::vector<std::pair<Ticket, Reply>> replies;
+  if (std::any_of(waiters_.begin(), waiters_.end(), is_late)) {
+    keeper_.reclaim_all();
+  } else if (served_at_ == changes()) {
+    return replies;
+  }
+
+  // Serving one waiter can free CPUs for another, so this pass may itself call for the next.
+  served_at_ = changes();
+  HeldUp held_up;
+  for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
+    if (std::optional<Reply> reply = serve(*waiter, held_up, now)) {
+      replies.emplace_back(waiter->ticket, *std::move(reply));
+      waiter = waiters_.erase(waiter);
+      ++own_changes_;
+    } else {
+      ++waiter;
+    }
+  }
+  return replies;
+}
+
+Service::Alarms Service::alarms(Now now) const {
+  Alarms alarms{.since_boot = keeper_.next_expiry()};
+  if (!waiters_.empty() && served_at_ != changes()) alarms.since_boot = now.since_boot;
+  for (const Waiter& waiter : waiters_) keep_earlier(alarms.since_boot, waiter.deadline);
+  for (const GrantNumber grant : ledger().reservations()) {
+    const Reservation& period = *ledger().at(grant).reservation;
+    const bool is_ahead = now.wall < period.from || !announced_.contains(grant);
+    keep_earlier(alarms.wall, is_ahead ? period.from : period.until);
+  }
+  return alarms;
+}
+
+}  // namespace bindd

@@ -1,0 +1,42 @@
+// The host as the site's configuration presents it to placement.
+#pragma once
+
+#include "agent/config/config.h"
+#include "agent/model/topology.h"
+#include "agent/placement/occupancy.h"
+
+namespace bindd {
+
+struct HostState {
+  Host host;
+  CpuSet offline;
+  CpuSet isolated;
+  CpuSet possible;  // CPUs that the configuration may name besides the topology's own
+};
+
+// That the settings suit this host.
+Result<> check_config(const Config& config, const HostState& state);
+
+class Site {
+ public:
+  Site(Config config, HostState state);
+
+  const Config& config() const { return config_; }
+  const HostState& state() const { return state_; }
+  const Topology& topology() const { return occupancy_.topology(); }
+  const CpuSet& withheld() const { return withheld_; }
+  CpuSet online() const { return topology().cpus() - state_.offline; }
+
+  // The occupancy in which exactly `held` is held, valid until the next call. It costs only the
+  // difference from the last one.
+  const Occupancy& with_held(const CpuSet& held) const;
+
+ private:
+  Config config_;
+  HostState state_;
+  mutable Occupancy occupancy_;
+  mutable CpuSet held_;
+  CpuSet withheld_;
+};
+
+}  // namespace bindd

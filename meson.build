@@ -54,6 +54,13 @@ subdir('cgroup')
 subdir('agent/service')
 subdir('agent/daemon')
 subdir('agent/render')
+bindd = executable(
+  'bindd',
+  daemon_sources,
+  dependencies: daemon_deps,
+  install: true,
+  install_dir: get_option('sbindir'),
+)
 subdir('agent/cli')
 bindctl = executable(
   'bindctl',

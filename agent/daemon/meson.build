@@ -1,0 +1,28 @@
+configure_file(
+  input: embedded_text,
+  output: 'interface_text.h',
+  configuration: {'NAME': 'kInterfaceText', 'TEXT': fs.read('../protocol/io.bindd.Agent.varlink')},
+)
+
+# glog brings the shared gflags, and a program may have only one.
+daemon_deps = [
+  cgroup_dep,
+  discovery_dep,
+  service_dep,
+  dependency('gflags', static: false),
+  glog,
+  libsystemd,
+]
+daemon_sources = files(
+  'connection.cc',
+  'daemon.cc',
+  'event_loop.cc',
+  'host_monitor.cc',
+  'introspection.cc',
+  'listener.cc',
+  'logging.cc',
+  'main.cc',
+  'options.cc',
+  'server.cc',
+  'verifier.cc',
+)

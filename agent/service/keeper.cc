@@ -46,8 +46,10 @@ Result<> Keeper::replace(std::vector<Binding> bindings) {
 }
 
 Confinement Keeper::confinement_of(const Binding& binding) const {
-  Confinement confinement{
-      .grant = binding.grant, .cpus = binding.cpus, .note = json::serialize(to_record(binding))};
+  Confinement confinement{.grant = binding.grant,
+                          .cpus = binding.cpus,
+                          .note = json::serialize(to_record(binding)),
+                          .job = binding.key.id};
   // A child is no way out of its ancestors' memory fence.
   for (const Binding* owner = &binding; owner && confinement.mems.empty();
        owner = ledger_.find(owner->parent)) {

@@ -86,7 +86,8 @@ void Service::announce_reservations(Now now) {
   }
 }
 
-std::vector<std::pair<Ticket, Reply>> Service::advance(Now now) {
+std::vector<std::pair<Ticket, Reply>> Service::advance(
+    Now now, const std::function<bool(Ticket)>& has_left) {
   keeper_.reclaim_expired(now);
   announce_reservations(now);
   const auto is_late = [&](const Waiter& waiter) {
@@ -103,7 +104,10 @@ std::vector<std::pair<Ticket, Reply>> Service::advance(Now now) {
   served_at_ = changes();
   HeldUp held_up;
   for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
-    if (std::optional<Reply> reply = serve(*waiter, held_up, now)) {
+    if (!held_up.contains(waiter->parent) && has_left(waiter->ticket)) {
+      waiter = waiters_.erase(waiter);
+      ++own_changes_;
+    } else if (std::optional<Reply> reply = serve(*waiter, held_up, now)) {
       replies.emplace_back(waiter->ticket, *std::move(reply));
       waiter = waiters_.erase(waiter);
       ++own_changes_;

@@ -48,8 +48,10 @@ class Service {
   Outcome handle(const Call& call, Now now);
   void cancel(Ticket ticket);
   void reclaim_reported() { keeper_.reclaim_reported(); }
-  // Ends what is due and serves the waiters. Call it after anything has happened.
-  std::vector<std::pair<Ticket, Reply>> advance(Now now);
+  // Ends what is due and serves the waiters. Call it after anything has happened. `has_left`
+  // says that a waiter is gone, even if its cancel() has yet to come.
+  std::vector<std::pair<Ticket, Reply>> advance(Now now,
+                                                const std::function<bool(Ticket)>& has_left);
 
   // When advance() is next needed though nothing happens, by either clock.
   struct Alarms {

@@ -1,0 +1,39 @@
+// One client's socket and its two buffers. Nothing here blocks.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "agent/model/file.h"
+#include "agent/protocol/framing.h"
+
+namespace bindd {
+
+class Connection {
+ public:
+  explicit Connection(UniqueFd socket) : socket_(std::move(socket)) {}
+
+  int fd() const { return socket_.get(); }
+  // The next message, valid until the next call. It reads the socket at most once.
+  Result<std::optional<std::string_view>> next_message();
+  void send(std::string_view message);
+  void flush();
+
+  bool has_unsent() const { return !unsent_.empty(); }
+  // Whether next_message() may have one without the socket becoming readable.
+  bool may_have_message() const { return may_have_message_; }
+  // The client sends no more, though it may still listen.
+  bool at_end() const { return at_end_; }
+  bool has_hung_up() const;
+  size_t buffered() const { return frames_.buffered() + unsent_.size(); }
+
+ private:
+  UniqueFd socket_;
+  FrameReader frames_;
+  std::string unsent_;
+  bool may_have_message_ = false;
+  bool at_end_ = false;
+};
+
+}  // namespace bindd

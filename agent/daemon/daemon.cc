@@ -1,0 +1,247 @@
+#include "agent/daemon/daemon.h"
+
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include "agent/daemon/host_monitor.h"
+#include "agent/daemon/logging.h"
+#include "agent/daemon/server.h"
+#include "agent/model/text.h"
+#include "build_config.h"
+#include "cgroup/choose_enforcer.h"
+#include "cgroup/fence.h"
+
+namespace bindd {
+namespace {
+
+// Watchers and systemd hear of a burst of changes once.
+constexpr Milliseconds kPublishDelay = 50;
+// The kernel rewrites cpusets some time after it announces a CPU.
+constexpr Milliseconds kHotplugSettleTime = 500;
+
+Result<Config> read_config(const Options& options, const HostState& host) {
+  if (options.user && !options.config) return default_config();
+  BINDD_ASSIGN(Config config, load_config(options.config));
+  const std::string file = printable(options.config.value_or(std::string(kSystemConfig)));
+  BINDD_TRY(check_config(config, host).context(file));
+  if (config.verifier && access(config.verifier->program.c_str(), X_OK) != 0) {
+    return errno_error(ErrorKind::kConfig,
+                       concat(file, ": verifier: ", printable(config.verifier->program)));
+  }
+  return config;
+}
+
+std::string boot_id() {
+  const Result<std::string> text = read_file("/proc/sys/kernel/random/boot_id");
+  return text ? std::string(trim(*text)) : "";
+}
+
+// Each client and each watched process takes a descriptor.
+size_t raise_descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+void take_over_signals() {
+  sigset_t handled;
+  sigemptyset(&handled);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&handled, signal);
+  sigprocmask(SIG_BLOCK, &handled, nullptr);
+  // A closed log and a file at its size limit are errors like any other.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGCHLD, SIG_DFL);
+}
+
+class Daemon {
+ public:
+  Daemon(const Options& options, EventLoop& loop, HostMonitor& host, Service& service,
+         Server& server)
+      : options_(options), loop_(loop), host_(host), service_(service), server_(server) {}
+
+  Result<> run(int enforcer_events);
+
+ private:
+  Result<> add_sources(int enforcer_events);
+  Result<> keep(Result<EventSource> source);
+  void reload();
+  void follow_host();
+  void apply_fence();
+  void publish();
+  void set_timers();
+
+  const Options& options_;
+  EventLoop& loop_;
+  HostMonitor& host_;
+  Service& service_;
+  Server& server_;
+  std::vector<EventSource> sources_;
+  EventSource wall_alarm_;
+  EventSource boot_alarm_;
+  EventSource publishing_;
+  EventSource settling_;
+  EventSource idling_;
+  bool under_systemd_ = std::getenv("NOTIFY_SOCKET") != nullptr;
+  uint64_t published_ = 0;
+  bool stopping_ = false;
+};
+
+Result<> Daemon::keep(Result<EventSource> source) {
+  BINDD_ASSIGN(sources_.emplace_back(), std::move(source));
+  sources_.back().make_urgent();
+  return Done{};
+}
+
+Result<> Daemon::add_sources(int enforcer_events) {
+  const auto stop = [this] { stopping_ = true; };
+  BINDD_TRY(keep(loop_.on_signal(SIGTERM, stop)));
+  BINDD_TRY(keep(loop_.on_signal(SIGINT, stop)));
+  BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { reload(); })));
+  if (enforcer_events >= 0) {
+    const auto reclaim = [this](uint32_t) { service_.reclaim_reported(); };
+    BINDD_ASSIGN(sources_.emplace_back(), loop_.on_ready(enforcer_events, EPOLLIN, reclaim));
+  }
+  if (host_.fd() >= 0) {
+    BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
+      if (!host_.take_news()) return;
+      follow_host();
+      settling_.set_time(read_clocks().since_boot + kHotplugSettleTime);
+    })));
+  }
+
+  using Clock = EventLoop::Clock;
+  // These two need only wake the loop.
+  BINDD_ASSIGN(wall_alarm_, loop_.timer(Clock::kWall, [] {}));
+  BINDD_ASSIGN(boot_alarm_, loop_.timer(Clock::kSinceBoot, [] {}));
+  BINDD_ASSIGN(publishing_, loop_.timer(Clock::kSinceBoot, [this] { publish(); }));
+  BINDD_ASSIGN(settling_, loop_.timer(Clock::kSinceBoot, [this] { follow_host(); }));
+  BINDD_ASSIGN(idling_, loop_.timer(Clock::kSinceBoot, stop));
+  return Done{};
+}
+
+void Daemon::reload() {
+  sd_notify(0, "RELOADING=1");
+  const Result<> refreshed = host_.refresh();
+  Result<Config> config = refreshed ? read_config(options_, host_.state()) : refreshed.error();
+  service_.set_warning("config",
+                       config ? "" : "the old settings stay in force: " + config.error().message);
+  if (config) {
+    service_.change_site(Site(*std::move(config), host_.state()));
+    apply_fence();
+    log_line(Severity::kInfo, "reloaded the configuration");
+  }
+  sd_notify(0, "READY=1");
+}
+
+void Daemon::follow_host() {
+  const CpuSet before = service_.site().online();
+  const Result<> refreshed = host_.refresh();
+  service_.set_warning("host", refreshed ? "" : refreshed.error().message);
+  service_.change_site(Site(service_.site().config(), host_.state()));
+  if (const CpuSet online = service_.site().online(); online != before) {
+    log_line(Severity::kInfo, concat("the online CPUs are now ", online));
+  }
+}
+
+// The fence is the whole host's, so an agent with state of its own leaves another's alone.
+void Daemon::apply_fence() {
+  const Site& site = service_.site();
+  const Config& config = site.config();
+  if (options_.user || !options_.topology.empty()) return;
+  const std::string marker = options_.state_dir + "/fenced";
+  const CpuSet all = site.topology().cpus() | site.state().possible;
+  Result<> fenced = Done{};
+  if (config.fence && config.enabled && !config.observe) {
+    const UniqueFd made(open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    fenced =
+        set_fence(site.topology().whole_cores(config.reserved_cpus) | config.reserved_cpus, all);
+  } else if (access(marker.c_str(), F_OK) == 0) {
+    fenced = clear_fence(all);
+    if (fenced) unlink(marker.c_str());
+  }
+  service_.set_warning("fence", fenced ? "" : "fence: " + fenced.error().message);
+}
+
+void Daemon::publish() {
+  server_.publish();
+  published_ = service_.changes();
+  const Ledger& ledger = service_.ledger();
+  sd_notifyf(0, "STATUS=%zu jobs hold %d of %d CPUs",
+             ledger.bindings().size() - ledger.reservations().size(),
+             ledger.held_on(kNoParent).size(), service_.site().online().size());
+}
+
+void Daemon::set_timers() {
+  const Now now = read_clocks();
+  const Service::Alarms alarms = service_.alarms(now);
+  wall_alarm_.set_time(alarms.wall);
+  boot_alarm_.set_time(alarms.since_boot);
+  const bool has_audience = under_systemd_ || server_.has_watchers();
+  if (has_audience && published_ != service_.changes() && !publishing_.is_set()) {
+    publishing_.set_time(now.since_boot + kPublishDelay);
+  }
+  if (!options_.idle_exit) return;
+  if (server_.has_clients() || !service_.ledger().bindings().empty()) {
+    idling_.set_time(std::nullopt);
+  } else if (!idling_.is_set()) {
+    idling_.set_time(now.since_boot + *options_.idle_exit);
+  }
+}
+
+Result<> Daemon::run(int enforcer_events) {
+  BINDD_TRY(add_sources(enforcer_events));
+  BINDD_TRY(server_.start());
+  apply_fence();
+  publish();
+  sd_notify(0, "READY=1");
+  while (!stopping_) {
+    server_.advance();
+    set_timers();
+    BINDD_TRY(loop_.run_once());
+  }
+  sd_notify(0, "STOPPING=1");
+  log_line(Severity::kInfo, "stopping; jobs keep their CPUs");
+  return Done{};
+}
+
+}  // namespace
+
+Result<> check_configuration(const Options& options) {
+  BINDD_ASSIGN(const HostMonitor host, HostMonitor::open(options));
+  BINDD_TRY(read_config(options, host.state()));
+  return Done{};
+}
+
+Result<> serve(const Options& options) {
+  take_over_signals();
+  start_logging();
+  const size_t descriptors = raise_descriptor_limit();
+  BINDD_ASSIGN(HostMonitor host, HostMonitor::open(options));
+  BINDD_ASSIGN(Config config, read_config(options, host.state()));
+  BINDD_ASSIGN(const auto store,
+               Store::open({options.state_dir, options.reservations_dir}, boot_id()));
+  BINDD_ASSIGN(const ChosenEnforcer chosen,
+               choose_enforcer({options.enforce, options.cgroup_root, options.state_dir}));
+  Enforcer& enforcer = *chosen.enforcer;
+  BINDD_ASSIGN(EventLoop loop, EventLoop::create());
+  BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
+
+  Service service(Site(std::move(config), host.state()), enforcer, store.get(), log_line);
+  service.set_warning("enforcement", chosen.warning);
+  service.recover(read_clocks());
+  log_line(Severity::kInfo,
+           concat("bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
+                  ", enforcement ", to_string(enforcer.strongest()), ", ",
+                  service.ledger().bindings().size(), " bindings restored"));
+  Server server(loop, *listener, service, enforcer, descriptors);
+  return Daemon(options, loop, host, service, server).run(enforcer.event_fd());
+}
+
+}  // namespace bindd

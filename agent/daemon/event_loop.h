@@ -1,0 +1,70 @@
+// sd-event, with sources that end with their owners. A callback may destroy its own source.
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "agent/model/result.h"
+#include "agent/service/calls.h"
+
+namespace bindd {
+
+Now read_clocks();
+
+class EventSource {
+ public:
+  EventSource() = default;
+  explicit operator bool() const { return source_ != nullptr; }
+
+  // For a file descriptor.
+  void set_events(uint32_t events);
+  // It goes before all others that are ready.
+  void make_urgent();
+  // For a timer: it rings once at this time, or never.
+  void set_time(std::optional<Milliseconds> time);
+  bool is_set() const;
+
+ private:
+  friend class EventLoop;
+  using Callback = std::function<void(uint32_t events)>;
+  struct Unref {
+    void operator()(sd_event_source* source) const { sd_event_source_disable_unref(source); }
+  };
+
+  static int dispatch(void* callback, uint32_t events);
+
+  std::unique_ptr<Callback> callback_;
+  std::unique_ptr<sd_event_source, Unref> source_;
+};
+
+class EventLoop {
+ public:
+  enum class Clock { kWall, kSinceBoot };
+
+  static Result<EventLoop> create();
+
+  Result<EventSource> on_ready(int fd, uint32_t events, std::function<void(uint32_t)> callback);
+  // The signal must be blocked.
+  Result<EventSource> on_signal(int signal, std::function<void()> callback);
+  // It starts unset.
+  Result<EventSource> timer(Clock clock, std::function<void()> callback);
+
+  // Sleeps until a source is ready, and runs its callback.
+  Result<> run_once();
+
+ private:
+  struct Unref {
+    void operator()(sd_event* event) const { sd_event_unref(event); }
+  };
+
+  template <typename Add>
+  Result<EventSource> add(EventSource::Callback callback, Add add_source);
+
+  std::unique_ptr<sd_event, Unref> event_;
+};
+
+}  // namespace bindd

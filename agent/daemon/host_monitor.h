@@ -1,0 +1,30 @@
+// The host that the agent manages, and the kernel's news of its CPUs.
+#pragma once
+
+#include "agent/daemon/options.h"
+#include "agent/model/file.h"
+#include "agent/service/site.h"
+
+namespace bindd {
+
+class HostMonitor {
+ public:
+  static Result<HostMonitor> open(const Options& options);
+
+  const HostState& state() const { return state_; }
+  // Readable when a device has changed; -1 for a described host, or if the kernel will not tell.
+  int fd() const { return uevents_.get(); }
+  // Reads the news, and says whether any of it concerns CPUs.
+  bool take_news();
+  // Brings state() up to date.
+  Result<> refresh();
+
+ private:
+  HostState state_;
+  bool is_described_ = false;
+  std::optional<CpuSet> own_cpus_;  // of a user's agent
+  CpuSet seen_online_;
+  UniqueFd uevents_;
+};
+
+}  // namespace bindd

@@ -1,0 +1,37 @@
+#include <cstdio>
+
+#include "agent/daemon/daemon.h"
+#include "agent/model/text.h"
+#include "build_config.h"
+
+namespace bindd {
+namespace {
+
+Result<> run(std::span<char* const> arguments) {
+  BINDD_ASSIGN(const Options options, parse_options(arguments));
+  switch (options.action) {
+    case Options::Action::kServe:
+      return serve(options);
+    case Options::Action::kCheckConfig:
+      BINDD_TRY(check_configuration(options));
+      std::puts("The configuration is valid for this host.");
+      break;
+    case Options::Action::kHelp:
+      std::fputs(usage().c_str(), stdout);
+      break;
+    case Options::Action::kVersion:
+      std::puts("bindd " BINDD_VERSION);
+      break;
+  }
+  return Done{};
+}
+
+}  // namespace
+}  // namespace bindd
+
+int main(int argc, char** argv) {
+  const bindd::Result<> done = bindd::run(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+  if (done) return 0;
+  std::fprintf(stderr, "bindd: %s\n", bindd::printable(done.error().message).c_str());
+  return done.error().exit_code();
+}

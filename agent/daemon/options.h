@@ -1,0 +1,31 @@
+// bindd's command line.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "agent/model/result.h"
+#include "agent/model/time_text.h"
+
+namespace bindd {
+
+struct Options {
+  enum class Action { kServe, kCheckConfig, kHelp, kVersion };
+
+  Action action = Action::kServe;
+  std::string socket;
+  std::string state_dir;
+  std::string reservations_dir;
+  std::optional<std::string> config;
+  std::string topology;
+  std::string enforce;
+  std::string cgroup_root;
+  bool user = false;
+  std::optional<Milliseconds> idle_exit;
+};
+
+Result<Options> parse_options(std::span<char* const> arguments);
+std::string usage();
+
+}  // namespace bindd

@@ -1,0 +1,225 @@
+#include "agent/daemon/server.h"
+
+#include <sys/socket.h>
+
+#include <chrono>
+
+#include "agent/daemon/introspection.h"
+#include "agent/model/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr size_t kMostConnectionsOfAUser = 4096;
+constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
+
+}  // namespace
+
+// Half of the descriptors are kept for root and for watching jobs.
+Server::Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& enforcer,
+               size_t descriptors)
+    : loop_(loop),
+      listener_(listener),
+      service_(service),
+      enforcer_(enforcer),
+      room_for_users_(descriptors / 2),
+      verifier_(loop, [this](Ticket ticket, Verdict verdict) {
+        on_verdict(ticket, std::move(verdict));
+      }) {}
+
+Result<> Server::start() {
+  BINDD_ASSIGN(accepting_, loop_.on_ready(listener_.fd(), EPOLLIN, [this](uint32_t) { accept(); }));
+  return Done{};
+}
+
+Result<> Server::check_room_for(const Caller& caller) {
+  if (caller.privileged) return Done{};
+  const auto usage = usage_.find(caller.uid);
+  if (usage != usage_.end() && usage->second.connections >= kMostConnectionsOfAUser) {
+    return Error{ErrorKind::kDenied, concat("user ", caller.uid, " has the limit of ",
+                                            kMostConnectionsOfAUser, " connections")};
+  }
+  if (users_connections_ >= room_for_users_) {
+    return Error{ErrorKind::kDenied,
+                 concat("users have the limit of ", room_for_users_, " connections between them")};
+  }
+  return Done{};
+}
+
+void Server::accept() {
+  Connection connection(listener_.accept());
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  if (getsockopt(connection.fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return;
+  Caller caller{.uid = credentials.uid,
+                .privileged = credentials.uid == 0 || credentials.uid == geteuid()};
+  if (const Result<> room = check_room_for(caller); !room) {
+    connection.send(encode_reply(to_reply(room.error())));
+    return;
+  }
+  // Now, before the pid can pass to another process.
+  if (const Result<ProcessId> process = enforcer_.identify(credentials.pid)) {
+    caller.process = *process;
+  }
+
+  const Ticket ticket = next_ticket_++;
+  Result<EventSource> source = loop_.on_ready(
+      connection.fd(), EPOLLIN, [this, ticket](uint32_t events) { on_ready(ticket, events); });
+  if (!source) return;
+  peers_.emplace(ticket, Peer{ticket, std::move(connection), caller, *std::move(source)});
+  if (!caller.privileged) {
+    ++usage_[caller.uid].connections;
+    ++users_connections_;
+  }
+}
+
+void Server::close(Peer& peer) {
+  if (peer.pending) {
+    service_.cancel(peer.ticket);
+    verifier_.cancel(peer.ticket);
+    watchers_.erase(peer.ticket);
+  }
+  if (!peer.caller.privileged) {
+    Usage& usage = usage_[peer.caller.uid];
+    usage.buffered -= peer.charged;
+    --users_connections_;
+    if (--usage.connections == 0) usage_.erase(peer.caller.uid);
+  }
+  peers_.erase(Ticket{peer.ticket});
+}
+
+void Server::on_ready(Ticket ticket, uint32_t events) {
+  Peer& peer = peers_.at(ticket);
+  const bool hung_up = (events & (EPOLLHUP | EPOLLERR)) != 0;
+  if (hung_up && peer.pending) return close(peer);
+  peer.connection.flush();
+  // A slow watcher skips to the present state once it has caught up.
+  if (peer.watching && is_behind(peer)) dispatch(peer);
+  if (!peer.pending && !peer.connection.has_unsent()) {
+    if (const Result<> taken = take_call(peer, hung_up); !taken) {
+      peer.connection.send(encode_reply(to_reply(taken.error())));
+      return close(peer);
+    }
+  }
+  settle(peer);
+}
+
+// An error means that the stream cannot be read further.
+Result<> Server::take_call(Peer& peer, bool hung_up) {
+  BINDD_ASSIGN(const auto message, peer.connection.next_message());
+  if (!message) return Done{};
+  Result<MethodCall> call = decode_call(*message);
+  peer.oneway = call && call->oneway;
+  if (!call) {
+    service_.stats().count_failure(call.error(), Stage::kValidation);
+    answer(peer, to_reply(call.error()));
+    return Done{};
+  }
+  const size_t dot = call->method.rfind('.');
+  if (std::string_view(call->method).substr(0, dot) != kInterface) {
+    answer(peer, introspect(*call));
+    return Done{};
+  }
+
+  std::string method = call->method.substr(dot + 1);
+  // A client that gave up on its answer would never release the grant.
+  if (hung_up && !call->oneway && method != "Release") return Done{};
+  peer.watching = call->more && !call->oneway && method == "Status";
+  peer.pending = Call{peer.ticket, peer.caller, std::move(method), std::move(call->parameters)};
+  if (peer.watching) watchers_.insert(peer.ticket);
+  dispatch(peer);
+  return Done{};
+}
+
+void Server::dispatch(Peer& peer) {
+  const Call& call = *peer.pending;
+  const auto start = std::chrono::steady_clock::now();
+  Outcome outcome = service_.handle(call, read_clocks());
+  if (auto* question = std::get_if<Question>(&outcome)) {
+    verifier_.ask(peer.ticket, peer.caller.uid, *service_.site().config().verifier,
+                  std::move(question->text));
+    return;
+  }
+  if (call.method == "Acquire") {
+    const auto took = std::chrono::steady_clock::now() - start;
+    service_.stats().count_latency(took / std::chrono::microseconds(1));
+  }
+  if (const auto* reply = std::get_if<Reply>(&outcome)) answer(peer, *reply);
+}
+
+void Server::on_verdict(Ticket ticket, Verdict verdict) {
+  Peer& peer = peers_.at(ticket);
+  if (peer.connection.has_hung_up()) return close(peer);
+  peer.pending->verdict = std::move(verdict);
+  dispatch(peer);
+  settle(peer);
+}
+
+void Server::answer(Peer& peer, const Reply& reply) {
+  if (peer.watching && !reply.error.empty()) {
+    peer.watching = false;
+    watchers_.erase(peer.ticket);
+  }
+  if (!peer.oneway) peer.connection.send(encode_reply(reply, peer.watching));
+  peer.published = service_.changes();
+  if (!peer.watching) peer.pending.reset();
+}
+
+void Server::settle(Peer& peer) {
+  Connection& connection = peer.connection;
+  if (!peer.caller.privileged) {
+    size_t& buffered = usage_[peer.caller.uid].buffered;
+    buffered += connection.buffered() - peer.charged;
+    peer.charged = connection.buffered();
+    if (buffered > kMostBufferedForAUser && peer.charged > 0) {
+      answer(peer, to_reply(Error{ErrorKind::kDenied,
+                                  "this user's unfinished messages pass the limit of 64 MiB"}));
+      return close(peer);
+    }
+  }
+
+  // A socket is nearly always writable, so that also asks for another turn.
+  if (connection.has_unsent() || (!peer.pending && connection.may_have_message())) {
+    peer.source.set_events(EPOLLOUT);
+  } else if (peer.pending) {
+    peer.source.set_events(0);  // a hang-up is reported all the same
+  } else if (connection.at_end()) {
+    close(peer);
+  } else {
+    peer.source.set_events(EPOLLIN);
+  }
+}
+
+void Server::advance() {
+  verifier_.start_due();
+  const auto has_left = [this](Ticket ticket) {
+    return peers_.at(ticket).connection.has_hung_up();
+  };
+  for (const auto& [ticket, reply] : service_.advance(read_clocks(), has_left)) {
+    Peer& peer = peers_.at(ticket);
+    answer(peer, reply);
+    settle(peer);
+  }
+}
+
+bool Server::is_behind(const Peer& watcher) const {
+  return watcher.published != service_.changes() && !watcher.connection.has_unsent();
+}
+
+void Server::publish() {
+  // Most watchers ask the same question, and each call may be costly.
+  std::optional<Reply> whole_map;
+  for (const Ticket ticket : std::set(watchers_)) {
+    Peer& peer = peers_.at(ticket);
+    if (!is_behind(peer)) continue;
+    if (!peer.pending->parameters.empty()) {
+      dispatch(peer);
+    } else {
+      if (!whole_map) whole_map = std::get<Reply>(service_.handle(*peer.pending, read_clocks()));
+      answer(peer, *whole_map);
+    }
+    settle(peer);
+  }
+}
+
+}  // namespace bindd

@@ -1,0 +1,75 @@
+// Varlink on the listening socket. Each client gets one call a turn, and none while it has not read
+// its last answer, so that a slow, silent or flooding one delays no other.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "agent/daemon/connection.h"
+#include "agent/daemon/event_loop.h"
+#include "agent/daemon/listener.h"
+#include "agent/daemon/verifier.h"
+#include "agent/service/service.h"
+
+namespace bindd {
+
+class Server {
+ public:
+  // `descriptors` is how many the process may have open.
+  Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& enforcer,
+         size_t descriptors);
+
+  Result<> start();
+  // Sends the answers that have come due. Call it after every event.
+  void advance();
+  // Tells the watchers of the present state.
+  void publish();
+
+  bool has_clients() const { return !peers_.empty(); }
+  bool has_watchers() const { return !watchers_.empty(); }
+
+ private:
+  struct Peer {
+    Ticket ticket;
+    Connection connection;
+    Caller caller;
+    EventSource source;
+    std::optional<Call> pending;  // not answered yet, or a watch
+    bool oneway = false;
+    bool watching = false;
+    uint64_t published = 0;  // the service's changes() that it has seen
+    size_t charged = 0;      // of its user's buffered bytes
+  };
+  struct Usage {
+    size_t connections = 0;
+    size_t buffered = 0;
+  };
+
+  void accept();
+  Result<> check_room_for(const Caller& caller);
+  void on_ready(Ticket ticket, uint32_t events);
+  Result<> take_call(Peer& peer, bool hung_up);
+  void dispatch(Peer& peer);
+  void on_verdict(Ticket ticket, Verdict verdict);
+  void answer(Peer& peer, const Reply& reply);
+  // Sets what the peer waits for next, or closes it. The peer may be gone afterwards.
+  void settle(Peer& peer);
+  void close(Peer& peer);
+  bool is_behind(const Peer& watcher) const;
+
+  EventLoop& loop_;
+  Listener& listener_;
+  Service& service_;
+  Enforcer& enforcer_;
+  size_t room_for_users_;
+  Verifier verifier_;
+  EventSource accepting_;
+  Ticket next_ticket_ = 1;
+  std::map<Ticket, Peer> peers_;
+  std::set<Ticket> watchers_;
+  std::map<uid_t, Usage> usage_;  // of unprivileged users
+  size_t users_connections_ = 0;
+};
+
+}  // namespace bindd

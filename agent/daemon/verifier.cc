@@ -1,0 +1,135 @@
+#include "agent/daemon/verifier.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "agent/model/text.h"
+
+namespace bindd {
+namespace {
+
+// For each user, so that nobody's slow verifiers hold up another's.
+constexpr int kMostAtOnce = 32;
+constexpr off_t kLargestOutput = 64 << 10;
+
+Error failure(std::string_view what) { return errno_error(ErrorKind::kInvalid, printable(what)); }
+
+// Files in memory rather than pipes: neither side can block on them.
+Result<UniqueFd> memory_file(std::string_view text, off_t size) {
+  UniqueFd file(memfd_create("verifier", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file || !write_all(file.get(), text) || ftruncate(file.get(), size) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0 || lseek(file.get(), 0, SEEK_SET) != 0) {
+    return failure("memfd");
+  }
+  return file;
+}
+
+Result<pid_t> spawn(std::string program, int input, int output) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  sigset_t none;
+  sigset_t all;
+  sigemptyset(&none);
+  sigfillset(&all);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETPGROUP);
+
+  pid_t pid = 0;
+  const std::array<char*, 2> arguments = {program.data(), nullptr};
+  const int status =
+      posix_spawn(&pid, program.c_str(), &actions, &attributes, arguments.data(), environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  errno = status;
+  if (status != 0) return failure(program);
+  return pid;
+}
+
+Verdict read_verdict(int status, int output) {
+  if (WIFSIGNALED(status)) return invalid(concat("it died of signal ", WTERMSIG(status)));
+  if (WEXITSTATUS(status) != 0) return invalid(concat("it exited with ", WEXITSTATUS(status)));
+  std::string text(kLargestOutput, '\0');
+  const ssize_t count = pread(output, text.data(), text.size(), 0);
+  if (count < 0) return failure("its output");
+  text.resize(std::min<size_t>(count, text.find('\0')));
+  return text;
+}
+
+}  // namespace
+
+Verifier::~Verifier() {
+  for (const Run& run : running_) kill(-run.pid, SIGKILL);
+}
+
+void Verifier::ask(Ticket ticket, uid_t user, const VerifierConfig& config, std::string question) {
+  waiting_.push_back({ticket, user, config, std::move(question)});
+}
+
+void Verifier::cancel(Ticket ticket) {
+  waiting_.remove_if([&](const Run& run) { return run.ticket == ticket; });
+  for (Run& run : running_) run.answered |= run.ticket == ticket;
+}
+
+void Verifier::start_due() {
+  const auto has_room = [&](const Run& next) {
+    return std::count_if(running_.begin(), running_.end(),
+                         [&](const Run& run) { return run.user == next.user; }) < kMostAtOnce;
+  };
+  for (auto run = std::find_if(waiting_.begin(), waiting_.end(), has_room); run != waiting_.end();
+       run = std::find_if(waiting_.begin(), waiting_.end(), has_room)) {
+    running_.splice(running_.end(), waiting_, run);
+    const Result<> started = start(run);
+    if (started) continue;
+    if (run->pid > 0) {
+      kill(-run->pid, SIGKILL);
+      waitpid(run->pid, nullptr, 0);
+    }
+    answer(*run, started.error());
+    running_.erase(run);
+  }
+}
+
+Result<> Verifier::start(Runs::iterator run) {
+  const auto size = static_cast<off_t>(run->question.size());
+  BINDD_ASSIGN(const UniqueFd input, memory_file(run->question, size));
+  BINDD_ASSIGN(run->output, memory_file("", kLargestOutput));
+  BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), run->output.get()));
+  run->process.reset(static_cast<int>(syscall(SYS_pidfd_open, run->pid, 0)));
+  if (!run->process) return failure("pidfd_open");
+
+  const auto on_exit = [this, run](uint32_t) { reap(run); };
+  const auto on_deadline = [this, run] {
+    kill(-run->pid, SIGKILL);
+    answer(*run, invalid("it gave no answer within " + format_duration(run->config.timeout)));
+  };
+  BINDD_ASSIGN(run->exit, loop_.on_ready(run->process.get(), EPOLLIN, on_exit));
+  BINDD_ASSIGN(run->deadline, loop_.timer(EventLoop::Clock::kSinceBoot, on_deadline));
+  run->deadline.set_time(read_clocks().since_boot + run->config.timeout);
+  return Done{};
+}
+
+void Verifier::answer(Run& run, Verdict verdict) {
+  if (!std::exchange(run.answered, true)) deliver_(run.ticket, std::move(verdict));
+}
+
+void Verifier::reap(Runs::iterator run) {
+  int status = 0;
+  const bool reaped = waitpid(run->pid, &status, WNOHANG) > 0;
+  answer(*run, reaped ? read_verdict(status, run->output.get()) : failure("waitpid"));
+  running_.erase(run);
+}
+
+}  // namespace bindd

@@ -1,0 +1,55 @@
+// Runs the site's verifier beside the event loop, a few at a time and each to a deadline.
+#pragma once
+
+#include <functional>
+#include <list>
+#include <string>
+
+#include "agent/config/config.h"
+#include "agent/daemon/event_loop.h"
+#include "agent/model/file.h"
+#include "agent/service/service.h"
+
+namespace bindd {
+
+class Verifier {
+ public:
+  using Deliver = std::function<void(Ticket, Verdict)>;
+
+  Verifier(EventLoop& loop, Deliver deliver) : loop_(loop), deliver_(std::move(deliver)) {}
+  Verifier(const Verifier&) = delete;
+  Verifier& operator=(const Verifier&) = delete;
+  ~Verifier();
+
+  void ask(Ticket ticket, uid_t user, const VerifierConfig& config, std::string question);
+  // The verdict is no longer wanted.
+  void cancel(Ticket ticket);
+  // Starts the runs that there is room for. It may deliver a verdict.
+  void start_due();
+
+ private:
+  struct Run {
+    Ticket ticket = 0;
+    uid_t user = 0;
+    VerifierConfig config;
+    std::string question;
+    pid_t pid = 0;
+    bool answered = false;
+    UniqueFd output;
+    UniqueFd process;
+    EventSource exit;
+    EventSource deadline;
+  };
+  using Runs = std::list<Run>;
+
+  Result<> start(Runs::iterator run);
+  void answer(Run& run, Verdict verdict);
+  void reap(Runs::iterator run);
+
+  EventLoop& loop_;
+  Deliver deliver_;
+  Runs waiting_;
+  Runs running_;
+};
+
+}  // namespace bindd

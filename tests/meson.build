@@ -8,6 +8,7 @@ endif
 
 unit_tests = {}
 subdir('unit')
+unit_programs = []
 foreach area, unit : unit_tests
   # The tests themselves gain nothing from optimisation, and compile far faster without it.
   program = executable(
@@ -17,4 +18,6 @@ foreach area, unit : unit_tests
     override_options: ['optimization=0'],
   )
   test(area, program, protocol: 'gtest', timeout: 600)
+  unit_programs += program
 endforeach
+alias_target('unit_tests', unit_programs)

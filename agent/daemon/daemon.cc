@@ -62,14 +62,19 @@ void take_over_signals() {
 
 class Daemon {
  public:
-  Daemon(const Options& options, EventLoop& loop, HostMonitor& host, Service& service,
-         Server& server)
-      : options_(options), loop_(loop), host_(host), service_(service), server_(server) {}
+  Daemon(const Options& options, EventLoop& loop, HostMonitor& host, Enforcer& enforcer,
+         Service& service, Server& server)
+      : options_(options),
+        loop_(loop),
+        host_(host),
+        enforcer_(enforcer),
+        service_(service),
+        server_(server) {}
 
-  Result<> run(int enforcer_events);
+  Result<> run();
 
  private:
-  Result<> add_sources(int enforcer_events);
+  Result<> add_sources();
   Result<> keep(Result<EventSource> source);
   void reload();
   void follow_host();
@@ -80,6 +85,7 @@ class Daemon {
   const Options& options_;
   EventLoop& loop_;
   HostMonitor& host_;
+  Enforcer& enforcer_;
   Service& service_;
   Server& server_;
   std::vector<EventSource> sources_;
@@ -99,18 +105,19 @@ Result<> Daemon::keep(Result<EventSource> source) {
   return Done{};
 }
 
-Result<> Daemon::add_sources(int enforcer_events) {
+Result<> Daemon::add_sources() {
   const auto stop = [this] { stopping_ = true; };
   BINDD_TRY(keep(loop_.on_signal(SIGTERM, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGINT, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { reload(); })));
-  if (enforcer_events >= 0) {
+  if (enforcer_.event_fd() >= 0) {
     const auto reclaim = [this](uint32_t) { service_.reclaim_reported(); };
-    BINDD_ASSIGN(sources_.emplace_back(), loop_.on_ready(enforcer_events, EPOLLIN, reclaim));
+    BINDD_ASSIGN(sources_.emplace_back(), loop_.on_ready(enforcer_.event_fd(), EPOLLIN, reclaim));
   }
   if (host_.fd() >= 0) {
     BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
       if (!host_.take_news()) return;
+      enforcer_.notice_hotplug();
       follow_host();
       settling_.set_time(read_clocks().since_boot + kHotplugSettleTime);
     })));
@@ -195,8 +202,8 @@ void Daemon::set_timers() {
   }
 }
 
-Result<> Daemon::run(int enforcer_events) {
-  BINDD_TRY(add_sources(enforcer_events));
+Result<> Daemon::run() {
+  BINDD_TRY(add_sources());
   BINDD_TRY(server_.start());
   apply_fence();
   publish();
@@ -241,7 +248,7 @@ Result<> serve(const Options& options) {
                   ", enforcement ", to_string(enforcer.strongest()), ", ",
                   service.ledger().bindings().size(), " bindings restored"));
   Server server(loop, *listener, service, enforcer, descriptors);
-  return Daemon(options, loop, host, service, server).run(enforcer.event_fd());
+  return Daemon(options, loop, host, enforcer, service, server).run();
 }
 
 }  // namespace bindd

@@ -1,0 +1,26 @@
+"""Adds up a folder of JUnit reports, and exits 1 if anything failed or nothing ran."""
+
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+
+def main(folder: Path) -> int:
+    passed, skipped = 0, 0
+    failed: list[str] = []
+    for report in sorted(folder.glob("*.xml")):
+        for case in ElementTree.parse(report).iter("testcase"):
+            if case.find("failure") is not None or case.find("error") is not None:
+                failed.append(f"{report.stem}: {case.get('name')}")
+            elif case.find("skipped") is not None:
+                skipped += 1
+            else:
+                passed += 1
+    for name in failed:
+        print("FAILED", name)
+    print(f"{passed} passed, {len(failed)} failed" + (f", {skipped} skipped" if skipped else ""))
+    return 1 if failed or not passed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -107,13 +107,21 @@ Result<Host> idle(Loaded loaded) {
 
 }  // namespace
 
-Loaded discover_this_host() {
+Loaded discover_this_host(const std::optional<CpuSet>& only) {
   BINDD_ASSIGN(const Hwloc host, make_hwloc(false));
   // Left to itself, hwloc hides what the caller's cpuset lacks, and visits each CPU to run CPUID.
   hwloc_topology_set_flags(
       host.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
   if (hwloc_topology_load(host.get()) != 0) {
     return errno_error(ErrorKind::kInvalid, "hwloc cannot discover this host");
+  }
+  if (only) {
+    const std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)> kept(hwloc_bitmap_alloc(),
+                                                                             hwloc_bitmap_free);
+    for (const int cpu : *only) hwloc_bitmap_set(kept.get(), cpu);
+    if (hwloc_topology_restrict(host.get(), kept.get(), HWLOC_RESTRICT_FLAG_ADAPT_IO) != 0) {
+      return errno_error(ErrorKind::kInvalid, concat("hwloc cannot keep to CPUs ", *only));
+    }
   }
   return read_topology(host.get());
 }

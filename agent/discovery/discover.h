@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "agent/model/result.h"
@@ -9,8 +10,9 @@
 
 namespace bindd {
 
-// This host's online CPUs, whatever the caller's own mask and cpuset.
-Result<std::shared_ptr<const Topology>> discover_this_host();
+// This host's online CPUs, whatever the caller's own mask and cpuset; or just those in `only`.
+Result<std::shared_ptr<const Topology>> discover_this_host(
+    const std::optional<CpuSet>& only = std::nullopt);
 
 // An hwloc XML file, a topology string, or "synthetic:" and an hwloc synthetic description.
 // A file that is missing is kNotFound.

@@ -38,7 +38,7 @@ void add_job_warnings(const json::object& job, std::vector<std::string>& warning
     warnings.push_back(concat(name, " is unbound: ", printable(why)));
   }
   if (const json::array& others = array_at(job, "overlaps"); !others.empty()) {
-    warnings.push_back(concat(name, " overlaps ", plain_text(others)));
+    warnings.push_back(concat(name, " overlaps ", words_of(others)));
   }
 }
 
@@ -85,10 +85,10 @@ std::vector<std::string> warnings_of(const json::object& status) {
   if (mode == "observing") warnings.emplace_back("observing: nothing is refused or bound");
   if (mode == "disabled") warnings.emplace_back("disabled: every request succeeds, unbound");
   for (const json::value& warning : array_at(status, "warnings")) {
-    warnings.push_back(plain_text(warning));
+    warnings.push_back(words_of(warning));
   }
   if (const json::array& unknown = array_at(status, "unknown"); !unknown.empty()) {
-    warnings.push_back("running, but unknown to the agent: " + plain_text(unknown));
+    warnings.push_back("running, but unknown to the agent: " + words_of(unknown));
   }
   // One cause often troubles every job; it is said once.
   std::map<std::string, std::vector<std::string>> jobs_by_warning;
@@ -96,7 +96,7 @@ std::vector<std::string> warnings_of(const json::object& status) {
     for (const json::value& job : array_at(status, list)) {
       add_job_warnings(job.as_object(), warnings);
       for (const json::value& warning : array_at(job.as_object(), "warnings")) {
-        jobs_by_warning[plain_text(warning)].push_back(job_name(job.as_object()));
+        jobs_by_warning[words_of(warning)].push_back(job_name(job.as_object()));
       }
     }
   }
@@ -174,11 +174,11 @@ std::string age_of(const json::object& grant, const json::object& status) {
   return format_duration(std::max<int64_t>(seconds, 0) * 1000);
 }
 
-std::string plain_text(const json::value& value) {
+std::string words_of(const json::value& value) {
   if (value.is_string()) return printable(value.get_string());
   if (!value.is_array()) return printable(json::serialize(value));
   std::vector<std::string> pieces;
-  for (const json::value& piece : value.get_array()) pieces.push_back(plain_text(piece));
+  for (const json::value& piece : value.get_array()) pieces.push_back(words_of(piece));
   return join(pieces, ", ");
 }
 

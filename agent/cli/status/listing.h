@@ -36,6 +36,6 @@ std::string user_name(int64_t uid);
 std::string brief_request(std::string_view binding, int64_t slots);
 std::string age_of(const json::object& grant, const json::object& status);
 // Strings as they are, and lists with commas between.
-std::string plain_text(const json::value& value);
+std::string words_of(const json::value& value);
 
 }  // namespace bindd

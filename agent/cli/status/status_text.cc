@@ -96,7 +96,7 @@ std::string grant_text(const json::object& grant, const Screen& screen) {
   constexpr int kKeyWidth = 15;
   std::string text;
   for (const auto& [key, value] : grant) {
-    std::string words = plain_text(value);
+    std::string words = words_of(value);
     if (value.is_number() && (key == "since" || key == "ends")) {
       words = format_time(integer_at(grant, key) * 1000);
     } else if (key == "uid" || key == "creator") {

@@ -11,7 +11,8 @@ namespace {
 
 std::vector<Verb> all_verbs() {
   std::vector<Verb> verbs = lean_verbs();
-  // One a line, in the order of the help.
+  verbs.push_back(place_verb());
+  verbs.push_back(topology_verb());
   verbs.push_back(status_verb());
   verbs.push_back(stats_verb());
   return verbs;

@@ -29,6 +29,9 @@ cli_dep = declare_dependency(
 # What only bindctl-tools has.
 tools_sources = files(
   'bindctl_tools.cc',
+  'inquiry.cc',
+  'verbs/place.cc',
+  'verbs/topology.cc',
   'destination.cc',
   'stats/prometheus.cc',
   'stats/stats_text.cc',
@@ -45,6 +48,7 @@ tools_deps = [
   discovery_dep,
   enforce_dep,
   placement_dep,
+  service_dep,
   render_dep,
 ]
 
@@ -53,3 +57,9 @@ bindctl_link_args = []
 if get_option('b_sanitize') == 'none' and cxx.links('int main() {}', args: '-static-pie')
   bindctl_link_args = ['-static-pie']
 endif
+
+install_data(
+  'completion.bash',
+  rename: 'bindctl',
+  install_dir: get_option('datadir') / 'bash-completion/completions',
+)

@@ -1,5 +1,6 @@
 #include "agent/cli/output.h"
 
+#include <algorithm>
 #include <array>
 
 #include "agent/cli/flags.h"
@@ -17,7 +18,7 @@ constexpr std::array<std::string_view, 19> kGrantKeys = {
 constexpr size_t kKeyWidth = 13;
 
 std::string shown_as_text(const json::value& value) {
-  if (value.is_string()) return printable(value.get_string());
+  if (value.is_string()) return std::string(value.get_string());
   if (!value.is_array()) return json::serialize(value);
   std::vector<std::string> items;
   for (const json::value& item : value.get_array()) items.push_back(shown_as_text(item));
@@ -45,9 +46,15 @@ Result<int> print_grant(const json::object& grant) {
   for (const std::string_view key : kGrantKeys) {
     const json::value* value = grant.if_contains(key);
     const std::string shown = value != nullptr ? shown_as_text(*value) : "";
-    if (!shown.empty()) text += concat(key, std::string(kKeyWidth - key.size(), ' '), shown, '\n');
+    if (!shown.empty()) text += labelled_line(key, shown);
   }
   return print(text);
+}
+
+std::string labelled_line(std::string_view label, std::string_view text) {
+  std::string line = concat(label, ' ');
+  line.resize(std::max(line.size(), kKeyWidth), ' ');
+  return concat(line, printable(text), '\n');
 }
 
 void warn(std::string_view message) {

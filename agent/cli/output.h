@@ -15,6 +15,8 @@ Result<int> print_json(const json::object& object);
 Result<int> print_answer(const json::object& answer, std::string_view text);
 // A grant or a placement. As text, one "key  value" line for each key that has something to say.
 Result<int> print_grant(const json::object& grant);
+// One such line.
+std::string labelled_line(std::string_view label, std::string_view text);
 
 // "bindctl: ..." on standard error.
 void warn(std::string_view message);

@@ -74,6 +74,7 @@ Result<> Client::await(short events, std::optional<Milliseconds> deadline) const
 }
 
 Result<> Client::send(std::string_view method, const json::object& parameters, bool more) {
+  error_parameters_.clear();
   const std::string message = encode_call(method, parameters, more);
   if (message.size() - 1 > kLargestRequest) {
     return invalid("the request is larger than the limit of 1 MiB");

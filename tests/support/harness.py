@@ -43,6 +43,10 @@ def needs_root():
     require(os.geteuid() == 0, "needs root")
 
 
+def needs_cpus(count):
+    require(len(os.sched_getaffinity(0)) >= count, f"needs {count} CPUs")
+
+
 def wait_until(condition, what="the condition", timeout=PATIENCE):
     """Gives the first true value of condition()."""
     end, pause = time.monotonic() + timeout, 0.005
@@ -79,6 +83,12 @@ def finish(process):
     """Closes a process's standard input, and gives its exit code."""
     process.stdin.close()
     return process.wait(PATIENCE)
+
+
+def verbs(sandbox):
+    """Those that bindctl's help lists."""
+    section = sandbox.ctl("-help").stdout.split("Verbs:\n")[1].split("\n\n")[0]
+    return [line.split()[0] for line in section.splitlines() if line[2] != " "]
 
 
 def as_user(uid):

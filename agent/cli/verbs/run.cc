@@ -7,6 +7,7 @@
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
+#include "agent/enforce/memory_policy.h"
 #include "agent/model/text.h"
 #include "agent/protocol/job_environment.h"
 
@@ -45,6 +46,15 @@ int report_failed_start(const Error& error) {
   return error.kind == ErrorKind::kNotFound ? kNoSuchCommand : kCannotExecute;
 }
 
+// Only a process itself can choose its memory policy. A described host has no memory to choose.
+Result<> adopt_memory_policy(const json::object& grant) {
+  if (text_at(grant, "enforcement") == "none" || !grant.contains("memory_policy")) return Done{};
+  RequestText text;
+  BINDD_TRY(text.set("bmem", text_at(grant, "memory_policy")));
+  BINDD_ASSIGN(const Request request, text.parse());
+  return set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
+}
+
 void adopt_environment(const json::object& grant) {
   for (const char* name : kOccasionalVariables) unsetenv(name);
   for (const auto& [name, value] : job_environment(grant, chosen_slot())) {
@@ -75,6 +85,7 @@ Result<int> run(const Invocation& invocation) {
   if (!file) return report_failed_start(file.error());
 
   BINDD_ASSIGN(const json::object grant, call_agent("Acquire", std::move(parameters)));
+  BINDD_TRY(adopt_memory_policy(grant));
   adopt_environment(grant);
   if (std::exchange(FLAGS_json, false)) BINDD_TRY(print_json(grant));  // only one object
   return report_failed_start(become(*file, invocation.operands));

@@ -25,7 +25,7 @@ std::string to_line(std::string_view record) { return concat(checksum(record), '
 
 Result<json::object> read_line(std::string_view line) {
   if (line.size() <= kChecksumDigits ||
-      !line.starts_with(checksum(line.substr(kChecksumDigits + 1)))) {
+      !line.starts_with(checksum(line.substr(kChecksumDigits + 1)) + ' ')) {
     return invalid("its checksum is wrong");
   }
   return parse_json_object(line.substr(kChecksumDigits + 1), JsonDialect::kStored);

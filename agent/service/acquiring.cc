@@ -128,12 +128,14 @@ std::optional<Reply> Service::serve(Waiter& waiter, HeldUp& held_up, Now now) {
 Reply Service::turn_away(const Waiter& waiter, const Error& error) {
   const AcquireCall& call = waiter.call;
   stats_.count_failure(error, waiter.stage);
+  JobKey key = key_of(call);
+  key.id = shown_id(call);
   const std::string_view kind = error.kind == ErrorKind::kBusy    ? "busy"
                                 : error.kind == ErrorKind::kNever ? "never"
                                                                   : "error";
   keeper_.log(Severity::kInfo,
-              concat("refused ", log_fields(key_of(call), call.owner.value_or(call.caller.uid), {}),
-                     ": ", kind, ": ", error.message));
+              concat("refused ", log_fields(key, call.owner.value_or(call.caller.uid), {}), ": ",
+                     kind, ": ", error.message));
   return to_reply(error);
 }
 

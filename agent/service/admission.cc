@@ -33,6 +33,10 @@ JobKey key_of(const RequestCall& call) {
   return {call.job.id, call.job.source.value_or(""), call.caller.uid};
 }
 
+std::string shown_id(const AcquireCall& call) {
+  return call.job.id.empty() ? concat("run-", call.caller.process->pid) : call.job.id;
+}
+
 Result<CpuSet> slot_cpus(const Binding& binding, int slot) {
   const size_t count = binding.slots.size();
   if (static_cast<size_t>(slot) < count) return binding.slots[slot];
@@ -196,10 +200,11 @@ Result<> Admission::settle(Binding& draft, const Arena& arena, Now now, Stage& s
 }
 
 // A process that execs another `run` keeps its pid, and a pid may be reused while its job lives.
-std::string Admission::unused_run_id(const JobKey& key, int pid) const {
-  JobKey unused = key;
-  unused.id = concat("run-", pid);
-  for (int again = 2; ledger().find(unused); ++again) unused.id = concat("run-", pid, '.', again);
+std::string Admission::unused_run_id(const AcquireCall& call) const {
+  JobKey unused = key_of(call);
+  unused.id = shown_id(call);
+  for (int again = 2; ledger().find(unused); ++again)
+    unused.id = concat(shown_id(call), '.', again);
   return unused.id;
 }
 
@@ -209,7 +214,7 @@ Result<const Binding*> Admission::commit(const AcquireCall& call, Binding draft,
   if (call.ttl) draft.expires = now.since_boot + *call.ttl;
   if (call.run) {
     const ProcessId& process = *call.caller.process;
-    if (draft.key.id.empty()) draft.key.id = unused_run_id(draft.key, process.pid);
+    if (draft.key.id.empty()) draft.key.id = unused_run_id(call);
     draft.ends_when_empty = true;
     // So that an agent that is killed while it attaches still finds the process.
     draft.foothold.processes = {process};

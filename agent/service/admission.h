@@ -35,13 +35,15 @@ class Admission {
  private:
   const Ledger& ledger() const { return keeper_.ledger(); }
   Result<> check_parent_is_open(const Binding& draft, Now now) const;
-  std::string unused_run_id(const JobKey& key, int pid) const;
+  std::string unused_run_id(const AcquireCall& call) const;
 
   const Site& site_;
   Keeper& keeper_;
 };
 
 JobKey key_of(const RequestCall& call);
+// Its id, or run-PID for a `run` that gave none.
+std::string shown_id(const AcquireCall& call);
 Result<CpuSet> slot_cpus(const Binding& binding, int slot);
 
 }  // namespace bindd

@@ -195,12 +195,11 @@ json::object Service::host_status(Now now) const {
   for (const Waiter& waiter : waiters_) {
     const AcquireCall& call = waiter.call;
     const Request request = *call.ask.request.parse();
-    json::object entry = {
-        {"job", call.job.id.empty() ? concat("run-", call.caller.process->pid) : call.job.id},
-        {"uid", call.owner.value_or(call.caller.uid)},
-        {"binding", binding_word(request)},
-        {"slots", request.slots},
-        {"since", waiter.since / 1000}};
+    json::object entry = {{"job", shown_id(call)},
+                          {"uid", call.owner.value_or(call.caller.uid)},
+                          {"binding", binding_word(request)},
+                          {"slots", request.slots},
+                          {"since", waiter.since / 1000}};
     if (const Binding* parent = ledger().find(waiter.parent)) entry["parent"] = parent->key.id;
     waiters.push_back(std::move(entry));
   }

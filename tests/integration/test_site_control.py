@@ -137,7 +137,7 @@ def test_a_reservation_outlives_the_journal_and_starts_on_time(sandbox):
     agent.start()
     assert [(r["job"], r["topology"]) for r in agent.status()["reservations"]] == [
         ("later", "NSxccccXCCCC")]
-    agent.ctl("reserve", "-job", "soon", "-from", "+0.3s", "-until", "+1h", "-bamount", 2)
+    agent.ctl("reserve", "-job", "soon", "-from", "+0.3s", "-until", "+30m", "-bamount", 2)
     assert agent.json("acquire", "-job", "a", "-parent", "soon", "-wait")["cpus"] == "0"
     agent.ctl("release", "-job", "later")
     agent.stop()

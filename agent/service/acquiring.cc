@@ -36,10 +36,7 @@ Result<Outcome> Service::admit(Waiter& waiter, Now now) {
   BINDD_ASSIGN(std::optional<Question> question, question_for(call, "Acquire", now));
   if (question) return Outcome(*std::move(question));
 
-  const bool held_up = call.wait && std::any_of(waiters_.begin(), waiters_.end(), [&](auto& ahead) {
-                         return ahead.parent == waiter.parent && ahead.holds_up_queue;
-                       });
-  const Result<const Binding*> granted = try_grant(waiter, held_up, now);
+  const Result<const Binding*> granted = commit(waiter, place_newcomer(waiter, now), now);
   if (granted) return grant_reply(**granted, now);
   if (!call.wait || waiter.reason.empty()) return granted.error();
 
@@ -89,16 +86,24 @@ Result<Binding> Service::try_place(Waiter& waiter, bool held_up, Now now) {
   return settled.error();
 }
 
-Result<const Binding*> Service::try_grant(Waiter& waiter, bool held_up, Now now) {
+// Bindings that should have ended are reclaimed before any refusal.
+Result<Binding> Service::place_newcomer(Waiter& waiter, Now now) {
+  const bool held_up =
+      waiter.call.wait && std::any_of(waiters_.begin(), waiters_.end(), [&](const Waiter& ahead) {
+        return ahead.parent == waiter.parent && ahead.holds_up_queue;
+      });
   Result<Binding> draft = try_place(waiter, held_up, now);
   // Being left unbound is a refusal too, though a quiet one.
   const bool is_refused = draft ? draft->cpus.empty() && !draft->unbound.empty()
                                 : draft.error().kind == ErrorKind::kBusy;
-  if (is_refused && !held_up) {
-    const uint64_t before = keeper_.changes();
-    keeper_.reclaim_all();
-    if (keeper_.changes() != before) draft = try_place(waiter, held_up, now);
-  }
+  if (!is_refused || held_up) return draft;
+  const uint64_t before = keeper_.changes();
+  keeper_.reclaim_all();
+  if (keeper_.changes() == before) return draft;
+  return try_place(waiter, held_up, now);
+}
+
+Result<const Binding*> Service::commit(Waiter& waiter, Result<Binding> draft, Now now) {
   if (!draft) return draft.error();
   waiter.stage = Stage::kValidation;
   BINDD_ASSIGN(const Binding* binding, admission_.commit(waiter.call, *std::move(draft), now));
@@ -111,7 +116,7 @@ std::optional<Reply> Service::serve(Waiter& waiter, HeldUp& held_up, Now now) {
   Result<const Binding*> binding = join_existing(waiter.call);
   if (!binding) return turn_away(waiter, binding.error());
   if (!*binding && (is_orphan(waiter) || !held_up.contains(waiter.parent))) {
-    binding = try_grant(waiter, false, now);
+    binding = commit(waiter, try_place(waiter, false, now), now);
     if (!binding && waiter.reason.empty()) return turn_away(waiter, binding.error());
   }
   if (binding && *binding) return Reply{answers(now).grant(**binding)};

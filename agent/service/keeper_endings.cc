@@ -72,11 +72,15 @@ void Keeper::collect(GrantNumber grant) {
   drop(grant);
 }
 
-// The best of: what nobody holds, the site's reserved CPUs, other jobs' CPUs, and its own.
+// A child's processes go back to its parent. For others it is the first there is of: the site's
+// reserved CPUs, those that nobody holds, other jobs', and its own.
 CpuSet Keeper::refuge_from(const Binding& binding) const {
   const GrantNumber level = ledger_.level_below(binding.parent);
+  if (level != kNoParent) return ledger_.at(level).cpus;
   CpuSet pool = site_.online() - site_.state().isolated;
-  if (level != kNoParent) pool = site_.online() & ledger_.at(level).cpus;
+  // This has the cpuset that a user asked from, which eviction must be no way out of.
+  const std::optional<CpuSet> allowed = binding.request.parse()->allowed;
+  if (allowed && binding.key.creator != 0) pool &= *allowed;
   const CpuSet others = pool - binding.cpus;
   for (const CpuSet& refuge :
        {others & site_.config().reserved_cpus, others - ledger_.held_on(level), others}) {

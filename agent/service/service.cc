@@ -94,11 +94,10 @@ std::vector<std::pair<Ticket, Reply>> Service::advance(
     return waiter.deadline && *waiter.deadline <= now.since_boot;
   };
   std::vector<std::pair<Ticket, Reply>> replies;
-  if (std::any_of(waiters_.begin(), waiters_.end(), is_late)) {
-    keeper_.reclaim_all();
-  } else if (served_at_ == changes()) {
+  if (served_at_ == changes() && std::none_of(waiters_.begin(), waiters_.end(), is_late)) {
     return replies;
   }
+  if (!waiters_.empty()) keeper_.reclaim_all();
 
   // Serving one waiter can free CPUs for another, so this pass may itself call for the next.
   served_at_ = changes();

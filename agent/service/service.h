@@ -85,7 +85,8 @@ class Service {
   Result<Outcome> admit(Waiter& waiter, Now now);
   bool is_orphan(const Waiter& waiter) const;
   Result<Binding> try_place(Waiter& waiter, bool held_up, Now now);
-  Result<const Binding*> try_grant(Waiter& waiter, bool held_up, Now now);
+  Result<Binding> place_newcomer(Waiter& waiter, Now now);
+  Result<const Binding*> commit(Waiter& waiter, Result<Binding> draft, Now now);
   Result<const Binding*> join_existing(const AcquireCall& call);
   Reply turn_away(const Waiter& waiter, const Error& error);
   std::optional<Reply> serve(Waiter& waiter, HeldUp& held_up, Now now);

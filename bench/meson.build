@@ -1,0 +1,1 @@
+executable('stopwatch', 'stopwatch.cc', dependencies: protocol_dep)

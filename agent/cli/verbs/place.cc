@@ -39,8 +39,21 @@ Result<int> place_one(Inquiry& inquiry, json::object parameters) {
   return print_grant(answer);
 }
 
-Result<json::object> place_line(Inquiry& inquiry, std::string_view line, json::object parameters) {
-  BINDD_ASSIGN(const json::object object, parse_json_object(line));
+// The parser sees one line, and would call every line the first.
+Result<json::object> parse_line(std::string_view line, int64_t number) {
+  constexpr std::string_view kFirst = "at line 1,";
+  Result<json::object> object = parse_json_object(trim(line));
+  if (object) return object;
+  Error error = object.error();
+  if (const size_t at = error.message.find(kFirst); at != std::string::npos) {
+    error.message.replace(at, kFirst.size(), concat("at line ", number, ','));
+  }
+  return error;
+}
+
+Result<json::object> place_line(Inquiry& inquiry, std::string_view line, int64_t number,
+                                json::object parameters) {
+  BINDD_ASSIGN(const json::object object, parse_line(line, number));
   ObjectReader in(object, "-");
   const RequestText request = in.request();
   const std::optional<std::string> source = in.text("topology");
@@ -57,7 +70,7 @@ Result<int> place_batch(Inquiry& inquiry, const json::object& from_flags) {
     const Result<std::string> line = lines.next();
     if (line && trim(*line).empty()) continue;
     const Result<json::object> placed =
-        line ? place_line(inquiry, trim(*line), from_flags) : line.error();
+        line ? place_line(inquiry, *line, lines.number(), from_flags) : line.error();
     BINDD_TRY(print_json(placed ? *placed : failure_json(placed.error(), inquiry)));
   }
   return 0;

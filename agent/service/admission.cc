@@ -116,7 +116,9 @@ Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber paren
   const Caller& caller = call.caller;
   if (caller.privileged) {
     const Binding* above = ledger().find(parent);
-    if (!call.owner || call.owner == caller.uid || !above || !above->reservation) return Done{};
+    if (!call.owner || call.owner == caller.uid || !above) return Done{};
+    // A scheduler passes on what its user typed, so it lends the user none of root's rights.
+    if (!above->reservation && call.job.source.value_or("").empty()) return Done{};
     return check_may_use(*above, {.uid = *call.owner, .privileged = false});
   }
 

@@ -79,7 +79,10 @@ Error become(const std::string& file, std::vector<std::string> words) {
 
 Result<int> run(const Invocation& invocation) {
   if (invocation.operands.empty()) return invalid("run needs a command after --");
-  BINDD_ASSIGN(json::object parameters, acquire_parameters(invocation.request, {"slot"}));
+  BINDD_ASSIGN(json::object parameters,
+               acquire_parameters(invocation.request, {"slot", "cpus", "counted", "counted_unit",
+                                                       "implicit", "reservation"}));
+  BINDD_TRY(copy_user_flag("uid", parameters));
   parameters["run"] = true;
   const Result<std::string> file = find_command(invocation.operands.front());
   if (!file) return report_failed_start(file.error());
@@ -106,7 +109,13 @@ Verb run_verb() {
                 {"slot", "K"},
                 {"wait"},
                 {"timeout", "SECONDS"},
-                {"gpus", "DEVICES"}},
+                {"uid", "USER"},
+                {"cpus", "LIST"},
+                {"counted", "N"},
+                {"counted_unit", "UNIT"},
+                {"implicit"},
+                {"gpus", "DEVICES"},
+                {"reservation", "NAME"}},
       .takes_request = true,
       .operands = Operands::kCommand,
       .example = "bindctl run -bunit X -wait -- ./solver input.dat",

@@ -77,8 +77,8 @@ bindctl_tools = executable(
   install_dir: pkglibexecdir,
 )
 
-subdir('plugins')
 subdir('systemd')
+subdir('plugins')
 subdir('etc')
 subdir('man')
 subdir('bench')

@@ -1,1 +1,4 @@
 subdir('slurm')
+subdir('common')
+subdir('gridengine')
+subdir('pbs')

@@ -1,0 +1,40 @@
+"""How PBS and Torque describe a job's share of a host. Used by the hook and the classic scripts."""
+
+import re
+from typing import List, Optional
+
+SOURCE = "pbs"
+
+
+def same_host(first: str, second: str) -> bool:
+    """PBS mixes short and full names, and calls a host's vnodes host[N]."""
+    def short(name: str) -> str:
+        name = re.split(r"[:/\[]", name.lower())[0]
+        return name if re.fullmatch(r"[0-9.]+", name) else name.split(".")[0]
+    return short(first) == short(second)
+
+
+def amount(chunk: str, resource: str) -> Optional[int]:
+    """The sum of a resource over the vnodes of one chunk, or None if it is not named."""
+    values = re.findall(rf"(?:^|:){resource}=([0-9]+)", chunk)
+    return sum(map(int, values)) if values else None
+
+
+def ranks_by_chunk(select: str) -> List[int]:
+    """The MPI ranks of each chunk, in the order of exec_host: 2:mpiprocs=4+1 is [4, 4, 1]."""
+    ranks: List[int] = []
+    for chunk in select.split("+"):
+        count = chunk.split(":")[0]
+        mpiprocs = amount(chunk, "mpiprocs")
+        ranks += [1 if mpiprocs is None else mpiprocs] * (int(count) if count.isdigit() else 1)
+    return ranks
+
+
+def reservation_of(queue: str) -> Optional[str]:
+    """An advance, standing or maintenance reservation is a queue named like R123."""
+    return queue if re.fullmatch(r"[RSM][0-9]+", queue) else None
+
+
+def request_of(text: str) -> str:
+    """qsub needs quotes around a value with commas, and keeps them."""
+    return text.strip().strip("\"'").strip()

@@ -1,0 +1,78 @@
+"""A stand-in for pbs_mom, and for what the server does with its answers. It obeys setup.qmgr.
+
+BINDD_PBS_PYTHON names the interpreter for the hook, such as the 3.6 that PBS embeds.
+"""
+
+import json
+import os
+import pwd
+import re
+import sys
+from pathlib import Path
+
+from support.adapters import install_adapters
+from support.harness import REPORT_AND_STAY, cpu_set, read_line
+
+STAND_INS = Path(__file__).parent / "pbs"
+HELD_AT_RUN = 21
+
+
+def pbs_job(number, binding=None, ncpus=1, **attributes):
+    """By default it has one chunk, on node1."""
+    return {
+        "id": f"{number}.server", "euser": pwd.getpwuid(os.getuid()).pw_name, "queue": "workq",
+        "binding": binding, "walltime": None, "run_count": 1, "substate": 42,
+        "exec_host2": f"node1.example.org:15002/0*{ncpus}",
+        "exec_vnode": f"(node1:ncpus={ncpus})", "schedselect": f"1:ncpus={ncpus}", **attributes}
+
+
+class Mom:
+    def __init__(self, agent, host="node1"):
+        self.agent, self.host = agent, host
+        self.home = install_adapters(agent)
+        self.cgroups = self.home / "jobid"
+        setup = (self.home / "setup.qmgr").read_text()
+        self.resources = dict(re.findall(r"^create resource (\w+) .*flag=(\w+)", setup, re.M))
+        self.events = ",".join(re.findall(r'event \+?= "(.*)"', setup)).split(",")
+        self.pbs_python = [os.environ.get("BINDD_PBS_PYTHON", sys.executable), "-BS",
+                           STAND_INS / "pbs.py", self.home / "hook.py"]
+
+    def _event(self, name, **members):
+        assert name in self.events
+        return json.dumps({"type": name, "host": self.host, "home": str(self.home),
+                           "resources": self.resources, **members})
+
+    def fire(self, name, **members):
+        """What the hook did. An exception that escapes from it fails the test."""
+        return json.loads(self.agent.sandbox.run(
+            self.pbs_python, input=self._event(name, **members),
+            env={"BINDD_PBS_CGROUPS": self.cgroups}).stdout)
+
+    def begin(self, job):
+        """Sends a job here until it starts, is held or is deleted; gives that, and the answer."""
+        while True:
+            did = self.fire("execjob_begin", job=job)
+            if did["accepted"]:
+                return "running", did
+            if did.get("delete"):
+                return "deleted", did
+            if did["hold"] or job["run_count"] == HELD_AT_RUN:
+                return "held", did
+            job["run_count"] += 1
+
+    def launch(self, job, **variables):
+        """A live task, with the hook's answer in `.did` and its own mask in `.cpus`."""
+        event = self._event("execjob_launch", job=job, progname="/bin/sh",
+                            argv=["job-shell", *REPORT_AND_STAY[1:]],
+                            env={"PBS_JOBID": job["id"], "PATH": "/usr/bin:/bin", **variables})
+        task = self.agent.sandbox.launch(
+            [sys.executable, "-BS", STAND_INS / "task.py", event, *self.pbs_python],
+            env={"BINDD_PBS_CGROUPS": self.cgroups})
+        task.did = json.loads(read_line(task))
+        task.cpus = cpu_set(read_line(task))
+        return task
+
+    def give_cpuset(self, job, cpus):
+        """Leaves what the stock pbs_cgroups hook does."""
+        (self.cgroups / job["id"]).mkdir(parents=True)
+        (self.cgroups / job["id"] / "cpuset.cpus").write_text(f"{cpus}\n")

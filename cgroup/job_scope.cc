@@ -9,7 +9,9 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <tuple>
 
+#include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
 #include "agent/model/text.h"
 #include "cgroup/cpuset.h"
@@ -59,6 +61,14 @@ void end_keeper(pid_t pid) {
   waitpid(pid, nullptr, WNOHANG);
 }
 
+// Before Linux 6.2, switching the cpuset controller on or off resets every mask on the host. A
+// setting on the slice, which limits nothing, keeps systemd from doing so each time the scope ends.
+void keep_cpuset_enabled(const std::string& slice_directory) {
+  const Result<CpuSet> possible = read_list("/sys/devices/system/cpu/possible");
+  if (!possible || !read_control(slice_directory, "cpuset.cpus").empty()) return;
+  std::ignore = set_allowed_cpus(kSlice, *possible);
+}
+
 }  // namespace
 
 JobScope::JobScope(const Hierarchy& hierarchy, const std::string& name)
@@ -71,6 +81,7 @@ Result<> JobScope::start() {
   BINDD_ASSIGN(const pid_t pid, spawn_keeper());
   Result<> placed = place_keeper(pid);
   if (!placed) end_keeper(pid);
+  if (placed) keep_cpuset_enabled(parent_of(directory_));
   return placed;
 }
 

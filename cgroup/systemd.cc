@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <memory>
+#include <vector>
 
 #include "agent/model/text.h"
 
@@ -27,23 +28,39 @@ Result<Bus> connect() {
   if (const int status = sd_bus_open_system(&bus); status < 0) {
     return bus_failure("cannot reach systemd over the system bus (is dbus installed?)", status);
   }
-  sd_bus_set_method_call_timeout(bus, kTimeoutMicroseconds);
   return Bus(bus, &sd_bus_flush_close_unref);
 }
 
-template <typename... Arguments>
-Result<> call_manager(const Bus& bus, const char* method, const char* types,
-                      Arguments... arguments) {
+// `fill` appends the arguments, and returns what sd-bus does.
+template <typename Fill>
+Result<> call_manager(const Bus& bus, const char* method, const Fill& fill) {
+  sd_bus_message* call = nullptr;
   sd_bus_error error{};
-  if (sd_bus_call_method(bus.get(), kService, kObject, kManager, method, &error, nullptr, types,
-                         arguments...) >= 0) {
-    return Done{};
-  }
+  int status =
+      sd_bus_message_new_method_call(bus.get(), &call, kService, kObject, kManager, method);
+  if (status >= 0) status = fill(call);
+  if (status >= 0) status = sd_bus_call(bus.get(), call, kTimeoutMicroseconds, &error, nullptr);
+  sd_bus_message_unref(call);
+  if (status >= 0) return Done{};
   const bool exists = sd_bus_error_has_name(&error, "org.freedesktop.systemd1.UnitExists") != 0;
   Error failure{exists ? ErrorKind::kBusy : ErrorKind::kEnforcement,
-                concat("systemd: ", method, ": ", error.message != nullptr ? error.message : "")};
+                concat("systemd: ", method, ": ",
+                       error.message != nullptr ? error.message : std::strerror(-status))};
   sd_bus_error_free(&error);
   return failure;
+}
+
+// The properties [("AllowedCPUs", <bytes>)], with CPU 0 as the lowest bit of the first byte.
+int append_allowed_cpus(sd_bus_message* call, const CpuSet& cpus) {
+  std::vector<uint8_t> mask(cpus.last() / 8 + 1);
+  for (const int cpu : cpus) mask[cpu / 8] |= 1U << (cpu % 8);
+  int status = sd_bus_message_open_container(call, 'a', "(sv)");
+  if (status >= 0) status = sd_bus_message_open_container(call, 'r', "sv");
+  if (status >= 0) status = sd_bus_message_append(call, "s", "AllowedCPUs");
+  if (status >= 0) status = sd_bus_message_open_container(call, 'v', "ay");
+  if (status >= 0) status = sd_bus_message_append_array(call, 'y', mask.data(), mask.size());
+  for (int open = 3; open > 0 && status >= 0; --open) status = sd_bus_message_close_container(call);
+  return status;
 }
 
 struct AwaitedJob {
@@ -84,23 +101,34 @@ Result<> start_delegated_scope(const std::string& name, const std::string& slice
   const int status = sd_bus_match_signal(bus.get(), nullptr, kService, kObject, kManager,
                                          "JobRemoved", on_job_removed, &job);
   if (status < 0) return bus_failure("cannot listen to systemd", status);
-  // clang-format off
-  BINDD_TRY(call_manager(bus, "StartTransientUnit", "ssa(sv)a(sa(sv))", name.c_str(), "fail", 7,
-                         "Description", "s", "Jobs bound by bindd",
-                         "Slice", "s", slice.c_str(),
-                         "PIDs", "au", 1, static_cast<uint32_t>(pid),
-                         "DelegateControllers", "as", 2, "cpuset", "pids",
-                         "TasksMax", "t", UINT64_MAX,
-                         "RefuseManualStop", "b", 1,  // stopping it would kill the jobs
-                         "CollectMode", "s", "inactive-or-failed",
-                         0));
-  // clang-format on
+  const auto describe = [&](sd_bus_message* call) {
+    // clang-format off
+    return sd_bus_message_append(call, "ssa(sv)a(sa(sv))", name.c_str(), "fail", 7,
+                                 "Description", "s", "Jobs bound by bindd",
+                                 "Slice", "s", slice.c_str(),
+                                 "PIDs", "au", 1, static_cast<uint32_t>(pid),
+                                 "DelegateControllers", "as", 2, "cpuset", "pids",
+                                 "TasksMax", "t", UINT64_MAX,
+                                 "RefuseManualStop", "b", 1,  // stopping it would kill the jobs
+                                 "CollectMode", "s", "inactive-or-failed",
+                                 0);
+    // clang-format on
+  };
+  BINDD_TRY(call_manager(bus, "StartTransientUnit", describe));
   return await(bus, job);
+}
+
+Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus) {
+  BINDD_ASSIGN(const Bus bus, connect());
+  return call_manager(bus, "SetUnitProperties", [&](sd_bus_message* call) {
+    const int status = sd_bus_message_append(call, "sb", unit.c_str(), /*runtime=*/1);
+    return status < 0 ? status : append_allowed_cpus(call, cpus);
+  });
 }
 
 Result<> reload_systemd() {
   BINDD_ASSIGN(const Bus bus, connect());
-  return call_manager(bus, "Reload", "");
+  return call_manager(bus, "Reload", [](sd_bus_message*) { return 0; });
 }
 
 }  // namespace bindd

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "agent/model/cpu_set.h"
 #include "agent/model/result.h"
 
 namespace bindd {
@@ -14,6 +15,9 @@ bool booted_with_systemd();
 // Starts a transient scope around `pid`, with the cpuset and pids controllers delegated to it, and
 // waits until it runs. kBusy if a unit of that name exists.
 Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid);
+
+// Until the next boot. `cpus` may not be empty.
+Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus);
 
 // systemctl daemon-reload
 Result<> reload_systemd();

@@ -180,14 +180,15 @@ Result<> JobCgroup::update(const Confinement& confinement) {
   return in_place_ ? Done{} : applied;
 }
 
-// The job's processes that are no longer in its cgroup. When the last CPU of a v1 cpuset goes
-// offline, the kernel moves them to the parent for good.
+// The job's processes that are no longer in its cgroup: somebody moved them, or the last CPU of a
+// v1 cpuset went offline, upon which the kernel moves them to the parent for good.
 std::vector<pid_t> JobCgroup::strays() {
   if (in_place_) return {};
   std::set<pid_t> strays;
   for (const ProcessId& process : watched_.processes()) {
     const std::optional<std::string> at = hierarchy().directory_of(process.pid);
-    if (at && is_within(root_->directory(), *at) && find_process(process)) {
+    if (!at || is_within(*at, directory_) || !find_process(process)) continue;
+    if (may_leave(hierarchy(), *at, root_->directory(), /*privileged=*/true)) {
       strays.insert(process.pid);
     }
   }

@@ -15,6 +15,8 @@ std::vector<Verb> all_verbs() {
   verbs.push_back(topology_verb());
   verbs.push_back(status_verb());
   verbs.push_back(stats_verb());
+  verbs.push_back(audit_verb());
+  verbs.push_back(doctor_verb());
   return verbs;
 }
 

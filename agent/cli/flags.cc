@@ -1,6 +1,7 @@
 #include "agent/cli/flags.h"
 
 #include <array>
+#include <cstdlib>
 
 #include "agent/model/text.h"
 
@@ -67,6 +68,12 @@ std::vector<Flag> job_flags(std::initializer_list<Flag> others) {
 }
 
 bool given(const char* flag) { return given_flag(flag).has_value(); }
+
+std::optional<std::string> config_path() {
+  if (given("config")) return FLAGS_config;
+  const char* path = std::getenv("BINDD_CONFIG");
+  return path != nullptr && *path != '\0' ? std::optional<std::string>(path) : std::nullopt;
+}
 
 std::optional<int> chosen_slot() {
   return given("slot") ? std::optional(FLAGS_slot) : std::nullopt;

@@ -36,6 +36,8 @@ std::span<const Flag> common_flags();
 std::vector<Flag> job_flags(std::initializer_list<Flag> others = {});
 
 bool given(const char* flag);
+// -config, else $BINDD_CONFIG; nothing means the system's file.
+std::optional<std::string> config_path();
 std::optional<int> chosen_slot();
 // A string flag read as a duration; nothing if it was not given.
 Result<std::optional<Milliseconds>> duration_flag(const char* flag);

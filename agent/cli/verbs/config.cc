@@ -2,7 +2,6 @@
 
 #include <array>
 #include <charconv>
-#include <cstdlib>
 
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
@@ -11,12 +10,6 @@
 
 namespace bindd::cli {
 namespace {
-
-std::optional<std::string> config_path() {
-  if (given("config")) return FLAGS_config;
-  const char* path = std::getenv("BINDD_CONFIG");
-  return path != nullptr && *path != '\0' ? std::optional<std::string>(path) : std::nullopt;
-}
 
 // Every value under its dotted name, sections too.
 void flatten(const json::object& section, const std::string& prefix, json::object& settings) {

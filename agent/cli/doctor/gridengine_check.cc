@@ -1,0 +1,82 @@
+// The Grid Engine queues on this host against the adapter, as qconf shows them.
+#include <algorithm>
+#include <array>
+
+#include "agent/cli/doctor/checks.h"
+#include "agent/cli/doctor/settings.h"
+#include "agent/model/text.h"
+
+namespace bindd::cli {
+namespace {
+
+struct Method {
+  const char* attribute;
+  const char* program;
+  bool needs_root;
+};
+
+constexpr std::array kMethods = {Method{"prolog", "gridengine-prolog", true},
+                                 Method{"epilog", "gridengine-epilog", true},
+                                 Method{"starter_method", "/starter", false}};
+
+Result<Settings> show(const std::string& qconf, const char* what, const std::string& name) {
+  BINDD_ASSIGN(const std::string text, output_of({qconf, what, name}));
+  return Settings::from_lines(text, ' ');
+}
+
+void check_queue(const std::string& name, const Settings& queue, Report& report) {
+  for (const Method& method : kMethods) {
+    const std::string value = queue.text(method.attribute);
+    if (!queue.mentions(method.attribute, method.program)) {
+      report.fault(concat("the ", method.attribute, " of ", name, " is ", value, ", not bindd's"),
+                   concat("gridengine-setup ", name));
+    } else if (method.needs_root && !value.starts_with("root@")) {
+      report.fault(concat("the ", method.attribute, " of ", name, " does not run as root"),
+                   concat("qconf -mattr queue ", method.attribute, " root@", value, ' ', name));
+    }
+  }
+}
+
+// "a=1,b=2"
+Settings list_at(const Settings& settings, std::string_view key) {
+  std::string list = settings.text(key);
+  std::replace(list.begin(), list.end(), ',', ' ');
+  return Settings::from_words(list);
+}
+
+}  // namespace
+
+void check_gridengine(Patient& patient, Report& report) {
+  const std::string qconf = patient.qconf.empty() ? "qconf" : patient.qconf;
+  const Result<std::string> names = output_of({qconf, "-sql"});
+  if (!names && patient.qconf.empty()) return report.skip("no Grid Engine answers");
+  if (!names) return report.fault(names.error().message, "name Grid Engine's program with -qconf");
+
+  int queues = 0;
+  int64_t slots = 0;
+  for (const std::string_view name : words_of(*names)) {
+    // A queue instance has this host's own values, and does not exist if the queue is elsewhere.
+    const Result<Settings> queue = show(qconf, "-sq", concat(name, '@', patient.host));
+    if (!queue) continue;
+    ++queues;
+    slots += queue->number("slots", 0);
+    check_queue(std::string(name), *queue, report);
+  }
+  if (queues == 0) return report.skip(concat("Grid Engine has no queue on ", patient.host));
+  if (const Result<Settings> host = show(qconf, "-se", patient.host)) {
+    slots = std::min(slots, list_at(*host, "complex_values").number("slots", slots));
+  }
+  patient.counts.push_back({"Grid Engine", slots, slots, concat("the slots of ", patient.host)});
+
+  Settings configuration;
+  for (const std::string& scope : {std::string("global"), patient.host}) {
+    if (const Result<Settings> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
+  }
+  if (list_at(configuration, "execd_params").is_on("enable_binding")) {
+    report.fault("Grid Engine's own -binding competes with the agent",
+                 "take ENABLE_BINDING out of execd_params, with qconf -mconf");
+  }
+  report.ok(concat("every queue on ", patient.host, " calls the agent"));
+}
+
+}  // namespace bindd::cli

@@ -47,22 +47,20 @@ CpuSet CpuSet::range(int first, int last) {
 
 CpuSet CpuSet::from_words(std::span<const uint64_t> words) {
   CpuSet cpus;
-  cpus.words_.assign(words.begin(), words.end());
+  cpus.words_.resize(static_cast<int>(words.size()));
+  std::copy(words.begin(), words.end(), cpus.words_.all().begin());
   cpus.shrink();
   return cpus;
 }
 
 void CpuSet::cover(int first_word, int last_word) {
-  if (words_.empty()) base_ = first_word;
-  if (first_word < base_) {
-    words_.insert(words_.begin(), base_ - first_word, 0);
-    base_ = first_word;
-  }
+  if (empty()) base_ = first_word;
+  if (first_word < base_) words_.prepend_zeros(std::exchange(base_, first_word) - first_word);
   if (last_word >= limit()) words_.resize(last_word - base_ + 1);
 }
 
 void CpuSet::shrink() {
-  while (!words_.empty() && words_.back() == 0) words_.pop_back();
+  while (!empty() && word(limit() - 1) == 0) words_.resize(words_.size() - 1);
 }
 
 void CpuSet::insert_range(int first, int last) {
@@ -98,7 +96,7 @@ bool CpuSet::intersects(const CpuSet& other) const {
 
 int CpuSet::size() const {
   int count = 0;
-  for (const uint64_t bits : words_) count += std::popcount(bits);
+  for (const uint64_t bits : words_.all()) count += std::popcount(bits);
   return count;
 }
 
@@ -113,7 +111,7 @@ int CpuSet::next(int after) const {
 }
 
 int CpuSet::last() const {
-  return empty() ? -1 : limit() * 64 - 1 - std::countl_zero(words_.back());
+  return empty() ? -1 : limit() * 64 - 1 - std::countl_zero(word(limit() - 1));
 }
 
 CpuSet& CpuSet::operator|=(const CpuSet& other) {
@@ -175,8 +173,8 @@ std::string CpuSet::to_mask() const {
 }
 
 std::span<const uint64_t> CpuSet::words() const {
-  if (!empty()) words_.insert(words_.begin(), std::exchange(base_, 0), 0);
-  return words_;
+  if (!empty()) words_.prepend_zeros(std::exchange(base_, 0));
+  return words_.all();
 }
 
 }  // namespace bindd

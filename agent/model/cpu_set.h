@@ -4,6 +4,7 @@
 //   for (int cpu : free) ...
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -11,6 +12,7 @@
 #include <vector>
 
 #include "agent/model/result.h"
+#include "agent/model/word_vector.h"
 
 namespace bindd {
 
@@ -18,17 +20,26 @@ class CpuSet {
  public:
   class Iterator {
    public:
-    Iterator(const CpuSet* set, int cpu) : set_(set), cpu_(cpu) {}
-    int operator*() const { return cpu_; }
+    Iterator() = default;  // the end
+    explicit Iterator(const CpuSet* set) : set_(set), index_(set->base_ - 1) { skip_empty_words(); }
+    int operator*() const { return index_ * 64 + std::countr_zero(bits_); }
     Iterator& operator++() {
-      cpu_ = set_->next(cpu_);
+      bits_ &= bits_ - 1;
+      skip_empty_words();
       return *this;
     }
-    bool operator==(const Iterator&) const = default;
+    bool operator==(const Iterator& other) const {
+      return bits_ == other.bits_ && (bits_ == 0 || index_ == other.index_);
+    }
 
    private:
-    const CpuSet* set_;
-    int cpu_;
+    void skip_empty_words() {
+      while (bits_ == 0 && ++index_ < set_->limit()) bits_ = set_->word(index_);
+    }
+
+    const CpuSet* set_ = nullptr;
+    int index_ = 0;
+    uint64_t bits_ = 0;  // what remains of that word
   };
 
   // Far above any kernel's numbers; it keeps a mistyped range from taking the machine's memory.
@@ -41,23 +52,23 @@ class CpuSet {
   static CpuSet from_words(std::span<const uint64_t> words);
 
   void insert(int cpu) {
-    if (!stores(cpu / 64)) cover(cpu / 64, cpu / 64);
-    words_[cpu / 64 - base_] |= uint64_t{1} << (cpu % 64);
+    if (!stores(cpu >> 6)) cover(cpu >> 6, cpu >> 6);
+    words_[(cpu >> 6) - base_] |= uint64_t{1} << (cpu & 63);
   }
   void insert_range(int first, int last);
   void erase(int cpu);
-  bool contains(int cpu) const { return cpu >= 0 && (word(cpu / 64) >> (cpu % 64) & 1) != 0; }
+  bool contains(int cpu) const { return (word(cpu >> 6) >> (cpu & 63) & 1) != 0; }
   bool contains(const CpuSet& other) const;
   bool intersects(const CpuSet& other) const;
-  bool empty() const { return words_.empty(); }
+  bool empty() const { return words_.size() == 0; }
   int size() const;
 
   // These three give -1 where there is none.
   int first() const { return next(-1); }
   int next(int after) const;
   int last() const;
-  Iterator begin() const { return {this, first()}; }
-  Iterator end() const { return {this, -1}; }
+  Iterator begin() const { return Iterator(this); }
+  Iterator end() const { return {}; }
 
   CpuSet& operator|=(const CpuSet& other);
   CpuSet& operator&=(const CpuSet& other);
@@ -68,12 +79,12 @@ class CpuSet {
   std::string to_string() const;
   // hwloc's mask form: "0x00000013", or "0x0".
   std::string to_mask() const;
-  // A kernel mask, lowest CPU first. It lasts until the set next changes.
+  // A kernel mask, lowest CPU first. It lasts until the set next changes or moves.
   std::span<const uint64_t> words() const;
 
  private:
-  int limit() const { return base_ + static_cast<int>(words_.size()); }
-  bool stores(int index) const { return static_cast<size_t>(index - base_) < words_.size(); }
+  int limit() const { return base_ + words_.size(); }
+  bool stores(int index) const { return index >= base_ && index < limit(); }
   uint64_t word(int index) const { return stores(index) ? words_[index - base_] : 0; }
   void cover(int first_word, int last_word);
   void shrink();
@@ -81,7 +92,7 @@ class CpuSet {
   // The words from base_ on, of which the last is never zero. Leaving out those below keeps each of
   // a large host's many slots small; words() puts them back when a whole mask is wanted.
   mutable int base_ = 0;
-  mutable std::vector<uint64_t> words_;
+  mutable WordVector words_;
 };
 
 inline CpuSet operator|(CpuSet left, const CpuSet& right) {

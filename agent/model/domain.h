@@ -38,18 +38,21 @@ constexpr char lowercase(char letter) { return static_cast<char>(letter | 0x20);
 constexpr uint8_t bit(Level level) { return 1 << level; }
 constexpr uint8_t bit(CoreKind kind) { return 1 << static_cast<int>(kind); }
 
-// Domains lie in pre-order and refer to each other by distance, so a subtree can move as a block.
+// Domains lie in pre-order and refer to each other by distance, and the type is trivial, so that a
+// sort moves a subtree as one block of bytes.
 struct Domain {
-  int first = 0;  // its threads are the positions [first, end)
-  int end = 0;
-  int size = 1;                   // the domains in its subtree, itself included
-  int up = 0;                     // how far before it its parent lies; 0 for the whole host
-  std::array<char, 6> letters{};  // outermost first, ending in NUL
-  uint8_t levels = 0;             // a bit for each of its letters
-  uint8_t below = 0;              // the same for all of its descendants
-  uint8_t kinds = 0;              // a bit for each kind of core in it
-  bool layered = true;  // its children are all of one level, which is outside every deeper one
-  bool flat = true;     // its children are all cores, with the same levels
+  int first;  // its threads are the positions [first, end)
+  int end;
+  uint64_t mask;                // those positions, if they lie in one word of a bitmap; otherwise 0
+  int size;                     // the domains in its subtree, itself included
+  int up;                       // how far before it its parent lies; 0 for the whole host
+  std::array<char, 6> letters;  // outermost first, ending in NUL
+  uint8_t levels;               // a bit for each of its letters
+  uint8_t below;                // the same for all of its descendants
+  uint8_t kinds;                // a bit for each kind of core in it
+  bool layered;  // its children are all of one level, which is outside every deeper one
+  bool flat;     // its children are all cores, with the same levels
+  bool even;     // its children are all flat, with the same levels in them and below them
 
   std::string_view name() const { return letters.data(); }
   bool is_core() const { return size == 1; }

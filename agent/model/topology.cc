@@ -76,7 +76,13 @@ void Topology::find_nesting() {
 }
 
 void Topology::compile_domains() {
-  domains_.push_back({.end = thread_count(), .levels = bit(kWholeHost)});
+  const auto add_domain = [&](int first, int end, int up) {
+    const bool one_word = first / 64 == (end - 1) / 64;
+    const uint64_t mask = one_word ? UINT64_MAX >> (64 - (end - first)) << first % 64 : 0;
+    domains_.push_back({first, end, mask, 1, up, {}, 0, 0, 0, true, true, true});
+  };
+  add_domain(0, thread_count(), 0);
+  domains_[0].levels = bit(kWholeHost);
   cores_.resize(thread_count());
   std::vector<int> domain_of(nodes_.size());
   for (size_t i = 0; i < nodes_.size(); ++i) {
@@ -85,7 +91,7 @@ void Topology::compile_domains() {
     int index = node.parent < 0 ? 0 : domain_of[node.parent];
     if (node.end - node.first < domains_[index].end - domains_[index].first) {
       const int parent = std::exchange(index, static_cast<int>(domains_.size()));
-      domains_.push_back({.first = node.first, .end = node.end, .up = index - parent});
+      add_domain(node.first, node.end, index - parent);
     }
     domain_of[i] = index;
     Domain& domain = domains_[index];
@@ -114,6 +120,12 @@ void Topology::describe_domains() {
     parent.flat &= child.is_core() && child.levels == eldest.levels;
     parent.layered &= outermost(child.levels) == outermost(eldest.levels) &&
                       outermost(child.levels) < outermost(child.below);
+  }
+  for (size_t i = 1; i < domains_.size(); ++i) {
+    const Domain& child = domains_[i];
+    const Domain& eldest = domains_[i - child.up + 1];
+    domains_[i - child.up].even &=
+        child.flat && child.levels == eldest.levels && child.below == eldest.below;
   }
 }
 

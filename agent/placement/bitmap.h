@@ -58,6 +58,18 @@ class Bitmap {
     return total;
   }
 
+  // Most domains are a core or a cache, and lie in one word.
+  bool any(const Domain& domain) const {
+    return domain.mask != 0 ? (word_of(domain) & domain.mask) != 0 : any(threads_of(domain));
+  }
+  bool all(const Domain& domain) const {
+    return domain.mask != 0 ? (~word_of(domain) & domain.mask) == 0 : all(threads_of(domain));
+  }
+  int count(const Domain& domain) const {
+    return domain.mask != 0 ? std::popcount(word_of(domain) & domain.mask)
+                            : count(threads_of(domain));
+  }
+
   Bitmap& operator|=(const Bitmap& other) {
     for (size_t i = 0; i < words_.size(); ++i) words_[i] |= other.words_[i];
     return *this;
@@ -78,6 +90,8 @@ class Bitmap {
   }
 
  private:
+  uint64_t word_of(const Domain& domain) const { return words_[domain.first >> 6]; }
+
   // Calls `visit(index, mask)` for each word of the range, until it returns true.
   template <typename Visit>
   static bool any_word(Range range, Visit visit) {

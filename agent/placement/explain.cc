@@ -14,7 +14,7 @@ using Stages = std::vector<ExplainedStage>;
 std::string spell(const View& view, Range window) {
   std::string text;
   for (const Domain& domain : view.domains().subspan(window.first, window.size())) {
-    const bool busy = view.busy().all(threads_of(domain));
+    const bool busy = view.busy().all(domain);
     text += busy ? to_lower(domain.name()) : std::string(domain.name());
     if (!domain.is_core() || threads_of(domain).size() == 1) continue;
     for (int at = domain.first; at < domain.end; ++at) text += view.busy().test(at) ? 't' : 'T';
@@ -72,7 +72,7 @@ Stages explain(const Occupancy& occupancy, const Request& request, const Scope& 
   if (auto busy = busy_for(occupancy, request, scope.pool, held_in(occupancy, scope))) {
     const CpuSet busy_cpus = busy->to_cpus(topology);
     if (busy_cpus != occupancy.held()) stages.push_back({"filter", topology.to_string(busy_cpus)});
-    explain_narrowing(View(occupancy, request, *std::move(busy)), stages);
+    explain_narrowing(View(occupancy, request, *busy), stages);
   }
   explain_outcome(occupancy, request, scope, stages);
   return stages;

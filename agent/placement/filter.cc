@@ -11,36 +11,42 @@ namespace {
 constexpr size_t kStride = sizeof(uint64_t);
 constexpr uint64_t kLowercaseBits = 0x2020202020202020;
 
-// The letter at `at` is the lowest byte; past the end come zeros.
-uint64_t load_letters(std::string_view text, size_t at) {
+// The first letter is the lowest byte.
+uint64_t load_letters(const char* text) {
   uint64_t letters = 0;
-  if (at + kStride <= text.size()) {
-    std::memcpy(&letters, &text[at], kStride);
-    return std::endian::native == std::endian::little ? letters : __builtin_bswap64(letters);
-  }
-  for (size_t i = text.size(); i > at; --i)
-    letters = letters << 8 | static_cast<uint8_t>(text[i - 1]);
-  return letters;
+  std::memcpy(&letters, text, kStride);
+  return std::endian::native == std::endian::little ? letters : __builtin_bswap64(letters);
 }
 
 bool same_letters(std::string_view filter, std::string_view host) {
   if (filter.size() != host.size()) return false;
-  for (size_t at = 0; at < filter.size(); at += kStride) {
-    if ((load_letters(filter, at) & ~kLowercaseBits) != load_letters(host, at)) return false;
+  size_t at = 0;
+#pragma GCC unroll 4
+  for (; at + kStride <= filter.size(); at += kStride) {
+    if ((load_letters(&filter[at]) & ~kLowercaseBits) != load_letters(&host[at])) return false;
+  }
+  for (; at < filter.size(); ++at) {
+    if (uppercase(filter[at]) != host[at]) return false;
   }
   return true;
 }
 
-void mask_lowercase(std::span<const Topology::Node> nodes, const Topology::Spelling& spelling,
+// The first lowercase letter from `at` on, or the end.
+size_t next_lowercase(std::string_view filter, size_t at) {
+  for (; at + kStride <= filter.size(); at += kStride) {
+    const uint64_t bits = load_letters(&filter[at]) & kLowercaseBits;
+    if (bits != 0) return at + std::countr_zero(bits) / 8;
+  }
+  while (at < filter.size() && !is_lowercase(filter[at])) ++at;
+  return at;
+}
+
+void mask_lowercase(std::span<const Topology::Node> nodes, std::span<const int> node_at,
                     std::string_view filter, Bitmap& masked) {
-  int masked_up_to = 0;
-  for (size_t at = 0; at < filter.size(); at += kStride) {
-    for (uint64_t bits = load_letters(filter, at) & kLowercaseBits; bits != 0; bits &= bits - 1) {
-      const Topology::Node& node = nodes[spelling.nodes[at + std::countr_zero(bits) / 8]];
-      if (node.end <= masked_up_to) continue;
-      masked.set(Range{node.first, node.end});
-      masked_up_to = node.end;
-    }
+  for (size_t at = next_lowercase(filter, 0); at < filter.size(); at = next_lowercase(filter, at)) {
+    const Range threads{nodes[node_at[at]].first, nodes[node_at[at]].end};
+    masked.set(threads);
+    while (at < filter.size() && nodes[node_at[at]].first < threads.end) ++at;
   }
 }
 
@@ -54,7 +60,7 @@ bool apply_filter(const Topology& topology, std::string_view filter, Bitmap& mas
   }
   for (const Topology::Spelling& spelling : topology.spellings()) {
     if (!same_letters(filter, spelling.letters)) continue;
-    mask_lowercase(topology.nodes(), spelling, filter, masked);
+    mask_lowercase(topology.nodes(), spelling.nodes, filter, masked);
     return true;
   }
   return false;

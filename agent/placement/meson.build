@@ -15,6 +15,7 @@ placement_dep = declare_dependency(
     'sort.cc',
     'spread.cc',
     'tight.cc',
+    'tight_branches.cc',
     'tight_solver.cc',
     'view.cc',
     'window.cc',

@@ -41,10 +41,9 @@ Occupancy::Site::Site(std::shared_ptr<const Topology> host, SiteRules site_rules
     if (!masked.test(position)) ++capacity[kind][kThread];
   }
   for (const Domain& domain : topology->domains()) {
-    const Range threads = threads_of(domain);
-    kinds_granted.push_back((grantable[0].any(threads) ? bit(CoreKind::kPower) : 0) |
-                            (grantable[1].any(threads) ? bit(CoreKind::kEfficiency) : 0));
-    if (!masked.any(threads)) count_domain(capacity, domain, kinds_granted.back(), +1);
+    kinds_granted.push_back((grantable[0].any(domain) ? bit(CoreKind::kPower) : 0) |
+                            (grantable[1].any(domain) ? bit(CoreKind::kEfficiency) : 0));
+    if (!masked.any(domain)) count_domain(capacity, domain, kinds_granted.back(), +1);
   }
 }
 
@@ -55,12 +54,12 @@ Occupancy::Occupancy(std::shared_ptr<const Topology> topology, const SiteRules& 
 
 // For a thread that is about to become busy, or has just ceased to be: it, and each domain above it
 // that has no busy thread, stops or starts being available.
-void Occupancy::count_idle_units_around(int position, int change) {
+[[gnu::always_inline]] inline void Occupancy::count_idle_units_around(int position, int change) {
   const Domain* root = topology().domains().data();
   const Domain* domain = &topology().core_at(position);
   if (!site_->withheld.test(position))
     available_[std::countr_zero(domain->kinds)][kThread] += change;
-  for (; !busy_.any(threads_of(*domain)); domain -= domain->up) {
+  for (; !busy_.any(*domain); domain -= domain->up) {
     count_domain(available_, *domain, site_->kinds_granted[domain - root], change);
     if (domain == root) break;
   }

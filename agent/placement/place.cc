@@ -21,11 +21,11 @@ bool is_narrowed(const Request& request, const Scope& scope) {
 }
 
 bool fits_idle_host(const Occupancy& occupancy, const Request& request, const Scope& scope) {
-  std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool, occupancy.masked());
+  const std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool, occupancy.masked());
   if (!busy) return false;
   Terms terms = request.soft ? Terms{} : strict_terms(occupancy.topology(), request);
   terms.window = false;
-  return fits(View(occupancy, request, *std::move(busy)), std::move(terms));
+  return fits(View(occupancy, request, *busy), std::move(terms));
 }
 
 Decision refuse(const Occupancy& occupancy, const Request& request, const Scope& scope,
@@ -46,10 +46,9 @@ Stage failing_stage(const View& view, const Scope& scope) {
   return std::exchange(terms.window, false) && fits(view, terms) ? Stage::kWindow : Stage::kScan;
 }
 
-Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope) {
-  std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool, held_in(occupancy, scope));
-  if (!busy) return {Outcome::kNever, Stage::kFilter};
-  const View view(occupancy, request, *std::move(busy));
+Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope,
+              const Bitmap& busy) {
+  const View view(occupancy, request, busy);
   Decision decision;
   if (!search(view, decision)) return refuse(occupancy, request, scope, failing_stage(view, scope));
   decision.cpus = decision.slots.front();
@@ -66,7 +65,11 @@ Decision place(const Occupancy& occupancy, const Request& request, const Scope& 
   if (units_needed(request) > occupancy.available(request.unit)) {
     return refuse(occupancy, request, scope, Stage::kCounters);
   }
-  return scan(occupancy, request, scope);
+  if (!is_narrowed(request, scope) && scope.also_busy == nullptr)
+    return scan(occupancy, request, scope, occupancy.busy());
+  const std::optional<Bitmap> busy =
+      busy_for(occupancy, request, scope.pool, held_in(occupancy, scope));
+  return busy ? scan(occupancy, request, scope, *busy) : Decision{Outcome::kNever, Stage::kFilter};
 }
 
 }  // namespace bindd

@@ -186,10 +186,10 @@ std::string refusal_reason(const Occupancy& occupancy, const Request& request, c
   if (const std::string* name = unknown_device(topology, request))
     return no_such_device(topology, *name);
   const bool never = decision.outcome == Decision::Outcome::kNever;
-  std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool,
-                                        never ? occupancy.masked() : held_in(occupancy, scope));
+  const std::optional<Bitmap> busy = busy_for(
+      occupancy, request, scope.pool, never ? occupancy.masked() : held_in(occupancy, scope));
   if (!busy) return "-bfilter " + filter_mismatch(topology, request.filter);
-  const View view(occupancy, request, *std::move(busy));
+  const View view(occupancy, request, *busy);
   return Reasoner(occupancy, view, scope, never).reason(holders);
 }
 

@@ -83,7 +83,7 @@ class SpreadPicker : public Picker {
     std::vector<uint64_t> keys;
     for (size_t seat = 0; seat < seats_.size(); ++seat) {
       const int index = seats_[seat].domain;
-      const uint64_t busy = view_.busy().count(threads_of(domains[index]));
+      const uint64_t busy = view_.busy().count(domains[index]);
       keys.push_back(busy << kFieldBits | seat);
       seat_of_[index] = static_cast<int>(seat);
       const int eldest = static_cast<int>(seats_.size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/placement/picker.h"
+#include "agent/placement/tight_branches.h"
 #include "agent/placement/tight_solver.h"
 
 namespace bindd {

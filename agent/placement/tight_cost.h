@@ -61,11 +61,13 @@ class Tariff {
     }
   }
 
+  bool is_for_one_slot() const { return slots_left_ == 0; }
+
   // Of one domain itself, if the slot takes `taken` of its `available` units.
   Cost of_domain(int index, int available, int taken) const {
     const Tally one = ones(view_.domains()[index]);
     Cost cost{.touched = one, .units_left = one * static_cast<unsigned>(available - taken)};
-    if (slots_left_ == 0) return cost;
+    if (is_for_one_slot()) return cost;
     cost.fresh = job_touches_[index] ? 0 : one;
     cost.slots_unfit = one * static_cast<unsigned>(std::max(slots_left_ - available / count_, 0));
     return cost;
@@ -75,8 +77,7 @@ class Tariff {
   Cost of_contents(int index) const {
     Cost cost;
     for (int inner = index + 1; inner < index + view_.domains()[index].size; ++inner) {
-      if (view_.grantable().any(threads_of(view_.domains()[inner])))
-        cost = cost + of_domain(inner, 0, 0);
+      if (view_.grantable().any(view_.domains()[inner])) cost = cost + of_domain(inner, 0, 0);
     }
     return cost;
   }

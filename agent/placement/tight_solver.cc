@@ -1,7 +1,8 @@
 #include "agent/placement/tight_solver.h"
 
 #include <algorithm>
-#include <functional>
+
+#include "agent/placement/tight_branches.h"
 
 namespace bindd {
 namespace {
@@ -23,33 +24,6 @@ struct Plan {
   std::vector<int> rows;  // where each child's shares would have the number 0
 
   int share(size_t child, int wanted) const { return shares[rows[child] + wanted]; }
-};
-
-// How many units the others can give, at most, when one child is among those taken.
-class Support {
- public:
-  Support(std::span<const Branch> children, int total, Range counts, bool layered) : rest_(total) {
-    if (!layered) return;
-    std::vector<int> sizes(children.size());
-    std::transform(children.begin(), children.end(), sizes.begin(), std::mem_fn(&Branch::size));
-    std::make_heap(sizes.begin(), sizes.end());
-    int largest = 0;  // the sum of the fewest children that suffice
-    int least = 0;    // the smallest of those
-    for (; largest < counts.first; sizes.pop_back()) {
-      std::pop_heap(sizes.begin(), sizes.end());
-      least = sizes.back();
-      largest += least;
-    }
-    if (largest < counts.end - 1) return;  // the higher counts need more children
-    rest_ = largest;
-    least_ = least;
-  }
-
-  int beside(const Branch& child) const { return rest_ - std::max(child.size(), least_); }
-
- private:
-  int rest_;
-  int least_ = 0;
 };
 
 class Solver {
@@ -77,13 +51,17 @@ class Solver {
     if (first == branch.domain)
       return plan_first_offers(branch, counts, tariff_.of_contents(first));
     const bool one_home = catalog_.share_a_home(branch.offers.front(), branch.offers.back());
-    if (one_home && domains_[branch.domain].flat && catalog_.view().unit_level() != kThread) {
+    const Domain& domain = domains_[branch.domain];
+    const bool like_units = catalog_.view().unit_level() != kThread && domains_[first].is_core();
+    if (one_home && domain.flat && like_units) {
       return plan_first_offers(branch, counts, tariff_.of_domain(first, 1, 1));
     }
 
     Plan whole{branch, counts};
-    const std::vector<Branch> children = branches_of(catalog_, branch);
-    const Support support(children, branch.size(), counts, domains_[branch.domain].layered);
+    std::vector<Branch> children = branches_of(catalog_, branch);
+    if (one_home && domain.even && like_units && counts.size() == 1 && tariff_.is_for_one_slot())
+      keep_best_by_size(children, counts.first);
+    const Support support(children, counts, domain.layered);
     whole.children.reserve(children.size());
     for (const Branch& child : children) {
       const int others = one_home ? support.beside(child) : 0;
@@ -199,23 +177,6 @@ class Solver {
 };
 
 }  // namespace
-
-std::vector<Branch> branches_of(const Catalog& catalog, const Branch& trunk) {
-  const auto domains = catalog.view().domains();
-  std::vector<Branch> branches;
-  branches.reserve(std::min(trunk.size(), 32));
-  for (std::span<const int> rest = trunk.offers; !rest.empty();) {
-    int child = catalog[rest.front()].domain;
-    if (child == trunk.domain) break;
-    while (child - domains[child].up != trunk.domain) child -= domains[child].up;
-    const int end = child + domains[child].size;
-    size_t size = 1;
-    while (size < rest.size() && catalog[rest[size]].domain < end) ++size;
-    branches.push_back({child, rest.first(size)});
-    rest = rest.subspan(size);
-  }
-  return branches;
-}
 
 std::vector<int> cheapest_offers(const Catalog& catalog, const Tariff& tariff,
                                  std::span<const int> offers, int count) {

@@ -20,13 +20,4 @@ namespace bindd {
 std::vector<int> cheapest_offers(const Catalog& catalog, const Tariff& tariff,
                                  std::span<const int> offers, int count);
 
-struct Branch {
-  int domain;
-  std::span<const int> offers;
-
-  int size() const { return static_cast<int>(offers.size()); }
-};
-// The children of a domain that have some of its offers. None for a unit or a core.
-std::vector<Branch> branches_of(const Catalog& catalog, const Branch& trunk);
-
 }  // namespace bindd

@@ -1,7 +1,6 @@
 #include "agent/placement/view.h"
 
 #include "agent/placement/filter.h"
-#include "agent/placement/sort.h"
 
 namespace bindd {
 namespace {
@@ -30,21 +29,21 @@ Bitmap held_in(const Occupancy& occupancy, const Scope& scope) {
   return held;
 }
 
-View::View(const Occupancy& occupancy, const Request& request, Bitmap busy)
+View::View(const Occupancy& occupancy, const Request& request, const Bitmap& busy)
     : topology_(occupancy.topology()),
       request_(request),
-      busy_(std::move(busy)),
+      busy_(busy),
       grantable_(occupancy.grantable(request.unit.kind)),
       level_(topology_.level_for(request.unit.level)),
       domains_(topology_.domains()) {
   if (request.sort.empty()) return;
   sorted_ = sort_domains(domains_, request.sort, busy_);
-  domains_ = sorted_;
+  domains_ = {sorted_.get(), domains_.size()};
 }
 
 Range View::cores_of(const Offer& offer) const {
   const auto granted = [&](int index) {
-    return domains_[index].is_core() && grantable_.any(threads_of(domains_[index]));
+    return domains_[index].is_core() && grantable_.any(domains_[index]);
   };
   Range cores{offer.domain, offer.domain + domains_[offer.domain].size};
   if (cores.size() == 1) return cores;

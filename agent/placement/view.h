@@ -1,12 +1,13 @@
 // The host as one request sees it: what is busy for it, in the order of its sort.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "agent/placement/bitmap.h"
 #include "agent/placement/place.h"
+#include "agent/placement/sort.h"
 
 namespace bindd {
 
@@ -24,9 +25,8 @@ Bitmap held_in(const Occupancy& occupancy, const Scope& scope);
 
 class View {
  public:
-  View(const Occupancy& occupancy, const Request& request, Bitmap busy);
-  View(const View&) = delete;
-  View& operator=(const View&) = delete;
+  // Keeps references to all three.
+  View(const Occupancy& occupancy, const Request& request, const Bitmap& busy);
 
   const Topology& topology() const { return topology_; }
   const Request& request() const { return request_; }
@@ -42,8 +42,9 @@ class View {
   int count_offers(Range window) const;
 
   void grant(const Offer& offer, CpuSet& cpus) const {
+    const int* cpu_at = topology_.cpu_order().data();
     for (int position = offer.threads.first; position < offer.threads.end; ++position) {
-      if (grantable_.test(position)) cpus.insert(topology_.cpu_order()[position]);
+      if (grantable_.test(position)) cpus.insert(cpu_at[position]);
     }
   }
 
@@ -53,19 +54,37 @@ class View {
     const uint8_t unit = bit(level_ == kThread ? kCore : level_);
     for (int index = 0; index < window.end;) {
       const Domain& domain = domains_[index];
-      const bool reaches_window = index + domain.size > window.first;
-      if ((domain.levels & unit) == 0) {
-        const bool enter =
-            reaches_window && (domain.below & unit) != 0 && !busy_.all(threads_of(domain));
-        index += enter ? 1 : domain.size;
-        continue;
+      const int end = index + domain.size;
+      if (end <= window.first) {
+        index = end;
+      } else if ((domain.levels & unit) != 0) {
+        if (!visit_unit(index, window, visit)) return;
+        index = end;
+      } else if ((domain.below & unit) == 0 || busy_.all(domain)) {
+        index = end;
+      } else if (domain.flat && level_ != kThread) {
+        if (!visit_cores({std::max(index + 1, window.first), std::min(end, window.end)}, visit))
+          return;
+        index = end;
+      } else {
+        ++index;
       }
-      if (reaches_window && !visit_unit(index, window, visit)) return;
-      index += domain.size;
     }
   }
 
  private:
+  bool is_available(const Domain& unit) const { return !busy_.any(unit) && grantable_.any(unit); }
+
+  // Most of a host is cores side by side, and this loop is all that they need.
+  template <typename Visit>
+  bool visit_cores(Range cores, Visit& visit) const {
+    for (int index = cores.first; index < cores.end; ++index) {
+      const Domain& core = domains_[index];
+      if (is_available(core) && !visit(Offer{index, threads_of(core)})) return false;
+    }
+    return true;
+  }
+
   template <typename Visit>
   bool visit_unit(int index, Range window, Visit& visit) const {
     const Offer offer{index, threads_of(domains_[index])};
@@ -76,20 +95,17 @@ class View {
       }
       return true;
     }
-    if (busy_.any(offer.threads) || !grantable_.any(offer.threads)) return true;
-    if (!domains_[index].is_core()) {
-      const Range cores = cores_of(offer);
-      if (cores.first < window.first || cores.end > window.end) return true;
-    }
-    return visit(offer);
+    if (!is_available(domains_[index])) return true;
+    const Range cores = cores_of(offer);
+    return cores.first < window.first || cores.end > window.end || visit(offer);
   }
 
   const Topology& topology_;
   const Request& request_;
-  Bitmap busy_;
+  const Bitmap& busy_;
   const Bitmap& grantable_;
   Level level_;
-  std::vector<Domain> sorted_;
+  SortedDomains sorted_;
   std::span<const Domain> domains_;
 };
 

@@ -37,6 +37,9 @@ class LineSink : public google::LogSink {
 }  // namespace
 
 void start_logging() {
+  // glog converts the time of every line, and without TZ the C library looks at this file each
+  // time.
+  setenv("TZ", ":/etc/localtime", /*replace=*/0);
   FLAGS_logtostderr = FLAGS_alsologtostderr = FLAGS_log_prefix = false;
   FLAGS_stderrthreshold = google::NUM_SEVERITIES;
   FLAGS_minloglevel = google::GLOG_INFO;

@@ -1,6 +1,8 @@
 #include "agent/enforce/process_tree.h"
 
 #include <algorithm>
+#include <ctime>
+#include <numeric>
 #include <set>
 
 #include "agent/model/text.h"
@@ -22,7 +24,24 @@ pid_t newest_pid() {
   return pid ? static_cast<pid_t>(*pid) : 0;
 }
 
+bool is_young(const ProcessId& process) {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  const int64_t ticks = sysconf(_SC_CLK_TCK);
+  const int64_t present = now.tv_sec * ticks + now.tv_nsec * ticks / 1'000'000'000;
+  return present - static_cast<int64_t>(process.start_time) < kTableLife.count() * ticks;
+}
+
 }  // namespace
+
+std::optional<std::vector<pid_t>> pids_since(const ProcessId& elder) {
+  constexpr pid_t kFew = 32;
+  const pid_t step = newest_pid() - elder.pid;
+  if (step < 0 || step > kFew || !is_young(elder)) return std::nullopt;
+  std::vector<pid_t> pids(step);
+  std::iota(pids.begin(), pids.end(), elder.pid + 1);
+  return pids;
+}
 
 ProcessTree::ProcessTree()
     : kernel_lists_children_(access("/proc/thread-self/children", R_OK) == 0) {}

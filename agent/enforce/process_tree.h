@@ -39,4 +39,7 @@ class ProcessTree {
   std::chrono::steady_clock::time_point scanned_at_;
 };
 
+// Every pid handed out after that of `elder`, if it is young and they are few.
+std::optional<std::vector<pid_t>> pids_since(const ProcessId& elder);
+
 }  // namespace bindd

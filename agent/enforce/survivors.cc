@@ -33,18 +33,27 @@ std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound,
                                           const std::function<bool(pid_t)>& known) const {
   std::vector<ProcessStat> orphans;
   if (pids_.empty()) return orphans;
-  const std::vector<pid_t> reapers = possible_reapers();
-  std::set<pid_t> seen;
+  std::vector<pid_t> found_reapers;
+  const auto reapers = [&]() -> const std::vector<pid_t>& {
+    if (found_reapers.empty()) found_reapers = possible_reapers();
+    return found_reapers;
+  };
+  // After a short command, the few pids since its own are far quicker to try than every child.
+  const auto candidates = [&] {
+    auto recent = pids_.size() == 1 ? pids_since({*pids_.begin(), start_time_}) : std::nullopt;
+    return recent ? *std::move(recent) : tree.possible_children(reapers(), start_time_);
+  };
+  std::set<pid_t> seen{getpid()};
   bool one_vanished = true;
   for (int round = 0; one_vanished && round < kMostRounds; ++round) {
     one_vanished = false;
-    for (const pid_t pid : tree.possible_children(reapers, start_time_)) {
-      if (pid == getpid() || known(pid) || !seen.insert(pid).second) continue;
+    for (const pid_t pid : candidates()) {
+      if (known(pid) || !seen.insert(pid).second) continue;
       std::optional<ProcessStat> process = find_process(pid);
       if (!process) {
         one_vanished = true;
       } else if (process->id.start_time >= start_time_ &&
-                 std::binary_search(reapers.begin(), reapers.end(), process->parent)) {
+                 std::binary_search(reapers().begin(), reapers().end(), process->parent)) {
         if (is_ours(*process, job, is_bound)) {
           orphans.push_back(*std::move(process));
         } else if (!find_process(pid)) {

@@ -61,6 +61,7 @@ bindd = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
+subdir('agent/simulate')
 subdir('agent/cli')
 bindctl = executable(
   'bindctl',

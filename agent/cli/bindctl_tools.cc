@@ -17,6 +17,7 @@ std::vector<Verb> all_verbs() {
   verbs.push_back(stats_verb());
   verbs.push_back(audit_verb());
   verbs.push_back(doctor_verb());
+  verbs.push_back(simulate_verb());
   return verbs;
 }
 

@@ -44,6 +44,7 @@ tools_sources = files(
   'doctor/settings.cc',
   'doctor/slurm_check.cc',
   'name_list.cc',
+  'progress.cc',
   'stats/prometheus.cc',
   'stats/stats_text.cc',
   'status/host_map.cc',
@@ -53,6 +54,7 @@ tools_sources = files(
   'status/status_text.cc',
   'verbs/audit.cc',
   'verbs/doctor.cc',
+  'verbs/simulate.cc',
   'verbs/stats.cc',
   'verbs/status.cc',
 )
@@ -64,6 +66,7 @@ tools_deps = [
   placement_dep,
   service_dep,
   render_dep,
+  simulate_dep,
 ]
 
 # The dynamic loader would take longer than all the rest of `bindctl run`. Sanitizers need it.

@@ -21,9 +21,14 @@ Error file_error(const std::string& path) {
 
 }  // namespace
 
-Result<std::string> read_file(const std::string& path, int directory) {
-  const UniqueFd file(openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+Result<UniqueFd> open_to_read(const std::string& path, int directory) {
+  UniqueFd file(openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
   if (!file) return file_error(path);
+  return file;
+}
+
+Result<std::string> read_file(const std::string& path, int directory) {
+  BINDD_ASSIGN(const UniqueFd file, open_to_read(path, directory));
   std::string text;
   std::array<char, 8192> block;
   while (text.size() <= kLargestFile) {

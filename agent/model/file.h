@@ -35,7 +35,9 @@ class UniqueFd {
   int fd_ = -1;
 };
 
-// A missing file is kNotFound, a forbidden one kDenied. More than 256 MiB is an error.
+// A missing file is kNotFound, a forbidden one kDenied.
+Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD);
+// The same errors, and more than 256 MiB is one too.
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);

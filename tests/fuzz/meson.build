@@ -5,6 +5,7 @@ fuzzers = {
   'journal': ledger_dep,
   'request': placement_dep,
   'topology_string': placement_dep,
+  'trace': simulate_dep,
 }
 
 foreach name, library : fuzzers

@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""Prints the simulator's tables: what each strategy does to a busy host, and how cost grows."""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from workload import HOST, workload
+
+CANDIDATES = "pack,bsort=SX,bsort=sX,tight,spread,energy,cache"
+
+
+@dataclass
+class Run:
+    report: dict[str, Any]
+    cpu_seconds: float
+    peak_mib: float
+
+
+def simulate(build: Path, trace: Path, hosts: int, *flags: str) -> Run:
+    command = [str(build / "bindctl-tools"), "simulate", "-json", "-topology", HOST,
+               "-hosts", str(hosts), "-trace", str(trace), *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout
+        report = json.load(process.stdout)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        raise SystemExit(report["error"])
+    return Run(report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def write_trace(trace: Path, jobs: int, hosts: int, distinct: bool = False) -> None:
+    with trace.open("w") as file:
+        file.writelines(workload(jobs, hosts, distinct=distinct))
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def strategies(build: Path, trace: Path) -> None:
+    print_heading("Request", "Split L3s", "Crossed sockets", "Dies awake, of 24")
+    write_trace(trace, 100_000, 1)
+    for result in simulate(build, trace, 1, "-compare", CANDIDATES).report["results"]:
+        print_row(f"`{result['name']}`", f"{result['split_l3']:.1%}",
+                  f"{result['crossed_sockets']:.1%}", f"{result['dies_awake']:.1f}")
+
+
+def scaling(build: Path, trace: Path) -> None:
+    print_heading("Jobs", "Hosts", "CPU time", "Ratio", "Peak memory", "Hosts asked, per job")
+    times = []
+    for jobs, hosts in ((100_000, 100), (1_000_000, 1000)):
+        write_trace(trace, jobs, hosts)
+        run = simulate(build, trace, hosts)
+        times.append(run.cpu_seconds)
+        print_row(f"{jobs:,}", f"{hosts:,}", f"{times[-1]:.2f} s", f"{times[-1] / times[0]:.1f}",
+                  f"{run.peak_mib:.0f} MiB", f"{run.report['decisions'] / jobs:.2f}")
+
+
+def all_different(build: Path, trace: Path) -> None:
+    print_heading("Different jobs", "Hosts", "CPU time", "Hosts asked")
+    for jobs in (20, 40, 80, 160):
+        write_trace(trace, jobs, jobs // 2, distinct=True)
+        runs = [simulate(build, trace, jobs // 2) for _ in range(20)]
+        print_row(jobs, jobs // 2, f"{1000 * min(run.cpu_seconds for run in runs):.1f} ms",
+                  runs[0].report["decisions"])
+
+
+def main() -> None:
+    tables = {table.__name__: table for table in (strategies, scaling, all_different)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
+    parser.add_argument("--only", choices=tables)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as directory:
+        for name in [arguments.only] if arguments.only else tables:
+            tables[name](arguments.build, Path(directory, "trace.swf"))
+
+
+if __name__ == "__main__":
+    main()

@@ -82,13 +82,15 @@ Result<Decision> accept_chosen(const Arena& arena, const Binding& binding, const
   const CpuSet& cpus = *binding.ask.cpus;
   stage = Stage::kScan;
   BINDD_TRY(arena.check_free(binding, cpus));
-  if (request.allowed && !request.allowed->contains(cpus)) {
-    return Error{ErrorKind::kNever, concat("CPU ", cpus - *request.allowed, " is not in -allowed")};
-  }
   const RequestText::Values& asked = binding.ask.request.values();
   const bool has_layout =
       !binding.ask.implicit &&
       (asked.contains("bunit") || asked.contains("bamount") || asked.contains("slots"));
+  // Only a scheduler may overlap, and it does not know -allowed, which then narrows just the
+  // layout.
+  if (request.allowed && !request.allowed->contains(cpus) && !(has_layout && binding.ask.overlap)) {
+    return Error{ErrorKind::kNever, concat("CPU ", cpus - *request.allowed, " is not in -allowed")};
+  }
   Decision decision{.slots = {cpus}};
   if (has_layout && request.amount > 0) {
     BINDD_ASSIGN(decision, decide(arena.inside(cpus), request, stage));

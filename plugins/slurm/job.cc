@@ -53,21 +53,11 @@ class Admission {
   }
 
   Result<> record_slurms_choice(Client& agent, const CpuSet& cpus) {
-    json::object parameters = {{"cpus", cpus.to_string()}, {"overlap", true}};
-    for (const std::string_view field : {"binstance", "bmem", "walltime"}) {
-      const auto given = request_.values().find(field);
-      if (given != request_.values().end()) parameters[field] = given->second;
-    }
+    json::object parameters = request_.empty() ? json::object() : sized(without_window(request_));
+    parameters["cpus"] = cpus.to_string();
+    parameters["overlap"] = true;
     BINDD_ASSIGN(const bool bound, acquire(agent, std::move(parameters)));
-    if (!bound) return Done{};
-    if (!request_.empty()) {
-      json::object inside = sized(step_request(request_, {}));
-      inside["parent"] = record_.job;
-      inside["source"] = kSource;
-      if (!record_.gpus.empty()) inside["gpus"] = record_.gpus;
-      BINDD_ASSIGN(record_.layout, agent.call("Place", inside));
-    }
-    record_.chooser = Chooser::kSlurm;
+    if (bound) record_.chooser = Chooser::kSlurm;
     return Done{};
   }
 
@@ -90,13 +80,9 @@ class Admission {
   // The request, with a slot for each task that may run here unless it gives a number itself.
   json::object sized(const RequestText& request) const {
     json::object parameters = to_json(request);
-    if (request_.values().contains("slots")) {
-      parameters["slots"] = to_json(request_).at("slots");
-    } else if (details_.tasks_per_node > 0) {
-      parameters["slots"] = details_.tasks_per_node;
-    } else {
-      parameters["slots"] = tasks_on_node(record_.tasks, cpus_per_node_, node());
-    }
+    parameters.emplace("slots", details_.tasks_per_node > 0
+                                    ? details_.tasks_per_node
+                                    : tasks_on_node(record_.tasks, cpus_per_node_, node()));
     return parameters;
   }
 

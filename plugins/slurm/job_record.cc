@@ -7,6 +7,7 @@
 
 #include "agent/model/file.h"
 #include "agent/model/text.h"
+#include "agent/protocol/json.h"
 
 namespace bindd::slurm {
 namespace {
@@ -29,8 +30,7 @@ Result<JobRecord> JobRecord::load(const Site& site, const std::string& job) {
                    .restarts = static_cast<int>(integer_at(saved, "restarts")),
                    .decided = flag_at(saved, "decided"),
                    .chooser = static_cast<Chooser>(integer_at(saved, "chooser")),
-                   .refusal = std::string(text_at(saved, "refusal")),
-                   .layout = object_at(saved, "layout")};
+                   .refusal = std::string(text_at(saved, "refusal"))};
 }
 
 void JobRecord::remove(const Site& site, const std::string& job) {
@@ -46,8 +46,7 @@ Result<> JobRecord::save(const Site& site) const {
                               {"restarts", restarts},
                               {"decided", decided},
                               {"chooser", static_cast<int>(chooser)},
-                              {"refusal", printable(refusal)},
-                              {"layout", layout}};
+                              {"refusal", printable(refusal)}};
   if (mkdir(site.state_dir.c_str(), 0755) != 0 && errno != EEXIST) {
     return errno_error(ErrorKind::kUnreachable, site.state_dir);
   }

@@ -6,7 +6,6 @@
 #include <string>
 
 #include "agent/model/result.h"
-#include "agent/protocol/json.h"
 #include "plugins/slurm/site.h"
 
 namespace bindd::slurm {
@@ -37,8 +36,6 @@ struct JobRecord {
   bool decided = false;
   Chooser chooser = Chooser::kNobody;
   std::string refusal;
-  // Where Slurm chooses: the request, as placed inside Slurm's set.
-  json::object layout;
 };
 
 }  // namespace bindd::slurm

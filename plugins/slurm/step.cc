@@ -98,7 +98,13 @@ Result<> Step::join_job() {
   if (record_.chooser == Chooser::kNobody) return Done{};
   BINDD_ASSIGN(grant_, agent_->call("Status", {{"job", record_.job}, {"source", kSource}}));
   if (!is_script_) return Done{};
-  for (const auto& [key, value] : record_.layout) grant_[key] = value;
+  // Of a set that Slurm chose, the request may select only a part.
+  CpuSet selected;
+  for (const json::value& slot : array_at(grant_, "slots")) {
+    BINDD_ASSIGN(const CpuSet cpus, CpuSet::parse(slot.as_string()));
+    selected |= cpus;
+  }
+  if (!selected.empty()) grant_["cpus"] = selected.to_string();
   return Done{};
 }
 

@@ -1,7 +1,6 @@
 #include "plugins/slurm/translate.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <utility>
 
@@ -12,10 +11,6 @@ namespace bindd::slurm {
 namespace {
 
 constexpr int kMaxNodes = 1 << 20;
-
-// These chose where on the host the job lies. Inside it they would match nothing, since all that is
-// outside a parent counts as busy.
-constexpr std::array<std::string_view, 4> kJobOnlyFields = {"bstart", "bstop", "slots", "walltime"};
 
 }  // namespace
 
@@ -70,9 +65,16 @@ std::string job_cgroup(std::string_view proc_cgroup, std::string_view job) {
   return "";
 }
 
+RequestText without_window(RequestText request) {
+  request.erase("bstart");
+  request.erase("bstop");
+  return request;
+}
+
 RequestText step_request(const RequestText& job, const RequestText& own) {
-  RequestText request = job;
-  for (const std::string_view field : kJobOnlyFields) request.erase(field);
+  RequestText request = without_window(job);
+  request.erase("slots");
+  request.erase("walltime");
   // An srun that makes its own allocation gave its options to the job.
   if (own != job) request.override_with(own);
   return request;

@@ -30,6 +30,10 @@ Result<CpuSet> cpus_of_cores(const CpuSet& cores, const json::object& topology);
 // if there is none.
 std::string job_cgroup(std::string_view proc_cgroup, std::string_view job);
 
+// A window says where on the host a job lies. Inside the job's own CPUs it would match nothing,
+// since all the others count as busy.
+RequestText without_window(RequestText request);
+
 // What a step asks of its job's CPUs: the job's request, and over it what srun was given.
 RequestText step_request(const RequestText& job, const RequestText& own);
 

@@ -4,7 +4,15 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0',
-  default_options: ['cpp_std=c++20', 'warning_level=2', 'optimization=2', 'debug=false'],
+  default_options: [
+    'cpp_std=c++20',
+    'warning_level=2',
+    'optimization=2',
+    'debug=false',
+    # Most of the compiler's time goes on headers, so each target is compiled as one file.
+    'unity=on',
+    'unity_size=64',
+  ],
 )
 
 fs = import('fs')

@@ -21,11 +21,8 @@ bool caller_is_bound(Client& agent) {
   return grant && !text_at(*grant, "cpus").empty() && !grant->contains("unbound");
 }
 
-// When a queued call gives up, on the monotonic clock.
-std::optional<Milliseconds> end_of_queueing(const json::object& parameters) {
-  const json::value* seconds = parameters.if_contains("timeout");
-  if (seconds == nullptr) return std::nullopt;
-  return steady_now() + static_cast<Milliseconds>(seconds->as_double() * 1000);
+Milliseconds timeout_of(const json::object& parameters) {
+  return static_cast<Milliseconds>(parameters.at("timeout").as_double() * 1000);
 }
 
 }  // namespace
@@ -69,11 +66,12 @@ Result<> Agent::reopen(Milliseconds until) {
 
 Result<json::object> Agent::call(std::string_view method, json::object parameters) {
   const bool queues = flag_at(parameters, "wait");
-  const std::optional<Milliseconds> queue_end = queues ? end_of_queueing(parameters) : std::nullopt;
+  const bool gives_up = queues && parameters.contains("timeout");
+  const Patience in_queue(steady_now() + (gives_up ? timeout_of(parameters) : 0));
   for (Patience patience(steady_now() + deadline_);;) {
     std::optional<Milliseconds> limit;
     if (!queues) limit = patience.left();
-    if (queue_end) limit = Patience(*queue_end).left() + deadline_;
+    if (gives_up) limit = in_queue.left() + deadline_;
     client_->set_timeout(limit);
 
     const Milliseconds sent = steady_now();
@@ -86,7 +84,7 @@ Result<json::object> Agent::call(std::string_view method, json::object parameter
     if (queues) patience.extend(waited);
     if (!patience.pause()) return answer;
     BINDD_TRY(reopen(steady_now() + patience.left()));
-    if (queue_end) parameters["timeout"] = static_cast<double>(Patience(*queue_end).left()) / 1000;
+    if (gives_up) parameters["timeout"] = static_cast<double>(in_queue.left()) / 1000;
   }
 }
 

@@ -9,7 +9,7 @@ namespace {
 
 constexpr pid_t kInit = 1;
 // A daemon may fork and exit again while we look.
-constexpr int kMostRounds = 4;
+constexpr int kMostLooks = 4;
 
 bool runs_within(pid_t pid, const CpuSet& cpus) {
   const Result<CpuSet> mask = affinity_of(pid);
@@ -45,7 +45,7 @@ std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound,
   };
   std::set<pid_t> seen{getpid()};
   bool one_vanished = true;
-  for (int round = 0; one_vanished && round < kMostRounds; ++round) {
+  for (int look = 0; one_vanished && look < kMostLooks; ++look) {
     one_vanished = false;
     for (const pid_t pid : candidates()) {
       if (known(pid) || !seen.insert(pid).second) continue;

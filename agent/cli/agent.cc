@@ -64,7 +64,7 @@ Result<> Agent::reopen(Milliseconds until) {
   }
 }
 
-Result<json::object> Agent::call(std::string_view method, json::object parameters) {
+Result<json::object> Agent::call(std::string_view method, json::object parameters, bool more) {
   const bool queues = flag_at(parameters, "wait");
   const bool gives_up = queues && parameters.contains("timeout");
   const Patience in_queue(steady_now() + (gives_up ? timeout_of(parameters) : 0));
@@ -75,7 +75,7 @@ Result<json::object> Agent::call(std::string_view method, json::object parameter
     client_->set_timeout(limit);
 
     const Milliseconds sent = steady_now();
-    Result<json::object> answer = client_->call(method, parameters);
+    Result<json::object> answer = client_->call(method, parameters, more);
     const bool agent_spoke = answer || !client_->error_parameters().empty();
     if (agent_spoke || !is_unreachable(answer.error())) return answer;
 

@@ -17,7 +17,8 @@ class Agent {
 
   // Every method may be repeated, so a call whose connection breaks is sent again until the
   // deadline. With "wait" among the parameters, the time in the queue does not count.
-  Result<json::object> call(std::string_view method, json::object parameters);
+  // `more` asks for a stream of answers, of which this is the first.
+  Result<json::object> call(std::string_view method, json::object parameters, bool more = false);
 
   // The present connection: for a stream of answers, and for the parameters of an error.
   Client& client() { return *client_; }

@@ -50,6 +50,7 @@ struct Request {
   char within = 0;
   std::vector<std::string> near;  // an "auto" that nobody replaced asks nothing
   std::optional<CpuSet> prefer;
+  bool prefer_idle = false;  // -bprefer idle
   bool soft = false;
   MemoryMode memory = MemoryMode::kNone;
   std::string policy;

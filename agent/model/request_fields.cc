@@ -142,7 +142,13 @@ Result<> read_near(std::string_view text, Request& request) {
 }
 
 Result<> read_prefer(std::string_view text, Request& request) {
-  return is_unset(text) ? Done{} : read_cpus<&Request::prefer>(text, request);
+  request.prefer_idle = to_lower(text) == "idle";
+  if (request.prefer_idle || is_unset(text)) return Done{};
+  return read_cpus<&Request::prefer>(text, request);
+}
+
+std::string write_prefer(const Request& request) {
+  return request.prefer_idle ? "idle" : write_cpus<&Request::prefer>(request);
 }
 
 Result<> read_soft(std::string_view text, Request& request) {
@@ -214,9 +220,9 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
     {{"bnear", Type::kText, "DEVICE,...", "use only CPUs local to these devices, or to auto"},
      read_near,
      [](const Request& request) { return join(request.near, ","); }},
-    {{"bprefer", Type::kText, "CPULIST", "try these CPUs first"},
+    {{"bprefer", Type::kText, "CPULIST|idle", "try these CPUs first, or the idle L3 caches"},
      read_prefer,
-     write_cpus<&Request::prefer>},
+     write_prefer},
     {{"bsoft", Type::kBoolean, "", "drop -bwithin, -bnear and the window if nothing fits"},
      read_soft,
      [](const Request& request) { return std::string(request.soft ? "true" : "false"); }},

@@ -43,7 +43,9 @@ void explain_narrowing(const View& view, Stages& stages) {
       stages.push_back({"near", name_cpus(zone)});
     }
   }
-  if (request.prefer) stages.push_back({"prefer", name_cpus(*request.prefer) + " first"});
+  if (const std::optional<CpuSet> preferred = preferred_cpus(view)) {
+    stages.push_back({"prefer", name_cpus(*preferred) + " first"});
+  }
 }
 
 void explain_outcome(const Occupancy& occupancy, const Request& request, const Scope& scope,

@@ -11,7 +11,7 @@ namespace {
 constexpr std::string_view kSchedulersGpus = "auto";
 
 std::vector<CpuSet> attempt_preferred_first(const View& view, const Terms& terms) {
-  if (const std::optional<CpuSet>& preferred = view.request().prefer) {
+  if (const std::optional<CpuSet> preferred = preferred_cpus(view)) {
     Terms narrow = terms;
     if (narrow.zones.empty()) {
       narrow.zones = {*preferred};
@@ -64,6 +64,17 @@ const std::string* unknown_device(const Topology& topology, const Request& reque
     if (name != kSchedulersGpus && find_device(topology, name) == nullptr) return &name;
   }
   return nullptr;
+}
+
+std::optional<CpuSet> preferred_cpus(const View& view) {
+  if (!view.request().prefer_idle) return view.request().prefer;
+  const Topology& topology = view.topology();
+  CpuSet idle;
+  for (const Domain& domain : topology.domains()) {
+    if ((domain.levels & bit(topology.level_for('X'))) == 0 || view.busy().any(domain)) continue;
+    for (int at = domain.first; at < domain.end; ++at) idle.insert(topology.cpu_order()[at]);
+  }
+  return idle;
 }
 
 Terms strict_terms(const Topology& topology, const Request& request) {

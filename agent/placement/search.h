@@ -12,6 +12,9 @@ namespace bindd {
 // The first device of -bnear that the host lacks, or null.
 const std::string* unknown_device(const Topology& topology, const Request& request);
 
+// The CPUs that -bprefer tries first, if it was given.
+std::optional<CpuSet> preferred_cpus(const View& view);
+
 // Every part of the request as a requirement. Its devices must exist.
 Terms strict_terms(const Topology& topology, const Request& request);
 

@@ -123,8 +123,9 @@ Result<json::object> Client::read_reply(std::string_view message) {
   return to_error(reply);
 }
 
-Result<json::object> Client::call(std::string_view method, const json::object& parameters) {
-  BINDD_TRY(send(method, parameters));
+Result<json::object> Client::call(std::string_view method, const json::object& parameters,
+                                  bool more) {
+  BINDD_TRY(send(method, parameters, more));
   return receive();
 }
 

@@ -29,7 +29,8 @@ class Client {
   void set_timeout(std::optional<Milliseconds> timeout) { timeout_ = timeout; }
 
   // `method` is a method of io.bindd.Agent, without the interface's name.
-  Result<json::object> call(std::string_view method, const json::object& parameters);
+  Result<json::object> call(std::string_view method, const json::object& parameters,
+                            bool more = false);
   // For a stream of answers: send with `more`, then receive each.
   Result<> send(std::string_view method, const json::object& parameters, bool more = false);
   Result<json::object> receive();

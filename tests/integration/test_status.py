@@ -41,20 +41,20 @@ def test_the_whole_page(sandbox):
     user = sandbox.run(["id", "-un"]).stdout.strip()
     lines = agent.ctl("status").stdout.splitlines()
     assert lines[:9] == [
-        "NSXCTTCTTxcttcttNSXCTTCTTXeeEE",
+        "NSXCTTCTTXCTTCTTNSxcttcttXeeEE",
         "2 sockets, 10 cores, 16 threads: 8 free, 3 jobs",
         "",
         "socket NUMA L3 cores    CPUs",
         "0      0    0  ## ..    0-3",
-        "            1  BA AA    4-7",
-        "1      1    2  .. ..    8-11",
+        "            1  .. ..    4-7",
+        "1      1    2  BA AA    8-11",
         "            3  C C , ,  12-15",
         ". free   , free (efficiency core)   # withheld",
     ]
     table = [re.split(r"\s{2,}", line) for line in lines[11:14]]
     assert [row[:5] + row[6:] for row in table] == [
-        ["A", "alpha", user, "2 C tight", "4-7", "held", "none"],
-        ["B", "step", user, "1 T", "4", "held", "none"],
+        ["A", "alpha", user, "2 C tight", "8-11", "held", "none"],
+        ["B", "step", user, "1 T", "8", "held", "none"],
         ["C", "pbs:7", user, "2x1 E", "12-13", "held", "none"],
     ]
     assert lines[15].startswith("Largest request that fits: 3 cores (C) or 6 threads (T)")
@@ -137,8 +137,8 @@ def test_the_picture_gives_each_job_its_colour(sandbox):
     acquire(agent, "a")
     acquire(agent, "b", "-bunit", "T")
     agent.ctl("status", "-svg", "map.svg")
-    tiles = {tile[0].text: tile.get("fill")
-             for tile in ElementTree.parse(sandbox.directory / "map.svg").findall("{*}rect[{*}title]")}
+    picture = ElementTree.parse(sandbox.directory / "map.svg")
+    tiles = {tile[0].text: tile.get("fill") for tile in picture.findall("{*}rect[{*}title]")}
     assert list(tiles) == ["CPU 0-1", "CPU 2", "CPU 3", "CPU 4-5"]
     assert len(set(tiles.values())) == 3 and tiles["CPU 3"] == tiles["CPU 4-5"]
 

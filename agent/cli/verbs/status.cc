@@ -81,10 +81,9 @@ class Viewer {
 // Ends with an error once the agent is gone for longer than the deadline, or the job is.
 Result<int> watch(const json::object& parameters) {
   Viewer viewer;
+  BINDD_ASSIGN(Agent agent, Agent::connect());
   while (true) {
-    BINDD_ASSIGN(Agent agent, Agent::connect());
-    BINDD_TRY(agent.client().send("Status", parameters, /*more=*/true));
-    Result<json::object> status = agent.client().receive();
+    Result<json::object> status = agent.call("Status", parameters, /*more=*/true);
     if (!status) return status.error();
     agent.client().set_timeout(std::nullopt);
     for (; status; status = agent.client().receive()) BINDD_TRY(viewer.show(*status));

@@ -72,6 +72,9 @@ TEST(Place, WithinPreferAndSoft) {
       {"SXCcXcC", "bamount=3,bwithin=X,bsoft", "busy"},
       {"SCCSCC", "bamount=2,bprefer=2-3", "2-3"},
       {"SCCSCc", "bamount=2,bprefer=2-3", "0-1"},
+      {"SXcCCXCCC", "bamount=2,bprefer=idle", "3-4"},
+      {"SXcCCXCCC", "bamount=4,bprefer=IDLE", "1-4"},
+      {"ScCSCC", "bprefer=idle", "2"},
       {"SCC", "bnear=auto", "0"},
       {"SCC", "bnear=gpu:0,bsoft", "never"},
   });

@@ -2,7 +2,7 @@
 """Writes a seeded job history in the Standard Workload Format, for `bindctl simulate`.
 
 Jobs have 1, 2, 4, 8, 16 or 32 cores and exponential run times. Each is submitted as soon as the
-jobs before it have left room for it, so that the cluster stays as full as --load says.
+jobs before it have left room for it below --load, so the mean load is a little less than that.
 """
 
 import argparse
@@ -33,8 +33,7 @@ def history(sizes: Iterable[int], busy_cores: float, generator: random.Random) -
     running: list[tuple[int, int]] = []  # a heap of (end, cores)
     now = held = 0
     for number, cores in enumerate(sizes, 1):
-        # Going by the middle of the job overshoots as often as it falls short.
-        while running and (held + cores / 2 > busy_cores or running[0][0] <= now):
+        while running and (held + cores > busy_cores or running[0][0] <= now):
             now, freed = heapq.heappop(running)
             held -= freed
         run_time = 1 + int(generator.expovariate(1 / MEAN_RUN_TIME))
@@ -55,7 +54,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=20000)
     parser.add_argument("--hosts", type=int, default=1)
     parser.add_argument("--cores", type=int, default=HOST_CORES, help="of each host")
-    parser.add_argument("--load", type=float, default=0.85, help="the share of cores kept busy")
+    parser.add_argument("--load", type=float, default=0.85, help="the most cores busy, as a share")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--distinct", action="store_true", help="give each job another size")
     sys.stdout.writelines(workload(**vars(parser.parse_args())))

@@ -200,7 +200,7 @@ def test_tight_keeps_jobs_together_on_a_busy_host(sandbox):
     report = simulate(sandbox, workload(sandbox, "--jobs", 10000), "-compare", "pack,tight",
                       topology=("NS" + ("X" + "C" * 8) * 12) * 2)
     pack, tight = report["results"]
-    assert tight["utilisation"] == pytest.approx(0.85, abs=0.02)
+    assert tight["utilisation"] == pytest.approx(0.81, abs=0.02)
     assert tight["split_l3"] <= 0.04 and tight["crossed_sockets"] <= 0.005
     assert pack["split_l3"] > 0.7 and pack["crossed_sockets"] > 0.25
 

@@ -88,7 +88,8 @@ def test_the_verifier_sees_the_request_and_cannot_beat_an_override(sandbox):
     agent = sandbox.agent(topology=HOST, config=config | {"overrides": {"slots": 1}})
     grant = agent.json("acquire", "-job", "a", "-uid", 1234, "-bsort", "X")
     assert grant["cpus"] == "0-1"
-    assert {"verifier: no bsort", "verifier: bamount=2", "verifier: doubled"} < set(grant["changed"])
+    changed = set(grant["changed"])
+    assert {"verifier: no bsort", "verifier: bamount=2", "verifier: doubled"} < changed
     question = json.loads(seen.read_text())
     assert (question["uid"], question["request"], question["free"]) == (1234, {"bsort": "X"}, "0-7")
 

@@ -45,8 +45,10 @@ def test_metrics_carry_the_counts_and_ids_stay_labels(agent):
     assert sum(name.startswith(prefix) for name in samples) == 2
 
 
+@pytest.mark.full
 def test_promtool_accepts_the_metrics(sandbox, agent):
-    require(shutil.which("promtool"), "needs promtool, from the prometheus package")
+    require(shutil.which("promtool") or sandbox.program("promtool").exists(),
+            "needs promtool, from the prometheus package")
     sandbox.run(["promtool", "check", "metrics"], input=agent.ctl("stats", "-prometheus").stdout)
 
 

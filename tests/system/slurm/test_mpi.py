@@ -16,10 +16,12 @@ QUICK = ("export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_
          "OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm UCX_TLS=self,sm HWLOC_COMPONENTS=-linuxio,-pci;")
 
 PLAIN_OPEN_MPI = f"mpirun.openmpi -n 2 {MPI}"
-RANKFILE = f"bindctl env -job $BINDD_JOB -format rankfile >ranks.$$ && mpirun.openmpi -n 2 -rf ranks.$$ {MPI}"
+RANKFILE = ("bindctl env -job $BINDD_JOB -format rankfile >ranks.$$ && "
+            f"mpirun.openmpi -n 2 -rf ranks.$$ {MPI}")
 PLAIN_MPICH = f"mpirun.mpich -n 2 {MPI}"
 HYDRA = f'eval "$(bindctl env -job $BINDD_JOB -format hydra)" && {PLAIN_MPICH}'
-PLACES = f'eval "$(bindctl env -job $BINDD_JOB -format omp)" && OMP_PROC_BIND=true OMP_NUM_THREADS=2 {OPENMP}'
+PLACES = ('eval "$(bindctl env -job $BINDD_JOB -format omp)" && '
+          f"OMP_PROC_BIND=true OMP_NUM_THREADS=2 {OPENMP}")
 
 # Two slots on cores that are neither the first nor neighbours.
 REQUEST = "-slots 2 -allowed 2-3,6-7"

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from cluster import Job, as_alice, bindings, node_state, queue, wait_until
-from node import ALL_CPUS, configure, ctl, run, systemctl
+from node import ALL_CPUS, CGROUPS, configure, ctl, run, systemctl
 from test_jobs import BOTH, request
 
 
@@ -94,8 +94,7 @@ def test_nothing_is_held_after_slurmstepd_is_killed(mode, gate):
     job.end_state()
     assert bindings() == {}
     assert Job("-c8 --bamount 4", "report job").report("job")["mask"] == ALL_CPUS
-    with open(f"/sys/fs/cgroup/system.slice/node1_slurmstepd.scope/job_{job.id}/cgroup.kill", "w") as kill:
-        kill.write("1")
+    (CGROUPS / f"system.slice/node1_slurmstepd.scope/job_{job.id}/cgroup.kill").write_text("1")
 
 
 @pytest.mark.modes("agent-chooses")

@@ -135,7 +135,7 @@ Result<> CgroupEnforcer::move_family(Family& family, JobCgroup& job, const Attac
   if (!bound) {
     for (const auto& [pid, origin] : origins) std::ignore = move_process(pid, origin);
     family.undo();
-    return bound;
+    return bound.error();
   }
   family.keep();
   for (const auto& [pid, origin] : origins) {

@@ -65,8 +65,8 @@ Result<Attached> AffinityEnforcer::attach(const Confinement& confinement, const 
   }
   for (const ProcessStat& member : std::span(family.members()).subspan(1)) {
     Result<WatchList::Entry> entry = WatchList::open(member.id, events_, confinement.grant);
-    if (entry) entries.push_back(*std::move(entry));
     if (!entry && entry.error().kind != ErrorKind::kNotFound) return entry.error();
+    if (entry) entries.push_back(*std::move(entry));
   }
   family.keep();
 

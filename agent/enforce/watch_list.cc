@@ -23,8 +23,9 @@ void WatchList::add(Entry entry) {
 
 bool WatchList::watch(const ProcessId& process, EventQueue& events, GrantNumber grant) {
   Result<Entry> entry = open(process, events, grant);
-  if (entry && !contains(process)) add(*std::move(entry));
-  return static_cast<bool>(entry);
+  if (!entry) return false;
+  if (!contains(process)) add(*std::move(entry));
+  return true;
 }
 
 void WatchList::remove_ended() {

@@ -59,6 +59,7 @@ std::vector<std::unique_ptr<Picker>> make_pickers(const Catalog& catalog, const 
     return make_pack_picker(catalog, zone);
   };
   std::vector<std::unique_ptr<Picker>> pickers;
+  pickers.reserve(terms.zones.size());
   for (const CpuSet& zone : terms.zones) pickers.push_back(make(&zone));
   if (pickers.empty()) pickers.push_back(make(nullptr));
   return pickers;

@@ -55,20 +55,18 @@ class View {
     for (int index = 0; index < window.end;) {
       const Domain& domain = domains_[index];
       const int end = index + domain.size;
-      if (end <= window.first) {
-        index = end;
-      } else if ((domain.levels & unit) != 0) {
+      const bool in_window = end > window.first;
+      if (in_window && (domain.levels & unit) != 0) {
         if (!visit_unit(index, window, visit)) return;
-        index = end;
-      } else if ((domain.below & unit) == 0 || busy_.all(domain)) {
-        index = end;
-      } else if (domain.flat && level_ != kThread) {
-        if (!visit_cores({std::max(index + 1, window.first), std::min(end, window.end)}, visit))
-          return;
-        index = end;
-      } else {
-        ++index;
+      } else if (in_window && (domain.below & unit) != 0 && !busy_.all(domain)) {
+        if (!domain.flat || level_ == kThread) {
+          ++index;
+          continue;
+        }
+        const Range cores{std::max(index + 1, window.first), std::min(end, window.end)};
+        if (!visit_cores(cores, visit)) return;
       }
+      index = end;
     }
   }
 

@@ -58,7 +58,7 @@ Result<const Binding*> Admission::find_existing(const AcquireCall& call) {
   if (own && call.attempt > own->attempt) return nullptr;
   if (call.run) {
     if (own) return own;
-    const Result<const Binding*> other = find_job(ledger(), call.caller, call.job);
+    Result<const Binding*> other = find_job(ledger(), call.caller, call.job);
     if (!other && other.error().kind != ErrorKind::kNotFound) return other;
     // Somebody else's id does not keep a user from having the same.
     if (other && (check_may_use(**other, call.caller) || !site_.config().allow_users)) return other;

@@ -38,6 +38,7 @@ Result<const RequestText*> find_policy(const Config& config, const std::string& 
   const auto policy = config.policies.find(to_lower(name));
   if (policy != config.policies.end()) return &policy->second;
   std::vector<std::string> names;
+  names.reserve(config.policies.size());
   for (const auto& entry : config.policies) names.push_back(entry.first);
   return invalid(concat("-bpolicy: ", quote(name), " is not one of ", join(names, " ")));
 }
@@ -94,7 +95,7 @@ Result<> follow_verifier(ShapedRequest& shaped, const Config& config, std::strin
 
 Result<> apply_verdict(ShapedRequest& shaped, const Config& config, const Verdict& verdict) {
   ShapedRequest verified = shaped;
-  const Result<> followed = verdict ? follow_verifier(verified, config, *verdict) : verdict.error();
+  Result<> followed = verdict ? follow_verifier(verified, config, *verdict) : verdict.error();
   if (followed) shaped = std::move(verified);
   if (followed || (verdict && followed.error().is_refusal())) return followed;
 

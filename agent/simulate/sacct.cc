@@ -84,8 +84,9 @@ class Sacct final : public TraceFormat {
       return false;
     }
     std::optional<Header> header = read_header(line);
-    if (header) header_ = *std::move(header);
-    return header.has_value();
+    if (!header) return false;
+    header_ = *std::move(header);
+    return true;
   }
 
   std::optional<Unusable> split_row(std::string_view line, Row& row) override {

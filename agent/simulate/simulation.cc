@@ -1,6 +1,7 @@
 #include "agent/simulate/simulation.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <queue>
 
@@ -27,7 +28,7 @@ void report_waits(std::vector<Milliseconds>& waits, Outcome& outcome) {
   if (waits.empty()) return;
   double total = 0;
   for (const Milliseconds wait : waits) total += static_cast<double>(wait);
-  outcome.mean_wait = static_cast<Milliseconds>(total / static_cast<double>(waits.size()) + 0.5);
+  outcome.mean_wait = std::llround(total / static_cast<double>(waits.size()));
   const auto percentile = [&](size_t percent) {
     const auto rank = waits.begin() + static_cast<ptrdiff_t>((waits.size() * percent - 1) / 100);
     std::nth_element(waits.begin(), rank, waits.end());

@@ -85,7 +85,10 @@ void check_pbs(Patient& patient, Report& report) {
   std::string path = patient.pbs_conf;
   if (const char* given = std::getenv("PBS_CONF_FILE"); path.empty() && given != nullptr)
     path = given;
-  if (path.empty() && !exists(path = "/etc/pbs.conf")) return report.skip("there is no pbs.conf");
+  if (path.empty()) {
+    path = "/etc/pbs.conf";
+    if (!exists(path)) return report.skip("there is no pbs.conf");
+  }
   const Result<std::string> text = read_file(path);
   if (!text) return report.fault(text.error().message, "name PBS's file with -pbs_conf");
   const Settings pbs = Settings::from_lines(*text, '=');

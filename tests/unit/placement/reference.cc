@@ -83,7 +83,7 @@ class Attempt {
     if (request_.strategy == Strategy::kTight) {
       return tight(units, request_.amount, sets_ == 1 ? 0 : sets_ - slot);
     }
-    const Units whole = spread(tree_, units, request_.amount);
+    Units whole = spread(tree_, units, request_.amount);
     if (sets_ > 1 || whole.empty()) return whole;
     Units chosen;
     for (const Tree* home : homes_) {

@@ -1,3 +1,8 @@
-install_man('spank_bindd.8')
-install_man('bindd.8', 'bindd.json.5', 'io.bindd.Agent.7')
-install_man('bindctl.1')
+install_man(
+  'bindctl.1',
+  'bindd.json.5',
+  'bindd-request.7',
+  'io.bindd.Agent.7',
+  'bindd.8',
+  'spank_bindd.8',
+)

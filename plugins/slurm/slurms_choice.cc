@@ -14,8 +14,8 @@ std::string read_or_empty(const std::string& path) {
 
 std::string job_id(spank_t spank) { return concat(item<uint32_t>(spank, S_JOB_ID)); }
 
-// What ConstrainCores=yes wrote. The step daemon is in a step_N/slurm leaf on cgroup v2, and in
-// step_N itself on v1, where it is in a job's cpuset only if cores are constrained.
+// What ConstrainCores=yes wrote. On cgroup v2 the step daemon is in step_N/slurm, and a step's CPUs
+// are on step_N/user. On v1 both are step_N, and there is one only if cores are constrained.
 std::string constrained_cpus(spank_t spank, Scope scope) {
   const std::string cpuset = read_or_empty("/proc/self/cpuset");
   const std::string job = concat("/job_", job_id(spank), "/");
@@ -23,9 +23,11 @@ std::string constrained_cpus(spank_t spank, Scope scope) {
   if (job_start == std::string::npos) return "";
   const size_t job_end = job_start + job.size() - 1;
   const size_t end = scope == Scope::kJob ? job_end : cpuset.find('/', job_end + 1);
-  const std::string file = concat(cpuset.substr(0, end), "/cpuset.cpus");
-  const std::string unified = read_or_empty("/sys/fs/cgroup" + file);
-  return unified.empty() ? read_or_empty("/sys/fs/cgroup/cpuset" + file) : unified;
+  const std::string cgroup = cpuset.substr(0, end);
+  std::string unified = read_or_empty(
+      concat("/sys/fs/cgroup", cgroup, scope == Scope::kStep ? "/user" : "", "/cpuset.cpus"));
+  if (!unified.empty()) return unified;
+  return read_or_empty(concat("/sys/fs/cgroup/cpuset", cgroup, "/cpuset.cpus"));
 }
 
 bool slurm_sets_masks() {

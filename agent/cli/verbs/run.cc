@@ -48,11 +48,14 @@ int report_failed_start(const Error& error) {
 
 // Only a process itself can choose its memory policy. A described host has no memory to choose.
 Result<> adopt_memory_policy(const json::object& grant) {
-  if (text_at(grant, "enforcement") == "none" || !grant.contains("memory_policy")) return Done{};
+  const bool enforced = text_at(grant, "enforcement") != "none";
+  const bool binds_itself = text_at(grant, "instance") != "set";
+  if (!(enforced || binds_itself) || !grant.contains("memory_policy")) return Done{};
   RequestText text;
   BINDD_TRY(text.set("bmem", text_at(grant, "memory_policy")));
   BINDD_ASSIGN(const Request request, text.parse());
-  return set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
+  const Result<> set = set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
+  return enforced ? set : Done{};
 }
 
 void adopt_environment(const json::object& grant) {
@@ -62,6 +65,11 @@ void adopt_environment(const json::object& grant) {
   }
   for (const auto& [name, value] : launcher_defaults(grant)) {
     setenv(name.c_str(), value.c_str(), /*replace=*/0);
+  }
+  // In a Slurm job MPICH would start its ranks through srun, as a step outside this binding.
+  const char* nodes = std::getenv("SLURM_JOB_NUM_NODES");
+  if (nodes != nullptr && std::string_view(nodes) == "1") {
+    setenv("HYDRA_LAUNCHER", "fork", /*replace=*/0);
   }
 }
 

@@ -13,7 +13,8 @@ MPI = HERE / "mpi_report"
 OPENMP = f"{os.environ['BINDD_BUILD']}/tests/system/slurm/openmp_report"
 # None of this concerns binding: it lets root launch, and skips the probing for fast networks.
 QUICK = ("export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 "
-         "OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm UCX_TLS=self,sm HWLOC_COMPONENTS=-linuxio,-pci;")
+         "OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm "
+         "UCX_TLS=self,sm HWLOC_COMPONENTS=-linuxio,-pci;")
 
 PLAIN_OPEN_MPI = f"mpirun.openmpi -n 2 {MPI}"
 RANKFILE = ("bindctl env -job $BINDD_JOB -format rankfile >ranks.$$ && "

@@ -16,6 +16,8 @@ class TraceFormat {
  public:
   virtual ~TraceFormat() = default;
   virtual std::string_view name() const = 0;
+  // True for a line that would otherwise pass for a comment.
+  virtual bool looks_like_row(std::string_view /*line*/) const { return false; }
   // A header or the like, which is no job and no loss.
   virtual bool is_framing(std::string_view line) = 0;
   // The fields of `row` last until the next call.

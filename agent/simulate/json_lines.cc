@@ -35,7 +35,7 @@ class JsonLines final : public TraceFormat {
         if (!set) return Unusable{"an invalid request", set.error().message};
       }
     }
-    return std::nullopt;
+    return check_is_job(row);
   }
 
  private:

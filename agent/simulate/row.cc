@@ -20,6 +20,7 @@ struct Alias {
 constexpr std::array<Alias, kFieldCount> kAliases = {{
     {Field::kId, " jobid jobidraw job id "},
     {Field::kName, " jobname "},
+    {Field::kState, " state "},
     {Field::kSubmit, " submit submittime submitted arrival arrivaltime "},
     {Field::kStart, " start starttime "},
     {Field::kEnd, " end endtime "},
@@ -38,7 +39,11 @@ std::optional<Milliseconds> read_time(std::string_view text) {
   if (const auto seconds = parse_number(text)) return from_seconds(*seconds);
   // parse_time() would also take "now", which means nothing in a history.
   if (std::isdigit(static_cast<unsigned char>(text[0])) == 0) return std::nullopt;
-  const Result<Milliseconds> time = parse_time(text, 0);
+  // A spreadsheet may write 2026/01/13 8:00.
+  std::string iso(text);
+  if (iso.find('/') == 4) std::replace(iso.begin(), iso.end(), '/', '-');
+  if (iso.find(' ') == 10 && iso.find(':') == 12) iso.insert(11, "0");
+  const Result<Milliseconds> time = parse_time(iso, 0);
   return time ? std::optional(*time) : std::nullopt;
 }
 
@@ -136,11 +141,25 @@ std::string_view Row::known(Field field) const {
   return unknown ? std::string_view() : text;
 }
 
+std::optional<Unusable> check_is_job(const Row& row) {
+  const std::string_view id = row.known(Field::kId);
+  const size_t dot = id.find('.');
+  if (dot == std::string_view::npos) return std::nullopt;
+  // "12.batch" and "12_3.0" are steps, but "12.server" is a job of PBS.
+  const std::string_view step = id.substr(dot + 1);
+  const bool is_step = step == "batch" || step == "extern" || step == "interactive" ||
+                       step.find_first_not_of("0123456789+") == std::string_view::npos;
+  if (!is_step) return std::nullopt;
+  return Unusable{"a job step (its id has a dot), which ran inside its job", quote(id)};
+}
+
 std::optional<Unusable> interpret(const Row& row, TraceJob& job) {
-  if (row.has(Field::kStart) && row.known(Field::kStart).empty()) {
+  const std::string state = to_lower(row.known(Field::kState));
+  if (state == "pending" || (row.has(Field::kStart) && row.known(Field::kStart).empty())) {
     return Unusable{"the job never started"};
   }
-  if (row.has(Field::kEnd) && row.known(Field::kEnd).empty()) {
+  if (state == "running" || state == "suspended" ||
+      (row.has(Field::kEnd) && row.known(Field::kEnd).empty())) {
     return Unusable{"the job has not ended"};
   }
   if (auto unusable = read_submit(row, job)) return unusable;

@@ -11,8 +11,19 @@
 
 namespace bindd {
 
-enum class Field { kId, kName, kSubmit, kStart, kEnd, kRuntime, kCpus, kTres, kRequestedCpus };
-inline constexpr size_t kFieldCount = 9;
+enum class Field {
+  kId,
+  kName,
+  kState,
+  kSubmit,
+  kStart,
+  kEnd,
+  kRuntime,
+  kCpus,
+  kTres,
+  kRequestedCpus
+};
+inline constexpr size_t kFieldCount = 10;
 
 // The field that a column or a key names, whatever its case, blanks and punctuation.
 std::optional<Field> field_named(std::string_view name);
@@ -36,6 +47,8 @@ struct Unusable {
   std::string detail;
 };
 
+// A step of a job is none.
+std::optional<Unusable> check_is_job(const Row& row);
 // Fills in the times and the size of `job`.
 std::optional<Unusable> interpret(const Row& row, TraceJob& job);
 

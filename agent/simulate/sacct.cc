@@ -69,14 +69,23 @@ Result<> check_columns(const Header& header) {
   return invalid(concat("the header lacks ", join(missing, " and "), "; use ", kSacctCommand));
 }
 
-// "12.batch" and "12_3.0" are steps of jobs that have rows of their own.
-bool is_step(std::string_view id) { return id.find('.') != std::string_view::npos; }
+// A spreadsheet counts days from 1900, and gives the time of day as a fraction.
+bool is_day_serial(std::string_view text) {
+  const std::optional<double> days = parse_number(text);
+  return days && *days > 30'000 && *days < 80'000;
+}
 
 class Sacct final : public TraceFormat {
  public:
   explicit Sacct(Header header) : header_(std::move(header)) {}
 
   std::string_view name() const override { return "sacct"; }
+
+  // A job's name may begin with anything.
+  bool looks_like_row(std::string_view line) const override {
+    return header_.columns[0] == Field::kName &&
+           split_cells(line, header_.separator).size() >= header_.columns.size();
+  }
 
   // Outputs that were appended to one file each bring a header, perhaps with other columns.
   bool is_framing(std::string_view line) override {
@@ -98,7 +107,14 @@ class Sacct final : public TraceFormat {
       if (header_.columns[i]) row.set(*header_.columns[i], cells[i]);
     }
     const std::string_view id = row.known(Field::kId);
-    if (is_step(id)) return Unusable{"a job step, which ran inside its job", quote(id)};
+    if (auto step = check_is_job(row)) return step;
+    // Seconds from the start of a history pass through that range too, but do not begin in it.
+    const std::string_view time =
+        row.known(row.has(Field::kSubmit) ? Field::kSubmit : Field::kStart);
+    counts_seconds_ |= parse_number(time) && !is_day_serial(time);
+    if (is_day_serial(time) && !counts_seconds_) {
+      return Unusable{"a spreadsheet's number for a date; save dates as ISO 8601", quote(time)};
+    }
     if (id.empty() || (row.has(Field::kEnd) && row.known(Field::kEnd).empty())) return std::nullopt;
     const std::string key =
         concat(id, '|', row.known(Field::kSubmit), '|', row.known(Field::kStart));
@@ -121,6 +137,7 @@ class Sacct final : public TraceFormat {
 
   Header header_;
   std::unordered_set<size_t> seen_;
+  bool counts_seconds_ = false;
 };
 
 }  // namespace

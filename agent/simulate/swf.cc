@@ -22,12 +22,19 @@ enum Column : size_t {
 // a comma is a decimal one, and stays inside its column.
 void split_columns(std::string_view line, std::vector<std::string_view>& columns) {
   const size_t first_gap = line.find_first_not_of("\"0123456789");
-  const bool commas = first_gap != std::string_view::npos && line[first_gap] == ',';
-  const auto is_gap = [commas](char letter) {
-    return letter == ' ' || letter == '\t' || letter == ';' || letter == '"' ||
-           (commas && letter == ',');
-  };
+  const char separator = first_gap == std::string_view::npos ? ' ' : line[first_gap];
+  const auto is_gap = [](char letter) { return letter == ' ' || letter == '\t' || letter == '"'; };
   columns.clear();
+  // Between these separators, an empty cell is a column too.
+  const bool only_tabs = separator == '\t' && line.find(' ') == std::string_view::npos;
+  if (separator == ',' || separator == ';' || only_tabs) {
+    for (std::string_view cell : split(line, separator)) {
+      while (!cell.empty() && is_gap(cell.front())) cell.remove_prefix(1);
+      while (!cell.empty() && is_gap(cell.back())) cell.remove_suffix(1);
+      columns.push_back(cell);
+    }
+    return;
+  }
   for (const char* end = line.begin(); end != line.end();) {
     const char* first = std::find_if_not(end, line.end(), is_gap);
     end = std::find_if(first, line.end(), is_gap);
@@ -72,8 +79,10 @@ std::unique_ptr<TraceFormat> recognise_swf(std::string_view line) {
   std::vector<std::string_view> columns;
   split_columns(line, columns);
   if (columns.size() <= kAllocatedProcessors) return nullptr;
-  const bool numbers = std::all_of(columns.begin(), columns.begin() + kAllocatedProcessors + 1,
-                                   [](std::string_view text) { return parse_number(text); });
+  const bool numbers =
+      parse_number(columns[0]) &&
+      std::all_of(columns.begin(), columns.begin() + kAllocatedProcessors + 1,
+                  [](std::string_view text) { return text.empty() || parse_number(text); });
   return numbers ? std::make_unique<Swf>() : nullptr;
 }
 

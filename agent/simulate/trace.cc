@@ -47,8 +47,9 @@ class TraceBuilder {
   // In a table, a row may begin with an empty cell and a semicolon.
   bool is_comment(std::string_view line) const {
     const std::string_view text = trim(line);
-    return text.starts_with('#') || text.starts_with("//") ||
-           (text.starts_with(';') && (!format_ || format_->name() != "sacct"));
+    const bool marked = text.starts_with('#') || text.starts_with("//") ||
+                        (text.starts_with(';') && (!format_ || format_->name() != "sacct"));
+    return marked && !(format_ && format_->looks_like_row(line));
   }
 
   static Result<std::unique_ptr<TraceFormat>> recognise(std::string_view line) {

@@ -64,6 +64,9 @@ SAVED_FORMS = {
     "swf with comments, tabs and CRLF":
         "; Version: 2.2\r\n;\r\n\r\n" + swf(JOBS).replace(" ", "\t").replace("\n", "\r\n"),
     "swf through a spreadsheet": swf(JOBS).replace(" ", ",") + ",,,,\n",
+    "swf with empty cells": "".join(f"1,{s},,{r},{c},,,{c},,,1\n" for s, r, c in JOBS),
+    "sacct with a spreadsheet's dates": sacct().replace("-01-31T0", "/01/31 "),
+    "sacct with a name like a comment": sacct([1, 0, 2, 5, 6]).replace("a|1", "#a|1"),
     "swf out of order": swf(JOBS[2:] + JOBS[:2]).rstrip(),
     "swf with only requested CPUs":
         "".join(f"1 {s} 0 {r}.00 -1 -1 -1 {c}{' -1' * 10}\n" for s, r, c in JOBS),
@@ -91,6 +94,17 @@ def test_a_history_means_the_same_however_it_is_saved(sandbox, form):
     report = simulate(sandbox, SAVED_FORMS[form])
     assert [report[key] for key in ("jobs", "skipped", "wait_mean", "utilisation")] == [
         4, 0, 67.5, 0.575]
+
+
+@pytest.mark.parametrize("trace, reason", [
+    (jsonl(JOBS) + '{"JobID":"4.batch","submit":0,"runtime":1,"cpus":1}', "job step"),
+    ("State|Submit|Elapsed|NCPUS\nFAILED|0|1|1\nPENDING|0|0|1", "never started"),
+    ("State|Submit|Elapsed|NCPUS\nFAILED|0|1|1\nRUNNING|0|1|1", "has not ended"),
+    ("Submit,Elapsed,NCPUS\n2026-01-13,1,4\n46035.5,0.5,4", "spreadsheet"),
+])
+def test_what_only_looks_like_a_job_is_counted(sandbox, trace, reason):
+    [(found, (count, _))] = reasons(simulate(sandbox, trace)).items()
+    assert reason in found and count == 1
 
 
 def test_unusable_sacct_rows_are_counted_and_explained(sandbox):

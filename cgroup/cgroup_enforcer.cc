@@ -69,23 +69,26 @@ Result<> CgroupEnforcer::update(const Confinement& confinement) {
 // A failure shows, with its cause, when a grant next needs the root.
 void CgroupEnforcer::notice_hotplug() { std::ignore = root_->prepare(); }
 
-Result<> CgroupEnforcer::evict(GrantNumber grant, const CpuSet& refuge) {
+Result<> CgroupEnforcer::evict(GrantNumber grant, const Refuge& refuge) {
   BINDD_TRY(masks_.evict(grant, refuge));
   JobCgroup* job = find(grant);
   if (job == nullptr) return Done{};
-  if (job->has_processes()) BINDD_TRY(job->abandon(refuge));
-
-  // A child's processes go back to the parent, whose CPUs are their refuge.
-  for (auto& [other, parent] : jobs_) {
-    if (other == grant || job->in_place() || parent.in_place()) continue;
-    if (parent.confinement().cpus != refuge) continue;
-    for (const pid_t pid : processes_below(job->directory())) {
-      std::ignore = move_process(pid, parent.directory());
-    }
-    masks_.events().announce(other);
-    break;
-  }
+  if (job->has_processes() && !refuge.cpus.empty()) BINDD_TRY(job->abandon(refuge.cpus));
+  if (refuge.heir) BINDD_TRY(hand_over(*job, *refuge.heir));
   release(grant);
+  return Done{};
+}
+
+Result<> CgroupEnforcer::hand_over(const JobCgroup& job, const Confinement& heir) {
+  AttachOptions options;
+  if (job.in_place()) options.method = AttachOptions::Method::kMaskOnly;
+  for (const pid_t pid : processes_below(job.directory())) {
+    // It may have gone along with an ancestor.
+    if (!is_within(hierarchy().directory_of(pid).value_or(""), job.directory())) continue;
+    const Result<ProcessId> process = identify(pid);
+    const Result<Attached> attached = process ? attach(heir, *process, options) : process.error();
+    if (!attached && attached.error().kind != ErrorKind::kNotFound) return attached.error();
+  }
   return Done{};
 }
 

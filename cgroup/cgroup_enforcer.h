@@ -32,7 +32,7 @@ class CgroupEnforcer final : public Enforcer {
                           const AttachOptions& options) override;
   Result<> update(const Confinement& confinement) override;
   void notice_hotplug() override;
-  Result<> evict(GrantNumber grant, const CpuSet& refuge) override;
+  Result<> evict(GrantNumber grant, const Refuge& refuge) override;
   void forget(GrantNumber grant) override;
 
   Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override {
@@ -63,6 +63,7 @@ class CgroupEnforcer final : public Enforcer {
   JobCgroup* job_around(std::string directory);
   JobCgroup& insert(JobCgroup job);
   void release(GrantNumber grant);
+  Result<> hand_over(const JobCgroup& job, const Confinement& heir);
   void remove_leftovers();
 
   // In cgroup_attach.cc.

@@ -53,7 +53,12 @@ Result<std::unique_ptr<CgroupRoot>> CgroupRoot::open(const Hierarchy& hierarchy,
   std::string directory = concat(hierarchy.mount, "/bindd", suffix_for(state_dir));
   std::optional<JobScope> scope;
   if (!given.empty()) {
-    BINDD_ASSIGN(directory, hierarchy.directory(given).context("-cgroup_root"));
+    const Result<std::string> named = hierarchy.directory(given).context("-cgroup_root");
+    // A cgroup of another hierarchy is no slip of the pen: it only lacks the controller.
+    if (!named && exists(given + "/cgroup.procs")) {
+      return Error{ErrorKind::kEnforcement, named.error().message};
+    }
+    BINDD_ASSIGN(directory, named);
   } else if (access(hierarchy.mount.c_str(), W_OK) != 0) {
     return unusable(hierarchy.mount,
                     "is not writable: run bindd as root, or give it a delegated -cgroup_root");

@@ -138,7 +138,11 @@ bool JobCgroup::watch_members() {
     for (const pid_t pid : processes_below(directory_)) {
       if (watching == kMembersToWatch || !tried.insert(pid).second) continue;
       const std::optional<ProcessStat> member = find_process(pid);
-      if (member && watched_.watch(member->id, *events_, confinement_.grant)) ++watching;
+      if (!member) continue;
+      // One that lives counts even if there is no descriptor left to watch it with.
+      if (watched_.watch(member->id, *events_, confinement_.grant) || find_process(member->id)) {
+        ++watching;
+      }
     }
     if (watching > 0) return true;
     if (tried.size() == tried_before) return false;

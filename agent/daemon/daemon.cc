@@ -9,7 +9,9 @@
 #include "agent/daemon/host_monitor.h"
 #include "agent/daemon/logging.h"
 #include "agent/daemon/server.h"
+#include "agent/enforce/affinity.h"
 #include "agent/model/text.h"
+#include "agent/service/policy.h"
 #include "build_config.h"
 #include "cgroup/choose_enforcer.h"
 #include "cgroup/fence.h"
@@ -78,6 +80,7 @@ class Daemon {
   Result<> keep(Result<EventSource> source);
   void reload();
   void follow_host();
+  std::optional<CpuSet> callers_cpus(pid_t caller);
   void apply_fence();
   void publish();
   void set_timers();
@@ -157,6 +160,15 @@ void Daemon::follow_host() {
   }
 }
 
+// A user's agent manages the CPUs of all its callers, and gives each one only its own.
+std::optional<CpuSet> Daemon::callers_cpus(pid_t caller) {
+  if (!options_.user || !options_.topology.empty()) return std::nullopt;
+  const Result<CpuSet> mask = affinity_of(caller);
+  if (!mask) return std::nullopt;
+  if (host_.add_own_cpus(*mask)) follow_host();
+  return mask->contains(service_.site().online()) ? std::nullopt : std::optional(*mask);
+}
+
 // The fence is the whole host's, so an agent with state of its own leaves another's alone.
 void Daemon::apply_fence() {
   const Site& site = service_.site();
@@ -204,7 +216,7 @@ void Daemon::set_timers() {
 
 Result<> Daemon::run() {
   BINDD_TRY(add_sources());
-  BINDD_TRY(server_.start());
+  BINDD_TRY(server_.start([this](pid_t caller) { return callers_cpus(caller); }));
   apply_fence();
   publish();
   sd_notify(0, "READY=1");
@@ -220,10 +232,10 @@ Result<> Daemon::run() {
 
 }  // namespace
 
-Result<> check_configuration(const Options& options) {
+Result<std::vector<std::string>> check_configuration(const Options& options) {
   BINDD_ASSIGN(const HostMonitor host, HostMonitor::open(options));
-  BINDD_TRY(read_config(options, host.state()));
-  return Done{};
+  BINDD_ASSIGN(Config config, read_config(options, host.state()));
+  return hopeless_settings(Site(std::move(config), host.state()));
 }
 
 Result<> serve(const Options& options) {

@@ -60,6 +60,13 @@ bool HostMonitor::take_news() {
   }
 }
 
+bool HostMonitor::add_own_cpus(const CpuSet& cpus) {
+  if (!own_cpus_ || own_cpus_->contains(cpus)) return false;
+  *own_cpus_ |= cpus;
+  seen_online_ = {};
+  return true;
+}
+
 Result<> HostMonitor::refresh() {
   if (is_described_) return Done{};
   const CpuSet online = online_cpus();

@@ -16,6 +16,8 @@ class HostMonitor {
   int fd() const { return uevents_.get(); }
   // Reads the news, and says whether any of it concerns CPUs.
   bool take_news();
+  // For a user's agent. If any of them is new, it says so, and refresh() is due.
+  bool add_own_cpus(const CpuSet& cpus);
   // Brings state() up to date.
   Result<> refresh();
 

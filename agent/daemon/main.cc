@@ -12,10 +12,14 @@ Result<> run(std::span<char* const> arguments) {
   switch (options.action) {
     case Options::Action::kServe:
       return serve(options);
-    case Options::Action::kCheckConfig:
-      BINDD_TRY(check_configuration(options));
+    case Options::Action::kCheckConfig: {
+      BINDD_ASSIGN(const auto warnings, check_configuration(options));
+      for (const std::string& warning : warnings) {
+        std::fprintf(stderr, "bindd: warning: %s\n", printable(warning).c_str());
+      }
       std::puts("The configuration is valid for this host.");
       break;
+    }
     case Options::Action::kHelp:
       std::fputs(usage().c_str(), stdout);
       break;

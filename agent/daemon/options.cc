@@ -15,7 +15,7 @@ DEFINE_bool(check_config, false, "validate the configuration against the host, a
 DEFINE_string(topology, "", "manage a described host: XML file, string, or synthetic:DESCRIPTION");
 DEFINE_string(enforce, "auto", "auto, cgroup, affinity or none; with -topology, none by default");
 DEFINE_string(cgroup_root, "", "the cgroup below which it makes its own");
-DEFINE_bool(user, false, "be one user's agent, for the CPUs that it is started on");
+DEFINE_bool(user, false, "be one user's agent, for the CPUs that it and its callers may use");
 DEFINE_string(idle_exit, "", "exit after this many seconds with no job and no client");
 
 namespace bindd {

@@ -27,7 +27,8 @@ Server::Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& 
         on_verdict(ticket, std::move(verdict));
       }) {}
 
-Result<> Server::start() {
+Result<> Server::start(CallersCpus callers_cpus) {
+  callers_cpus_ = std::move(callers_cpus);
   BINDD_ASSIGN(accepting_, loop_.on_ready(listener_.fd(), EPOLLIN, [this](uint32_t) { accept(); }));
   return Done{};
 }
@@ -60,6 +61,7 @@ void Server::accept() {
   // Now, before the pid can pass to another process.
   if (const Result<ProcessId> process = enforcer_.identify(credentials.pid)) {
     caller.process = *process;
+    caller.cpus = callers_cpus_(process->pid);
   }
 
   const Ticket ticket = next_ticket_++;
@@ -126,6 +128,7 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   if (hung_up && !call->oneway && method != "Release") return Done{};
   peer.watching = call->more && !call->oneway && method == "Status";
   peer.pending = Call{peer.ticket, peer.caller, std::move(method), std::move(call->parameters)};
+  peer.pending->arrival = read_clocks();
   if (peer.watching) watchers_.insert(peer.ticket);
   dispatch(peer);
   return Done{};
@@ -136,7 +139,7 @@ void Server::dispatch(Peer& peer) {
   const auto start = std::chrono::steady_clock::now();
   Outcome outcome = service_.handle(call, read_clocks());
   if (auto* question = std::get_if<Question>(&outcome)) {
-    verifier_.ask(peer.ticket, peer.caller.uid, *service_.site().config().verifier,
+    verifier_.ask(peer.ticket, question->owner, *service_.site().config().verifier,
                   std::move(question->text));
     return;
   }
@@ -172,8 +175,8 @@ void Server::settle(Peer& peer) {
     buffered += connection.buffered() - peer.charged;
     peer.charged = connection.buffered();
     if (buffered > kMostBufferedForAUser && peer.charged > 0) {
-      answer(peer, to_reply(Error{ErrorKind::kDenied,
-                                  "this user's unfinished messages pass the limit of 64 MiB"}));
+      connection.send(encode_reply(to_reply(
+          Error{ErrorKind::kDenied, "this user's unfinished messages pass the limit of 64 MiB"})));
       return close(peer);
     }
   }
@@ -191,15 +194,20 @@ void Server::settle(Peer& peer) {
 }
 
 void Server::advance() {
-  verifier_.start_due();
   const auto has_left = [this](Ticket ticket) {
     return peers_.at(ticket).connection.has_hung_up();
   };
   for (const auto& [ticket, reply] : service_.advance(read_clocks(), has_left)) {
     Peer& peer = peers_.at(ticket);
-    answer(peer, reply);
+    if (reply) {
+      answer(peer, *reply);
+    } else {
+      peer.pending->verdict.reset();
+      dispatch(peer);
+    }
     settle(peer);
   }
+  verifier_.start_due();
 }
 
 bool Server::is_behind(const Peer& watcher) const {

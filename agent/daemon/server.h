@@ -2,6 +2,7 @@
 // its last answer, so that a slow, silent or flooding one delays no other.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,7 +21,10 @@ class Server {
   Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& enforcer,
          size_t descriptors);
 
-  Result<> start();
+  // Gives Caller::cpus for each process that connects.
+  using CallersCpus = std::function<std::optional<CpuSet>(pid_t)>;
+
+  Result<> start(CallersCpus callers_cpus);
   // Sends the answers that have come due. Call it after every event.
   void advance();
   // Tells the watchers of the present state.
@@ -64,6 +68,7 @@ class Server {
   Enforcer& enforcer_;
   size_t room_for_users_;
   Verifier verifier_;
+  CallersCpus callers_cpus_;
   EventSource accepting_;
   Ticket next_ticket_ = 1;
   std::map<Ticket, Peer> peers_;

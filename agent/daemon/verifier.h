@@ -1,4 +1,5 @@
-// Runs the site's verifier beside the event loop, a few at a time and each to a deadline.
+// Runs the site's verifier beside the event loop, a few at a time for each user and each to a
+// deadline.
 #pragma once
 
 #include <functional>

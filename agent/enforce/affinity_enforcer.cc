@@ -118,17 +118,26 @@ Result<> AffinityEnforcer::update(const Confinement& confinement) {
   return apply_masks(plan);
 }
 
-Result<> AffinityEnforcer::evict(GrantNumber grant, const CpuSet& refuge) {
+Result<> AffinityEnforcer::evict(GrantNumber grant, const Refuge& refuge) {
   const auto job = jobs_.find(grant);
   if (job == jobs_.end()) return Done{};
-  if (options_.binds) {
-    for (const pid_t pid : processes_of(job->second)) {
-      const std::optional<CpuSet> limit =
-          options_.cpusets ? options_.cpusets->limit_of(pid) : std::nullopt;
-      BINDD_TRY(bind_process(pid, limit && limit->intersects(refuge) ? refuge & *limit : refuge));
-    }
+  const std::vector<pid_t> pids = processes_of(job->second);
+  const bool binds = options_.binds && !refuge.cpus.empty();
+  for (const pid_t pid : binds ? pids : std::vector<pid_t>()) {
+    const std::optional<CpuSet> limit =
+        options_.cpusets ? options_.cpusets->limit_of(pid) : std::nullopt;
+    const bool narrows = limit && limit->intersects(refuge.cpus);
+    BINDD_TRY(bind_process(pid, narrows ? refuge.cpus & *limit : refuge.cpus));
   }
   drop(grant);
+  if (!refuge.heir || pids.empty()) return Done{};
+
+  Job& heir = jobs_.try_emplace(refuge.heir->grant, Job{*refuge.heir, false, refuge.heir->cpus})
+                  .first->second;
+  heir.is_bound |= binds;
+  for (const pid_t pid : pids) {
+    if (const std::optional<ProcessStat> process = find_process(pid)) remember(heir, *process);
+  }
   return Done{};
 }
 

@@ -34,7 +34,7 @@ class AffinityEnforcer final : public Enforcer {
   Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
                           const AttachOptions& options) override;
   Result<> update(const Confinement& confinement) override;
-  Result<> evict(GrantNumber grant, const CpuSet& refuge) override;
+  Result<> evict(GrantNumber grant, const Refuge& refuge) override;
   void forget(GrantNumber grant) override;
 
   Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override;

@@ -51,6 +51,12 @@ struct Attached {
   std::string warning;  // why it is weaker than a cgroup, and the fix
 };
 
+// Where the processes of a grant go when they are forced off its CPUs.
+struct Refuge {
+  CpuSet cpus;                      // empty: they stay as they are
+  std::optional<Confinement> heir;  // the parent, whose processes they become
+};
+
 struct FoundCgroup {
   Confinement confinement;
   Foothold foothold;
@@ -77,8 +83,8 @@ class Enforcer {
   virtual Result<> update(const Confinement& confinement) = 0;
   // Some CPU went offline or came online. Call it before the update() of each grant.
   virtual void notice_hotplug() {}
-  // Moves the grant's processes to `refuge` and stops watching them.
-  virtual Result<> evict(GrantNumber grant, const CpuSet& refuge) = 0;
+  // Leaves the grant without processes.
+  virtual Result<> evict(GrantNumber grant, const Refuge& refuge) = 0;
   // Drops all that was made or watched for the grant, and restores an in-place cpuset.
   virtual void forget(GrantNumber grant) = 0;
 

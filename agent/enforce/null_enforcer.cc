@@ -15,7 +15,7 @@ class NullEnforcer final : public Enforcer {
     return Attached{};
   }
   Result<> update(const Confinement&) override { return Done{}; }
-  Result<> evict(GrantNumber, const CpuSet&) override { return Done{}; }
+  Result<> evict(GrantNumber, const Refuge&) override { return Done{}; }
   void forget(GrantNumber) override {}
 
   Result<> watch_anchor(GrantNumber, const Anchor&) override { return Done{}; }

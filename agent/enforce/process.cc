@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -44,6 +45,15 @@ std::vector<pid_t> numbered_entries(const std::string& path) {
   }
   closedir(directory);
   return numbers;
+}
+
+// Some descriptors must stay free: without one, a live process would look like one that is gone.
+// The kernel hands out the lowest, so only a high one needs the look at the limit.
+bool is_among_the_last(int descriptor) {
+  constexpr int kSpare = 16;
+  rlimit limit{};
+  return descriptor > 2 * kSpare && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+         static_cast<rlim_t>(descriptor) + kSpare >= limit.rlim_cur;
 }
 
 }  // namespace
@@ -99,6 +109,10 @@ Result<UniqueFd> open_process(const ProcessId& process) {
   UniqueFd pidfd(static_cast<int>(syscall(SYS_pidfd_open, process.pid, 0)));
   if (!pidfd && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
     return errno_error(ErrorKind::kEnforcement, "cannot watch a process: pidfd_open");
+  }
+  if (pidfd && is_among_the_last(pidfd.get())) {
+    return Error{ErrorKind::kEnforcement,
+                 "cannot watch a process: the agent is at its limit of open files"};
   }
   // Looking after opening proves that the descriptor is not a reuser's.
   if (!pidfd || !find_process(process)) return no_such_process(process.pid);

@@ -15,6 +15,8 @@
 namespace bindd {
 
 inline constexpr GrantNumber kNoParent = 0;
+// How `unbound` begins where only the `observe` setting kept a job from a refusal.
+inline constexpr std::string_view kWouldBeRefused = "observing; it would be refused: ";
 
 // Ids are separate for each creator and source.
 struct JobKey {
@@ -70,7 +72,8 @@ struct Binding {
 
   bool ends_when_empty = false;  // made by `run`
   Anchor anchor;
-  std::optional<Milliseconds> expires;  // its ttl, on the clock that counts from boot
+  std::optional<Milliseconds> ttl;
+  std::optional<Milliseconds> expires;  // on the clock that counts from boot
   Milliseconds since = 0;
   std::optional<Milliseconds> walltime_ends;
   std::optional<Milliseconds> suspended_at;

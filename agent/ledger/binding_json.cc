@@ -29,6 +29,7 @@ void for_each_field(Self& binding, Visit visit) {
   visit("run", binding.ends_when_empty);
   visit("anchor_process", binding.anchor.process);
   visit("anchor_cgroup", binding.anchor.cgroup);
+  visit("ttl", binding.ttl);
   visit("expires", binding.expires);
   visit("since", binding.since);
   visit("walltime_ends", binding.walltime_ends);

@@ -57,6 +57,8 @@ struct Request {
   std::string parent;
   std::optional<CpuSet> allowed;
   std::optional<Milliseconds> walltime;
+
+  bool operator==(const Request&) const = default;
 };
 
 struct RequestField {

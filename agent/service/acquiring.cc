@@ -9,6 +9,11 @@
 #include "agent/service/service.h"
 
 namespace bindd {
+namespace {
+
+constexpr Milliseconds kVerifyAgainAfter = 10'000;
+
+}  // namespace
 
 Result<Outcome> Service::acquire(const Call& call, Now now) {
   Result<AcquireCall> read =
@@ -17,9 +22,10 @@ Result<Outcome> Service::acquire(const Call& call, Now now) {
     stats_.count_failure(read.error(), Stage::kValidation);
     return read.error();
   }
-  Waiter waiter{.ticket = call.ticket, .call = *std::move(read), .since = now.wall};
+  Waiter waiter{
+      .ticket = call.ticket, .call = *std::move(read), .arrival = call.arrival.value_or(now)};
   waiter.call.verdict = call.verdict;
-  if (waiter.call.timeout) waiter.deadline = now.since_boot + *waiter.call.timeout;
+  if (waiter.call.timeout) waiter.deadline = waiter.arrival.since_boot + *waiter.call.timeout;
   Result<Outcome> outcome = admit(waiter, now);
   return outcome ? *std::move(outcome) : turn_away(waiter, outcome.error());
 }
@@ -40,10 +46,14 @@ Result<Outcome> Service::admit(Waiter& waiter, Now now) {
   if (granted) return grant_reply(**granted, now);
   if (!call.wait || waiter.reason.empty()) return granted.error();
 
-  // One more at the back changes nothing for those ahead.
+  // The verifier may have kept it for longer than those who came after it.
+  const auto ahead = std::find_if(waiters_.rbegin(), waiters_.rend(), [&](const Waiter& other) {
+    return other.arrival.since_boot <= waiter.arrival.since_boot;
+  });
+  // One more changes nothing for the others.
   if (served_at_ == changes()) ++*served_at_;
   ++own_changes_;
-  waiters_.push_back(waiter);
+  waiters_.insert(ahead.base(), waiter);
   return Outcome(Queued{});
 }
 
@@ -61,12 +71,28 @@ bool Service::is_orphan(const Waiter& waiter) const {
   return waiter.parent != kNoParent && (!parent || parent->ended);
 }
 
+bool Service::has_lost_anchor(const Waiter& waiter) const {
+  const std::optional<ProcessId>& anchor = waiter.call.anchor.process;
+  if (!anchor) return false;
+  const Result<ProcessId> live = keeper_.enforcer().identify(anchor->pid);
+  return !live || *live != *anchor;
+}
+
 // Sets the waiter's `reason` exactly when waiting could help.
 Result<Binding> Service::try_place(Waiter& waiter, bool held_up, Now now) {
   waiter.reason.clear();
   waiter.stage = Stage::kPolicy;
   if (is_orphan(waiter)) return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
-  BINDD_ASSIGN(Binding draft, admission_.draft(waiter.call, waiter.parent, now));
+  if (has_lost_anchor(waiter)) return Error{ErrorKind::kNotFound, "-pid: that process has ended"};
+  Result<Binding> drafted = admission_.draft(waiter.call, waiter.parent, now);
+  if (!drafted && waiter.call.wait && drafted.error().kind == ErrorKind::kBusy) {
+    waiter.reason = drafted.error().message;
+    if (!waiter.verify_at) {
+      waiter.verify_at = now.since_boot + kVerifyAgainAfter;
+      waiter.releases_seen = keeper_.releases();
+    }
+  }
+  BINDD_ASSIGN(Binding draft, std::move(drafted));
   if (const Binding* earlier = ledger().find(draft.key)) {
     keeper_.end(earlier->grant, "a later attempt replaces it");
   }
@@ -90,7 +116,8 @@ Result<Binding> Service::try_place(Waiter& waiter, bool held_up, Now now) {
 Result<Binding> Service::place_newcomer(Waiter& waiter, Now now) {
   const bool held_up =
       waiter.call.wait && std::any_of(waiters_.begin(), waiters_.end(), [&](const Waiter& ahead) {
-        return ahead.parent == waiter.parent && ahead.holds_up_queue;
+        return ahead.parent == waiter.parent && ahead.holds_up_queue &&
+               ahead.arrival.since_boot <= waiter.arrival.since_boot && !has_lost_anchor(ahead);
       });
   Result<Binding> draft = try_place(waiter, held_up, now);
   // Being left unbound is a refusal too, though a quiet one.
@@ -153,10 +180,11 @@ Result<std::optional<Question>> Service::question_for(const RequestCall& call,
   question["method"] = method;
   question["job"] = call.job.id;
   question["source"] = call.job.source.value_or("");
-  question["uid"] = call.owner.value_or(call.caller.uid);
+  const uid_t owner = call.owner.value_or(call.caller.uid);
+  question["uid"] = owner;
   question["implicit"] = call.ask.implicit;
   question["request"] = to_json(shaped.request);
-  return std::optional(Question{json::serialize(question) + '\n'});
+  return std::optional(Question{owner, json::serialize(question) + '\n'});
 }
 
 }  // namespace bindd

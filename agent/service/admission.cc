@@ -22,9 +22,39 @@ std::string parent_named_by(const RequestText& request) {
 Result<> confine_request(RequestText& request, CpuSet cpus) {
   BINDD_ASSIGN(const Request parsed, request.parse());
   if (parsed.allowed) cpus &= *parsed.allowed;
-  if (cpus.empty()) return Error{ErrorKind::kNever, "-allowed has no CPU of the caller's cpuset"};
+  if (cpus.empty()) return Error{ErrorKind::kNever, "-allowed has no CPU that the caller may use"};
   request.erase("allowed");
   return request.set("allowed", cpus.to_string());
+}
+
+// Spelling out a default changes nothing.
+bool means_the_same(Ask first, Ask second, const Config& config) {
+  if (first == second) return true;
+  const auto take_request = [&](Ask& ask) -> Result<Request> {
+    BINDD_ASSIGN(const ShapedRequest shaped, fill_gaps(config, std::exchange(ask.request, {})));
+    return shaped.request.parse();
+  };
+  const Result<Request> one = take_request(first);
+  const Result<Request> other = take_request(second);
+  return one && other && *one == *other && first == second;
+}
+
+// Empty if the call only repeats the one that made the binding.
+std::string difference_from(const Binding& binding, const AcquireCall& call, const Config& config) {
+  if (!means_the_same(binding.ask, call.ask, config)) {
+    return concat("request (", binding_word(*binding.request.parse()), ')');
+  }
+  if (binding.owner != call.owner.value_or(call.caller.uid)) return "-uid";
+  if (call.ttl && call.ttl != binding.ttl) return "-ttl";
+  if (call.anchor.process && call.anchor.process != binding.anchor.process) return "-pid";
+  if (!call.anchor.cgroup.empty() && call.anchor.cgroup != binding.anchor.cgroup) return "-cgroup";
+  return "";
+}
+
+// A caller cannot mend what it does not know that it asked for.
+Error with_changes(Error error, const std::vector<std::string>& changed) {
+  if (!changed.empty()) error.message += concat(" (", join(changed, "; "), ')');
+  return error;
 }
 
 }  // namespace
@@ -68,10 +98,10 @@ Result<const Binding*> Admission::find_existing(const AcquireCall& call) {
   if (call.attempt < own->attempt) {
     return invalid(concat("-attempt: ", name_of(*own), " is already at attempt ", own->attempt));
   }
-  if (own->ask == call.ask && own->owner == call.owner.value_or(call.caller.uid)) return own;
-  return invalid(concat(name_of(*own), " exists with another request (",
-                        binding_word(*own->request.parse()),
-                        "); release it, or replace it with a higher -attempt"));
+  const std::string difference = difference_from(*own, call, site_.config());
+  if (difference.empty()) return own;
+  return invalid(concat(name_of(*own), " exists with another ", difference,
+                        "; release it, or replace it with a higher -attempt"));
 }
 
 const Binding* Admission::binding_around(const Caller& caller) const {
@@ -142,23 +172,31 @@ Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber paren
 }
 
 Result<Binding> Admission::draft(const RequestCall& call, GrantNumber parent, Now now) const {
-  BINDD_ASSIGN(ShapedRequest shaped,
-               apply_policy(site_.config(), call.ask.request, call.verdict, call.gpus));
-  const Caller& caller = call.caller;
-  if (!caller.privileged && caller.process && ledger().level_below(parent) == kNoParent) {
-    if (std::optional<CpuSet> cpuset = keeper_.enforcer().cpuset_of(*caller.process)) {
-      BINDD_TRY(confine_request(shaped.request, *std::move(cpuset)));
-    }
+  const Config& config = site_.config();
+  Result<ShapedRequest> by_policy = apply_policy(config, call.ask.request, call.verdict, call.gpus);
+  std::string unbound;
+  if (!by_policy && (!config.enabled || (config.observe && by_policy.error().is_refusal()))) {
+    unbound = config.enabled ? concat(kWouldBeRefused, by_policy.error().message) : "disabled";
+    by_policy = ShapedRequest{call.ask.request};
   }
-  BINDD_ASSIGN(const Request request, shaped.request.parse());
+  BINDD_ASSIGN(ShapedRequest shaped, std::move(by_policy));
+  const Caller& caller = call.caller;
+  if (caller.process && ledger().level_below(parent) == kNoParent) {
+    std::optional<CpuSet> limit =
+        caller.privileged ? caller.cpus : keeper_.enforcer().cpuset_of(*caller.process);
+    if (limit) BINDD_TRY(confine_request(shaped.request, *std::move(limit)));
+  }
+  const Result<Request> request = shaped.request.parse();
+  if (!request) return with_changes(request.error(), shaped.changed);
   Binding binding{.parent = parent,
                   .key = key_of(call),
                   .owner = call.owner.value_or(caller.uid),
                   .ask = call.ask,
                   .request = std::move(shaped.request),
                   .changed = std::move(shaped.changed),
+                  .unbound = std::move(unbound),
                   .since = now.wall};
-  if (request.walltime) binding.walltime_ends = now.wall + *request.walltime;
+  if (request->walltime) binding.walltime_ends = now.wall + *request->walltime;
   return binding;
 }
 
@@ -190,13 +228,12 @@ Result<> Admission::settle(Binding& draft, const Arena& arena, Now now, Stage& s
   Result<> chosen = check_parent_is_open(draft, now);
   if (chosen) chosen = choose_cpus(arena, config, draft, stage);
   if (config.observe) {
-    draft.unbound =
-        chosen ? "observing" : "observing; it would be refused: " + chosen.error().message;
+    draft.unbound = chosen ? "observing" : concat(kWouldBeRefused, chosen.error().message);
   } else if (!chosen && by_count) {
     draft.unbound = "its implicit binding does not fit: " + chosen.error().message;
   } else {
     if (parent && parent->unbound == "observing") draft.unbound = parent->unbound;
-    return chosen;
+    if (!chosen) return with_changes(chosen.error(), draft.changed);
   }
   return Done{};
 }
@@ -213,6 +250,7 @@ std::string Admission::unused_run_id(const AcquireCall& call) const {
 Result<const Binding*> Admission::commit(const AcquireCall& call, Binding draft, Now now) {
   draft.attempt = call.attempt;
   draft.anchor = call.anchor;
+  draft.ttl = call.ttl;
   if (call.ttl) draft.expires = now.since_boot + *call.ttl;
   if (call.run) {
     const ProcessId& process = *call.caller.process;

@@ -77,8 +77,10 @@ json::object Answers::placement(const Binding& binding) const {
   answer["instance"] = kInstanceNames.at(static_cast<size_t>(request.instance));
   if (request.memory != MemoryMode::kNone && binding.is_bound()) {
     answer["memory_policy"] = kMemoryNames.at(static_cast<size_t>(request.memory));
-    answer["memory_nodes"] =
-        memory_policy_nodes(topology, binding.cpus, request.memory).to_string();
+    // Of a set that a scheduler chose, the slots may be only a part.
+    CpuSet used;
+    for (const CpuSet& slot : binding.slots) used |= slot;
+    answer["memory_nodes"] = memory_policy_nodes(topology, used, request.memory).to_string();
   }
   return answer;
 }

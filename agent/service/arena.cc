@@ -15,13 +15,16 @@ std::string describe(const Binding& binding) {
   return name_of(binding) + (binding.ended ? " (lingering)" : "");
 }
 
+Error refuse(ErrorKind kind, const CpuSet& cpus, std::string_view why) {
+  return {kind, concat("CPU ", cpus, ' ', why)};
+}
+
 }  // namespace
 
 std::optional<Milliseconds> promised_end(const Ledger& ledger, const Binding& binding) {
   const Binding* parent = ledger.find(binding.parent);
   if (!parent || !parent->reservation) return binding.walltime_ends;
-  const Milliseconds until = parent->reservation->until;
-  return std::min(binding.walltime_ends.value_or(until), until);
+  return binding.walltime_ends.value_or(parent->reservation->until);
 }
 
 Arena Arena::for_job(const Site& site, const Ledger& ledger, const Binding& binding,
@@ -112,21 +115,21 @@ int Arena::available(Unit unit) const {
 }
 
 Result<> Arena::check_free(const Binding& binding, const CpuSet& cpus) const {
-  const auto refuse = [](ErrorKind kind, const CpuSet& which, std::string_view why) {
-    return Error{kind, concat("CPU ", which, ' ', why)};
-  };
   if (!topology().cpus().contains(cpus)) {
     return refuse(ErrorKind::kNever, cpus - topology().cpus(), "is not on this host");
   }
+  // A scheduler that shares CPUs owns the node: its choice is recorded, and status shows the rest.
+  if (!binding.ask.overlap && site_->withheld().intersects(cpus)) {
+    return refuse(ErrorKind::kNever, cpus & site_->withheld(), "is offline, isolated or reserved");
+  }
+  return check_unheld(binding, cpus);
+}
+
+Result<> Arena::check_unheld(const Binding& binding, const CpuSet& cpus) const {
   if (pool_ && !pool_->contains(cpus)) {
     return refuse(ErrorKind::kNever, cpus - *pool_, "is outside the parent binding");
   }
-
-  // A scheduler that shares CPUs owns the node: its choice is recorded, and status shows the rest.
   const bool shares = binding.ask.overlap;
-  if (!shares && site_->withheld().intersects(cpus)) {
-    return refuse(ErrorKind::kNever, cpus & site_->withheld(), "is offline, isolated or reserved");
-  }
   CpuSet nameless = held_ & cpus;
   for (const Binding* rival : rivals()) {
     nameless -= rival->cpus;

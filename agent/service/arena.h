@@ -11,7 +11,7 @@
 
 namespace bindd {
 
-// When the binding has promised to be gone, by its walltime or its reservation's end.
+// When the binding has promised to be gone, by its walltime, or else its reservation's end.
 std::optional<Milliseconds> promised_end(const Ledger& ledger, const Binding& binding);
 
 class Arena {
@@ -37,6 +37,8 @@ class Arena {
 
   // Whether the binding may have exactly `cpus`, which placement did not choose.
   Result<> check_free(const Binding& binding, const CpuSet& cpus) const;
+  // The same, whether or not they are withheld.
+  Result<> check_unheld(const Binding& binding, const CpuSet& cpus) const;
 
   const Topology& topology() const { return site_->topology(); }
 

@@ -24,6 +24,7 @@ struct Caller {
   uid_t uid = 0;
   bool privileged = true;
   std::optional<ProcessId> process;  // nothing if it is gone, or in another pid namespace
+  std::optional<CpuSet> cpus;        // its mask, if the agent is the user's own and has more
 };
 
 // A job as a caller names it.

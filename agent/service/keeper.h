@@ -63,9 +63,10 @@ class Keeper {
  private:
   Confinement confinement_of(const Binding& binding) const;
   void restore(Binding binding);
-  void adopt(const FoundCgroup& found, Ledger::Bindings& bindings, Now now);
+  void adopt(const FoundCgroup& found, Stored& stored, Now now);
   void end_superseded();
   void record_foothold(Binding binding);
+  void record_inheritance(Binding heir, Enforcement of_child);
   void drop(GrantNumber grant);
   void drop_reservation(GrantNumber grant);
   void collect(GrantNumber grant);

@@ -54,10 +54,9 @@ void Keeper::end(GrantNumber grant, std::string_view why) {
     } else {
       Binding lingering = binding;
       lingering.ended = true;
-      // Its processes may run again, so it takes back CPUs that nobody has borrowed.
-      if (!ledger_.held_on(ledger_.level_below(binding.parent)).intersects(binding.cpus)) {
-        lingering.suspended_at.reset();
-      }
+      // Its processes may run again, so its CPUs must not come free when a borrower ends.
+      const Binding* parent = ledger_.find(binding.parent);
+      if (!parent || !parent->suspended_at) lingering.suspended_at.reset();
       const Binding* const changed = &ledger_.put(std::move(lingering));
       if (store_) store_->put_regardless(ledger_, {&changed, 1});
       ++changes_;
@@ -90,13 +89,31 @@ CpuSet Keeper::refuge_from(const Binding& binding) const {
 }
 
 Result<> Keeper::evict(GrantNumber grant) {
-  const CpuSet refuge = refuge_from(ledger_.at(grant));
+  const Binding root = ledger_.at(grant);
+  const GrantNumber heir = ledger_.level_below(root.parent);
+  Refuge refuge{.cpus = refuge_from(root)};
+  if (heir != kNoParent) refuge.heir = confinement_of(ledger_.at(heir));
+  const Refuge stay{.heir = refuge.heir};
+
   const std::vector<GrantNumber> tree = ledger_.tree_of(grant);
   for (auto member = tree.rbegin(); member != tree.rend(); ++member) {
-    BINDD_TRY(enforcer_.evict(*member, refuge));
+    const Binding& binding = ledger_.at(*member);
+    Result<> evicted = enforcer_.evict(*member, binding.is_bound() ? refuge : stay);
+    // A set that a scheduler chose is only a record, and its cpuset may allow no other CPUs.
+    if (!evicted && root.ask.overlap) evicted = enforcer_.evict(*member, stay);
+    if (heir != kNoParent) record_inheritance(ledger_.at(heir), binding.enforcement);
+    BINDD_TRY(evicted);
     collect(*member);
   }
   return Done{};
+}
+
+void Keeper::record_inheritance(Binding heir, Enforcement of_child) {
+  const bool has_cgroup = !enforcer_.foothold(heir.grant).cgroup.empty();
+  heir.enforcement =
+      std::max(heir.enforcement,
+               has_cgroup ? Enforcement::kCgroup : std::min(of_child, Enforcement::kAffinity));
+  record_foothold(std::move(heir));
 }
 
 void Keeper::reclaim(GrantNumber grant) {

@@ -18,7 +18,8 @@ std::optional<Binding> read_note(const Confinement& confinement) {
 }  // namespace
 
 // A cgroup with processes holds its CPUs, whatever the journal says.
-void Keeper::adopt(const FoundCgroup& found, Ledger::Bindings& bindings, Now now) {
+void Keeper::adopt(const FoundCgroup& found, Stored& stored, Now now) {
+  Ledger::Bindings& bindings = stored.bindings;
   const Confinement& confinement = found.confinement;
   auto entry = bindings.find(confinement.grant);
   if (entry == bindings.end()) {
@@ -35,6 +36,12 @@ void Keeper::adopt(const FoundCgroup& found, Ledger::Bindings& bindings, Now now
             });
     log(Severity::kWarning, concat("adopted ", log_fields(binding), " from its cgroup"));
     entry = bindings.emplace(confinement.grant, std::move(binding)).first;
+  } else if (const auto note =
+                 stored.damaged && !entry->second.ended ? read_note(confinement) : std::nullopt) {
+    // The record of a suspension or a resumption may be among those that are lost.
+    entry->second.suspended_at = note->suspended_at;
+    entry->second.cpus = note->cpus;
+    entry->second.slots = note->slots;
   }
   if (entry->second.foothold.cgroup.empty()) {
     entry->second.foothold = found.foothold;
@@ -72,7 +79,7 @@ void Keeper::end_superseded() {
 void Keeper::recover(Now now) {
   Stored stored = store_->load();
   for (const std::string& warning : stored.warnings) log(Severity::kWarning, warning);
-  for (const FoundCgroup& found : enforcer_.find_cgroups()) adopt(found, stored.bindings, now);
+  for (const FoundCgroup& found : enforcer_.find_cgroups()) adopt(found, stored, now);
   ledger_.skip_to_grant(stored.next_grant);
   for (auto& [grant, binding] : stored.bindings) restore(std::move(binding));
   if (const Result<> rewritten = store_->rewrite(ledger_); !rewritten) {
@@ -83,7 +90,14 @@ void Keeper::recover(Now now) {
   std::vector<GrantNumber> unanchored;
   for (const auto& [grant, binding] : ledger_.bindings()) {
     if (binding.ended || binding.anchor.empty()) continue;
-    if (!enforcer_.watch_anchor(grant, binding.anchor)) unanchored.push_back(grant);
+    const Result<> watched = enforcer_.watch_anchor(grant, binding.anchor);
+    if (watched) continue;
+    if (watched.error().kind == ErrorKind::kNotFound) {
+      unanchored.push_back(grant);
+    } else {
+      log(Severity::kWarning, concat("cannot watch the anchor of ", log_fields(binding), ": ",
+                                     watched.error().message));
+    }
   }
   for (const GrantNumber grant : unanchored) {
     if (ledger_.find(grant)) end(grant, "its anchor is gone");

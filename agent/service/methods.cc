@@ -199,7 +199,7 @@ json::object Service::host_status(Now now) const {
                           {"uid", call.owner.value_or(call.caller.uid)},
                           {"binding", binding_word(request)},
                           {"slots", request.slots},
-                          {"since", waiter.since / 1000}};
+                          {"since", waiter.arrival.wall / 1000}};
     if (const Binding* parent = ledger().find(waiter.parent)) entry["parent"] = parent->key.id;
     waiters.push_back(std::move(entry));
   }

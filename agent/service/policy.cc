@@ -1,6 +1,7 @@
 #include "agent/service/policy.h"
 
 #include "agent/model/text.h"
+#include "agent/placement/explain.h"
 #include "agent/protocol/object_reader.h"
 
 namespace bindd {
@@ -134,11 +135,39 @@ Result<ShapedRequest> apply_policy(const Config& config, const RequestText& aske
     BINDD_TRY(apply_verdict(shaped, config, *verdict));
   }
   BINDD_TRY(impose(shaped, config.overrides, config, "overrides"));
-  if (value_of(shaped.request, "bnear") == "auto" && !trim(gpus).empty()) {
+  if (const auto near = value_of(shaped.request, "bnear"); near && !trim(gpus).empty()) {
+    std::vector<std::string> devices;
+    for (const std::string_view name : split(*near, ',')) {
+      devices.emplace_back(name == "auto" ? gpus : name);
+    }
     shaped.request.erase("bnear");
-    BINDD_TRY(shaped.request.set("bnear", gpus).context("-gpus"));
+    BINDD_TRY(shaped.request.set("bnear", join(devices, ",")).context("-gpus"));
   }
   return shaped;
+}
+
+std::vector<std::string> hopeless_settings(const Site& site) {
+  const auto try_on_idle_host = [&](const std::string& policy) -> Result<> {
+    RequestText asked;
+    if (!policy.empty()) BINDD_TRY(asked.set("bpolicy", policy));
+    BINDD_ASSIGN(const ShapedRequest shaped, apply_policy(site.config(), asked));
+    BINDD_ASSIGN(const Request request, shaped.request.parse());
+    const Occupancy& idle = site.with_held({});
+    const Decision decision = place(idle, request);
+    if (decision.granted()) return Done{};
+    return invalid(refusal_reason(idle, request, {}, decision, {}));
+  };
+  if (const Result<> plain = try_on_idle_host(""); !plain) {
+    return {"a request that leaves every key to the site cannot be granted: " +
+            plain.error().message};
+  }
+  std::vector<std::string> warnings;
+  for (const auto& [name, fields] : site.config().policies) {
+    if (const Result<> tried = try_on_idle_host(name); !tried) {
+      warnings.push_back(concat("-bpolicy ", name, " cannot be granted: ", tried.error().message));
+    }
+  }
+  return warnings;
 }
 
 }  // namespace bindd

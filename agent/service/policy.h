@@ -9,6 +9,7 @@
 
 #include "agent/config/config.h"
 #include "agent/service/calls.h"
+#include "agent/service/site.h"
 
 namespace bindd {
 
@@ -24,5 +25,8 @@ Result<ShapedRequest> fill_gaps(const Config& config, const RequestText& asked);
 Result<ShapedRequest> apply_policy(const Config& config, const RequestText& asked,
                                    const std::optional<Verdict>& verdict = std::nullopt,
                                    std::string_view gpus = {});
+
+// Says which of the defaults and the policies would be refused even on the idle host.
+std::vector<std::string> hopeless_settings(const Site& site);
 
 }  // namespace bindd

@@ -38,6 +38,14 @@ void Service::set_warning(const std::string& topic, std::string text) {
   ++own_changes_;
 }
 
+// A request stays in memory and in the journal. The limit has room for a filter and two CPU lists.
+Result<> Service::check_size(const Call& call) const {
+  if (call.caller.privileged || (call.method != "Acquire" && call.method != "Place")) return Done{};
+  const size_t limit = 8192 + size_t{12} * site_.topology().thread_count();
+  if (json::serialize(call.parameters).size() <= limit) return Done{};
+  return invalid(concat("a user's request has the limit of ", limit, " bytes on this host"));
+}
+
 Outcome Service::handle(const Call& call, Now now) {
   using Method = Result<Outcome> (Service::*)(const Call&, Now);
   static constexpr std::array<std::pair<std::string_view, Method>, 12> kMethods = {{
@@ -56,6 +64,7 @@ Outcome Service::handle(const Call& call, Now now) {
   }};
   for (const auto& [name, method] : kMethods) {
     if (name != call.method) continue;
+    if (const Result<> small = check_size(call); !small) return to_reply(small.error());
     keeper_.reclaim_expired(now);
     Result<Outcome> outcome = (this->*method)(call, now);
     return outcome ? *std::move(outcome) : to_reply(outcome.error());
@@ -86,14 +95,14 @@ void Service::announce_reservations(Now now) {
   }
 }
 
-std::vector<std::pair<Ticket, Reply>> Service::advance(
-    Now now, const std::function<bool(Ticket)>& has_left) {
+Service::Replies Service::advance(Now now, const std::function<bool(Ticket)>& has_left) {
   keeper_.reclaim_expired(now);
   announce_reservations(now);
   const auto is_late = [&](const Waiter& waiter) {
-    return waiter.deadline && *waiter.deadline <= now.since_boot;
+    return waiter.deadline.value_or(INT64_MAX) <= now.since_boot ||
+           waiter.verify_at.value_or(INT64_MAX) <= now.since_boot;
   };
-  std::vector<std::pair<Ticket, Reply>> replies;
+  Replies replies;
   if (served_at_ == changes() && std::none_of(waiters_.begin(), waiters_.end(), is_late)) {
     return replies;
   }
@@ -110,6 +119,11 @@ std::vector<std::pair<Ticket, Reply>> Service::advance(
       replies.emplace_back(waiter->ticket, *std::move(reply));
       waiter = waiters_.erase(waiter);
       ++own_changes_;
+    } else if (waiter->verify_at && (*waiter->verify_at <= now.since_boot ||
+                                     waiter->releases_seen != keeper_.releases())) {
+      replies.emplace_back(waiter->ticket, std::nullopt);
+      waiter = waiters_.erase(waiter);
+      ++own_changes_;
     } else {
       ++waiter;
     }
@@ -120,7 +134,10 @@ std::vector<std::pair<Ticket, Reply>> Service::advance(
 Service::Alarms Service::alarms(Now now) const {
   Alarms alarms{.since_boot = keeper_.next_expiry()};
   if (!waiters_.empty() && served_at_ != changes()) alarms.since_boot = now.since_boot;
-  for (const Waiter& waiter : waiters_) keep_earlier(alarms.since_boot, waiter.deadline);
+  for (const Waiter& waiter : waiters_) {
+    keep_earlier(alarms.since_boot, waiter.deadline);
+    keep_earlier(alarms.since_boot, waiter.verify_at);
+  }
   for (const GrantNumber grant : ledger().reservations()) {
     const Reservation& period = *ledger().at(grant).reservation;
     const bool is_ahead = now.wall < period.from || !announced_.contains(grant);

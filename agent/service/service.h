@@ -23,12 +23,14 @@ struct Call {
   std::string method;  // without the interface's name
   json::object parameters;
   std::optional<Verdict> verdict;
+  std::optional<Now> arrival;  // when it was first made, if it may be made again
 };
 
 // The call waits; advance() will return its answer.
 struct Queued {};
 // Give this to the site's verifier, and then make the call again with its verdict.
 struct Question {
+  uid_t owner = 0;
   std::string text;
 };
 using Outcome = std::variant<Reply, Queued, Question>;
@@ -49,9 +51,10 @@ class Service {
   void cancel(Ticket ticket);
   void reclaim_reported() { keeper_.reclaim_reported(); }
   // Ends what is due and serves the waiters. Call it after anything has happened. `has_left`
-  // says that a waiter is gone, even if its cancel() has yet to come.
-  std::vector<std::pair<Ticket, Reply>> advance(Now now,
-                                                const std::function<bool(Ticket)>& has_left);
+  // says that a waiter is gone, even if its cancel() has yet to come. A ticket without a reply
+  // means that its call is to be made again, without its verdict.
+  using Replies = std::vector<std::pair<Ticket, std::optional<Reply>>>;
+  Replies advance(Now now, const std::function<bool(Ticket)>& has_left);
 
   // When advance() is next needed though nothing happens, by either clock.
   struct Alarms {
@@ -71,11 +74,14 @@ class Service {
     Ticket ticket = 0;
     AcquireCall call;
     GrantNumber parent = kNoParent;
-    Milliseconds since = 0;
+    Now arrival;
     std::optional<Milliseconds> deadline;  // since boot
     std::string reason;                    // why it last did not fit
     Stage stage = Stage::kValidation;
     bool holds_up_queue = false;
+    // The verifier said "busy". It is asked again at this time, or after a release.
+    std::optional<Milliseconds> verify_at;
+    uint64_t releases_seen = 0;
   };
   // Whether a waiter stands in the way, for each parent.
   using HeldUp = std::set<GrantNumber>;
@@ -84,6 +90,7 @@ class Service {
   Result<Outcome> acquire(const Call& call, Now now);
   Result<Outcome> admit(Waiter& waiter, Now now);
   bool is_orphan(const Waiter& waiter) const;
+  bool has_lost_anchor(const Waiter& waiter) const;
   Result<Binding> try_place(Waiter& waiter, bool held_up, Now now);
   Result<Binding> place_newcomer(Waiter& waiter, Now now);
   Result<const Binding*> commit(Waiter& waiter, Result<Binding> draft, Now now);
@@ -105,6 +112,7 @@ class Service {
   Result<Outcome> report_stats(const Call& call, Now now);
   json::object host_status(Now now) const;
 
+  Result<> check_size(const Call& call) const;
   void announce_reservations(Now now);
   Answers answers(Now now) const { return {site_, keeper_, now}; }
   Outcome grant_reply(const Binding& binding, Now now) const;

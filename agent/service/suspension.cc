@@ -1,5 +1,7 @@
 #include "agent/service/suspension.h"
 
+#include <tuple>
+
 #include "agent/model/text.h"
 #include "agent/service/choice.h"
 #include "agent/service/naming.h"
@@ -13,45 +15,80 @@ std::vector<Binding> copy_tree(const Ledger& ledger, GrantNumber grant) {
   return tree;
 }
 
-// Gives the tree CPUs again, on a copy of the ledger. Bindings whose own CPUs are free go first,
-// so that a sibling that must move cannot take them.
-Result<> plan_resumption(const Site& site, Ledger& ledger, const std::vector<GrantNumber>& siblings,
-                         Now now) {
-  std::vector<Binding> displaced;
-  const auto wake = [&](Binding binding) {
-    binding.suspended_at.reset();
-    ledger.put(std::move(binding));
-  };
-  for (const GrantNumber grant : siblings) {
-    Binding binding = ledger.at(grant);
-    if (!binding.suspended_at) continue;
-    if (binding.walltime_ends) *binding.walltime_ends += now.wall - *binding.suspended_at;
-    if (Arena::for_job(site, ledger, binding, now.wall).check_free(binding, binding.cpus)) {
-      wake(std::move(binding));
-    } else {
-      displaced.push_back(std::move(binding));
+// Gives a suspended tree CPUs again, on a copy of the ledger.
+class Resumption {
+ public:
+  Resumption(const Site& site, Ledger& plan, const Binding& root, Now now)
+      : site_(site), plan_(plan), suspended_at_(*root.suspended_at), now_(now) {}
+
+  Result<> wake_with_descendants(const std::set<GrantNumber>& siblings) {
+    std::vector<GrantNumber> needed;
+    std::vector<GrantNumber> earlier;  // suspended on their own, so their CPUs may be lent out
+    for (const GrantNumber grant : siblings) {
+      const std::optional<Milliseconds> since = plan_.at(grant).suspended_at;
+      if (since) (*since < suspended_at_ ? earlier : needed).push_back(grant);
     }
+    BINDD_TRY(wake_all(needed));
+    for (const GrantNumber grant : earlier) std::ignore = wake_all({grant});
+    for (const GrantNumber grant : siblings) {
+      if (plan_.at(grant).suspended_at) continue;
+      BINDD_TRY(wake_with_descendants(std::set(plan_.children_of(grant))));
+    }
+    return Done{};
   }
-  for (Binding& binding : displaced) {
+
+ private:
+  // Those whose own CPUs are free go first, so that a sibling that must move cannot take them.
+  Result<> wake_all(const std::vector<GrantNumber>& siblings) {
+    std::vector<Binding> displaced;
+    for (const GrantNumber grant : siblings) {
+      Binding binding = plan_.at(grant);
+      if (binding.walltime_ends) *binding.walltime_ends += now_.wall - *binding.suspended_at;
+      binding.suspended_at.reset();
+      if (arena_of(binding).check_free(binding, binding.cpus)) {
+        plan_.put(std::move(binding));
+      } else {
+        displaced.push_back(std::move(binding));
+      }
+    }
+    for (Binding& binding : displaced) {
+      BINDD_TRY(find_room(binding));
+      plan_.put(std::move(binding));
+    }
+    return Done{};
+  }
+
+  Result<> find_room(Binding& binding) const {
     Stage ignored{};
-    const Arena arena = Arena::for_job(site, ledger, binding, now.wall);
-    if (const Result<> chosen = choose_cpus(arena, site.config(), binding, ignored); !chosen) {
+    const Arena arena = arena_of(binding);
+    const Result<> chosen = choose_cpus(arena, site_.config(), binding, ignored);
+    // A job that had not been suspended would have kept CPUs that are now withheld.
+    if (chosen || arena.check_unheld(binding, binding.cpus)) return Done{};
+    if (binding.unbound.empty()) {
       return Error{ErrorKind::kBusy,
                    concat(name_of(binding), " cannot resume: ", chosen.error().message)};
     }
-    wake(std::move(binding));
+    binding.unbound = concat(kWouldBeRefused, chosen.error().message);
+    binding.cpus = {};
+    binding.slots.clear();
+    return Done{};
   }
-  for (const GrantNumber grant : siblings) {
-    const std::set<GrantNumber>& children = ledger.children_of(grant);
-    BINDD_TRY(plan_resumption(site, ledger, {children.begin(), children.end()}, now));
-  }
-  return Done{};
-}
 
+  Arena arena_of(const Binding& binding) const {
+    return Arena::for_job(site_, plan_, binding, now_.wall);
+  }
+
+  const Site& site_;
+  Ledger& plan_;
+  Milliseconds suspended_at_;
+  Now now_;
+};
+
+// Only a move can fail. For the rest, this renews the note that outlasts a damaged journal.
 Result<> move_tree(Keeper& keeper, const std::vector<Binding>& from) {
   for (const Binding& old : from) {
-    if (keeper.ledger().at(old.grant).cpus == old.cpus) continue;
-    BINDD_TRY(keeper.enforce(old.grant));
+    Result<> enforced = keeper.enforce(old.grant);
+    if (!enforced && keeper.ledger().at(old.grant).cpus != old.cpus) return enforced;
   }
   return Done{};
 }
@@ -64,7 +101,8 @@ Result<> suspend(Keeper& keeper, GrantNumber grant, Now now) {
   if (root.suspended_at) return Done{};
   std::vector<Binding> tree = copy_tree(keeper.ledger(), grant);
   for (Binding& binding : tree) binding.suspended_at = binding.suspended_at.value_or(now.wall);
-  BINDD_TRY(keeper.replace(std::move(tree)));
+  BINDD_TRY(keeper.replace(tree));
+  BINDD_TRY(move_tree(keeper, tree));
   keeper.log(Severity::kInfo, "suspended " + log_fields(root));
   return Done{};
 }
@@ -78,7 +116,7 @@ Result<> resume(const Site& site, Keeper& keeper, GrantNumber grant, Now now) {
 
   const std::vector<Binding> before = copy_tree(keeper.ledger(), grant);
   Ledger plan = keeper.ledger();
-  BINDD_TRY(plan_resumption(site, plan, {grant}, now));
+  BINDD_TRY(Resumption(site, plan, root, now).wake_with_descendants({grant}));
   const std::vector<Binding> after = copy_tree(plan, grant);
   BINDD_TRY(keeper.replace(after));
   if (const Result<> moved = move_tree(keeper, before); !moved) {

@@ -191,7 +191,8 @@ def adopt(agent: Agent, job: Any) -> None:
 def on_periodic(agent: Agent, event: Any) -> None:
     jobs = event.job_list
     try:
-        unknown: List[str] = agent.call("reconcile", f"-source={agent.source}", *jobs)["unknown"]
+        live = list(jobs) or ["-jobs_from=/dev/null"]
+        unknown: List[str] = agent.call("reconcile", f"-source={agent.source}", *live)["unknown"]
         for job in (jobs[job_id] for job_id in unknown):
             if job.substate == SUBSTATE_RUNNING:
                 adopt(agent, job)

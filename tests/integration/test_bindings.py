@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from support.harness import NOBODY, PATIENCE, cpu_set, finish, wait_until
+from support.harness import NOBODY, PATIENCE, finish, wait_until
 
 
 @pytest.fixture
@@ -51,6 +51,13 @@ def test_the_same_call_gives_the_same_grant(agent):
     assert "a" in acquire(agent, "a", 3, expect=64)["error"]
     again = acquire(agent, "a", 3, "-attempt", 2)
     assert (again["cpus"], len(agent.jobs())) == ("0-2", 1) and again["grant"] != first["grant"]
+
+
+def test_a_repeat_may_spell_out_defaults_but_not_change_how_the_binding_ends(agent):
+    first = acquire(agent, "a", 2, "-ttl", "1h")["grant"]
+    assert acquire(agent, "a", 2, "-ttl", "1h", "-bunit", "C", "-slots", 1)["grant"] == first
+    assert "another -ttl" in acquire(agent, "a", 2, "-ttl", "2h", expect=64)["error"]
+    assert "another -pid" in acquire(agent, "a", 2, "-pid", os.getpid(), expect=64)["error"]
 
 
 def test_releasing_an_unknown_job_or_an_old_grant_changes_nothing(agent):
@@ -109,7 +116,8 @@ def test_an_owner_may_use_a_binding_but_not_shed_it(agent):
 
 def test_s4_a_sweep_spares_a_grant_that_has_no_process_yet(agent):
     acquire(agent, "young", 8, "-source", "slurm")
-    assert agent.json("reconcile", "-source", "slurm", "-grace", "1h")["spared"] == ["young"]
+    sweep = ("reconcile", "-source", "slurm", "-grace", "1h", "-jobs_from", "/dev/null")
+    assert agent.json(*sweep)["spared"] == ["young"]
     acquire(agent, "other", 1, expect=75)  # a refusal sweeps too
     assert list(agent.jobs()) == ["young"]
 
@@ -133,25 +141,6 @@ def test_s5_a_dead_holder_is_reclaimed_before_any_refusal(sandbox, agent):
         holder.wait()
         agent.process.send_signal(signal.SIGCONT)
         assert connection.receive()["parameters"]["cpus"] == "0-7"
-
-
-def test_s7_a_resumed_job_gets_its_own_cores_back(agent):
-    acquire(agent, "first", 2)
-    own = acquire(agent, "A", 4)["cpus"]
-    assert agent.json("suspend", "-job", "A")["state"] == "suspended"
-    assert cpu_set(acquire(agent, "B", 6)["cpus"]) >= cpu_set(own)
-    assert agent.json("resume", "-job", "A", expect=75)["refused"] == "busy"
-    for job in ("B", "first"):
-        agent.ctl("release", "-job", job)
-    resumed = agent.json("resume", "-job", "A")
-    assert (resumed["cpus"], resumed["state"]) == (own, "held")
-
-
-def test_a_resumed_job_moves_if_its_cores_are_taken(agent):
-    acquire(agent, "A", 2)
-    agent.ctl("suspend", "-job", "A")
-    assert acquire(agent, "B", 1)["cpus"] == "0"
-    assert agent.json("resume", "-job", "A")["cpus"] == "1-2"
 
 
 def test_reconcile_releases_only_that_schedulers_dead_jobs(agent):
@@ -214,6 +203,15 @@ def test_an_interrupted_waiter_leaves_the_queue(agent):
     large.terminate()
     assert answer_of(small)["cpus"] == "4"
     assert waiters(agent) == [] and set(agent.jobs()) == {"a", "small"}
+
+
+def test_a_waiter_whose_anchor_has_ended_holds_up_no_other(sandbox, agent):
+    acquire(agent, "first", 1)
+    anchor = sandbox.launch(["cat"])
+    large = queue(agent, "large", 8, "-pid", anchor.pid)
+    finish(anchor)
+    assert acquire(agent, "small", 1, "-wait")["cpus"] == "1"
+    assert finish(large) == 66
 
 
 def test_a_waiter_times_out(agent):

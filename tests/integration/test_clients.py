@@ -90,6 +90,29 @@ def test_a_user_at_the_connection_limit_cannot_lock_root_out(sandbox, connection
         assert agent.status()["free"] == "1-3"
 
 
+def test_a_user_who_passes_the_limit_of_memory_leaves_no_waiter_behind(sandbox, connections):
+    agent = sandbox.agent(topology=HOST, config={"allow_users": True})
+    agent.call("Acquire", job="all", bamount=4)
+    waiting = b'{"method":"io.bindd.Agent.Acquire","parameters":{"job":"w","wait":true}}\0'
+    with acting_as(NOBODY):
+        for size in [1_000_000] * 67 + [100_000]:
+            with contextlib.suppress(ConnectionError):
+                connections.enter_context(agent.connect()).socket.sendall(b" " * size)
+        last_straws = [connections.enter_context(agent.connect()) for _ in range(8)]
+    for connection in last_straws:
+        connection.socket.sendall(waiting + b" " * 30_000)
+    assert "64 MiB" in json.dumps(last_straws[-1].receive())
+    agent.call("Release", job="all")
+    assert agent.call("Acquire", job="root's")["cpus"]
+
+
+def test_a_user_cannot_store_a_huge_request(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"allow_users": True})
+    with acting_as(NOBODY), agent.connect() as connection:
+        reply = connection.call("Acquire", job="a", bamount=0, bfilter="C" * 60_000)
+    assert "limit of 8240 bytes" in json.dumps(reply) and not agent.jobs()
+
+
 @pytest.mark.parametrize("message, named", [
     (b" " * (1 << 20) + STATUS, "1 MiB"),
     (b'{"method":"io.bindd.Agent.Place","parameters":' + b"[" * 40 + b"]" * 40 + b"}\0", "32"),

@@ -67,6 +67,7 @@ def test_a_switch_may_have_a_value(sandbox):
     (["attach", "-job", "a", "-pid", "99999999999"], "-pid: '99999999999'"),
     (["release", "-job", "a", "-bunit", "C"], "release has no flag '-bunit'"),
     (["env", "-job", "a", "-format", "xml"], "shell plain rankfile hydra omp"),
+    (["reconcile", "-source", "pbs"], "reconcile needs the live jobs"),
     (["reconcile", "1"], "reconcile needs -source"),
     (["reserve", "-job", "a", "-from", "soon", "-until", "+1h"], "-from: 'soon'"),
     (["run"], "run needs a command"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -77,6 +78,46 @@ def test_force_moves_survivors_off_the_cpus(agent):
     assert finish(job) == 0
 
 
+def test_force_does_not_make_survivors_another_jobs(agent):
+    forced, other = (agent.job(*THREAD, "-job", name) for name in ("forced", "other"))
+    agent.ctl("release", "-job", "forced", "-force")
+    finish(other)
+    wait_until_idle(agent)
+    assert finish(forced) == 0
+
+
+def test_force_gives_a_childs_survivors_to_its_parent(agent):
+    cpus = cpu_set(agent.json("acquire", *THREAD, "-job", "parent", "-bamount", 2)["cpus"])
+    child = agent.job(*THREAD, "-job", "child", "-parent", "parent")
+    agent.ctl("release", "-job", "child", "-force")
+    assert os.sched_getaffinity(child.pid) == cpus
+    agent.ctl("release", "-job", "parent")
+    assert agent.jobs()["parent"]["state"] == "lingering" and not cpus & agent.free()
+    finish(child)
+    wait_until_idle(agent)
+
+
+def test_force_leaves_an_observed_job_as_it_is(sandbox):
+    agent = sandbox.agent(config={"observe": True})
+    job = agent.job(*THREAD, "-job", "a")
+    agent.ctl("release", "-job", "a", "-force")
+    assert not agent.jobs() and os.sched_getaffinity(job.pid) == os.sched_getaffinity(0)
+
+
+def test_a_shortage_of_descriptors_frees_no_live_job(sandbox, agent):
+    job = agent.spawn("run", *THREAD, "-job", "a", "--", "sh", "-c",
+                      "exec 3<&0; (echo; exec cat <&3 >/dev/null) & exec sleep 1000")
+    read_line(job)
+    resource.prlimit(agent.process.pid, resource.RLIMIT_NOFILE, (64, 64))
+    with agent.connect() as connection:
+        replies = [connection.call("Acquire", job=str(n), bamount=0, pid=os.getpid())
+                   for n in range(64)]
+    assert "open files" in json.dumps(replies[-1])
+    job.kill()
+    os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
+    assert agent.jobs()["a"]["state"] == "running"
+
+
 def test_e2_attach_binds_every_thread_and_descendant(sandbox, agent):
     program = """if True:
         import os, subprocess, sys, threading
@@ -135,11 +176,13 @@ def test_open_mpi_is_kept_from_leaving_a_plain_mask(agent):
     assert agent.ctl(*show, env={name: "core"}).stdout.split() == ["core"]
 
 
+@pytest.mark.parametrize("instance", ["set", "env"])
 @pytest.mark.parametrize("mode, policy", [("interleave", "interleave"), ("preferred", "prefer")])
-def test_the_memory_policy_reaches_the_command(sandbox, mode, policy):
+def test_the_memory_policy_reaches_the_command(sandbox, mode, policy, instance):
     if not Path("/proc/self/numa_maps").exists():
         pytest.skip("this kernel has no NUMA support")
-    words = ["run", "-json", *THREAD, "-bmem", mode, "--", "head", "-1", "/proc/self/numa_maps"]
+    words = ["run", "-json", *THREAD, "-bmem", mode, "-binstance", instance,
+             "--", "head", "-1", "/proc/self/numa_maps"]
     grant, mapping = sandbox.agent().ctl(*words).stdout.splitlines()
     name, nodes = mapping.split()[1].split(":")
     assert (name, nodes) == (policy, json.loads(grant)["memory_nodes"])

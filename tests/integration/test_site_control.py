@@ -1,21 +1,13 @@
-"""The configuration file, defaults and overrides, the verifier, and stored reservations."""
+"""The configuration file, defaults and overrides, and stored reservations."""
 
-import json
 import re
 import signal
 
 import pytest
 
-from support.harness import NOBODY, ROOT, finish, wait_until
+from support.harness import ROOT, wait_until
 
 HOST = "NSXCCCCXCCCC"
-
-
-def verifier(sandbox, body, **settings):
-    program = sandbox.directory / "verifier"
-    program.write_text(f"#!/bin/sh\n{body}\n")
-    program.chmod(0o755)
-    return {"verifier": {"program": str(program), "timeout": 100} | settings}
 
 
 def test_the_example_configuration_is_valid_with_every_key_turned_on(sandbox):
@@ -80,56 +72,6 @@ def test_the_request_beats_its_policy_and_the_defaults_and_loses_to_the_override
     assert "cache energy pair" in agent.ctl("place", "-bpolicy", "pear", expect=64).stderr
 
 
-def test_the_verifier_sees_the_request_and_cannot_beat_an_override(sandbox):
-    seen = sandbox.directory / "seen"
-    change = {"action": "change", "message": "doubled",
-              "request": {"bamount": 2, "bsort": None, "slots": 2}}
-    config = verifier(sandbox, f"cat >{seen}; echo '{json.dumps(change)}'")
-    agent = sandbox.agent(topology=HOST, config=config | {"overrides": {"slots": 1}})
-    grant = agent.json("acquire", "-job", "a", "-uid", 1234, "-bsort", "X")
-    assert grant["cpus"] == "0-1"
-    changed = set(grant["changed"])
-    assert {"verifier: no bsort", "verifier: bamount=2", "verifier: doubled"} < changed
-    question = json.loads(seen.read_text())
-    assert (question["uid"], question["request"], question["free"]) == (1234, {"bsort": "X"}, "0-7")
-
-
-def test_the_example_verifier_accepts_changes_and_rejects(sandbox):
-    config = {"allow_users": True,
-              "verifier": {"program": str(ROOT / "etc/verifier.py"), "timeout": 100}}
-    agent = sandbox.agent(topology=HOST, config=config)
-    assert "changed" not in agent.json("place", "-bunit", "S")
-    assert "whole sockets" in agent.json("place", "-bunit", "S", uid=NOBODY, expect=65)["reason"]
-    grant = agent.json("acquire", "-job", "a", "-bamount", 7, uid=NOBODY)
-    assert grant["changed"] == ["verifier: bstrategy=tight"]
-    assert "last free core" in agent.json("place", uid=NOBODY, expect=75)["reason"]
-
-
-@pytest.mark.parametrize("body, settings, code, message", [
-    ("exit 3", {}, 75, "exited with 3"),
-    ("echo nonsense", {"on_failure": "never"}, 65, "not valid JSON"),
-    ("""echo '{"action":"change","request":{"bunit":"Q"}}'""", {}, 75, "request.bunit"),
-    ("exec sleep 1000", {"timeout": 0.1}, 75, "no answer"),
-    ("exec yes", {"on_failure": "accept"}, 0, "verifier failed"),
-])
-def test_a_verifier_that_fails_has_the_configured_outcome(sandbox, body, settings, code, message):
-    agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body, **settings))
-    assert message in agent.ctl("acquire", "-job", "a", "-json", expect=code).stdout
-    assert ("a" in agent.jobs()) == (code == 0)
-
-
-def test_a_slow_verifier_delays_no_other_client(sandbox):
-    gate = sandbox.directory / "gate"
-    body = f"grep -q slow || exit 0; touch {gate}.reached; until [ -e {gate} ]; do sleep 0.05; done"
-    agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body))
-    slow = agent.spawn("acquire", "-job", "slow", "-deadline", 100)
-    wait_until(gate.with_suffix(".reached").exists)
-    assert agent.json("acquire", "-job", "quick")["cpus"] == "0"
-    gate.touch()
-    assert finish(slow) == 0
-    assert agent.jobs()["slow"]["cpus"] == "1"
-
-
 def test_a_reservation_outlives_the_journal_and_starts_on_time(sandbox):
     agent = sandbox.agent(topology=HOST)
     agent.ctl("reserve", "-job", "later", "-from", "+1h", "-until", "+2h", "-bunit", "X")
@@ -145,3 +87,43 @@ def test_a_reservation_outlives_the_journal_and_starts_on_time(sandbox):
     agent.start()
     assert [r["job"] for r in agent.status()["reservations"]] == ["soon"]
     assert agent.jobs()["a"]["parent"] == "soon"
+
+
+def test_a_job_in_one_reservation_cannot_run_into_the_next(sandbox):
+    agent = sandbox.agent(topology=HOST)
+    agent.ctl("reserve", "-job", "now", "-from", "now", "-until", "+30m", "-bunit", "S")
+    agent.ctl("reserve", "-job", "next", "-from", "+1h", "-until", "+2h", "-bunit", "X")
+    assert agent.json("acquire", "-job", "a", "-parent", "now", "-walltime", "5h")["cpus"] == "4"
+    assert agent.json("acquire", "-job", "b", "-parent", "now")["cpus"] == "0"
+    agent.ctl("reserve", "-job", "last", "-from", "+3h", "-until", "+4h", "-bunit", "S", expect=75)
+
+
+def test_a_refusal_says_what_the_site_changed(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"defaults": {"bunit": "X", "bmem": "local"}})
+    assert "defaults: bunit=X" in agent.json("place", "-bamount", 3, expect=65)["reason"]
+    assert "defaults: bmem=local" in agent.json("place", "-binstance", "env", expect=64)["error"]
+
+
+def test_a_disabled_agent_grants_what_policy_would_refuse(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"enabled": False})
+    assert agent.json("acquire", "-job", "a", "-bpolicy", "absent")["unbound"] == "disabled"
+
+
+@pytest.mark.parametrize("config, warning", [
+    ({}, ""),
+    ({"defaults": {"bmem": "local"}, "overrides": {"binstance": "env"}}, "contradicts"),
+    ({"defaults": {"bnear": "gpu:0"}}, "gpu:0"),
+    ({"reserved_cpus": "0-7"}, "cannot be granted"),
+    ({"policies": {"wide": {"bamount": 9}}}, "-bpolicy wide"),
+])
+def test_the_check_warns_of_settings_under_which_nothing_fits(sandbox, config, warning):
+    path = sandbox.agent(config=config, start=False).config
+    said = sandbox.run([sandbox.program("bindd"), "-check_config", "-config", path,
+                        "-topology", HOST]).stderr
+    assert warning in said and bool(said) == bool(warning)
+
+
+def test_auto_stands_for_the_jobs_gpus_wherever_it_is_in_the_list(sandbox):
+    answer = sandbox.agent(topology=HOST).json(
+        "acquire", "-job", "a", "-bnear", "auto,eth9", "-gpus", "gpu:7", expect=65)
+    assert "gpu:7" in answer["reason"]

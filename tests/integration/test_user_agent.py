@@ -110,3 +110,14 @@ def test_a_directory_that_is_not_private_is_refused(sandbox, prepare):
 def test_an_agent_that_cannot_start_says_why(sandbox):
     answer = sandbox.ctl(*OWN, "run", "--", "true", env={"BINDD_IDLE_EXIT": "soon"}, expect=69)
     assert "soon" in answer.stderr
+
+
+def test_each_caller_gets_only_cpus_that_it_may_use(sandbox):
+    needs_cpus(2)
+    run = ["bindctl", *OWN, "run", "-wait", "-bunit", "T"]
+    show = ["--", "sed", "-n", "s/^Cpus_allowed_list:.//p", "/proc/self/status"]
+    cpus = sorted(os.sched_getaffinity(0))
+    for cpu in (cpus[0], cpus[1], cpus[0]):
+        assert cpu_set(sandbox.run(["taskset", "-c", cpu, *run, *show]).stdout) == {cpu}
+    assert len(cpu_set(sandbox.run([*run, "-bamount", 2, *show]).stdout)) == 2
+    assert len(sandbox.user_agents()) == 1

@@ -27,6 +27,9 @@ Result<> read_ids(const std::string& path, json::array& ids) {
 }
 
 Result<int> reconcile(const Invocation& invocation) {
+  if (invocation.operands.empty() && !given("jobs_from")) {
+    return invalid("reconcile needs the live jobs; if there are none, give -jobs_from /dev/null");
+  }
   json::array ids;
   for (const std::string& id : invocation.operands) {
     BINDD_TRY(check_job_id(id));
@@ -61,7 +64,8 @@ Verb reconcile_verb() {
                 {"grace", "SECONDS"},
                 {"jobs_from", "FILE"}},
       .operands = Operands::kWords,
-      .example = "squeue -h -w $(hostname -s) -o %A | bindctl reconcile -source slurm -jobs_from -",
+      .example =
+          "squeue -h -w node1 -o %A >live && bindctl reconcile -source slurm -jobs_from live",
       .main = reconcile,
   };
 }

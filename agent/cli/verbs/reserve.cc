@@ -1,4 +1,4 @@
-#include <ctime>
+#include <chrono>
 
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
@@ -13,11 +13,12 @@ DEFINE_string(users, "", "who may run jobs in it, with commas between them");
 namespace bindd::cli {
 namespace {
 
-// A date without a zone is the caller's local time, which need not be the agent's.
+// The agent may be in another zone, and a call that is sent again must mean the same times.
 Result<std::string> unambiguous_time(std::string_view text) {
-  BINDD_ASSIGN(const Milliseconds time, parse_time(text, std::time(nullptr) * 1000));
-  const bool relative = trim(text).starts_with('+') || to_lower(trim(text)) == "now";
-  return relative ? std::string(trim(text)) : format_time(time);
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  BINDD_ASSIGN(const Milliseconds time, parse_time(text, now / std::chrono::milliseconds(1)));
+  std::string iso = format_time(time);
+  return iso.insert(iso.size() - 1, '.' + concat(1000 + time % 1000).substr(1));
 }
 
 Result<json::array> user_numbers(std::string_view list) {

@@ -57,7 +57,7 @@ class ServiceTest : public testing::Test {
     now_.since_boot += time;
     std::vector<std::string> answers;
     for (const auto& [ticket, reply] : service_->advance(now_, [](Ticket) { return false; })) {
-      answers.push_back(brief(reply));
+      answers.push_back(brief(reply.value()));
     }
     return answers;
   }

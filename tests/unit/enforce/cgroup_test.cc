@@ -170,7 +170,7 @@ TEST_F(CgroupTest, AUsersChildBindingIsACgroupAndEvictionReturnsToTheParent) {
   const Result<Attached> inner = attach(2, second_, child, {.on_behalf_of = kNobody});
   ASSERT_TRUE(ok(inner));
   EXPECT_EQ(inner->enforcement, Enforcement::kCgroup);
-  ASSERT_TRUE(ok(enforcer_->evict(2, both_)));
+  ASSERT_TRUE(ok(enforcer_->evict(2, {both_, Confinement{.grant = 1, .cpus = both_}})));
   EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
   EXPECT_EQ(mask_of(child.pid()), both_);
 }

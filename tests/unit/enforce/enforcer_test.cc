@@ -174,7 +174,7 @@ TEST_P(EnforcerTest, EvictionMovesProcessesOffAndLetsThemGo) {
   const Child child = Child::shell("cat <&3 & echo $!; wait");
   const pid_t descendant = child.read_pid();
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  ASSERT_TRUE(ok(enforcer_->evict(1, second_)));
+  ASSERT_TRUE(ok(enforcer_->evict(1, {second_})));
   EXPECT_FALSE(enforcer_->has_processes(1));
   enforcer_->forget(1);
   EXPECT_EQ(mask_of(child.pid()), second_);

@@ -95,16 +95,17 @@ Result<> Keeper::evict(GrantNumber grant) {
   if (heir != kNoParent) refuge.heir = confinement_of(ledger_.at(heir));
   const Refuge stay{.heir = refuge.heir};
 
+  // Parents first, since a child that has only masks cannot leave its parent's cpuset.
   const std::vector<GrantNumber> tree = ledger_.tree_of(grant);
-  for (auto member = tree.rbegin(); member != tree.rend(); ++member) {
-    const Binding& binding = ledger_.at(*member);
-    Result<> evicted = enforcer_.evict(*member, binding.is_bound() ? refuge : stay);
+  for (const GrantNumber member : tree) {
+    const Binding& binding = ledger_.at(member);
+    Result<> evicted = enforcer_.evict(member, binding.is_bound() ? refuge : stay);
     // A set that a scheduler chose is only a record, and its cpuset may allow no other CPUs.
-    if (!evicted && root.ask.overlap) evicted = enforcer_.evict(*member, stay);
+    if (!evicted && root.ask.overlap) evicted = enforcer_.evict(member, stay);
     if (heir != kNoParent) record_inheritance(ledger_.at(heir), binding.enforcement);
     BINDD_TRY(evicted);
-    collect(*member);
   }
+  for (auto member = tree.rbegin(); member != tree.rend(); ++member) collect(*member);
   return Done{};
 }
 

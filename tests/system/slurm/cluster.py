@@ -108,10 +108,10 @@ class Job:
         done = as_alice(f"sbatch --parsable {options} --wrap {shlex.quote(script)}", env)
         assert done.returncode == 0, done.stderr
         self.id = done.stdout.strip()
+        self.output_file = HOME / f"slurm-{self.id}.out"
 
     def output(self):
-        path = HOME / f"slurm-{self.id}.out"
-        return path.read_text() if path.exists() else ""
+        return self.output_file.read_text() if self.output_file.exists() else ""
 
     def reports(self, label, count=1):
         def arrived():
@@ -147,4 +147,5 @@ class Job:
 
     def retry_now(self):
         """Skips the two minutes that Slurm makes a requeued job wait."""
+        self.output_file.unlink(missing_ok=True)
         run("scontrol", "update", f"JobId={self.id}", "StartTime=now+2")

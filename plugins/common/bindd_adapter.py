@@ -87,7 +87,8 @@ def _bindctl(arguments: Sequence[str], timeout: float) -> str:
         answer = json.loads(output)
         message = answer.get("error") or f"{answer['refused']}: {answer['reason']}"
     except (ValueError, KeyError):
-        message = done.stderr.decode(errors="replace").strip() or f"status {done.returncode}"
+        said = re.sub("^bindctl: ", "", done.stderr.decode(errors="replace").strip())
+        message = said or f"status {done.returncode}"
     raise Failure(done.returncode, message)
 
 

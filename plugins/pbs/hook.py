@@ -29,6 +29,7 @@ except ImportError:
 # Where pbs_cgroups keeps its jobs' cpusets, on cgroup v1 and v2.
 JOB_CGROUPS = "/sys/fs/cgroup/cpuset/*.service/jobid:/sys/fs/cgroup/*.service/jobid"
 SUBSTATE_RUNNING = 42
+REFUSAL_VARIABLE = "BINDD_LAST_REFUSAL"
 
 
 def log(message: str) -> None:
@@ -111,17 +112,23 @@ def attach(agent: Agent, job: Any, pid: int) -> Answer:
     return agent.call_for("attach", str(job.id), f"-pid={pid}", *how)
 
 
+def escaped(value: str) -> str:
+    """In a list of variables, a bare comma ends a value."""
+    return value.replace(",", "\\,")
+
+
 def set_environment(event: Any, variables: Dict[str, str]) -> None:
-    for name in adapter.STALE_VARIABLES:
+    for name in (*adapter.STALE_VARIABLES, REFUSAL_VARIABLE):
         event.env.pop(name, None)
     for name, value in variables.items():
-        event.env[name] = value.replace(",", "\\,")  # a bare comma ends the value
+        event.env[name] = escaped(value)
 
 
 def start_through_bindctl(agent: Agent, event: Any) -> None:
     """`run` sets the memory policy, and keeps mpirun inside a mask that no cpuset guards."""
-    # bash restores argv[0], by which a shell knows that it is a login shell.
-    name, *arguments = event.argv
+    # A script's shell comes with no arguments, and PBS would now mark it as a login shell by a
+    # dash in argv[0]. bash passes that on.
+    name, *arguments = event.argv or ["-" + os.path.basename(event.progname)]
     event.argv = [
         "bindctl", "run", f"-deadline={agent.timeout}", *agent.naming(str(event.job.id)), "--",
         "/bin/bash", "-pc", 'exec -a "$0" "$@"', name, event.progname, *arguments]
@@ -210,6 +217,8 @@ def refuse(agent: Agent, event: Any, failure: Failure) -> None:
     message = f"bindd: {pbs.get_local_nodename()}: {failure}"
     if event.type == pbs.EXECJOB_ATTACH:
         event.reject(message)  # fails pbs_attach, and leaves the job alone
+    # The server keeps the message of a rejection to its log. This is all that reaches `qstat -f`.
+    job.Variable_List[REFUSAL_VARIABLE] = escaped(re.sub(r"""['"\\]""", "", message))
     if verdict is Verdict.END:
         job.delete()
     else:

@@ -58,7 +58,22 @@ def test_a_task_gets_its_memory_policy(real_mom):
     job = pbs_job(1, "bmem=interleave")
     grant_of(real_mom, job)
     task = real_mom.launch(job)
+    # The file is empty while the task execs.
+    assert " interleave:" in wait_until(Path(f"/proc/{task.pid}/numa_maps").read_text)
+
+
+def test_a_scripts_shell_is_still_a_login_shell_under_a_memory_policy(real_mom):
+    job = pbs_job(1, "bmem=interleave")
+    granted = cpu_set(grant_of(real_mom, job)["cpus"])
+    task = real_mom.launch(job, script="echo $BINDD_CPUS")
+    assert task.cpus == granted
+    assert Path(f"/proc/{task.pid}/cmdline").read_text() == "-sh\0"
     assert " interleave:" in Path(f"/proc/{task.pid}/numa_maps").read_text()
+
+
+def test_the_reason_for_a_refusal_reaches_the_jobs_record(mom):
+    _, did = mom.begin(pbs_job(1, "bamount=99", ncpus=99))
+    assert "node1: never: 99 cores needed, " in did["variables"]["BINDD_LAST_REFUSAL"]
 
 
 def test_b3_each_host_resolves_its_own_share_and_replaces_stale_variables(sandbox):

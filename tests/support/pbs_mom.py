@@ -60,15 +60,20 @@ class Mom:
                 return "held", did
             job["run_count"] += 1
 
-    def launch(self, job, **variables):
-        """A live task, with the hook's answer in `.did` and its own mask in `.cpus`."""
+    def launch(self, job, script=None, **variables):
+        """A live task, with the hook's answer in `.did` and its first line's CPUs in `.cpus`.
+
+        The shell of a job with a `script` has no arguments, and reads that on standard input.
+        """
         event = self._event("execjob_launch", job=job, progname="/bin/sh",
-                            argv=["job-shell", *REPORT_AND_STAY[1:]],
+                            argv=[] if script else ["job-shell", *REPORT_AND_STAY[1:]],
                             env={"PBS_JOBID": job["id"], "PATH": "/usr/bin:/bin", **variables})
         task = self.agent.sandbox.launch(
             [sys.executable, "-BS", STAND_INS / "task.py", event, *self.pbs_python],
             env={"BINDD_PBS_CGROUPS": self.cgroups})
         task.did = json.loads(read_line(task))
+        if script:
+            print(script, file=task.stdin, flush=True)
         task.cpus = cpu_set(read_line(task))
         return task
 

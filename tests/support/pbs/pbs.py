@@ -59,6 +59,7 @@ class _Job:
         for name in ("exec_host2", "exec_vnode", "schedselect", "queue"):
             setattr(self, name, _Attribute(job[name]))
         self.Hold_Types = None
+        self.Variable_List = {}
         self.resources_used = _Resources()
         self.Resource_List = _Resources()
         if "m" in _given["resources"]["binding"] and job["binding"] is not None:
@@ -111,6 +112,12 @@ def logmsg(_level, message):
     _did["log"].append(message)
 
 
+def _as_sent(variables):
+    """They travel as one list, in which a bare comma ends a value."""
+    return {name: re.split(r"(?<!\\),", value)[0].replace("\\,", ",")
+            for name, value in variables.items()}
+
+
 def _run(hook):
     sys.modules["pbs"] = sys.modules[__name__]
     try:
@@ -120,11 +127,10 @@ def _run(hook):
         pass
     if hasattr(_event, "job"):
         _did["used"] = _event.job.resources_used
+        _did["variables"] = _as_sent(_event.job.Variable_List)
         _did["hold"] = _event.job.Hold_Types and str(_event.job.Hold_Types)
     if hasattr(_event, "env"):
-        # The variables travel as one list, in which a bare comma ends a value.
-        _did["env"] = {name: re.split(r"(?<!\\),", value)[0].replace("\\,", ",")
-                       for name, value in _event.env.items()}
+        _did["env"] = _as_sent(_event.env)
         _did.update(progname=_event.progname, argv=_event.argv)
     _did["available"] = _event.vnode_list[_given["host"]].resources_available
     print(json.dumps(_did))

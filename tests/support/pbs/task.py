@@ -12,4 +12,6 @@ line = subprocess.check_output(sys.argv[2:], input=sys.argv[1].encode())
 os.write(1, line)
 did = json.loads(line)
 if did["accepted"]:
+    if not json.loads(sys.argv[1])["argv"]:  # a script's shell is named only now
+        did["argv"][:1] = ["-" + os.path.basename(did["progname"])]
     os.execve(did["progname"], did["argv"], did["env"])

@@ -67,7 +67,10 @@ def test_the_guides_first_job_is_bound(cluster):
 
 
 def test_the_time_limit_reservation_and_memory_policy_reach_the_agent(cluster):
-    reservation = re.search(r"\d+", as_user("qrsub", "-d", "3600", "-q", "all.q@node1").stdout)[0]
+    sh("qconf -au alice arusers")
+    granted = as_user("qrsub", "-d", "3600", "-q", "all.q@node1")
+    assert granted.returncode == 0, granted
+    reservation = re.search(r"\d+", granted.stdout)[0]
     sh(f"bindctl reserve -job ar{reservation} -from now -until +1h -users alice -allowed 6-7")
     try:
         job = Job("report; echo policy=$(head -1 /proc/self/numa_maps); hold",

@@ -146,6 +146,10 @@ class Job:
                                      re.DOTALL))
 
     def retry_now(self):
-        """Skips the two minutes that Slurm makes a requeued job wait."""
+        """Skips the two minutes that Slurm makes a requeued job wait.
+
+        slurmd forgets old credentials at most every two seconds, and runs no prolog for a job whose
+        old one it still has. So the node must have been quiet for that long.
+        """
         self.output_file.unlink(missing_ok=True)
-        run("scontrol", "update", f"JobId={self.id}", "StartTime=now+2")
+        run("scontrol", "update", f"JobId={self.id}", "StartTime=now+4")

@@ -33,15 +33,15 @@ def test_a_job_that_cannot_fit_is_requeued_and_then_held(mode):
     unknown = Job(f"-c2 {request(mode, 'bpolicy=thrifty')}", "report job")
     gpu = Job(f"-c2 --gres=gpu:1 {request(mode, 'bnear=auto')}", "report job")
 
-    again.wait_for_requeue(1)
-    assert again.note().startswith("bindd: node1: never: ")
-    again.retry_now()
-    again.wait_for_requeue(2)
-    assert again.field("Priority") == "0"
     assert once.end_state() == "FAILED" and "bindd: node1: never: " in once.output()
     assert unknown.end_state() == "FAILED" and "thrifty" in unknown.output()
     gpu.wait_for_requeue(1)
     assert re.search(r"never: .*gpu:[01]", gpu.note())
+    again.wait_for_requeue(1)
+    assert re.match("bindd: node1: never: (?!never)", again.note())
+    again.retry_now()
+    again.wait_for_requeue(2)
+    assert again.field("Priority") == "0"
     assert not any('"label"' in job.output() for job in (again, once, unknown, gpu))
 
 
@@ -108,6 +108,7 @@ def test_reconciling_frees_a_job_whose_epilog_never_ran(mode, gate):
 
 @pytest.mark.modes("agent-chooses", "no-plugin")
 def test_without_the_agent_only_jobs_that_ask_for_nothing_start(mode):
+    configure(adapters={"max_requeues": 1, "timeout": 2})  # the scripts wait so long for a restart
     systemctl("stop bindd.socket bindd.service")
     try:
         plain, asking = Job("-c2", "report job"), Job(f"-c2 {request(mode, 'bunit=C')}", "true")

@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Run:
 def simulate(build: Path, trace: Path, hosts: int, *flags: str) -> Run:
     command = [str(build / "bindctl-tools"), "simulate", "-json", "-topology", HOST,
                "-hosts", str(hosts), "-trace", str(trace), *flags]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
         report = json.load(process.stdout)
         _, status, usage = os.wait4(process.pid, 0)
@@ -34,9 +35,10 @@ def simulate(build: Path, trace: Path, hosts: int, *flags: str) -> Run:
     return Run(report, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
-def write_trace(trace: Path, jobs: int, hosts: int, distinct: bool = False) -> None:
+def write_trace(trace: Path, jobs: int, hosts: int, load: float = 0.85,
+                distinct: bool = False) -> None:
     with trace.open("w") as file:
-        file.writelines(workload(jobs, hosts, distinct=distinct))
+        file.writelines(workload(jobs, hosts, load, distinct=distinct))
 
 
 def print_row(*cells: object) -> None:
@@ -50,21 +52,29 @@ def print_heading(*cells: str) -> None:
 
 
 def strategies(build: Path, trace: Path) -> None:
-    print_heading("Request", "Split L3s", "Crossed sockets", "Dies awake, of 24")
-    write_trace(trace, 100_000, 1)
-    for result in simulate(build, trace, 1, "-compare", CANDIDATES).report["results"]:
-        print_row(f"`{result['name']}`", f"{result['split_l3']:.1%}",
-                  f"{result['crossed_sockets']:.1%}", f"{result['dies_awake']:.1f}")
+    results = []
+    for load in (0.85, 0.89):
+        write_trace(trace, 100_000, 1, load=load)
+        results.append(simulate(build, trace, 1, "-compare", CANDIDATES).report["results"])
+    print_heading("Request", "Split L3s", "Crossed sockets", "Dies awake, of 24",
+                  "Split, up to 89% full", "Crossed, up to 89% full")
+    for usual, fuller in zip(*results):
+        print_row(f"`{usual['name']}`", f"{usual['split_l3']:.1%}",
+                  f"{usual['crossed_sockets']:.1%}", f"{usual['dies_awake']:.1f}",
+                  f"{fuller['split_l3']:.1%}", f"{fuller['crossed_sockets']:.1%}")
+    print("\nMean load:", " and ".join(f"{run[0]['utilisation']:.0%}" for run in results))
 
 
 def scaling(build: Path, trace: Path) -> None:
     print_heading("Jobs", "Hosts", "CPU time", "Ratio", "Peak memory", "Hosts asked, per job")
-    times = []
-    for jobs, hosts in ((100_000, 100), (1_000_000, 1000)):
-        write_trace(trace, jobs, hosts)
-        run = simulate(build, trace, hosts)
-        times.append(run.cpu_seconds)
-        print_row(f"{jobs:,}", f"{hosts:,}", f"{times[-1]:.2f} s", f"{times[-1] / times[0]:.1f}",
+    sizes = ((100_000, 100), (1_000_000, 1000))
+    for jobs, hosts in sizes:
+        write_trace(trace.with_name(str(jobs)), jobs, hosts)
+    turns = [[simulate(build, trace.with_name(str(jobs)), hosts) for jobs, hosts in sizes]
+             for _ in range(5)]
+    times = [statistics.median(run.cpu_seconds for run in runs) for runs in zip(*turns)]
+    for (jobs, hosts), seconds, run in zip(sizes, times, turns[0]):
+        print_row(f"{jobs:,}", f"{hosts:,}", f"{seconds:.2f} s", f"{seconds / times[0]:.1f}",
                   f"{run.peak_mib:.0f} MiB", f"{run.report['decisions'] / jobs:.2f}")
 
 

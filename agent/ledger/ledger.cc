@@ -5,22 +5,22 @@
 namespace bindd {
 namespace {
 
-template <typename Index, typename Key>
-void erase_from(Index& index, const Key& key, GrantNumber grant) {
-  const auto entry = index.find(key);
-  entry->second.erase(grant);
-  if (entry->second.empty()) index.erase(entry);
-}
+size_t hash_of(std::string_view id) { return std::hash<std::string_view>()(id); }
 
 }  // namespace
 
 void Ledger::skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }
 
 const Binding& Ledger::put(Binding binding) {
-  skip_to_grant(binding.grant + 1);
-  const auto [entry, is_new] = bindings_.try_emplace(binding.grant);
-  if (!is_new) unindex(entry->second);
-  entry->second = std::move(binding);
+  const GrantNumber grant = binding.grant;
+  auto entry = grant < next_grant_ ? bindings_.find(grant) : bindings_.end();
+  if (entry == bindings_.end()) {
+    entry = bindings_.emplace_hint(entry, grant, std::move(binding));
+  } else {
+    unindex(entry->second);
+    entry->second = std::move(binding);
+  }
+  skip_to_grant(grant + 1);
   index(entry->second);
   return entry->second;
 }
@@ -38,7 +38,7 @@ void Ledger::hold(Level& level, const CpuSet& cpus) {
 }
 
 void Ledger::index(const Binding& binding) {
-  by_id_[binding.key.id].insert(binding.grant);
+  by_id_hash_.emplace(hash_of(binding.key.id), binding.grant);
   ++created_by_[binding.key.creator];
   if (binding.parent != kNoParent) children_[binding.parent].insert(binding.grant);
   if (binding.reservation) reservations_.insert(binding.grant);
@@ -49,9 +49,12 @@ void Ledger::index(const Binding& binding) {
 }
 
 void Ledger::unindex(const Binding& binding) {
-  erase_from(by_id_, binding.key.id, binding.grant);
+  by_id_hash_.erase({hash_of(binding.key.id), binding.grant});
   if (--created_by_[binding.key.creator] == 0) created_by_.erase(binding.key.creator);
-  if (binding.parent != kNoParent) erase_from(children_, binding.parent, binding.grant);
+  if (const auto siblings = children_.find(binding.parent); siblings != children_.end()) {
+    siblings->second.erase(binding.grant);
+    if (siblings->second.empty()) children_.erase(siblings);
+  }
   reservations_.erase(binding.grant);
   if (!binding.holds_cpus()) return;
 
@@ -83,8 +86,10 @@ const Binding* Ledger::find(const JobKey& key) const {
 
 std::vector<const Binding*> Ledger::with_id(std::string_view id) const {
   std::vector<const Binding*> found;
-  if (const auto entry = by_id_.find(id); entry != by_id_.end()) {
-    for (const GrantNumber grant : entry->second) found.push_back(&at(grant));
+  const size_t hash = hash_of(id);
+  for (auto entry = by_id_hash_.lower_bound({hash, 0});
+       entry != by_id_hash_.end() && entry->first == hash; ++entry) {
+    if (const Binding& binding = at(entry->second); binding.key.id == id) found.push_back(&binding);
   }
   return found;
 }

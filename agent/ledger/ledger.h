@@ -3,6 +3,8 @@
 // are on the host's level, since a job that overruns into a reservation must keep them out.
 #pragma once
 
+#include <boost/container/flat_map.hpp>
+#include <boost/container/flat_set.hpp>
 #include <map>
 #include <set>
 #include <string>
@@ -48,7 +50,7 @@ class Ledger {
  private:
   struct Level {
     CpuSet held;
-    std::set<GrantNumber> holders;
+    boost::container::flat_set<GrantNumber> holders;
     bool has_overlap = false;
   };
 
@@ -58,10 +60,11 @@ class Ledger {
 
   GrantNumber next_grant_ = 1;
   Bindings bindings_;
-  std::map<std::string, std::set<GrantNumber>, std::less<>> by_id_;
-  std::map<GrantNumber, std::set<GrantNumber>> children_;
+  // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
+  boost::container::flat_set<std::pair<size_t, GrantNumber>> by_id_hash_;
+  boost::container::flat_map<uid_t, int> created_by_;
   std::map<GrantNumber, Level> levels_;
-  std::map<uid_t, int> created_by_;
+  std::map<GrantNumber, std::set<GrantNumber>> children_;
   std::set<GrantNumber> reservations_;
 };
 

@@ -1,6 +1,17 @@
 #include "agent/simulate/cluster.h"
 
 namespace bindd {
+namespace {
+
+template <typename T>
+void prefetch_whole(const T& object) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof object; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+  }
+}
+
+}  // namespace
 
 Cluster::Cluster(const Occupancy& idle, int hosts, bool alike)
     : hosts_(hosts, Host{idle, {}}), alike_(alike) {
@@ -25,10 +36,15 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
   return pieces;
 }
 
+void Cluster::prefetch(Piece piece) const {
+  prefetch_whole(hosts_[piece.host]);
+  prefetch_whole(*piece.binding);
+}
+
 void Cluster::finish(Piece piece) {
   Host& host = hosts_[piece.host];
-  host.occupancy.release(cpus_of(piece));
-  host.ledger.drop(piece.grant);
+  host.occupancy.release(piece.binding->cpus);
+  host.ledger.drop(piece.binding->grant);
   if (host.ledger.bindings().empty()) idle_hosts_.insert(piece.host);
   summarise(piece.host);
 }
@@ -72,7 +88,7 @@ Piece Cluster::hold(int host, Decision decision, std::string_view id) {
   hosts_[host].occupancy.hold(binding.cpus);
   idle_hosts_.erase(host);
   summarise(host);
-  return {host, binding.grant};
+  return {host, &binding};
 }
 
 void Cluster::summarise(int host) {

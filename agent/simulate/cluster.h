@@ -15,7 +15,7 @@ namespace bindd {
 // A job's binding on one host.
 struct Piece {
   int host = 0;
-  GrantNumber grant = 0;
+  const Binding* binding = nullptr;
 };
 
 class Cluster {
@@ -27,9 +27,8 @@ class Cluster {
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);
   void finish(Piece piece);
-  const CpuSet& cpus_of(Piece piece) const {
-    return hosts_[piece.host].ledger.at(piece.grant).cpus;
-  }
+  // Starts to load what finish() will read. In a large cluster, none of it is in the CPU's cache.
+  void prefetch(Piece piece) const;
   // How often a single host was asked to place a request.
   int64_t decisions() const { return decisions_; }
 

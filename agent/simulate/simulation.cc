@@ -110,7 +110,7 @@ class Simulation {
     Fit fit;
     const CoreKind kind = (demand.rest ? *demand.rest : demand.whole).unit.kind;
     for (const Piece piece : pieces) {
-      meter_.hold(piece.host, cluster_.cpus_of(piece), kind, fit);
+      meter_.hold(piece.host, piece.binding->cpus, kind, fit);
       endings_.push({now_ + job.runtime, piece});
     }
     waits_.push_back(now_ - job.submit);
@@ -121,10 +121,12 @@ class Simulation {
   }
 
   void run_until(Milliseconds time) {
-    for (; !endings_.empty() && endings_.top().time <= time; endings_.pop()) {
+    while (!endings_.empty() && endings_.top().time <= time) {
       const auto [end, piece] = endings_.top();
+      endings_.pop();
+      if (!endings_.empty()) cluster_.prefetch(endings_.top().piece);
       advance_to(end);
-      meter_.release(piece.host, cluster_.cpus_of(piece));
+      meter_.release(piece.host, piece.binding->cpus);
       cluster_.finish(piece);
     }
     advance_to(time);

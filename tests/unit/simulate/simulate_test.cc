@@ -51,12 +51,12 @@ TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
       const std::vector<Piece> pieces = cluster.start(demand, concat(step));
       ASSERT_EQ(pieces.empty() ? -1 : pieces[0].host, first_fit(hosts, *demand.rest)) << binding;
       if (!pieces.empty()) {
-        hosts[pieces[0].host].hold(cluster.cpus_of(pieces[0]));
+        hosts[pieces[0].host].hold(pieces[0].binding->cpus);
         running.push_back(pieces[0]);
         continue;
       }
       std::swap(running[random() % running.size()], running.back());
-      hosts[running.back().host].release(cluster.cpus_of(running.back()));
+      hosts[running.back().host].release(running.back().binding->cpus);
       cluster.finish(running.back());
       running.pop_back();
     }

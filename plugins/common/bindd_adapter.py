@@ -10,6 +10,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+import time
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence
 
 # The adapters are installed in one directory, with a link to bindctl.
@@ -155,6 +157,8 @@ class Agent:
         # The request travels as one flag's value, so no part of it can be taken for another flag.
         word = _bindctl(["check", f"-binding={job.request}"], self._SLACK) if job.request else ""
         request = dict(re.findall(r"(\w+)=(.*?)(?=,\w+=|$)", word))
+        if "parent" in request:
+            raise Failure(INVALID, "-parent: the scheduler decides what a job lies in")
         request.setdefault("slots", str(max(job.slots, 1)))
         if job.walltime:
             request["walltime"] = job.walltime
@@ -165,6 +169,22 @@ class Agent:
         }
         given = [f"-{name}={value}" for name, value in flags.items() if value is not None]
         return given if job.request else given + ["-implicit"]
+
+
+def count_refusal(directory: str, job_id: str) -> int:
+    """Adds a byte to the job's file there, and returns how many it had before."""
+    forget_before = time.time() - 7 * 24 * 3600
+    try:
+        os.makedirs(directory, exist_ok=True)
+        for entry in os.scandir(directory):
+            with contextlib.suppress(FileNotFoundError):
+                if entry.stat().st_mtime < forget_before:
+                    os.unlink(entry.path)
+        with open(os.path.join(directory, job_id.replace("/", "_")), "ab") as tally:
+            tally.write(b".")
+            return tally.tell() - 1
+    except OSError:
+        return sys.maxsize  # without a count, requeueing might never end
 
 
 def host_name() -> str:

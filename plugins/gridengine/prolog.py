@@ -8,7 +8,6 @@ disable the queue, so there is no other.
 import contextlib
 import os
 import sys
-import time
 
 import bindd_adapter as adapter
 from bindd_adapter import Agent, Failure, Verdict
@@ -16,19 +15,6 @@ from bindd_shepherd import SOURCE, Shepherd
 
 EXIT_STATUS = {Verdict.RUN: 0, Verdict.REQUEUE: 99, Verdict.GIVE_UP: 100, Verdict.END: 100}
 REFUSALS = "/run/bindd-gridengine/refusals"
-FORGET_AFTER = 7 * 24 * 3600
-
-
-def count_refusal(job_id: str) -> int:
-    """Grid Engine does not count requeues. Adds a byte to the job's file; returns those before."""
-    os.makedirs(REFUSALS, exist_ok=True)
-    for entry in os.scandir(REFUSALS):
-        with contextlib.suppress(FileNotFoundError):
-            if entry.stat().st_mtime < time.time() - FORGET_AFTER:
-                os.unlink(entry.path)
-    with open(os.path.join(REFUSALS, job_id), "ab") as tally:
-        tally.write(b".")
-        return tally.tell() - 1
 
 
 def forget_refusals(job_id: str) -> None:
@@ -56,10 +42,7 @@ def bind(agent: Agent, shepherd: Shepherd) -> None:
 
 
 def refuse(agent: Agent, shepherd: Shepherd, failure: Failure) -> Verdict:
-    try:
-        requeues = count_refusal(shepherd.job_id)
-    except OSError:
-        requeues = sys.maxsize  # without a count, requeueing might never end
+    requeues = adapter.count_refusal(REFUSALS, shepherd.job_id)  # Grid Engine has no count
     return agent.verdict(failure, bool(shepherd.request), requeues)
 
 

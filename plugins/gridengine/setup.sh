@@ -3,9 +3,20 @@
 set -eu
 
 if [ $# -eq 0 ]; then
-  echo "usage: ${0##*/} QUEUE..." >&2
+  echo "usage: ${0##*/} [-force] QUEUE..." >&2
   exit 64
 fi
+
+bootstrap=${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common/bootstrap
+if [ "$1" = -force ]; then
+  shift
+elif ! grep -Eiq '^admin_user\s+(none|root)\s*$' "$bootstrap"; then
+  echo "${0##*/}: unless the execution hosts have 'admin_user none' in $bootstrap," \
+    "Grid Engine 8.1.9 kills every prolog of a qrsh job, and disables the queue." \
+    "If theirs differs from this host's, give -force." >&2
+  exit 78
+fi
+
 home=$(dirname "$(readlink -f "$0")")
 work=$(mktemp -d)
 trap 'rm -r "$work"' EXIT
@@ -38,12 +49,6 @@ set_method() {
       ;;
   esac
 }
-
-bootstrap=${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common/bootstrap
-if ! grep -Eiq '^admin_user\s+(none|root)\s*$' "$bootstrap"; then
-  echo "${0##*/}: warning: unless the execution hosts have 'admin_user none' in $bootstrap," \
-    "Grid Engine 8.1.9 kills every prolog of a qrsh job, and disables the queue" >&2
-fi
 
 status=0
 for queue; do

@@ -56,6 +56,8 @@ def local_share(job_id: str, user: str, job: Attributes) -> Job:
         return bindd_pbs.same_host(name, adapter.host_name())
 
     chunks = job["exec_host"].split("+")
+    if not any(map(is_local, chunks)):
+        raise Failure(adapter.UNREACHABLE, f"this host is not in exec_host, {job['exec_host']}")
     select = job.get("Resource_List.select")
     ranks = bindd_pbs.ranks_by_chunk(select) if select else [cpu_count(c) for c in chunks]
     gpus = re.findall(r"([^+]+)-gpu/([0-9]+)", job.get("exec_gpus", ""))
@@ -90,6 +92,9 @@ def prologue(agent: Agent, job_id: str, user: str, first_host: bool) -> int:
     except Exception as error:
         failure = adapter.as_failure(error)
     verdict = agent.verdict(failure, bool(request_of(job)), run_count(job) - 1)
+    if verdict is Verdict.REQUEUE and not job:  # the server's count is out of reach
+        tallies = os.path.join(os.path.dirname(sys.argv[0]), "bindd-refusals")
+        verdict = agent.verdict(failure, False, adapter.count_refusal(tallies, job_id))
     adapter.say(f"{failure}; {verdict.value}")
     if failure.code != adapter.UNREACHABLE:
         epilogue(agent, job_id)  # none follows a prologue that failed

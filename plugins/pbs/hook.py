@@ -207,6 +207,12 @@ def on_periodic(agent: Agent, event: Any) -> None:
         publish(agent, event)
 
 
+def is_later_task(event: Any) -> bool:
+    if event.type != pbs.EXECJOB_LAUNCH:
+        return bool(event.type == pbs.EXECJOB_ATTACH)
+    return bool(event.job.substate == SUBSTATE_RUNNING or event.env.get("PBS_NODENUM", "0") != "0")
+
+
 def refuse(agent: Agent, event: Any, failure: Failure) -> None:
     """Applies the site's policy to a job, or a task of one, that could not be bound."""
     job = event.job
@@ -215,8 +221,8 @@ def refuse(agent: Agent, event: Any, failure: Failure) -> None:
         record(job, f"unbound ({failure})")
         return
     message = f"bindd: {pbs.get_local_nodename()}: {failure}"
-    if event.type == pbs.EXECJOB_ATTACH:
-        event.reject(message)  # fails pbs_attach, and leaves the job alone
+    if is_later_task(event):
+        event.reject(message)  # fails the task, and leaves the running job alone
     # The server keeps the message of a rejection to its log. This is all that reaches `qstat -f`.
     job.Variable_List[REFUSAL_VARIABLE] = escaped(re.sub(r"""['"\\]""", "", message))
     if verdict is Verdict.END:

@@ -112,7 +112,7 @@ Result<> Step::acquire_own(spank_t spank) {
   const std::string id = concat(record_.job, ".", item<uint32_t>(spank, S_JOB_STEPID));
   json::object parameters = asked_ ? as_requested(spank) : as_counted(spank);
   parameters["job"] = id;
-  parameters["source"] = kSource;
+  parameters["source"] = own_source();
   parameters["uid"] = item<uid_t>(spank, S_JOB_UID);
   parameters["pid"] = getpid();
   parameters["slots"] = local_tasks(spank);
@@ -155,6 +155,10 @@ void Step::fail(const Error& error) {
              printable(error.message).c_str());
 }
 
+std::string_view Step::own_source() const {
+  return record_.chooser == Chooser::kNobody ? "slurm-step" : kSource;
+}
+
 std::optional<int> Step::slot_of_task(spank_t spank) const {
   const size_t slots = array_at(grant_, "slots").size();
   if (joins_ || slots == 0) return std::nullopt;
@@ -171,7 +175,7 @@ Result<> Step::watch_task(spank_t spank) {
   // A cgroup that is confined in place already shows the agent the job's processes.
   if (joins_ && in_jobs_cgroup && record_.chooser == Chooser::kAgent) return Done{};
   json::object parameters = {{"job", joins_ ? record_.job : own_binding_},
-                             {"source", kSource},
+                             {"source", joins_ ? kSource : own_source()},
                              {"pid", item<pid_t>(spank, S_TASK_PID)},
                              {"mask_only", in_jobs_cgroup || record_.chooser == Chooser::kSlurm}};
   if (const std::optional<int> slot = slot_of_task(spank)) parameters["slot"] = *slot;
@@ -204,7 +208,7 @@ Result<> Step::enter_task(spank_t spank) const {
 Result<> Step::release() {
   if (own_binding_.empty()) return Done{};
   BINDD_ASSIGN(Client agent, site_.connect());
-  BINDD_TRY(agent.call("Release", {{"job", own_binding_}, {"source", kSource}}));
+  BINDD_TRY(agent.call("Release", {{"job", own_binding_}, {"source", own_source()}}));
   return Done{};
 }
 

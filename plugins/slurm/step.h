@@ -37,6 +37,8 @@ class Step {
   Result<> acquire_own(spank_t spank);
   json::object as_requested(spank_t spank) const;
   void fail(const Error& error);
+  // The step of an unbound job has no parent, and must not pass for a job that Slurm does not list.
+  std::string_view own_source() const;
   // The slot of a task; nothing if the tasks share all of the binding.
   std::optional<int> slot_of_task(spank_t spank) const;
   // Where Slurm chooses, a step that overlaps others keeps the CPUs that Slurm gave it.

@@ -73,6 +73,18 @@ def test_a_job_runs_unbound_if_the_server_does_not_answer(mom):
     assert not mom.agent.jobs()
 
 
+def test_requeues_end_even_if_the_server_does_not_answer(sandbox):
+    adapters = {"when_unreachable": "fail", "max_requeues": 2}
+    mom = MomPriv(sandbox.agent(topology="SCC", config={"adapters": adapters}))
+    for status in (2, 2, 1):
+        mom.run("prologue", expect=status)
+
+
+def test_a_request_is_not_dropped_if_pbs_has_another_name_for_the_host(mom):
+    mom.describe({"exec_host": "alias/0*2", "Resource_List.binding": "bamount=2"})
+    assert "not in exec_host" in mom.run("prologue", expect=2)
+
+
 def test_the_prologue_binds_the_copy_of_the_mom_that_becomes_the_job(sandbox):
     mom = MomPriv(sandbox.agent(config=THREADS))
     mom.describe({"exec_host": f"{HERE}/0"})

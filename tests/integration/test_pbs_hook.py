@@ -71,6 +71,14 @@ def test_a_scripts_shell_is_still_a_login_shell_under_a_memory_policy(real_mom):
     assert " interleave:" in Path(f"/proc/{task.pid}/numa_maps").read_text()
 
 
+def test_a_later_task_that_cannot_be_bound_leaves_its_job_running(mom):
+    job = pbs_job(1, "bunit=C")
+    grant_of(mom, job)
+    mom.agent.stop()
+    for did in (mom.launch(job, first=False).did, mom.launch(job, PBS_NODENUM="1").did):
+        assert not did["accepted"] and not {"rerun", "delete"} & set(did)
+
+
 def test_the_reason_for_a_refusal_reaches_the_jobs_record(mom):
     _, did = mom.begin(pbs_job(1, "bamount=99", ncpus=99))
     assert "node1: never: 99 cores needed, " in did["variables"]["BINDD_LAST_REFUSAL"]
@@ -112,7 +120,8 @@ def test_a_refused_job_is_requeued_max_requeues_times(mom):
 
 
 @pytest.mark.parametrize("binding, named", [
-    ("bsort=Q", "'Q' is not one of"), ("uid=0", "'uid' is not a request option"),
+    ("bsort=Q", "'Q' is not one of"), ("parent=7", "the scheduler decides"),
+    ("uid=0", "'uid' is not a request option"),
     ("bunit=C -cpus=0-7", "'cpus' is not a request option"), ("bunit=\x1b[2J", "-bunit")])
 def test_a_malformed_request_deletes_the_job_at_once(mom, binding, named):
     job = pbs_job(1, binding)

@@ -60,12 +60,13 @@ class Mom:
                 return "held", did
             job["run_count"] += 1
 
-    def launch(self, job, script=None, **variables):
+    def launch(self, job, script=None, first=True, **variables):
         """A live task, with the hook's answer in `.did` and its first line's CPUs in `.cpus`.
 
         The shell of a job with a `script` has no arguments, and reads that on standard input.
         """
-        event = self._event("execjob_launch", job=job, progname="/bin/sh",
+        event = self._event("execjob_launch", job=job | {"substate": 41 if first else 42},
+                            progname="/bin/sh",
                             argv=[] if script else ["job-shell", *REPORT_AND_STAY[1:]],
                             env={"PBS_JOBID": job["id"], "PATH": "/usr/bin:/bin", **variables})
         task = self.agent.sandbox.launch(

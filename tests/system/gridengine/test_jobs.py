@@ -118,3 +118,7 @@ def test_setting_up_again_changes_nothing(cluster):
     before = sh(show)
     sh(f"{LIBEXEC}/gridengine-setup all.q")
     assert sh(show) == before
+
+
+def test_the_doctor_finds_the_guides_set_up_sound(cluster):
+    assert re.search(r"^ok +gridengine ", sh("bindctl doctor || true"), re.M)

@@ -3,9 +3,10 @@
 
 # Offers those lines of standard input that begin with $1. Unlike compgen -W, it expands nothing.
 _bindctl_offer() {
-  local line
+  local line quoted
   while IFS= read -r line; do
-    [[ -n $line && $line == "$1"* ]] && COMPREPLY+=("$(printf %q "$line")")
+    printf -v quoted %q "$line"
+    [[ -n $line && ($line == "$1"* || $quoted == "$1"*) ]] && COMPREPLY+=("$quoted")
   done
   return 0
 }
@@ -23,9 +24,9 @@ _bindctl_value() {
     bmem:*) choices=$(printf '%s\n' none preferred interleave local) ;;
     counted_unit:*) choices=$(printf '%s\n' core thread) ;;
     format:FORMAT) choices=$(printf '%s\n' shell plain rankfile hydra omp) ;;
-    bpolicy:*) choices=$("$1" config | sed -n 's/^policies\.\([^.]*\)\..*/\1/p') ;;
+    bpolicy:*) choices=$("$1" config | sed -n 's/^policies\.\([^.]*\)\..*/\1/p' | uniq) ;;
     *:USER) choices=$(compgen -u) ;;
-    *:FILE | *:PATH | *:SOURCE) compopt -o default ;;
+    *:FILE | *:\[FILE\] | *:PATH | *:SOURCE) compopt -o default ;;
   esac
   _bindctl_offer "$word" <<<"$choices"
 } 2>/dev/null
@@ -40,6 +41,7 @@ _bindctl() {
   # Reads the words before the cursor. `value` is set while `flag` awaits one.
   for ((i = 1; i < COMP_CWORD; ++i)); do
     each=${COMP_WORDS[i]}
+    [[ $value == \[* && $each == -* ]] && value= # an optional value was left out
     if [[ $each == = ]]; then
       continue
     elif [[ $value ]]; then
@@ -61,7 +63,7 @@ _bindctl() {
     fi
   done
 
-  if [[ $value ]]; then
+  if [[ $value && ($value != \[* || $word != -*) ]]; then
     _bindctl_value "$flag" "$value" "$word" "${agent[@]}"
   elif [[ $verb || $word == -* ]]; then
     local dashes=-

@@ -131,6 +131,11 @@ const CpuSet& Ledger::held_on(GrantNumber level) const {
   return entry == levels_.end() ? none : entry->second.held;
 }
 
+bool Ledger::has_overlap_on(GrantNumber level) const {
+  const auto entry = levels_.find(level);
+  return entry != levels_.end() && entry->second.has_overlap;
+}
+
 std::vector<const Binding*> Ledger::holders_on(GrantNumber level) const {
   std::vector<const Binding*> holders;
   if (const auto entry = levels_.find(level); entry != levels_.end()) {

@@ -45,6 +45,7 @@ class Ledger {
   // The level of this parent's children: itself, or kNoParent for the host's.
   GrantNumber level_below(GrantNumber parent) const;
   const CpuSet& held_on(GrantNumber level) const;
+  bool has_overlap_on(GrantNumber level) const;
   std::vector<const Binding*> holders_on(GrantNumber level) const;
 
  private:

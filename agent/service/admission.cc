@@ -51,6 +51,14 @@ std::string difference_from(const Binding& binding, const AcquireCall& call, con
   return "";
 }
 
+// Empty unless the job is to run unbound although site policy turned it away.
+std::string why_only_unbound(const Error& error, const Ask& ask, const Config& config) {
+  if (!config.enabled) return "disabled";
+  if (!error.is_refusal()) return "";
+  if (config.observe) return concat(kWouldBeRefused, error.message);
+  return ask.implicit ? "its implicit binding was refused: " + error.message : "";
+}
+
 // A caller cannot mend what it does not know that it asked for.
 Error with_changes(Error error, const std::vector<std::string>& changed) {
   if (!changed.empty()) error.message += concat(" (", join(changed, "; "), ')');
@@ -147,6 +155,11 @@ Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber paren
   if (caller.privileged) {
     const Binding* above = ledger().find(parent);
     if (!call.owner || call.owner == caller.uid || !above) return Done{};
+    // Its scheduler has admitted the job to the reservation, and the admin named nobody else.
+    if (above->reservation && above->reservation->users.empty() &&
+        above->key.id == call.reservation) {
+      return Done{};
+    }
     // A scheduler passes on what its user typed, so it lends the user none of root's rights.
     if (!above->reservation && call.job.source.value_or("").empty()) return Done{};
     return check_may_use(*above, {.uid = *call.owner, .privileged = false});
@@ -175,15 +188,16 @@ Result<Binding> Admission::draft(const RequestCall& call, GrantNumber parent, No
   const Config& config = site_.config();
   Result<ShapedRequest> by_policy = apply_policy(config, call.ask.request, call.verdict, call.gpus);
   std::string unbound;
-  if (!by_policy && (!config.enabled || (config.observe && by_policy.error().is_refusal()))) {
-    unbound = config.enabled ? concat(kWouldBeRefused, by_policy.error().message) : "disabled";
-    by_policy = ShapedRequest{call.ask.request};
-  }
+  if (!by_policy) unbound = why_only_unbound(by_policy.error(), call.ask, config);
+  if (!unbound.empty()) by_policy = ShapedRequest{call.ask.request};
   BINDD_ASSIGN(ShapedRequest shaped, std::move(by_policy));
   const Caller& caller = call.caller;
   if (caller.process && ledger().level_below(parent) == kNoParent) {
     std::optional<CpuSet> limit =
         caller.privileged ? caller.cpus : keeper_.enforcer().cpuset_of(*caller.process);
+    if (limit && !limit->contains(site_.online())) {
+      shaped.changed.push_back(concat("the caller's own CPUs: allowed=", *limit));
+    }
     if (limit) BINDD_TRY(confine_request(shaped.request, *std::move(limit)));
   }
   const Result<Request> request = shaped.request.parse();

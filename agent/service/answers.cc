@@ -184,7 +184,8 @@ std::vector<std::string> Answers::warnings_for(const Binding& binding) const {
 
 std::vector<std::string> Answers::overlapping(const Binding& binding) const {
   std::vector<std::string> ids;
-  if (!binding.ask.cpus || !binding.holds_cpus()) return ids;
+  if (!binding.holds_cpus() || !ledger_.has_overlap_on(ledger_.level_below(binding.parent)))
+    return ids;
   for (const Binding* other : ledger_.holders_on(ledger_.level_below(binding.parent))) {
     if (other != &binding && other->cpus.intersects(binding.cpus)) ids.push_back(other->key.id);
   }

@@ -37,15 +37,20 @@ int size_as_counted(const Topology& topology, const CpuSet& cpus, const Count& c
 }
 
 // A job that holds more than its scheduler counted makes it send work that cannot fit.
+Result<> check_count(const Topology& topology, const CpuSet& cpus, const Count& count,
+                     ErrorKind kind, Stage& stage) {
+  const int size = size_as_counted(topology, cpus, count);
+  if (size <= count.cpus) return Done{};
+  stage = Stage::kPolicy;
+  return Error{kind, concat("the binding would hold ", size, count.threads ? " threads" : " cores",
+                            ", and the scheduler counted ", count.cpus,
+                            " for the job; ask the scheduler for more")};
+}
+
 Result<Decision> decide_within_count(const Arena& arena, const Request& request, const Count& count,
                                      Stage& stage) {
-  const auto check = [&](const Decision& decision, ErrorKind kind) -> Result<> {
-    const int size = size_as_counted(arena.topology(), decision.cpus, count);
-    if (size <= count.cpus) return Done{};
-    stage = Stage::kPolicy;
-    return Error{kind, concat("the binding would hold ", size,
-                              count.threads ? " threads" : " cores", ", and the scheduler counted ",
-                              count.cpus, " for the job; ask the scheduler for more")};
+  const auto check = [&](const Decision& decision, ErrorKind kind) {
+    return check_count(arena.topology(), decision.cpus, count, kind, stage);
   };
   Result<Decision> decision = decide(arena, request, stage);
   if (decision && check(*decision, ErrorKind::kBusy)) return decision;
@@ -103,11 +108,13 @@ Result<Decision> decide_for(const Arena& arena, const Config& config, const Bind
                             Stage& stage) {
   BINDD_ASSIGN(const Request request, binding.request.parse());
   const Ask& ask = binding.ask;
+  const bool is_capped = ask.counted && !config.adapters.allow_oversize;
+  if (ask.cpus && is_capped) {
+    BINDD_TRY(check_count(arena.topology(), *ask.cpus, *ask.counted, ErrorKind::kNever, stage));
+  }
   if (ask.cpus) return accept_chosen(arena, binding, request, stage);
   if (ask.implicit) return decide_by_count(arena, request, *ask.counted, stage);
-  if (ask.counted && !config.adapters.allow_oversize) {
-    return decide_within_count(arena, request, *ask.counted, stage);
-  }
+  if (is_capped) return decide_within_count(arena, request, *ask.counted, stage);
   return decide(arena, request, stage);
 }
 

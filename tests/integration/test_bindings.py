@@ -174,6 +174,21 @@ def test_a_schedulers_sets_overlap_only_if_it_says_so(agent):
     assert agent.free() == {0, 1, 6, 7}
 
 
+def test_a_set_that_a_job_chose_may_not_exceed_its_count(agent):
+    flags = ("acquire", "-job", "a", "-implicit", "-counted", 2, "-cpus")
+    assert "counted 2" in agent.json(*flags, "0-7", expect=65)["reason"]
+    assert agent.json(*flags, "6-7")["cpus"] == "6-7"
+
+
+def test_a_reservation_that_names_nobody_is_for_those_whom_the_scheduler_sends(agent):
+    for name, users in (("open", ()), ("closed", ("-users", 1))):
+        agent.ctl("reserve", "-job", name, "-from", "now", "-until", "+1h", *users)
+    job = ("acquire", "-source", "pbs", "-uid", NOBODY, "-job", "a")
+    agent.ctl(*job, "-reservation", "closed", expect=77)
+    agent.ctl(*job, "-parent", "open", expect=77)
+    assert agent.json(*job, "-reservation", "open")["parent"] == "open"
+
+
 def test_a_reservation_is_for_its_users_in_the_callers_time_zone(agent):
     words = ["-from", "2099-01-31 09:00", "-until", "2099-01-31T12:00Z", "-users", "nobody, 1001"]
     grant = agent.json("reserve", "-job", "course", "-bunit", "X", *words, env={"TZ": "CET-1"})

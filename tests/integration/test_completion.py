@@ -38,6 +38,8 @@ def complete(sandbox, line, env=None):
     ("bindctl run -bamount ", set()),
     ("bindctl run -- bindctl-to", {"bindctl-tools"}),
     ("bindctl release -job ", set()),
+    ("bindctl status -svg -w", {"-watch"}),
+    ("bindctl simulate -compare -json -ho", {"-hosts"}),
 ])
 def test_offers(sandbox, line, offers):
     assert complete(sandbox, line) == offers

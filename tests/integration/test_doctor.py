@@ -250,8 +250,19 @@ def test_grid_engine(sandbox, changes, check, words):
              "starter": "/usr/libexec/bindd/starter", "complex_values": "NONE",
              "execd_params": "USE_SMAPS=true"}
     write_files(sandbox.directory, {"qconf": QCONF.format(**sound | changes)})
+    sandbox.environment["SGE_ROOT"] = str(sandbox.directory)
     results = doctor(sandbox.agent(topology=HOST), "socket gridengine count", "-qconf", "./qconf")
     if check:
         assert_fault(results, check, words)
     else:
         assert_sound(results)
+
+
+@pytest.mark.parametrize("admin, harmful", [("sgeadmin", True), ("NONE", False)])
+def test_grid_engines_admin_user(sandbox, admin, harmful):
+    qconf = QCONF.format(slots=4, prolog="", starter="", complex_values="", execd_params="")
+    write_files(sandbox.directory,
+                {"qconf": qconf, "default/common/bootstrap": f"admin_user   {admin}\n"})
+    sandbox.environment["SGE_ROOT"] = str(sandbox.directory)
+    results = doctor(sandbox.agent(topology=HOST), "gridengine", "-qconf", "./qconf")
+    assert any("admin user" in result["detail"] for result in results) == harmful

@@ -82,6 +82,7 @@ def test_a_job_released_while_its_cpus_are_lent_keeps_them_after_the_borrower(ag
     agent.ctl("suspend", "-job", "a")
     acquire(agent, "b", 8)
     agent.ctl("release", "-job", "a")
+    assert agent.jobs()["b"]["overlaps"] == ["a"]
     agent.ctl("release", "-job", "b")
     assert states(agent) == {"a": "lingering"} and agent.free() == set()
 

@@ -99,3 +99,9 @@ def test_a_waiter_that_the_verifier_finds_busy_is_verified_again(sandbox):
 def test_an_observing_agent_only_notes_the_verifiers_refusal(sandbox, body):
     agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body) | {"observe": True})
     assert "would be refused: the site's verifier" in agent.json("acquire", "-job", "a")["unbound"]
+
+
+def test_a_job_that_asked_for_nothing_runs_unbound_if_it_is_refused(sandbox):
+    agent = sandbox.agent(topology=HOST, config=verifier(sandbox, "exit 1"))
+    grant = agent.json("acquire", "-job", "a", "-implicit", "-counted", 2)
+    assert "verifier failed" in grant["unbound"] and grant["cpus"] == ""

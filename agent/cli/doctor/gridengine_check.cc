@@ -1,9 +1,11 @@
 // The Grid Engine queues on this host against the adapter, as qconf shows them.
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "agent/cli/doctor/checks.h"
 #include "agent/cli/doctor/settings.h"
+#include "agent/model/file.h"
 #include "agent/model/text.h"
 
 namespace bindd::cli {
@@ -37,6 +39,31 @@ void check_queue(const std::string& name, const Settings& queue, Report& report)
   }
 }
 
+// Only a host that has the cell's files is one where the prolog runs.
+void check_execution_host(Report& report) {
+  const auto variable = [](const char* name, const char* otherwise) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : otherwise;
+  };
+  const std::string path = concat(variable("SGE_ROOT", "/var/lib/gridengine"), '/',
+                                  variable("SGE_CELL", "default"), "/common/bootstrap");
+  const Result<std::string> bootstrap = read_file(path);
+  if (!bootstrap) return;
+  const std::string admin = to_lower(Settings::from_lines(*bootstrap, ' ').text("admin_user"));
+  if (admin != "none" && admin != "root") {
+    report.fault(concat("with the admin user ", quote(admin), ", a qrsh job disables its queue"),
+                 concat("set 'admin_user none' in ", path, ", and restart the execution daemon"));
+  }
+  if (access("/usr/bin/python3", X_OK) != 0) {
+    report.fault("the prolog needs /usr/bin/python3, and its failure disables a queue",
+                 "install Python 3");
+  }
+  if (access("/run/bindd-gridengine/helper.sock", F_OK) != 0) {
+    report.fault("no helper binds the tasks of parallel jobs that began on other hosts",
+                 "systemctl enable --now bindd-gridengine.socket");
+  }
+}
+
 // "a=1,b=2"
 Settings list_at(const Settings& settings, std::string_view key) {
   std::string list = settings.text(key);
@@ -63,6 +90,7 @@ void check_gridengine(Patient& patient, Report& report) {
     check_queue(std::string(name), *queue, report);
   }
   if (queues == 0) return report.skip(concat("Grid Engine has no queue on ", patient.host));
+  check_execution_host(report);
   if (const Result<Settings> host = show(qconf, "-se", patient.host)) {
     slots = std::min(slots, list_at(*host, "complex_values").number("slots", slots));
   }

@@ -14,7 +14,7 @@ DEFINE_bool(repair, false, "apply the agent's grants again where they are not ke
 DEFINE_bool(scheduler, false, "audit the scheduler's cgroups even if an agent runs");
 DEFINE_string(cgroup_root, "", "look for a scheduler's jobs only below this cgroup");
 DEFINE_string(ignore, "", "kinds of finding to leave out, such as stranger,crowding");
-DEFINE_string(sample, "0.5", "how long to watch for busy threads");
+DEFINE_string(sample, "0.5", "how long to watch for busy threads (0.5)");
 
 namespace bindd::cli {
 namespace {

@@ -64,8 +64,7 @@ Verb reconcile_verb() {
                 {"grace", "SECONDS"},
                 {"jobs_from", "FILE"}},
       .operands = Operands::kWords,
-      .example =
-          "squeue -h -w node1 -o %A >live && bindctl reconcile -source slurm -jobs_from live",
+      .example = "squeue -hw node1 -o %A >ids && bindctl reconcile -source slurm -jobs_from ids",
       .main = reconcile,
   };
 }

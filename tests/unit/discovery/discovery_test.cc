@@ -1,5 +1,8 @@
 // Hosts as hwloc describes them, and the failures that such hosts have caused in other binders.
 #include <gtest/gtest.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 #include <sched.h>
 #include <sys/mman.h>
 
@@ -83,6 +86,9 @@ TEST(Discovery, ReadsXmlOfFormatOne) {
 }
 
 TEST(Discovery, NamesWhatIsWrongWithASource) {
+#ifdef __SANITIZE_ADDRESS__
+  const __lsan::ScopedDisabler leaks_allowed;  // hwloc 2.9 loses the object at which XML breaks off
+#endif
   EXPECT_EQ(load_host("/no/such/host.xml").error().kind, ErrorKind::kNotFound);
   EXPECT_TRUE(has(string_of(load_host("SCQ")), "'Q' at letter 3"));
   EXPECT_TRUE(

@@ -6,6 +6,7 @@ service_dep = declare_dependency(
     'service',
     'acquiring.cc',
     'admission.cc',
+    'admission_repeats.cc',
     'answers.cc',
     'arena.cc',
     'choice.cc',

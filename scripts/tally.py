@@ -18,7 +18,9 @@ def main(folder: Path) -> int:
                 passed += 1
     for name in failed:
         print("FAILED", name)
-    print(f"{passed} passed, {len(failed)} failed" + (f", {skipped} skipped" if skipped else ""))
+    if skipped:
+        print(f"{skipped} skipped")
+    print(f"{passed} passed, {len(failed)} failed")
     return 1 if failed or not passed else 0
 
 

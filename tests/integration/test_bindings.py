@@ -183,7 +183,7 @@ def test_a_set_that_a_job_chose_may_not_exceed_its_count(agent):
 def test_a_reservation_that_names_nobody_is_for_those_whom_the_scheduler_sends(agent):
     for name, users in (("open", ()), ("closed", ("-users", 1))):
         agent.ctl("reserve", "-job", name, "-from", "now", "-until", "+1h", *users)
-    job = ("acquire", "-source", "pbs", "-uid", NOBODY, "-job", "a")
+    job = ("acquire", "-source", "pbs", "-uid", os.getuid() + 2, "-job", "a")
     agent.ctl(*job, "-reservation", "closed", expect=77)
     agent.ctl(*job, "-parent", "open", expect=77)
     assert agent.json(*job, "-reservation", "open")["parent"] == "open"

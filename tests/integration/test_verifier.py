@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.harness import NOBODY, ROOT, finish, wait_until
+from support.harness import NOBODY, ROOT, finish, needs_root, wait_until
 
 HOST = "NSXCCCCXCCCC"
 
@@ -31,6 +31,7 @@ def test_the_verifier_sees_the_request_and_cannot_beat_an_override(sandbox):
 
 
 def test_the_example_verifier_accepts_changes_and_rejects(sandbox):
+    needs_root()
     config = {"allow_users": True,
               "verifier": {"program": str(ROOT / "etc/verifier.py"), "timeout": 100}}
     agent = sandbox.agent(topology=HOST, config=config)

@@ -4,15 +4,9 @@
 #include <algorithm>
 #include <ctime>
 
-#include "agent/model/time_text.h"
+#include "agent/protocol/steady_clock.h"
 
 namespace bindd::cli {
-
-inline Milliseconds steady_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-}
 
 class Patience {
  public:

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/cli/environment.h"
 #include "agent/cli/patience.h"
 #include "agent/cli/program.h"
 #include "agent/model/text.h"
@@ -36,19 +37,14 @@ constexpr std::array<JobVariables, 6> kJobVariables = {{
 // An agent that is just exiting holds its state a little longer, and makes a new one fail.
 constexpr Milliseconds kExitTime = 2000;
 
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // A short name for this host and batch job, as a socket's path has room for only 107 bytes.
 std::string agent_name() {
   utsname host{};
   uname(&host);
   std::string identity = host.nodename;
   for (const auto& [mark, detail] : kJobVariables) {
-    if (variable(mark).empty()) continue;
-    identity += concat('\n', mark, '=', variable(mark), '\n', variable(detail));
+    if (environment(mark).empty()) continue;
+    identity += concat('\n', mark, '=', environment(mark), '\n', environment(detail));
   }
   uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const unsigned char byte : identity) hash = (hash ^ byte) * 0x100000001b3;
@@ -157,7 +153,7 @@ class Starter {
 Result<std::string> user_agent_socket() {
   // Not $XDG_RUNTIME_DIR or $TMPDIR: they differ between a login, cron and sudo, and two agents of
   // one user would hand out the same CPUs.
-  std::string_view base = variable("BINDD_USER_DIR");
+  std::string_view base = environment("BINDD_USER_DIR");
   if (base.empty()) base = "/tmp";
   if (!base.starts_with('/')) {
     return invalid(concat("BINDD_USER_DIR: ", quote(base), " is not an absolute path"));

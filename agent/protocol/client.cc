@@ -8,10 +8,10 @@
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <ctime>
 
 #include "agent/model/text.h"
 #include "agent/protocol/socket_address.h"
+#include "agent/protocol/steady_clock.h"
 #include "agent/protocol/varlink.h"
 
 namespace bindd {
@@ -19,14 +19,8 @@ namespace {
 
 constexpr size_t kLargestAnswer = size_t{1} << 30;
 
-Milliseconds monotonic_now() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
-}
-
 std::optional<Milliseconds> deadline_after(std::optional<Milliseconds> timeout) {
-  return timeout ? std::optional(monotonic_now() + *timeout) : std::nullopt;
+  return timeout ? std::optional(steady_now() + *timeout) : std::nullopt;
 }
 
 Error unreachable(std::string message) { return {ErrorKind::kUnreachable, std::move(message)}; }
@@ -61,8 +55,7 @@ Result<Client> Client::connect(const std::string& path, std::optional<Millisecon
 Result<> Client::await(short events, std::optional<Milliseconds> deadline) const {
   constexpr Milliseconds kLongestPoll = 3'600'000;
   while (true) {
-    const Milliseconds left =
-        deadline ? std::max<Milliseconds>(*deadline - monotonic_now(), 0) : -1;
+    const Milliseconds left = deadline ? std::max<Milliseconds>(*deadline - steady_now(), 0) : -1;
     pollfd watch{socket_.get(), events, 0};
     const int ready = poll(&watch, 1, static_cast<int>(std::min(left, kLongestPoll)));
     if (ready > 0) return Done{};

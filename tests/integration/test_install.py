@@ -14,7 +14,7 @@ def call(*command):
 
 
 def compiler_options():
-    """Those of the build under test, so that ccache has nearly every object already."""
+    """Those of the build under test."""
     options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
     return [f"-D{option['name']}={str(option['value']).lower()}" for option in options
             if option["name"] in ("optimization", "debug", "werror")]

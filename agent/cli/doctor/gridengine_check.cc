@@ -1,10 +1,10 @@
 // The Grid Engine queues on this host against the adapter, as qconf shows them.
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "agent/cli/doctor/checks.h"
 #include "agent/cli/doctor/settings.h"
+#include "agent/cli/environment.h"
 #include "agent/model/file.h"
 #include "agent/model/text.h"
 
@@ -41,12 +41,8 @@ void check_queue(const std::string& name, const Settings& queue, Report& report)
 
 // Only a host that has the cell's files is one where the prolog runs.
 void check_execution_host(Report& report) {
-  const auto variable = [](const char* name, const char* otherwise) {
-    const char* value = std::getenv(name);
-    return value != nullptr ? value : otherwise;
-  };
-  const std::string path = concat(variable("SGE_ROOT", "/var/lib/gridengine"), '/',
-                                  variable("SGE_CELL", "default"), "/common/bootstrap");
+  const std::string path = concat(environment("SGE_ROOT", "/var/lib/gridengine"), '/',
+                                  environment("SGE_CELL", "default"), "/common/bootstrap");
   const Result<std::string> bootstrap = read_file(path);
   if (!bootstrap) return;
   const std::string admin = to_lower(Settings::from_lines(*bootstrap, ' ').text("admin_user"));

@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "agent/cli/agent.h"
+#include "agent/cli/environment.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -20,10 +21,7 @@ constexpr int kNoSuchCommand = 127;
 // Looks as a shell does, but before the job queues for CPUs that it could not use.
 Result<std::string> find_command(const std::string& name) {
   const bool has_directory = name.find('/') != std::string::npos;
-  const char* path = std::getenv("PATH");
-  const std::string_view directories = has_directory     ? ""
-                                       : path != nullptr ? path
-                                                         : "/bin:/usr/bin";
+  const std::string_view directories = has_directory ? "" : environment("PATH", "/bin:/usr/bin");
   Error failure{ErrorKind::kNotFound, concat(quote(name), ": command not found")};
   if (name.empty()) return failure;
   for (const std::string_view directory : split(directories, ':')) {
@@ -67,8 +65,7 @@ void adopt_environment(const json::object& grant) {
     setenv(name.c_str(), value.c_str(), /*replace=*/0);
   }
   // In a Slurm job MPICH would start its ranks through srun, as a step outside this binding.
-  const char* nodes = std::getenv("SLURM_JOB_NUM_NODES");
-  if (nodes != nullptr && std::string_view(nodes) == "1") {
+  if (environment("SLURM_JOB_NUM_NODES") == "1") {
     setenv("HYDRA_LAUNCHER", "fork", /*replace=*/0);
   }
 }

@@ -1,9 +1,8 @@
 #include <sys/ioctl.h>
 
-#include <cstdlib>
-
 #include "agent/cli/agent.h"
 #include "agent/cli/destination.h"
+#include "agent/cli/environment.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/status/views.h"
@@ -14,11 +13,6 @@ DEFINE_bool(watch, false, "show it again after every change");
 
 namespace bindd::cli {
 namespace {
-
-std::string_view environment(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 bool is_capable_terminal() { return isatty(STDOUT_FILENO) == 1 && environment("TERM") != "dumb"; }
 

@@ -70,7 +70,7 @@ def test_a_clean_host_has_no_finding(sandbox, cpus):
     assert agent.ctl(*AUDIT).stdout == "0 findings in 2 jobs of the agent\n"
 
 
-def test_e5_a_cpuset_keeps_in_a_program_that_asks_for_all(sandbox, cpus):
+def test_a_cpuset_keeps_in_a_program_that_asks_for_all(sandbox, cpus):
     agent = sandbox.agent(enforce="cgroup")
     agent.ctl("acquire", "-job", "a", "-cpus", cpus[0])
     job = agent.spawn("run", "-job", "a", "--", sys.executable, "-c", ASK_FOR_ALL)
@@ -78,7 +78,7 @@ def test_e5_a_cpuset_keeps_in_a_program_that_asks_for_all(sandbox, cpus):
     assert agent.json(*AUDIT)["findings"] == []
 
 
-def test_e5_with_affinity_the_escape_is_named_and_repaired(sandbox, cpus):
+def test_with_affinity_the_escape_is_named_and_repaired(sandbox, cpus):
     agent = sandbox.agent(enforce="affinity")
     agent.ctl("acquire", "-job", "a", "-cpus", cpus[0])
     job = agent.spawn("run", "-job", "a", "--", sys.executable, "-c", ASK_FOR_ALL)
@@ -95,7 +95,7 @@ def test_e5_with_affinity_the_escape_is_named_and_repaired(sandbox, cpus):
     assert os.sched_getaffinity(job.pid) == {cpus[0]}
 
 
-def test_e6_crowding_is_named_and_not_fought(sandbox, cpus):
+def test_crowding_is_named_and_not_fought(sandbox, cpus):
     agent = sandbox.agent(enforce="cgroup")
     agent.ctl("acquire", "-job", "a", "-cpus", cpu_list(cpus))
     job = agent.spawn("run", "-job", "a", "--", *spin(8, cpus[1]))

@@ -114,7 +114,7 @@ def test_an_owner_may_use_a_binding_but_not_shed_it(agent):
         agent.ctl(verb, "-job", "job", uid=NOBODY, expect=77)
 
 
-def test_s4_a_sweep_spares_a_grant_that_has_no_process_yet(agent):
+def test_a_sweep_spares_a_grant_that_has_no_process_yet(agent):
     acquire(agent, "young", 8, "-source", "slurm")
     sweep = ("reconcile", "-source", "slurm", "-grace", "1h", "-jobs_from", "/dev/null")
     assert agent.json(*sweep)["spared"] == ["young"]
@@ -122,14 +122,14 @@ def test_s4_a_sweep_spares_a_grant_that_has_no_process_yet(agent):
     assert list(agent.jobs()) == ["young"]
 
 
-def test_s4_of_32_racing_requests_exactly_8_win(agent):
+def test_of_32_racing_requests_exactly_8_win(agent):
     racers = [agent.spawn("acquire", "-json", "-deadline", PATIENCE, "-job", n) for n in range(32)]
     assert sorted(racer.wait(PATIENCE) for racer in racers) == [0] * 8 + [75] * 24
     won = [json.load(racer.stdout)["cpus"] for racer in racers if racer.returncode == 0]
     assert sorted(won) == list("01234567")
 
 
-def test_s5_a_dead_holder_is_reclaimed_before_any_refusal(sandbox, agent):
+def test_a_dead_holder_is_reclaimed_before_any_refusal(sandbox, agent):
     holder = sandbox.launch(["cat"])
     acquire(agent, "all", 8, "-pid", holder.pid)
     with agent.connect() as connection:

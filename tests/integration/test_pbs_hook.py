@@ -84,7 +84,7 @@ def test_the_reason_for_a_refusal_reaches_the_jobs_record(mom):
     assert "node1: never: 99 cores needed, " in did["variables"]["BINDD_LAST_REFUSAL"]
 
 
-def test_b3_each_host_resolves_its_own_share_and_replaces_stale_variables(sandbox):
+def test_each_host_resolves_its_own_share_and_replaces_stale_variables(sandbox):
     job = pbs_job(
         "7[2]", "bamount=1",
         exec_host2="node1.example.org:15002/0*2+node10.example.org:15002/0*3+node1:15002/1",
@@ -102,7 +102,7 @@ def test_b3_each_host_resolves_its_own_share_and_replaces_stale_variables(sandbo
         assert "BINDD_SLOT" not in env
 
 
-def test_b1_fifty_jobs_that_cannot_fit_are_held_and_the_host_serves_on(sandbox):
+def test_fifty_jobs_that_cannot_fit_are_held_and_the_host_serves_on(sandbox):
     mom = Mom(sandbox.agent(topology=HOST, config={"adapters": {"max_requeues": 0}}))
     mom.agent.ctl("acquire", "-job", "other", "-cpus", "0,4")
     outcomes = Counter()
@@ -201,7 +201,7 @@ def test_where_pbs_chooses_a_task_stays_in_its_cgroup(sandbox):
     assert Path(f"/proc/{task.pid}/cgroup").read_text() == Path("/proc/self/cgroup").read_text()
 
 
-def test_s7_a_suspended_job_lends_its_cores_and_waits_for_them(mom):
+def test_a_suspended_job_lends_its_cores_and_waits_for_them(mom):
     first, second = pbs_job(1, "bamount=8", ncpus=8), pbs_job(2, "bunit=C")
     grant_of(mom, first)
     mom.fire("execjob_postsuspend", job=first)

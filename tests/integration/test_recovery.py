@@ -45,7 +45,7 @@ def answered_before_dying(agent, syscall, nth, method, **parameters):
     return reply
 
 
-def test_s1_a_kill_at_each_write_of_a_grant_and_a_release(sandbox):
+def test_a_kill_at_each_write_of_a_grant_and_a_release(sandbox):
     require(shutil.which("strace"), "needs strace")
     agent = sandbox.agent(topology=HOST)
     agent.call("Acquire", job="bystander")
@@ -73,7 +73,7 @@ def test_s1_a_kill_at_each_write_of_a_grant_and_a_release(sandbox):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_s2_a_damaged_journal_is_set_aside_and_rebuilt(sandbox, damage):
+def test_a_damaged_journal_is_set_aside_and_rebuilt(sandbox, damage):
     require(len(os.sched_getaffinity(0)) >= 2, "needs two CPUs")
     agent = sandbox.agent(enforce="cgroup")
     first, second = (agent.job("-job", name, "-bunit", "T") for name in ("first", "second"))

@@ -62,7 +62,7 @@ def test_a_child_that_outlives_the_command_keeps_the_cpus(agent):
     wait_until_idle(agent)
 
 
-def test_s6_a_released_job_lingers_while_its_process_runs(agent):
+def test_a_released_job_lingers_while_its_process_runs(agent):
     job = agent.job(*THREAD, "-job", "a")
     assert "lingering" in agent.ctl("release", "-job", "a").stderr
     assert agent.jobs()["a"]["state"] == "lingering" and not job.cpus & agent.free()
@@ -118,7 +118,7 @@ def test_a_shortage_of_descriptors_frees_no_live_job(sandbox, agent):
     assert agent.jobs()["a"]["state"] == "running"
 
 
-def test_e2_attach_binds_every_thread_and_descendant(sandbox, agent):
+def test_attach_binds_every_thread_and_descendant(sandbox, agent):
     program = """if True:
         import os, subprocess, sys, threading
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})

@@ -23,7 +23,7 @@ def states(agent):
     return {job: grant["state"] for job, grant in agent.jobs().items()}
 
 
-def test_s7_a_resumed_job_gets_its_own_cores_back(agent):
+def test_a_resumed_job_gets_its_own_cores_back(agent):
     acquire(agent, "first", 2)
     own = acquire(agent, "A", 4)["cpus"]
     assert agent.json("suspend", "-job", "A")["state"] == "suspended"

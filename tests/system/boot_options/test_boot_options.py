@@ -21,7 +21,7 @@ def test_cpus_that_come_online_for_the_first_time_are_granted():
     clear_jobs()
 
 
-def test_h8_isolated_cpus_are_withheld_and_named():
+def test_isolated_cpus_are_withheld_and_named():
     bring_all_online()
     reason = ctl("acquire -job wide -bunit T -bamount 6", code=NEVER)["reason"]
     assert "isolated" in reason and "4-7" in reason

@@ -68,7 +68,7 @@ def test_a_released_job_lingers_until_it_is_forced_off():
     assert not running.mask() & {0, 1}
 
 
-def test_e2_attach_binds_every_thread_of_a_pinned_process():
+def test_attach_binds_every_thread_of_a_pinned_process():
     process = Process("python3", "-S", "-c", THREE_THREADS)
     ctl("acquire -job threads -bunit S")
     ctl(f"attach -job threads -pid {process.pid}")

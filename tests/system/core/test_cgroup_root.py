@@ -34,7 +34,7 @@ def test_jobs_are_confined_below_the_given_root(sandbox):
     assert agent.jobs()["contained"]["enforcement"] == "cgroup"
 
 
-def test_e3_a_root_that_lacks_granted_cpus_is_never_reported_as_cgroup(sandbox):
+def test_a_root_that_lacks_granted_cpus_is_never_reported_as_cgroup(sandbox):
     agent = sandbox.agent(enforce="auto")
     (sandbox.cgroups[0] / "cpuset.cpus").write_text("0-3")
     running = agent.job("-job", "outside", "-allowed", "4-5")
@@ -43,7 +43,7 @@ def test_e3_a_root_that_lacks_granted_cpus_is_never_reported_as_cgroup(sandbox):
     assert "cpuset.cpus" in " ".join(grant["warnings"])
 
 
-def test_e3_a_root_without_cpuset_is_never_reported_as_cgroup(sandbox):
+def test_a_root_without_cpuset_is_never_reported_as_cgroup(sandbox):
     if UNIFIED:
         root = sandbox.cpuset("parent") / "bare"
     else:

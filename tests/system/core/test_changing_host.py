@@ -21,7 +21,7 @@ def warnings_of(name):
     return " ".join(status(job=name).get("warnings", []))
 
 
-def test_h4_a_socket_goes_offline_and_returns(hotplug):
+def test_a_socket_goes_offline_and_returns(hotplug):
     first = job("-bunit S")
     set_online({4, 5, 6, 7}, False)
     wait_for_withheld("4-7")
@@ -33,7 +33,7 @@ def test_h4_a_socket_goes_offline_and_returns(hotplug):
     assert first.reach() == {0, 1, 2, 3}
 
 
-def test_h5_a_job_keeps_its_core_while_smt_is_off(hotplug):
+def test_a_job_keeps_its_core_while_smt_is_off(hotplug):
     holder = job("-job holder -allowed 2-3")
     set_smt("off")
     wait_until(lambda: status()["offline"] == "1,3,5,7")

@@ -16,7 +16,7 @@ def test_exposure_is_at_most_4():
     run("systemd-analyze", "security", "--threshold=40", "bindd.service")
 
 
-def test_e1_jobs_outlive_reload_restart_stop_and_kill():
+def test_jobs_outlive_reload_restart_stop_and_kill():
     running = job("-job steady -allowed 2-5 -bamount 2")
     before, home = status(job="steady"), cpuset_path(running.pid)
     assert "bindd.service" not in home
@@ -102,7 +102,7 @@ def test_a_watchdog_replaces_a_stuck_agent(drop_in):
     assert agent_pid() != stuck and running.answers()
 
 
-def test_e4_an_agent_pinned_to_cpu_0_manages_every_cpu(drop_in):
+def test_an_agent_pinned_to_cpu_0_manages_every_cpu(drop_in):
     drop_in("CPUAffinity=0")
     assert status()["free"] == "0-7"
     assert job("-bunit S -allowed 4-7").mask() == {4, 5, 6, 7}

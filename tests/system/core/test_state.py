@@ -48,7 +48,7 @@ def test_a_stranger_with_a_recorded_pid_is_untouched(earlier_boot):
     assert (cpuset_path(stranger.pid), stranger.mask()) == (home, ALL_CPUS)
 
 
-def test_s2_a_lost_journal_is_rebuilt_from_live_cgroups():
+def test_a_lost_journal_is_rebuilt_from_live_cgroups():
     jobs = [job("-job first"), job("-job second -bunit S")]
     systemctl("stop bindd.service")
     JOURNAL.write_text("")

@@ -24,7 +24,7 @@ def test_serial_and_array_jobs_fill_the_host_with_disjoint_cores(cluster):
         f"{asking.id}.1", f"{array.id}.1", f"{array.id}.2", f"{silent.id}.1"}
 
 
-def test_b3_each_host_of_a_parallel_job_resolves_its_own_share(cluster):
+def test_each_host_of_a_parallel_job_resolves_its_own_share(cluster):
     task = WORK / "task"
     task.write_text(Job.PRELUDE + 'echo "$1=$(report) $BINDD_CPUS $SGE_BINDING_CPUSET"; hold\n')
     job = Job(f"""qrsh -inherit -V node1 sh {task} first &

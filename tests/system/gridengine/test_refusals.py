@@ -5,7 +5,7 @@ import json
 from cluster import ALL_CPUS, WORK, Job, as_user, sh
 
 
-def test_b1_refused_jobs_are_requeued_and_then_held(cluster):
+def test_refused_jobs_are_requeued_and_then_held(cluster):
     sh("bindctl acquire -job filler -allowed 0-1")
     try:
         refused = {

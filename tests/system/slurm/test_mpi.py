@@ -79,7 +79,6 @@ def test_launchers_stay_in_a_child_inside_slurms_cpuset(mode, gate):
 
 @pytest.mark.modes("agent-chooses")
 def test_three_mpiruns_share_a_scattered_allocation_that_fits_two(mode):
-    """Scenario B2, at a quarter of its size."""
     allocation = {1, 2, 5, 7}
     gates = [Gate(HOME / f"mpirun-{number}") for number in range(3)]
     job = Job("-c8 --binding=bunit=T,bamount=4,allowed=1-2,5,7", QUICK + "".join(

@@ -47,7 +47,7 @@ def test_a_job_that_cannot_fit_is_requeued_and_then_held(mode):
 
 @pytest.mark.modes("agent-chooses")
 def test_fifty_refusals_drain_nothing_and_end(mode):
-    """Scenario B1. Two cores are held outside Slurm, one on each socket."""
+    """Two cores are held outside Slurm, one on each socket."""
     configure(adapters={"max_requeues": 0, "timeout": 60})
     ctl("acquire -job outside -cpus 0-1,4-5")
     try:

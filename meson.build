@@ -44,6 +44,11 @@ configure_file(
   },
 )
 
+# Debian 12 has no static fmt, and loading a shared library would slow the start of every job.
+fmt = declare_dependency(
+  dependencies: dependency('fmt').partial_dependency(includes: true),
+  compile_args: '-DFMT_HEADER_ONLY',
+)
 gflags = dependency('gflags', static: true)
 glog = dependency('libglog')
 hwloc = dependency('hwloc')
@@ -51,17 +56,21 @@ libcgroup = dependency('libcgroup')
 libsystemd = dependency('libsystemd')
 
 # Each folder is one static library, and may use only those before it.
+subdir('agent/base')
 subdir('agent/model')
 subdir('agent/placement')
 subdir('agent/discovery')
-subdir('agent/protocol')
+subdir('agent/api')
 subdir('agent/config')
+subdir('agent/client')
 subdir('agent/ledger')
 subdir('agent/enforce')
 subdir('cgroup')
 subdir('agent/service')
 subdir('agent/daemon')
-subdir('agent/render')
+subdir('agent/cli')
+subdir('agent/tools')
+
 bindd = executable(
   'bindd',
   daemon_sources,
@@ -69,8 +78,6 @@ bindd = executable(
   install: true,
   install_dir: get_option('sbindir'),
 )
-subdir('agent/simulate')
-subdir('agent/cli')
 bindctl = executable(
   'bindctl',
   'agent/cli/bindctl.cc',

@@ -7,7 +7,7 @@
 #include <cstdio>
 #include <random>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/place.h"
 
 namespace bindd {

@@ -1,2 +1,2 @@
-executable('stopwatch', 'stopwatch.cc', dependencies: protocol_dep)
+executable('stopwatch', 'stopwatch.cc', dependencies: client_dep)
 executable('bench_decisions', 'decisions.cc', dependencies: placement_dep)

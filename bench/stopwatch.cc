@@ -18,9 +18,9 @@
 #include <cstdlib>
 #include <functional>
 
-#include "agent/model/file.h"
-#include "agent/model/text.h"
-#include "agent/protocol/socket_address.h"
+#include "agent/api/socket_address.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -30,7 +30,7 @@ constexpr int kCrowd = 256;
 // A figure from work that failed would mean nothing.
 void require(bool condition, std::string_view what) {
   if (condition) return;
-  write_all(STDERR_FILENO, concat("stopwatch: ", what, '\n'));
+  write_all(STDERR_FILENO, fmt::format("stopwatch: {}\n", what));
   std::exit(EXIT_FAILURE);
 }
 
@@ -88,8 +88,8 @@ class Line {
 };
 
 std::string message(std::string_view method, std::string_view job, std::string_view more = "") {
-  return concat(R"({"method":"io.bindd.Agent.)", method, R"(","parameters":{"job":")", job, '"',
-                more, "}}", '\0');
+  return fmt::format(R"({{"method":"io.bindd.Agent.{}","parameters":{{"job":"{}"{}}}}}{})", method,
+                     job, more, '\0');
 }
 
 // A child process that lives no longer than this object, or than this program.
@@ -122,7 +122,7 @@ class JobStream {
   }
   std::array<std::string, 2> advance() {
     const int job = next_++;
-    return {message("Acquire", name(job), concat(R"(,"bamount":)", 1 + job * 5 % 8)),
+    return {message("Acquire", name(job), fmt::format(R"(,"bamount":{})", 1 + job * 5 % 8)),
             message("Release", name(job - kAlive))};
   }
   void finish(Line& agent) const {
@@ -133,7 +133,7 @@ class JobStream {
   static constexpr int kAlive = 7;
   std::string name(int job) const { return prefix_ + std::to_string(job); }
 
-  std::string prefix_ = concat(getpid(), '.');
+  std::string prefix_ = fmt::format("{}.", getpid());
   int next_ = 0;
 };
 
@@ -196,7 +196,7 @@ void time_launches(const std::string& socket, int rounds, std::span<char*> words
       int status = -1;
       if (posix_spawn(&pid, argv[0], nullptr, nullptr, argv, environ) == 0)
         waitpid(pid, &status, 0);
-      require(status == 0, concat(argv[0], " failed"));
+      require(status == 0, fmt::format("{} failed", argv[0]));
     });
   };
   compare(rounds, [&] { return launch(words.data()); }, [&] { return launch(&versus[1]); });
@@ -214,7 +214,7 @@ double attach_at_once(const std::string& socket, int count) {
   for (int i = 0; i < count; ++i) let_settle(lines.emplace_back(socket));
   const double time = microseconds([&] {
     for (int i = 0; i < count; ++i) {
-      lines[i].send(message("Attach", "crowd", concat(R"(,"pid":)", processes[i].pid())));
+      lines[i].send(message("Attach", "crowd", fmt::format(R"(,"pid":{})", processes[i].pid())));
     }
     for (Line& line : lines) line.receive();
   });
@@ -248,7 +248,7 @@ int main(int argc, char** argv) {
   } else if (mode == "attach") {
     time_attaches(argv[2], *count);
   } else {
-    require(mode == "churn", concat(quote(mode), " is not calls, launch, attach or churn"));
+    require(mode == "churn", fmt::format("{} is not calls, launch, attach or churn", quote(mode)));
     churn(argv[2], *count);
   }
 }

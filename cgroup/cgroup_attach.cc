@@ -2,7 +2,7 @@
 // in, and masks alone.
 #include <tuple>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "cgroup/cgroup_enforcer.h"
 #include "cgroup/cpuset.h"
 
@@ -31,8 +31,8 @@ Result<Attached> CgroupEnforcer::attach_by_mask(const Attachment& attachment,
                                                 std::string_view why) {
   BINDD_ASSIGN(Attached attached,
                masks_.attach(attachment.confinement, attachment.process, attachment.options)
-                   .context(concat("no cgroup (", why, "), and no mask")));
-  attached.warning = concat("bound by affinity only: ", why);
+                   .context(fmt::format("no cgroup ({}), and no mask", why)));
+  attached.warning = fmt::format("bound by affinity only: {}", why);
   return attached;
 }
 
@@ -65,8 +65,8 @@ Result<Attached> CgroupEnforcer::bind_inside(JobCgroup& job, const Attachment& a
 Result<CarriedLimits> CgroupEnforcer::may_move(const std::string& from,
                                                const AttachOptions& options) {
   if (const JobCgroup* job = job_around(from); job != nullptr && job->in_place()) {
-    return Error{ErrorKind::kEnforcement, concat("it stays in ", printable(job->directory()),
-                                                 ", which is confined in place")};
+    return Error{ErrorKind::kEnforcement, fmt::format("it stays in {}, which is confined in place",
+                                                      printable(job->directory()))};
   }
   return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of);
 }
@@ -76,8 +76,9 @@ Result<Attached> CgroupEnforcer::attach_by_moving(const Attachment& attachment,
   const auto& [confinement, process, options] = attachment;
   JobCgroup* job = find(confinement.grant);
   if (job != nullptr && job->in_place()) {
-    return attach_by_mask(attachment, concat("it is outside ", printable(job->directory()),
-                                             ", which confines the job in place"));
+    return attach_by_mask(attachment,
+                          fmt::format("it is outside {}, which confines the job in place",
+                                      printable(job->directory())));
   }
   BINDD_ASSIGN(WatchList::Entry entry,
                WatchList::open(process, masks_.events(), confinement.grant));
@@ -88,8 +89,8 @@ Result<Attached> CgroupEnforcer::attach_by_moving(const Attachment& attachment,
     const std::string at = hierarchy().directory_of(member.id.pid).value_or(from);
     if (at == from) continue;
     if (const Result<CarriedLimits> may = may_move(at, options); !may) {
-      return attach_by_mask(attachment,
-                            concat("its descendant ", member.id.pid, ": ", may.error().message));
+      return attach_by_mask(
+          attachment, fmt::format("its descendant {}: {}", member.id.pid, may.error().message));
     }
   }
   BINDD_TRY(masks_.check_no_gain(process.pid, confinement.cpus, options));
@@ -162,8 +163,8 @@ Result<Attached> CgroupEnforcer::attach_in_place(const Attachment& attachment,
   BINDD_TRY(Family::gather(process, options, masks_.tree()));
   if (JobCgroup* job = find(confinement.grant)) {
     if (job->has_processes()) {
-      return attach_by_mask(attachment,
-                            concat("the job has a cgroup already, ", printable(job->directory())));
+      return attach_by_mask(
+          attachment, fmt::format("the job has a cgroup already, {}", printable(job->directory())));
     }
     release(confinement.grant);
   }
@@ -185,17 +186,18 @@ Result<std::string> CgroupEnforcer::cgroup_to_confine(const Attachment& attachme
     BINDD_ASSIGN(directory, hierarchy().directory(attachment.options.cgroup).context("-cgroup"));
   }
   if (!is_within(from, directory)) {
-    return invalid(concat("-cgroup: process ", attachment.process.pid, " is in ", printable(from),
-                          ", which is not within ", printable(directory)));
+    return invalid(fmt::format("-cgroup: process {} is in {}, which is not within {}",
+                               attachment.process.pid, printable(from), printable(directory)));
   }
   if (is_within(root_->directory(), directory)) {
-    return invalid(concat("-cgroup: ", printable(directory), " holds other jobs' cgroups too"));
+    return invalid(fmt::format("-cgroup: {} holds other jobs' cgroups too", printable(directory)));
   }
   for (const auto& [taken, grant] : grants_by_directory_) {
     if (is_within(taken, directory)) {
       return Error{ErrorKind::kEnforcement,
-                   concat("-in_place: ", printable(taken), " confines grant ", grant,
-                          " already; attach without -in_place, or release that first")};
+                   fmt::format("-in_place: {} confines grant {} already; attach without -in_place, "
+                               "or release that first",
+                               printable(taken), grant)};
     }
   }
   return directory;

@@ -8,9 +8,9 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/systemd.h"
 
@@ -30,11 +30,11 @@ std::string suffix_for(const std::string& state_dir) {
   for (const char byte : path) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
   std::array<char, 16> digits;
   char* const end = std::to_chars(digits.begin(), digits.end(), hash, 16).ptr;
-  return concat('-', std::string_view(digits.data(), end));
+  return fmt::format("-{}", std::string_view(digits.data(), end));
 }
 
 Error unusable(const std::string& directory, std::string_view why) {
-  return {ErrorKind::kEnforcement, concat("the cgroup ", printable(directory), ' ', why)};
+  return {ErrorKind::kEnforcement, fmt::format("the cgroup {} {}", printable(directory), why)};
 }
 
 std::optional<CpuSet> admin_limit(const Hierarchy& hierarchy, const std::string& directory) {
@@ -50,7 +50,7 @@ std::optional<CpuSet> admin_limit(const Hierarchy& hierarchy, const std::string&
 Result<std::unique_ptr<CgroupRoot>> CgroupRoot::open(const Hierarchy& hierarchy,
                                                      const std::string& given,
                                                      const std::string& state_dir) {
-  std::string directory = concat(hierarchy.mount, "/bindd", suffix_for(state_dir));
+  std::string directory = fmt::format("{}/bindd{}", hierarchy.mount, suffix_for(state_dir));
   std::optional<JobScope> scope;
   if (!given.empty()) {
     const Result<std::string> named = hierarchy.directory(given).context("-cgroup_root");
@@ -161,7 +161,7 @@ Result<> CgroupRoot::enable_cpuset_below(const std::string& directory) {
 }
 
 Result<> CgroupRoot::probe() {
-  const std::string trial = concat(directory_, "/probe");
+  const std::string trial = fmt::format("{}/probe", directory_);
   BINDD_ASSIGN(const CpuSet cpus, hierarchy_.effective_cpus(directory_));
   BINDD_ASSIGN(const CpuSet mems, hierarchy_.effective_mems(directory_));
   remove_cgroup(trial);

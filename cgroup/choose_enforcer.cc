@@ -1,7 +1,7 @@
 #include "cgroup/choose_enforcer.h"
 
+#include "agent/base/text.h"
 #include "agent/enforce/affinity_enforcer.h"
-#include "agent/model/text.h"
 #include "cgroup/cgroup_enforcer.h"
 #include "cgroup/cpuset.h"
 
@@ -20,7 +20,7 @@ Result<ChosenEnforcer> choose_enforcer(const EnforcerOptions& options) {
   const std::string mode = to_lower(trim(options.mode));
   if (mode != "auto" && mode != "cgroup" && mode != "affinity" && mode != "none") {
     return invalid(
-        concat("-enforce: ", quote(options.mode), " is not one of auto cgroup affinity none"));
+        fmt::format("-enforce: {} is not one of auto cgroup affinity none", quote(options.mode)));
   }
   BINDD_ASSIGN(EventQueue events, EventQueue::create());
   const Result<Hierarchy> hierarchy = find_hierarchy();
@@ -34,7 +34,7 @@ Result<ChosenEnforcer> choose_enforcer(const EnforcerOptions& options) {
     }
     if (root.error().kind == ErrorKind::kInvalid) return root.error();
     if (mode == "cgroup") return Error{ErrorKind::kEnforcement, root.error().message};
-    warning = concat("bound by affinity only: ", root.error().message);
+    warning = fmt::format("bound by affinity only: {}", root.error().message);
   }
   AffinityEnforcer::Options masks{.binds = mode != "none", .warning = warning};
   if (hierarchy) masks.cpusets = *hierarchy;

@@ -10,9 +10,9 @@
 #include <cstring>
 #include <memory>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -26,7 +26,8 @@ constexpr std::array kLabelPrefixes = {"user.bindd.", "trusted.bindd."};
 class Description {
  public:
   Description(const Hierarchy& hierarchy, const std::string& directory)
-      : group_(cgroup_new_cgroup(concat('.', directory.substr(hierarchy.mount.size())).c_str())),
+      : group_(cgroup_new_cgroup(
+            fmt::format(".{}", directory.substr(hierarchy.mount.size())).c_str())),
         cpuset_(group_ == nullptr ? nullptr : cgroup_add_controller(group_, "cpuset")) {}
   Description(const Description&) = delete;
   Description& operator=(const Description&) = delete;
@@ -51,7 +52,7 @@ class Description {
 Error failure(std::string_view action, const std::string& path) {
   const int cause = errno;
   return {cause == ESRCH ? ErrorKind::kNotFound : ErrorKind::kEnforcement,
-          concat("cannot ", action, ' ', printable(path), ": ", std::strerror(cause))};
+          fmt::format("cannot {} {}: {}", action, printable(path), std::strerror(cause))};
 }
 
 // The part of the hierarchy that is mounted there: the fourth field of its line in mountinfo.
@@ -71,14 +72,15 @@ Result<> put_list(const Hierarchy& hierarchy, const std::string& directory, cons
   const std::string value = list.to_string();
   if (value.empty() || value.size() > kLongestValue) return write_control(directory, file, value);
   if (Description(hierarchy, directory).modify(file, value)) return Done{};
-  return failure(concat("write ", value, " to"), concat(directory, '/', file));
+  return failure(fmt::format("write {} to", value), fmt::format("{}/{}", directory, file));
 }
 
 Error parent_lacks(const std::string& directory, std::string_view what, const CpuSet& missing,
                    std::string_view file) {
   return {ErrorKind::kEnforcement,
-          concat("the cgroup ", printable(parent_of(directory)), " lacks ", what, ' ', missing,
-                 ": add them to its ", file, ", or withhold them with reserved_cpus")};
+          fmt::format(
+              "the cgroup {} lacks {} {}: add them to its {}, or withhold them with reserved_cpus",
+              printable(parent_of(directory)), what, missing, file)};
 }
 
 // Says why a cpuset did not take, if its parent is the reason.
@@ -87,10 +89,12 @@ Result<> check_parent(const Hierarchy& hierarchy, const std::string& directory, 
   const std::string parent = parent_of(directory);
   const Result<CpuSet> parent_cpus = hierarchy.effective_cpus(parent);
   if (!parent_cpus || !exists(directory + "/cpuset.cpus")) {
-    return Error{ErrorKind::kEnforcement,
-                 concat("the cgroup ", printable(directory), " has no cpuset controller: write ",
-                        "+cpuset to cgroup.subtree_control in its ancestors, or give its unit's ",
-                        "parent Delegate=cpuset")};
+    return Error{
+        ErrorKind::kEnforcement,
+        fmt::format(
+            "the cgroup {} has no cpuset controller: write +cpuset to cgroup.subtree_control in "
+            "its ancestors, or give its unit's parent Delegate=cpuset",
+            printable(directory))};
   }
   if (const CpuSet missing = (cpus & online_cpus()) - *parent_cpus; !missing.empty()) {
     return parent_lacks(directory, "CPUs", missing, "cpuset.cpus");
@@ -112,7 +116,7 @@ Result<Hierarchy> find_hierarchy() {
                  "cpuset to this container"};
   }
   const std::unique_ptr<char, decltype(&free)> owner(mount, &free);
-  return Hierarchy{.unified = exists(concat(mount, "/cgroup.controllers")),
+  return Hierarchy{.unified = exists(fmt::format("{}/cgroup.controllers", mount)),
                    .mount = mount,
                    .mounted_path = mounted_path_of(mount)};
 }
@@ -133,7 +137,7 @@ Result<> create_cpuset(const Hierarchy& hierarchy, const std::string& directory,
 
 Result<> write_list(const Hierarchy& hierarchy, const std::string& directory, const char* file,
                     const CpuSet& list) {
-  const Result<CpuSet> present = read_list(concat(directory, '/', file));
+  const Result<CpuSet> present = read_list(fmt::format("{}/{}", directory, file));
   if (present && *present == list) return Done{};
   Result<> written = put_list(hierarchy, directory, file, list);
   if (written) return written;
@@ -151,11 +155,11 @@ Result<> resize_cpuset(const Hierarchy& hierarchy, const std::string& directory,
   if (hierarchy.unified || subtree.size() == 1) {
     return write_list(hierarchy, directory, file, list);
   }
-  BINDD_ASSIGN(const CpuSet old, read_list(concat(directory, '/', file)));
+  BINDD_ASSIGN(const CpuSet old, read_list(fmt::format("{}/{}", directory, file)));
   if (old == list) return Done{};
   std::vector<CpuSet> targets;
   for (const std::string& cgroup : subtree) {
-    BINDD_ASSIGN(const CpuSet own, read_list(concat(cgroup, '/', file)));
+    BINDD_ASSIGN(const CpuSet own, read_list(fmt::format("{}/{}", cgroup, file)));
     const bool follows = own == old || (!own.empty() && !own.intersects(list));
     targets.push_back(follows ? list : own & list);
     for (size_t above = 0; above + 1 < targets.size(); ++above) {
@@ -181,22 +185,23 @@ Result<> check_effective(const Hierarchy& hierarchy, const std::string& director
     return Done{};
   }
   BINDD_TRY(check_parent(hierarchy, directory, cpus, mems));
-  return Error{ErrorKind::kEnforcement,
-               concat("the cgroup ", printable(directory), " was given CPUs ", cpus, " but has ",
-                      effective ? effective->to_string() : "none",
-                      ": they are offline, or something else writes its cpuset")};
+  return Error{
+      ErrorKind::kEnforcement,
+      fmt::format("the cgroup {} was given CPUs {} but has {}: they are offline, or something else "
+                  "writes its cpuset",
+                  printable(directory), cpus, effective ? effective->to_string() : "none")};
 }
 
 Result<> write_control(const std::string& directory, std::string_view file,
                        std::string_view value) {
-  const std::string path = concat(directory, '/', file);
+  const std::string path = fmt::format("{}/{}", directory, file);
   const UniqueFd control(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-  if (control && write_all(control.get(), concat(value, '\n'))) return Done{};
-  return failure(concat("write ", quote(value), " to"), path);
+  if (control && write_all(control.get(), fmt::format("{}\n", value))) return Done{};
+  return failure(fmt::format("write {} to", quote(value)), path);
 }
 
 std::string read_control(const std::string& directory, std::string_view file) {
-  const Result<std::string> text = read_file(concat(directory, '/', file));
+  const Result<std::string> text = read_file(fmt::format("{}/{}", directory, file));
   return text ? std::string(trim(*text)) : std::string();
 }
 
@@ -219,14 +224,14 @@ bool remove_cgroup(const std::string& directory) {
 
 bool write_label(const std::string& directory, std::string_view name, std::string_view text) {
   return std::any_of(kLabelPrefixes.begin(), kLabelPrefixes.end(), [&](const char* prefix) {
-    return setxattr(directory.c_str(), concat(prefix, name).c_str(), text.data(), text.size(), 0) ==
-           0;
+    return setxattr(directory.c_str(), fmt::format("{}{}", prefix, name).c_str(), text.data(),
+                    text.size(), 0) == 0;
   });
 }
 
 std::optional<std::string> read_label(const std::string& directory, std::string_view name) {
   for (const char* prefix : kLabelPrefixes) {
-    const std::string attribute = concat(prefix, name);
+    const std::string attribute = fmt::format("{}{}", prefix, name);
     const ssize_t size = getxattr(directory.c_str(), attribute.c_str(), nullptr, 0);
     if (size < 0) continue;
     std::string text(size, '\0');
@@ -237,7 +242,7 @@ std::optional<std::string> read_label(const std::string& directory, std::string_
 
 void remove_label(const std::string& directory, std::string_view name) {
   for (const char* prefix : kLabelPrefixes) {
-    removexattr(directory.c_str(), concat(prefix, name).c_str());
+    removexattr(directory.c_str(), fmt::format("{}{}", prefix, name).c_str());
   }
 }
 

@@ -5,9 +5,9 @@
 #include <array>
 #include <cstdio>
 
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/systemd.h"
 
@@ -30,12 +30,12 @@ constexpr std::array<std::string_view, 11> kExempt = {
     "lsfd.service",     "condor.service",          "flux.service"};
 
 std::string drop_in_of(std::string_view unit) {
-  return concat("/run/systemd/system/", unit, ".d/50-bindd-fence.conf");
+  return fmt::format("/run/systemd/system/{}.d/50-bindd-fence.conf", unit);
 }
 
 std::string drop_in_text(std::string_view section, const CpuSet& cpus) {
-  return concat("# Written by bindd for its `fence` setting.\n[", section, "]\nAllowedCPUs=", cpus,
-                '\n');
+  return fmt::format("# Written by bindd for its `fence` setting.\n[{}]\nAllowedCPUs={}\n", section,
+                     cpus);
 }
 
 Result<> write_drop_in(std::string_view unit, const std::string& text) {

@@ -3,8 +3,8 @@
 // agent's are exempt. Both calls block for a daemon-reload, but only if something changes.
 #pragma once
 
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

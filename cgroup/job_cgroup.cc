@@ -6,9 +6,9 @@
 #include <set>
 #include <tuple>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/masks.h"
-#include "agent/model/text.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd {
@@ -22,10 +22,10 @@ constexpr int kMostListings = 16;
 
 // A grant's number comes again only after all state was lost, while old processes may live on.
 std::string vacant_directory(const std::string& root, GrantNumber grant) {
-  const std::string plain = concat(root, '/', kPrefix, grant);
+  const std::string plain = fmt::format("{}/{}{}", root, kPrefix, grant);
   std::string directory = plain;
   for (int other = 1; exists(directory) && !remove_cgroup(directory); ++other) {
-    directory = concat(plain, '.', other);
+    directory = fmt::format("{}.{}", plain, other);
   }
   return directory;
 }
@@ -35,8 +35,8 @@ std::string vacant_directory(const std::string& root, GrantNumber grant) {
 Result<JobCgroup> JobCgroup::create(CgroupRoot& root, EventQueue& events,
                                     const Confinement& confinement, const CarriedLimits& limits) {
   if (!limits.mems.empty() && !limits.mems.contains(confinement.mems)) {
-    return Error{ErrorKind::kDenied, concat("NUMA nodes ", confinement.mems - limits.mems,
-                                            " are outside the caller's cpuset")};
+    return Error{ErrorKind::kDenied, fmt::format("NUMA nodes {} are outside the caller's cpuset",
+                                                 confinement.mems - limits.mems)};
   }
   JobCgroup job(root, events, confinement, vacant_directory(root.directory(), confinement.grant));
   const CpuSet& mems = confinement.mems.empty() ? limits.mems : confinement.mems;

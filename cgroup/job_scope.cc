@@ -11,9 +11,9 @@
 #include <csignal>
 #include <tuple>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/systemd.h"
 
@@ -21,7 +21,7 @@ namespace bindd {
 namespace {
 
 constexpr const char* kSlice = "bindd.slice";
-constexpr int kPatienceMilliseconds = 5000;
+constexpr int kBackoffMilliseconds = 5000;
 constexpr int kRetryMilliseconds = 50;
 
 Result<pid_t> spawn_keeper() {
@@ -57,7 +57,7 @@ void end_keeper(pid_t pid) {
   if (!pidfd) return;
   syscall(SYS_pidfd_send_signal, pidfd->get(), SIGTERM, nullptr, 0);
   pollfd ended{pidfd->get(), POLLIN, 0};
-  poll(&ended, 1, kPatienceMilliseconds);
+  poll(&ended, 1, kBackoffMilliseconds);
   waitpid(pid, nullptr, WNOHANG);
 }
 
@@ -73,7 +73,7 @@ void keep_cpuset_enabled(const std::string& slice_directory) {
 
 JobScope::JobScope(const Hierarchy& hierarchy, const std::string& name)
     : unit_(name + ".scope"),
-      directory_(concat(hierarchy.mount, '/', kSlice, '/', unit_)),
+      directory_(fmt::format("{}/{}/{}", hierarchy.mount, kSlice, unit_)),
       keeper_(directory_ + "/keeper") {}
 
 Result<> JobScope::start() {
@@ -90,7 +90,7 @@ Result<> JobScope::place_keeper(pid_t pid) {
   for (int waited = 0; processes_below(directory_).empty(); waited += kRetryMilliseconds) {
     const Result<> started = start_delegated_scope(unit_, kSlice, pid);
     if (started) break;
-    if (started.error().kind != ErrorKind::kBusy || waited >= kPatienceMilliseconds) {
+    if (started.error().kind != ErrorKind::kBusy || waited >= kBackoffMilliseconds) {
       return Error{ErrorKind::kEnforcement, started.error().message};
     }
     poll(nullptr, 0, kRetryMilliseconds);

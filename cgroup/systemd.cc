@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -20,7 +20,7 @@ constexpr uint64_t kTimeoutMicroseconds = 60'000'000;
 using Bus = std::unique_ptr<sd_bus, decltype(&sd_bus_flush_close_unref)>;
 
 Error bus_failure(std::string_view what, int status) {
-  return {ErrorKind::kEnforcement, concat(what, ": ", std::strerror(-status))};
+  return {ErrorKind::kEnforcement, fmt::format("{}: {}", what, std::strerror(-status))};
 }
 
 Result<Bus> connect() {
@@ -44,8 +44,8 @@ Result<> call_manager(const Bus& bus, const char* method, const Fill& fill) {
   if (status >= 0) return Done{};
   const bool exists = sd_bus_error_has_name(&error, "org.freedesktop.systemd1.UnitExists") != 0;
   Error failure{exists ? ErrorKind::kBusy : ErrorKind::kEnforcement,
-                concat("systemd: ", method, ": ",
-                       error.message != nullptr ? error.message : std::strerror(-status))};
+                fmt::format("systemd: {}: {}", method,
+                            error.message != nullptr ? error.message : std::strerror(-status))};
   sd_bus_error_free(&error);
   return failure;
 }
@@ -84,11 +84,13 @@ Result<> await(const Bus& bus, const AwaitedJob& job) {
     int status = sd_bus_process(bus.get(), nullptr);
     if (status == 0) status = sd_bus_wait(bus.get(), kTimeoutMicroseconds);
     if (status == 0) status = -ETIMEDOUT;
-    if (status < 0 && status != -EINTR) return bus_failure(concat("starting ", job.unit), status);
+    if (status < 0 && status != -EINTR)
+      return bus_failure(fmt::format("starting {}", job.unit), status);
   }
   if (job.result == "done") return Done{};
-  return Error{ErrorKind::kEnforcement, concat("systemd did not start ", job.unit, ": ", job.result,
-                                               "; see journalctl -u ", job.unit)};
+  return Error{ErrorKind::kEnforcement,
+               fmt::format("systemd did not start {}: {}; see journalctl -u {}", job.unit,
+                           job.result, job.unit)};
 }
 
 }  // namespace

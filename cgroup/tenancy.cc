@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd {
@@ -33,7 +33,7 @@ constexpr std::array kLimitFiles = {"memory.max", "memory.high", "memory.swap.ma
                                     "io.max"};
 
 Error stays(const std::string& directory, std::string_view why) {
-  return {ErrorKind::kEnforcement, concat("it stays in ", printable(directory), ", ", why)};
+  return {ErrorKind::kEnforcement, fmt::format("it stays in {}, {}", printable(directory), why)};
 }
 
 bool is_limit(std::string_view value) { return !value.empty() && !value.starts_with("max"); }
@@ -75,8 +75,10 @@ Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& d
     const bool is_our_grant = parent_of(cgroup) == root && name_of(cgroup).starts_with("grant-");
     const std::optional<std::string_view> tracker = tracker_of(name_of(cgroup));
     if (tracker && !is_our_grant) {
-      return stays(cgroup, concat("by which ", *tracker, " tracks it; attach -in_place confines ",
-                                  "that cgroup as a whole"));
+      return stays(
+          cgroup,
+          fmt::format("by which {} tracks it; attach -in_place confines that cgroup as a whole",
+                      *tracker));
     }
   }
   if (privileged || left.empty()) return CarriedLimits{};
@@ -91,7 +93,7 @@ Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& d
   for (const std::string& cgroup : left) {
     for (const char* file : kLimitFiles) {
       if (is_limit(read_control(cgroup, file))) {
-        return stays(cgroup, concat("whose ", file, " it would escape; have root attach it"));
+        return stays(cgroup, fmt::format("whose {} it would escape; have root attach it", file));
       }
     }
     carry_task_limit(cgroup, limits);

@@ -2,11 +2,11 @@
 
 #include <unistd.h>
 
+#include "agent/base/text.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
-#include "agent/cli/patience.h"
 #include "agent/cli/user_agent.h"
-#include "agent/model/text.h"
+#include "agent/client/backoff.h"
 
 namespace bindd::cli {
 namespace {
@@ -42,8 +42,9 @@ Result<Agent> Agent::connect() {
     BINDD_TRY(agent.open(steady_now() + agent.deadline_));
   } else if (!opened) {
     if (access(agent.socket_.c_str(), F_OK) != 0) {
-      return Error{opened.error().kind, concat(opened.error().message,
-                                               "; start bindd, or use -user for your own agent")};
+      return Error{
+          opened.error().kind,
+          fmt::format("{}; start bindd, or use -user for your own agent", opened.error().message)};
     }
     BINDD_TRY(agent.reopen(start + (given("deadline") ? agent.deadline_ : kRestartTime)));
   }
@@ -52,25 +53,25 @@ Result<Agent> Agent::connect() {
 
 Result<> Agent::open(Milliseconds until) {
   BINDD_ASSIGN(client_, own_ ? connect_user_agent(socket_, until)
-                             : Client::connect(socket_, Patience(until).left()));
+                             : Client::connect(socket_, Backoff(until).left()));
   client_->set_timeout(deadline_);
   return Done{};
 }
 
 Result<> Agent::reopen(Milliseconds until) {
-  for (Patience patience(until);;) {
+  for (Backoff backoff(until);;) {
     Result<> opened = open(until);
-    if (opened || !is_unreachable(opened.error()) || !patience.pause()) return opened;
+    if (opened || !is_unreachable(opened.error()) || !backoff.pause()) return opened;
   }
 }
 
 Result<json::object> Agent::call(std::string_view method, json::object parameters, bool more) {
   const bool queues = flag_at(parameters, "wait");
   const bool gives_up = queues && parameters.contains("timeout");
-  const Patience in_queue(steady_now() + (gives_up ? timeout_of(parameters) : 0));
-  for (Patience patience(steady_now() + deadline_);;) {
+  const Backoff in_queue(steady_now() + (gives_up ? timeout_of(parameters) : 0));
+  for (Backoff backoff(steady_now() + deadline_);;) {
     std::optional<Milliseconds> limit;
-    if (!queues) limit = patience.left();
+    if (!queues) limit = backoff.left();
     if (gives_up) limit = in_queue.left() + deadline_;
     client_->set_timeout(limit);
 
@@ -81,9 +82,9 @@ Result<json::object> Agent::call(std::string_view method, json::object parameter
 
     const Milliseconds waited = steady_now() - sent;
     if (limit && waited >= *limit) return answer;
-    if (queues) patience.extend(waited);
-    if (!patience.pause()) return answer;
-    BINDD_TRY(reopen(steady_now() + patience.left()));
+    if (queues) backoff.extend(waited);
+    if (!backoff.pause()) return answer;
+    BINDD_TRY(reopen(steady_now() + backoff.left()));
     if (gives_up) parameters["timeout"] = static_cast<double>(in_queue.left()) / 1000;
   }
 }

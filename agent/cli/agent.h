@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent/protocol/client.h"
+#include "agent/client/client.h"
 
 namespace bindd::cli {
 

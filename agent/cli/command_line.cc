@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/base/text.h"
 #include "agent/cli/flags.h"
-#include "agent/model/text.h"
 
 namespace bindd::cli {
 namespace {
@@ -54,7 +54,7 @@ Result<std::string> clean_value(std::string_view type, std::string_view value) {
   if (type == "int32" || type == "int64") {
     BINDD_ASSIGN(const auto number,
                  parse_integer(value, 0, type == "int32" ? INT32_MAX : INT64_MAX));
-    return concat(number);
+    return fmt::to_string(number);
   }
   return std::string(type == "string" ? value : trim(value));
 }
@@ -63,11 +63,12 @@ Result<> set_gflag(const std::string& name, std::string_view text) {
   const auto before = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
   BINDD_ASSIGN(const std::string value, clean_value(before.type, text));
   if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
-    return invalid(concat(quote(text), " is not a number"));
+    return invalid(fmt::format("{} is not a number", quote(text)));
   }
   if (!before.is_default &&
       before.current_value != gflags::GetCommandLineFlagInfoOrDie(name.c_str()).current_value) {
-    return invalid(concat("given as both ", quote(before.current_value), " and ", quote(value)));
+    return invalid(
+        fmt::format("given as both {} and {}", quote(before.current_value), quote(value)));
   }
   return Done{};
 }
@@ -85,7 +86,7 @@ class Parser {
     if (first_error) return *first_error;
     for (const Flag& flag : verb_.flags) {
       if (flag.required && !given(std::string(flag.name).c_str())) {
-        return invalid(concat(verb_.name, " needs -", flag.name, ' ', flag.value_name));
+        return invalid(fmt::format("{} needs -{} {}", verb_.name, flag.name, flag.value_name));
       }
     }
     return std::move(invocation_);
@@ -115,7 +116,8 @@ class Parser {
 
   Result<> read_operand(std::string_view word) {
     if (verb_.operands == Operands::kNone) {
-      return invalid(concat(quote(word), " is not a flag, and ", verb_.name, " takes only flags"));
+      return invalid(
+          fmt::format("{} is not a flag, and {} takes only flags", quote(word), verb_.name));
     }
     if (verb_.operands == Operands::kCommand) flags_ended_ = true;
     invocation_.operands.emplace_back(word);
@@ -129,9 +131,9 @@ class Parser {
     if (!value && flag->value_name.empty()) value = switch_value_follows() ? take() : "true";
     if (!value && value_follows()) value = take();
     if (!value && flag->value_name.starts_with('[')) value = "";
-    if (!value) return invalid(concat('-', flag->name, " needs a value: ", flag->value_name));
+    if (!value) return invalid(fmt::format("-{} needs a value: {}", flag->name, flag->value_name));
     if (is_request_flag(word.name)) return invocation_.request.set(word.name, *value);
-    return set_gflag(word.name, *value).context(concat('-', word.name));
+    return set_gflag(word.name, *value).context(fmt::format("-{}", word.name));
   }
 
   bool value_follows() const {
@@ -154,8 +156,8 @@ class Parser {
     std::vector<std::string_view> names;
     names.reserve(flags_.size());
     for (const Flag& flag : flags_) names.push_back(flag.name);
-    return invalid(concat(verb_.name, " has no flag ", quote(concat('-', name)),
-                          "; the nearest is -", nearest(name, names)));
+    return invalid(fmt::format("{} has no flag {}; the nearest is -{}", verb_.name,
+                               quote(fmt::format("-{}", name)), nearest(name, names)));
   }
 
   const Verb& verb_;

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdlib>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 DEFINE_string(socket, "", "the agent's socket; else $BINDD_SOCKET, else the system's");
 DEFINE_bool(user, false, "use your own agent, and start it if need be");
@@ -49,7 +49,7 @@ Result<json::value> json_value_of(const gflags::CommandLineFlagInfo& flag) {
     BINDD_ASSIGN(const int64_t number, parse_integer(text, 0, INT64_MAX));
     return json::value(number);
   }
-  if (!is_utf8(text)) return invalid(concat(quote(text), " is not UTF-8"));
+  if (!is_utf8(text)) return invalid(fmt::format("{} is not UTF-8", quote(text)));
   return json::value(text);
 }
 
@@ -82,14 +82,15 @@ std::optional<int> chosen_slot() {
 Result<std::optional<Milliseconds>> duration_flag(const char* flag) {
   const auto info = given_flag(flag);
   if (!info) return std::optional<Milliseconds>();
-  BINDD_ASSIGN(const auto duration, parse_duration(info->current_value).context(concat('-', flag)));
+  BINDD_ASSIGN(const auto duration,
+               parse_duration(info->current_value).context(fmt::format("-{}", flag)));
   return std::optional(duration);
 }
 
 Result<> copy_flags(std::initializer_list<const char*> flags, json::object& parameters) {
   for (const char* flag : flags) {
     if (const auto info = given_flag(flag)) {
-      BINDD_ASSIGN(parameters[flag], json_value_of(*info).context(concat('-', flag)));
+      BINDD_ASSIGN(parameters[flag], json_value_of(*info).context(fmt::format("-{}", flag)));
     }
   }
   return Done{};
@@ -105,7 +106,8 @@ Result<> copy_duration_flags(std::initializer_list<const char*> flags, json::obj
 
 Result<> copy_user_flag(const char* flag, json::object& parameters) {
   if (const auto info = given_flag(flag)) {
-    BINDD_ASSIGN(parameters[flag], parse_user(info->current_value).context(concat('-', flag)));
+    BINDD_ASSIGN(parameters[flag],
+                 parse_user(info->current_value).context(fmt::format("-{}", flag)));
   }
   return Done{};
 }
@@ -119,15 +121,15 @@ Result<json::object> job_parameters(std::initializer_list<const char*> others) {
   return parameters;
 }
 
-Result<json::object> request_parameters(const RequestText& request,
+Result<json::object> request_parameters(const PartialRequest& request,
                                         std::initializer_list<const char*> others) {
-  BINDD_TRY(request.parse());
+  BINDD_TRY(request.checked());
   BINDD_ASSIGN(json::object parameters, job_parameters(others));
   for (auto& field : to_json(request)) parameters[field.key()] = std::move(field.value());
   return parameters;
 }
 
-Result<json::object> acquire_parameters(const RequestText& request,
+Result<json::object> acquire_parameters(const PartialRequest& request,
                                         std::initializer_list<const char*> others) {
   if (given("timeout") && !FLAGS_wait) {
     return invalid(

@@ -9,9 +9,9 @@
 #include <span>
 #include <string_view>
 
+#include "agent/api/json.h"
+#include "agent/base/time_text.h"
 #include "agent/cli/verb.h"
-#include "agent/model/time_text.h"
-#include "agent/protocol/json.h"
 
 DECLARE_string(socket);
 DECLARE_bool(user);
@@ -50,10 +50,10 @@ Result<> copy_user_flag(const char* flag, json::object& parameters);
 // -job, -source and -creator, as far as they were given, and then `others`.
 Result<json::object> job_parameters(std::initializer_list<const char*> others = {});
 // The same and a request.
-Result<json::object> request_parameters(const RequestText& request,
+Result<json::object> request_parameters(const PartialRequest& request,
                                         std::initializer_list<const char*> others = {});
 // The same and -wait, -timeout and -gpus, which `run` and `acquire` share.
-Result<json::object> acquire_parameters(const RequestText& request,
+Result<json::object> acquire_parameters(const PartialRequest& request,
                                         std::initializer_list<const char*> others);
 
 // A user's number, from that number or a name.

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 
 namespace bindd::cli {
 

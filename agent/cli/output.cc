@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "agent/cli/flags.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
 
 namespace bindd::cli {
 namespace {
@@ -52,19 +52,19 @@ Result<int> print_grant(const json::object& grant) {
 }
 
 std::string labelled_line(std::string_view label, std::string_view text) {
-  std::string line = concat(label, ' ');
+  std::string line = fmt::format("{} ", label);
   line.resize(std::max(line.size(), kKeyWidth), ' ');
-  return concat(line, printable(text), '\n');
+  return fmt::format("{}{}\n", line, printable(text));
 }
 
 void warn(std::string_view message) {
-  write_all(STDERR_FILENO, concat("bindctl: ", printable(message), '\n'));
+  write_all(STDERR_FILENO, fmt::format("bindctl: {}\n", printable(message)));
 }
 
 int report(const Error& error) {
   if (FLAGS_json && print_json(to_json(error))) return error.exit_code();
   const std::string_view refusal = error.kind == ErrorKind::kBusy ? "busy: " : "never: ";
-  warn(concat(error.is_refusal() ? refusal : "", error.message));
+  warn(fmt::format("{}{}", error.is_refusal() ? refusal : "", error.message));
   return error.exit_code();
 }
 

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "agent/model/result.h"
-#include "agent/protocol/json.h"
+#include "agent/api/json.h"
+#include "agent/base/result.h"
 
 namespace bindd::cli {
 

@@ -6,11 +6,11 @@
 #include <array>
 #include <climits>
 
+#include "agent/base/text.h"
 #include "agent/cli/command_line.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/help.h"
 #include "agent/cli/output.h"
-#include "agent/model/text.h"
 #include "build_config.h"
 
 namespace bindd::cli {
@@ -36,8 +36,9 @@ std::string take_verb(std::vector<std::string_view>& words) {
 Error unknown_verb(std::string_view name, std::span<const Verb> verbs) {
   std::vector<std::string_view> names;
   for (const Verb& verb : verbs) names.push_back(verb.name);
-  return invalid(concat(quote(name), " is not a verb; the nearest is ", nearest(name, names),
-                        ", and 'bindctl -help' lists them all"));
+  return invalid(
+      fmt::format("{} is not a verb; the nearest is {}, and 'bindctl -help' lists them all",
+                  quote(name), nearest(name, names)));
 }
 
 Result<int> run_without_verb(std::string_view name, Words words, std::span<const Verb> verbs,
@@ -98,11 +99,11 @@ Result<std::string> find_program(std::string_view name, std::string_view directo
     moved.replace(0, std::string_view(BINDD_PREFIX).size(), present_prefix(own));
   }
   for (const std::string& place : {own, moved, std::string(directory)}) {
-    std::string path = concat(place, '/', name);
+    std::string path = fmt::format("{}/{}", place, name);
     if (!place.empty() && access(path.c_str(), X_OK) == 0) return path;
   }
   return Error{ErrorKind::kNotFound,
-               concat("the program ", name, " is neither in ", own, " nor in ", moved)};
+               fmt::format("the program {} is neither in {} nor in {}", name, own, moved)};
 }
 
 }  // namespace bindd::cli

@@ -10,10 +10,10 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "agent/cli/environment.h"
-#include "agent/cli/patience.h"
+#include "agent/base/environment.h"
+#include "agent/base/text.h"
 #include "agent/cli/program.h"
-#include "agent/model/text.h"
+#include "agent/client/backoff.h"
 #include "build_config.h"
 
 namespace bindd::cli {
@@ -44,24 +44,25 @@ std::string agent_name() {
   std::string identity = host.nodename;
   for (const auto& [mark, detail] : kJobVariables) {
     if (environment(mark).empty()) continue;
-    identity += concat('\n', mark, '=', environment(mark), '\n', environment(detail));
+    identity += fmt::format("\n{}={}\n{}", mark, environment(mark), environment(detail));
   }
   uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
   for (const unsigned char byte : identity) hash = (hash ^ byte) * 0x100000001b3;
-  return concat(hash);
+  return fmt::to_string(hash);
 }
 
 Result<> make_private_directory(const std::string& path) {
   struct stat status{};
   if ((mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) || lstat(path.c_str(), &status) != 0) {
-    return errno_error(ErrorKind::kUnreachable, concat("-user: ", path));
+    return errno_error(ErrorKind::kUnreachable, fmt::format("-user: {}", path));
   }
   if (S_ISDIR(status.st_mode) && status.st_uid == geteuid() && (status.st_mode & 077) == 0) {
     return Done{};
   }
   return Error{ErrorKind::kDenied,
-               concat("-user: ", path, " is not a directory of your own with mode 700; remove it, ",
-                      "or name another place in BINDD_USER_DIR")};
+               fmt::format("-user: {} is not a directory of your own with mode 700; remove it, or "
+                           "name another place in BINDD_USER_DIR",
+                           path)};
 }
 
 // Leaves this process with nothing of the caller's: a pipe that the agent kept open would hang
@@ -95,16 +96,16 @@ class Starter {
     const UniqueFd lock(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
     if (!lock) return errno_error(ErrorKind::kUnreachable, path);
     std::optional<Milliseconds> first_failure;
-    for (Patience patience(until);;) {
+    for (Backoff backoff(until);;) {
       const bool locked = flock(lock.get(), LOCK_EX | LOCK_NB) == 0;
-      if (auto client = Client::connect(socket_, patience.left())) return client;
+      if (auto client = Client::connect(socket_, backoff.left())) return client;
       if (locked) {
         start(until);
-        if (auto client = Client::connect(socket_, patience.left())) return client;
+        if (auto client = Client::connect(socket_, backoff.left())) return client;
         if (!first_failure) first_failure = steady_now();
         if (steady_now() - *first_failure > kExitTime) return failure();
       }
-      if (!patience.pause()) return failure();
+      if (!backoff.pause()) return failure();
     }
   }
 
@@ -119,9 +120,9 @@ class Starter {
       detach(log());
       const pid_t agent = fork();
       if (agent == 0) become_agent();
-      Patience patience(until);
-      while (agent > 0 && waitpid(agent, nullptr, WNOHANG) == 0 && patience.pause()) {
-        if (Client::connect(socket_, patience.left())) break;
+      Backoff backoff(until);
+      while (agent > 0 && waitpid(agent, nullptr, WNOHANG) == 0 && backoff.pause()) {
+        if (Client::connect(socket_, backoff.left())) break;
       }
       _exit(EXIT_SUCCESS);
     }
@@ -139,8 +140,9 @@ class Starter {
   Error failure() const {
     const Result<std::string> text = read_file(log());
     const std::string_view last_line = text ? split(trim(*text), '\n').back() : "";
-    return {ErrorKind::kUnreachable, concat("-user: your agent did not start; its log ", log(),
-                                            " ends with \"", printable(last_line), '"')};
+    return {ErrorKind::kUnreachable,
+            fmt::format(R"(-user: your agent did not start; its log {} ends with "{}")", log(),
+                        printable(last_line))};
   }
 
   std::string program_;
@@ -156,17 +158,17 @@ Result<std::string> user_agent_socket() {
   std::string_view base = environment("BINDD_USER_DIR");
   if (base.empty()) base = "/tmp";
   if (!base.starts_with('/')) {
-    return invalid(concat("BINDD_USER_DIR: ", quote(base), " is not an absolute path"));
+    return invalid(fmt::format("BINDD_USER_DIR: {} is not an absolute path", quote(base)));
   }
-  const std::string home = concat(base, "/bindd-", geteuid());
-  const std::string directory = concat(home, '/', agent_name());
+  const std::string home = fmt::format("{}/bindd-{}", base, geteuid());
+  const std::string directory = fmt::format("{}/{}", home, agent_name());
   BINDD_TRY(make_private_directory(home));
   BINDD_TRY(make_private_directory(directory));
   return directory + "/bindd.sock";
 }
 
 Result<Client> connect_user_agent(const std::string& socket, Milliseconds until) {
-  Result<Client> client = Client::connect(socket, Patience(until).left());
+  Result<Client> client = Client::connect(socket, Backoff(until).left());
   if (client || client.error().kind != ErrorKind::kUnreachable) return client;
   BINDD_ASSIGN(std::string program, find_program("bindd", BINDD_SBINDIR));
   return Starter(std::move(program), socket).connect(until);

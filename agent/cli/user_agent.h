@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/protocol/client.h"
+#include "agent/client/client.h"
 
 namespace bindd::cli {
 

@@ -12,14 +12,14 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/base/result.h"
 #include "agent/model/request.h"
-#include "agent/model/result.h"
 
 namespace bindd::cli {
 
 // What the command line holds beside the gflags flags, which are in their FLAGS_ variables.
 struct Invocation {
-  RequestText request;
+  PartialRequest request;
   std::vector<std::string> operands;
 };
 

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "agent/api/object_reader.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "agent/config/builtin_policies.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
-#include "agent/protocol/object_reader.h"
 
 namespace bindd {
 namespace {
 
 // An object of request keys, or the one-word form.
-Result<RequestText> read_request(const json::value& value, const std::string& name) {
-  RequestText request;
+Result<PartialRequest> read_request(const json::value& value, const std::string& name) {
+  PartialRequest request;
   if (value.is_string()) {
     BINDD_TRY(request.set("binding", value.get_string()).context(name));
   } else if (value.is_object()) {
@@ -22,7 +22,7 @@ Result<RequestText> read_request(const json::value& value, const std::string& na
   } else {
     return invalid(name + ": an object of request keys is expected");
   }
-  if (request.values().contains("parent")) {
+  if (request.has(RequestKey::kParent)) {
     return invalid(name + ".parent: only a request itself can name its parent");
   }
   return request;
@@ -31,16 +31,16 @@ Result<RequestText> read_request(const json::value& value, const std::string& na
 Result<> read_policies(const json::object& policies, Config& config) {
   for (const auto& entry : policies) {
     const std::string name = "policies." + printable(entry.key());
-    RequestText selector;
+    PartialRequest selector;
     BINDD_TRY(selector.set("bpolicy", entry.key()).context(name));
     if (selector.empty()) return invalid("policies: a policy needs a name");
-    const std::string key = to_lower(selector.values().begin()->second);
+    const std::string key = selector->policy;
     if (entry.value().is_null()) {
       config.policies.erase(key);
       continue;
     }
-    BINDD_ASSIGN(RequestText policy, read_request(entry.value(), name));
-    if (policy.values().contains("bpolicy")) {
+    BINDD_ASSIGN(PartialRequest policy, read_request(entry.value(), name));
+    if (policy.has(RequestKey::kPolicy)) {
       return invalid(name + ".bpolicy: a policy cannot name another");
     }
     config.policies[key] = std::move(policy);
@@ -48,12 +48,9 @@ Result<> read_policies(const json::object& policies, Config& config) {
   return Done{};
 }
 
-Result<> check_policy_exists(const RequestText& request, const Config& config) {
-  const auto named = request.values().find("bpolicy");
-  if (named == request.values().end() || config.policies.contains(to_lower(named->second))) {
-    return Done{};
-  }
-  return invalid(concat(quote(named->second), " is not one of the policies"));
+Result<> check_policy_exists(const PartialRequest& request, const Config& config) {
+  if (!request.has(RequestKey::kPolicy) || config.policies.contains(request->policy)) return Done{};
+  return invalid(fmt::format("{} is not one of the policies", quote(request->policy)));
 }
 
 Milliseconds read_timeout(ObjectReader& in, Milliseconds otherwise) {

@@ -6,10 +6,10 @@
 #include <string>
 #include <string_view>
 
+#include "agent/api/json.h"
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
-#include "agent/model/result.h"
-#include "agent/protocol/json.h"
 
 namespace bindd {
 
@@ -38,9 +38,9 @@ struct Config {
   CpuSet reserved_cpus;
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
-  RequestText defaults;
-  RequestText overrides;
-  std::map<std::string, RequestText, std::less<>> policies;
+  PartialRequest defaults;
+  PartialRequest overrides;
+  std::map<std::string, PartialRequest, std::less<>> policies;
   std::optional<VerifierConfig> verifier;
   bool fence = false;
   AdapterConfig adapters;

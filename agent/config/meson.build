@@ -5,6 +5,6 @@ configure_file(
 )
 
 config_dep = declare_dependency(
-  dependencies: protocol_dep,
-  link_with: static_library('config', 'config.cc', dependencies: protocol_dep),
+  dependencies: api_dep,
+  link_with: static_library('config', 'config.cc', dependencies: api_dep),
 )

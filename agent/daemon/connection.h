@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "agent/model/file.h"
-#include "agent/protocol/framing.h"
+#include "agent/api/framing.h"
+#include "agent/base/file.h"
 
 namespace bindd {
 

@@ -6,11 +6,11 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/base/text.h"
 #include "agent/daemon/host_monitor.h"
 #include "agent/daemon/logging.h"
 #include "agent/daemon/server.h"
 #include "agent/enforce/affinity.h"
-#include "agent/model/text.h"
 #include "agent/service/policy.h"
 #include "build_config.h"
 #include "cgroup/choose_enforcer.h"
@@ -31,7 +31,7 @@ Result<Config> read_config(const Options& options, const HostState& host) {
   BINDD_TRY(check_config(config, host).context(file));
   if (config.verifier && access(config.verifier->program.c_str(), X_OK) != 0) {
     return errno_error(ErrorKind::kConfig,
-                       concat(file, ": verifier: ", printable(config.verifier->program)));
+                       fmt::format("{}: verifier: {}", file, printable(config.verifier->program)));
   }
   return config;
 }
@@ -156,7 +156,7 @@ void Daemon::follow_host() {
   service_.set_warning("host", refreshed ? "" : refreshed.error().message);
   service_.change_site(Site(service_.site().config(), host_.state()));
   if (const CpuSet online = service_.site().online(); online != before) {
-    log_line(Severity::kInfo, concat("the online CPUs are now ", online));
+    log_line(Severity::kInfo, fmt::format("the online CPUs are now {}", online));
   }
 }
 
@@ -256,9 +256,9 @@ Result<> serve(const Options& options) {
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());
   log_line(Severity::kInfo,
-           concat("bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
-                  ", enforcement ", to_string(enforcer.strongest()), ", ",
-                  service.ledger().bindings().size(), " bindings restored"));
+           fmt::format("{}{}, enforcement {}, {} bindings restored",
+                       "bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
+                       to_string(enforcer.strongest()), service.ledger().bindings().size()));
   Server server(loop, *listener, service, enforcer, descriptors);
   return Daemon(options, loop, host, enforcer, service, server).run();
 }

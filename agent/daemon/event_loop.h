@@ -8,7 +8,7 @@
 #include <memory>
 #include <optional>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 #include "agent/service/calls.h"
 
 namespace bindd {

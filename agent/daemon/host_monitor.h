@@ -1,8 +1,8 @@
 // The host that the agent manages, and the kernel's news of its CPUs.
 #pragma once
 
+#include "agent/base/file.h"
 #include "agent/daemon/options.h"
-#include "agent/model/file.h"
 #include "agent/service/site.h"
 
 namespace bindd {

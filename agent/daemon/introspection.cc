@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "agent/base/text.h"
 #include "agent/daemon/interface_text.h"
-#include "agent/model/text.h"
 #include "build_config.h"
 
 namespace bindd {
@@ -37,7 +37,8 @@ std::vector<std::string> request_parameters() {
   constexpr std::array<std::string_view, 3> kTypes = {"string", "int", "bool"};
   std::vector<std::string> fields;
   for (const RequestField& field : request_fields()) {
-    fields.push_back(concat(field.name, ": ?", kTypes.at(static_cast<size_t>(field.type))));
+    fields.push_back(
+        fmt::format("{}: ?{}", field.name, kTypes.at(static_cast<size_t>(field.type))));
   }
   fields.emplace_back("binding: ?string");
   return fields;
@@ -66,7 +67,7 @@ std::string interface_description() {
 }
 
 Reply failure(std::string_view name, std::string_view key, std::string_view value) {
-  Reply reply{.error = concat(kService, '.', name)};
+  Reply reply{.error = fmt::format("{}.{}", kService, name)};
   reply.parameters[key] = value;
   return reply;
 }

@@ -1,7 +1,7 @@
 // org.varlink.service, by which any Varlink client learns the agent's interface.
 #pragma once
 
-#include "agent/protocol/varlink.h"
+#include "agent/api/varlink.h"
 
 namespace bindd {
 

@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <climits>
 
-#include "agent/model/text.h"
-#include "agent/protocol/socket_address.h"
+#include "agent/api/socket_address.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {

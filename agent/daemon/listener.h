@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "agent/model/file.h"
+#include "agent/base/file.h"
 
 namespace bindd {
 

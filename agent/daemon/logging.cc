@@ -5,8 +5,8 @@
 
 #include <cstdlib>
 
-#include "agent/model/file.h"
-#include "agent/model/text.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -16,7 +16,7 @@ bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat file{};
   return stream && fstat(STDERR_FILENO, &file) == 0 &&
-         concat(file.st_dev, ':', file.st_ino) == stream;
+         fmt::format("{}:{}", file.st_dev, file.st_ino) == stream;
 }
 
 class LineSink : public google::LogSink {
@@ -25,9 +25,10 @@ class LineSink : public google::LogSink {
             const google::LogMessageTime& time, const char* message, size_t size) override {
     const bool warns = severity >= google::GLOG_WARNING;
     const std::string prefix =
-        to_journal_ ? (warns ? "<4>" : "<6>")
-                    : concat(format_time(time.timestamp() * 1000), warns ? " warning: " : " ");
-    write_all(STDERR_FILENO, concat(prefix, printable({message, size}), '\n'));
+        to_journal_
+            ? (warns ? "<4>" : "<6>")
+            : fmt::format("{}{}", format_time(time.timestamp() * 1000), warns ? " warning: " : " ");
+    write_all(STDERR_FILENO, fmt::format("{}{}\n", prefix, printable({message, size})));
   }
 
  private:

@@ -1,7 +1,7 @@
 #include <cstdio>
 
+#include "agent/base/text.h"
 #include "agent/daemon/daemon.h"
-#include "agent/model/text.h"
 #include "build_config.h"
 
 namespace bindd {

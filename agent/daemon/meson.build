@@ -1,7 +1,7 @@
 configure_file(
   input: embedded_text,
   output: 'interface_text.h',
-  configuration: {'NAME': 'kInterfaceText', 'TEXT': fs.read('../protocol/io.bindd.Agent.varlink')},
+  configuration: {'NAME': 'kInterfaceText', 'TEXT': fs.read('../api/io.bindd.Agent.varlink')},
 )
 
 # glog brings the shared gflags, and a program may have only one.

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 DEFINE_string(socket, "/run/bindd/bindd.sock", "where it listens, unless systemd passes a socket");
 DEFINE_string(state_dir, "/run/bindd",
@@ -38,8 +38,8 @@ Result<gflags::CommandLineFlagInfo> find_flag(const std::string& name) {
     if (flag.name == name) return flag;
     names.push_back(flag.name);
   }
-  return invalid(concat("unknown flag ", quote('-' + name), "; did you mean -",
-                        nearest(name, names), "? See bindd -help"));
+  return invalid(fmt::format("unknown flag {}; did you mean -{}? See bindd -help",
+                             quote('-' + name), nearest(name, names)));
 }
 
 // gflags' own parser would exit with the wrong code, and take a flag for its neighbour's value.
@@ -63,9 +63,10 @@ Result<Options::Action> set_flags(std::span<char* const> arguments) {
     } else if (i + 1 < arguments.size() && arguments[i + 1][0] != '-') {
       value = trim(arguments[++i]);
     }
-    if (value.empty()) return invalid(concat('-', name, ": a value is needed: ", flag.description));
+    if (value.empty())
+      return invalid(fmt::format("-{}: a value is needed: {}", name, flag.description));
     if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
-      return invalid(concat('-', name, ": ", quote(value), " is not true or false"));
+      return invalid(fmt::format("-{}: {} is not true or false", name, quote(value)));
     }
   }
   return FLAGS_check_config ? Options::Action::kCheckConfig : Options::Action::kServe;
@@ -87,7 +88,7 @@ Result<Options> parse_options(std::span<char* const> arguments) {
   std::string& enforce = options.enforce = to_lower(FLAGS_enforce);
   if (enforce != "auto" && enforce != "cgroup" && enforce != "affinity" && enforce != "none") {
     return invalid(
-        concat("-enforce: ", quote(FLAGS_enforce), " is not one of auto cgroup affinity none"));
+        fmt::format("-enforce: {} is not one of auto cgroup affinity none", quote(FLAGS_enforce)));
   }
   // A user's agent may run inside a scheduler's job, which a cgroup of its own would leave.
   if (!given("enforce") && options.user) enforce = "affinity";
@@ -106,8 +107,8 @@ std::string usage() {
       "The per-node CPU binding agent. It runs in the foreground and logs to standard error.\n\n";
   for (const gflags::CommandLineFlagInfo& flag : own_flags()) {
     const bool has_default = flag.type != "bool" && !flag.default_value.empty();
-    text += concat("  -", flag.name, has_default ? " (" + flag.default_value + ")" : "", "\n      ",
-                   flag.description, '\n');
+    text += fmt::format("  -{}{}\n      {}\n", flag.name,
+                        has_default ? " (" + flag.default_value + ")" : "", flag.description);
   }
   return text +
          "\nExample, on a described host:\n"

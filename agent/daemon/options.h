@@ -5,8 +5,8 @@
 #include <span>
 #include <string>
 
-#include "agent/model/result.h"
-#include "agent/model/time_text.h"
+#include "agent/base/result.h"
+#include "agent/base/time_text.h"
 
 namespace bindd {
 

@@ -4,8 +4,8 @@
 
 #include <chrono>
 
+#include "agent/base/text.h"
 #include "agent/daemon/introspection.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -37,12 +37,13 @@ Result<> Server::check_room_for(const Caller& caller) {
   if (caller.privileged) return Done{};
   const auto usage = usage_.find(caller.uid);
   if (usage != usage_.end() && usage->second.connections >= kMostConnectionsOfAUser) {
-    return Error{ErrorKind::kDenied, concat("user ", caller.uid, " has the limit of ",
-                                            kMostConnectionsOfAUser, " connections")};
+    return Error{ErrorKind::kDenied, fmt::format("user {} has the limit of {} connections",
+                                                 caller.uid, kMostConnectionsOfAUser)};
   }
   if (users_connections_ >= room_for_users_) {
-    return Error{ErrorKind::kDenied,
-                 concat("users have the limit of ", room_for_users_, " connections between them")};
+    return Error{
+        ErrorKind::kDenied,
+        fmt::format("users have the limit of {} connections between them", room_for_users_)};
   }
   return Done{};
 }

@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <csignal>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -59,8 +59,9 @@ Result<pid_t> spawn(std::string program, int input, int output) {
 }
 
 Verdict read_verdict(int status, int output) {
-  if (WIFSIGNALED(status)) return invalid(concat("it died of signal ", WTERMSIG(status)));
-  if (WEXITSTATUS(status) != 0) return invalid(concat("it exited with ", WEXITSTATUS(status)));
+  if (WIFSIGNALED(status)) return invalid(fmt::format("it died of signal {}", WTERMSIG(status)));
+  if (WEXITSTATUS(status) != 0)
+    return invalid(fmt::format("it exited with {}", WEXITSTATUS(status)));
   std::string text(kLargestOutput, '\0');
   const ssize_t count = pread(output, text.data(), text.size(), 0);
   if (count < 0) return failure("its output");

@@ -6,9 +6,9 @@
 #include <list>
 #include <string>
 
+#include "agent/base/file.h"
 #include "agent/config/config.h"
 #include "agent/daemon/event_loop.h"
-#include "agent/model/file.h"
 #include "agent/service/service.h"
 
 namespace bindd {

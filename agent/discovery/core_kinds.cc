@@ -2,8 +2,8 @@
 // little in their top frequency has several.
 #include <algorithm>
 
+#include "agent/base/text.h"
 #include "agent/discovery/hwloc_reader.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {

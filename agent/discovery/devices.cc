@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <tuple>
 
+#include "agent/base/text.h"
 #include "agent/discovery/hwloc_reader.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -78,7 +78,8 @@ std::vector<Device> read_devices(hwloc_topology_t host) {
   int gpus = 0;
   for (hwloc_obj_t object : objects) {
     Device& device = devices.emplace_back(read_pci_device(host, object));
-    if (device.kind == "gpu") device.names.insert(device.names.begin(), concat("gpu:", gpus++));
+    if (device.kind == "gpu")
+      device.names.insert(device.names.begin(), fmt::format("gpu:{}", gpus++));
   }
   for (hwloc_obj_t object : objects_of(host, HWLOC_OBJ_OS_DEVICE)) {
     if (object->parent->type == HWLOC_OBJ_PCI_DEVICE || object->name == nullptr) continue;

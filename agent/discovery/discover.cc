@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "agent/discovery/hwloc_reader.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -61,8 +61,8 @@ Loaded load_xml(std::string_view text) {
   xml += '\n';
   BINDD_ASSIGN(const int format, xml_format(xml));
   if (format > HWLOC_API_VERSION >> 16) {
-    return invalid(concat("hwloc " HWLOC_VERSION " cannot read XML of format ", format,
-                          ".0; export it with lstopo --export-xml-flags v2"));
+    return invalid(fmt::format("{}{}.0; export it with lstopo --export-xml-flags v2",
+                               "hwloc " HWLOC_VERSION " cannot read XML of format ", format));
   }
   BINDD_ASSIGN(const Hwloc host, make_hwloc(true));
   if (hwloc_topology_set_xmlbuffer(host.get(), xml.c_str(), static_cast<int>(xml.size()) + 1) !=
@@ -90,7 +90,7 @@ bool has_too_many_threads(const std::string& description) {
 
 Loaded load_synthetic(const std::string& description) {
   if (has_too_many_threads(description)) {
-    return invalid(concat("a host has at most ", kMaxThreads, " threads"));
+    return invalid(fmt::format("a host has at most {} threads", kMaxThreads));
   }
   BINDD_ASSIGN(const Hwloc host, make_hwloc(false));
   if (hwloc_topology_set_synthetic(host.get(), description.c_str()) != 0 ||
@@ -120,7 +120,7 @@ Loaded discover_this_host(const std::optional<CpuSet>& only) {
                                                                              hwloc_bitmap_free);
     for (const int cpu : *only) hwloc_bitmap_set(kept.get(), cpu);
     if (hwloc_topology_restrict(host.get(), kept.get(), HWLOC_RESTRICT_FLAG_ADAPT_IO) != 0) {
-      return errno_error(ErrorKind::kInvalid, concat("hwloc cannot keep to CPUs ", *only));
+      return errno_error(ErrorKind::kInvalid, fmt::format("hwloc cannot keep to CPUs {}", *only));
     }
   }
   return read_topology(host.get());

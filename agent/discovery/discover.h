@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 #include "agent/model/topology.h"
 
 namespace bindd {

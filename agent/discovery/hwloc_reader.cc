@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -80,7 +80,7 @@ Result<> check_numbers(hwloc_topology_t host, hwloc_obj_type_t type, std::string
     const int number = static_cast<int>(object->os_index);
     if (object->os_index > CpuSet::kLargestParsed || seen.contains(number)) {
       return invalid(
-          concat("the number of ", name, ' ', number, " is missing, repeated or too large"));
+          fmt::format("the number of {} {} is missing, repeated or too large", name, number));
     }
     seen.insert(number);
   }
@@ -116,8 +116,8 @@ Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host) {
   Blueprint blueprint{.memory = read_memory(host), .devices = read_devices(host)};
   TreeReader(host, blueprint).read(hwloc_get_root_obj(host), false);
   if (blueprint.cpu_order.empty() || blueprint.cpu_order.size() > kMaxThreads) {
-    return invalid(concat("a host has 1 to ", kMaxThreads, " threads, and this has ",
-                          blueprint.cpu_order.size()));
+    return invalid(fmt::format("a host has 1 to {} threads, and this has {}", kMaxThreads,
+                               blueprint.cpu_order.size()));
   }
   const CpuSet efficient = read_efficiency_cpus(host);
   for (Topology::Node& unit : blueprint.units) {

@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <vector>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -17,15 +17,16 @@ constexpr size_t kMostWords = size_t{1} << 14;
 
 Error thread_error(std::string_view action, pid_t thread) {
   const int cause = errno;
-  const std::string what = concat("cannot ", action, " thread ", thread);
+  const std::string what = fmt::format("cannot {} thread {}", action, thread);
   errno = cause;
   return errno_error(cause == ESRCH ? ErrorKind::kNotFound : ErrorKind::kEnforcement, what);
 }
 
 Error outside_cpuset(pid_t thread, const CpuSet& missing) {
   return {ErrorKind::kEnforcement,
-          concat("thread ", thread, " cannot run on CPUs ", missing,
-                 ": they are offline or outside its cpuset; widen that, or ask for CPUs in it")};
+          fmt::format("thread {} cannot run on CPUs {}: they are offline or outside its cpuset; "
+                      "widen that, or ask for CPUs in it",
+                      thread, missing)};
 }
 
 }  // namespace
@@ -54,8 +55,9 @@ Result<> bind_thread(pid_t thread, const CpuSet& cpus) {
   BINDD_ASSIGN(const CpuSet mask, affinity_of(thread));
   if (mask == cpus) return Done{};
   if (!cpus.contains(mask)) {
-    return Error{ErrorKind::kEnforcement, concat("thread ", thread, " was bound to CPUs ", cpus,
-                                                 " but has ", mask, ": something else binds it")};
+    return Error{ErrorKind::kEnforcement,
+                 fmt::format("thread {} was bound to CPUs {} but has {}: something else binds it",
+                             thread, cpus, mask)};
   }
   const CpuSet missing = (cpus & online_cpus()) - mask;
   if (!missing.empty()) return outside_cpuset(thread, missing);

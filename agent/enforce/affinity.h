@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/host_cpus.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 
@@ -47,8 +47,9 @@ Result<> AffinityEnforcer::check_no_gain(pid_t pid, const CpuSet& cpus,
   if (!options.on_behalf_of || !options_.cpusets) return Done{};
   const std::optional<CpuSet> limit = options_.cpusets->limit_of(pid);
   if (!limit || limit->contains(cpus & online_cpus())) return Done{};
-  return Error{ErrorKind::kDenied, concat("CPUs ", cpus - *limit, " are outside the cpuset (",
-                                          *limit, ") that process ", pid, " is confined to")};
+  return Error{ErrorKind::kDenied,
+               fmt::format("CPUs {} are outside the cpuset ({}) that process {} is confined to",
+                           cpus - *limit, *limit, pid)};
 }
 
 Result<Attached> AffinityEnforcer::attach(const Confinement& confinement, const ProcessId& process,

@@ -8,8 +8,8 @@
 
 #include <array>
 
+#include "agent/base/text.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -42,7 +42,7 @@ Result<std::string> find_cgroup(std::string_view name, const std::optional<Hiera
   for (const std::string& directory : candidates) {
     if (is_cgroup(directory)) return directory;
   }
-  return Error{ErrorKind::kNotFound, concat("there is no cgroup ", quote(name))};
+  return Error{ErrorKind::kNotFound, fmt::format("there is no cgroup {}", quote(name))};
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ Result<> Anchors::watch_cgroup(Watch& watch, EventQueue& events) {
   watch.inode = inode_of(watch.directory);
   if (watch.inode != 0) return Done{};
   release_parent(watch.parent_watch);
-  return Error{ErrorKind::kNotFound, concat("the cgroup ", quote(watch.directory), " is gone")};
+  return Error{ErrorKind::kNotFound, fmt::format("the cgroup {} is gone", quote(watch.directory))};
 }
 
 void Anchors::release_parent(int parent_watch) {

@@ -11,9 +11,9 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/foothold.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "agent/model/file.h"
-#include "agent/model/result.h"
+#include "agent/base/file.h"
+#include "agent/base/result.h"
 
 namespace bindd {
 

@@ -1,7 +1,7 @@
 #include "agent/enforce/family.h"
 
+#include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -17,7 +17,7 @@ Result<Family> Family::gather(const ProcessId& head, const AttachOptions& option
   if (!stat) return no_such_process(head.pid);
   if (stat->is_kernel_thread || head.pid == getpid() || (head.pid == 1 && !options.is_caller)) {
     return Error{options.on_behalf_of ? ErrorKind::kDenied : ErrorKind::kInvalid,
-                 concat("process ", head.pid, " is init, a kernel thread or the agent itself")};
+                 fmt::format("process {} is init, a kernel thread or the agent itself", head.pid)};
   }
   Family family(options, tree);
   BINDD_TRY(family.admit(*std::move(stat)));
@@ -30,7 +30,7 @@ Result<> Family::admit(ProcessStat process) {
   if (user && !belongs_to(process.id.pid, *user)) {
     if (!members_.empty() && !find_process(process.id)) return Done{};
     return Error{ErrorKind::kDenied,
-                 concat("process ", process.id.pid, " does not belong to user ", *user)};
+                 fmt::format("process {} does not belong to user {}", process.id.pid, *user)};
   }
   admitted_.insert(process.id.pid);
   members_.push_back(std::move(process));

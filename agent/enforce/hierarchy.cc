@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -29,9 +29,9 @@ Result<std::string> clean_path(std::string_view path) {
   std::string clean;
   for (const std::string_view name : split(path, '/')) {
     if (name == ".." || name.find('\0') != std::string_view::npos) {
-      return invalid(concat(quote(path), ": a cgroup's path may not hold '..' or a NUL"));
+      return invalid(fmt::format("{}: a cgroup's path may not hold '..' or a NUL", quote(path)));
     }
-    if (!name.empty() && name != ".") clean += concat('/', name);
+    if (!name.empty() && name != ".") clean += fmt::format("/{}", name);
   }
   return clean;
 }
@@ -42,7 +42,8 @@ Result<std::string> Hierarchy::directory(std::string_view path_or_directory) con
   BINDD_ASSIGN(std::string path, clean_path(trim(path_or_directory)));
   if (is_within(path, mount)) return path;
   if (is_within(path, "/sys/fs/cgroup")) {
-    return invalid(concat(quote(path), " is not in the cpuset hierarchy, which is at ", mount));
+    return invalid(
+        fmt::format("{} is not in the cpuset hierarchy, which is at {}", quote(path), mount));
   }
   return mount + path.substr(is_within(path, mounted_path) ? mounted_path.size() : 0);
 }
@@ -96,7 +97,7 @@ std::vector<std::string> child_cgroups(const std::string& directory) {
   while (const dirent* entry = readdir(listing)) {
     const std::string_view name = entry->d_name;
     if (entry->d_type == DT_DIR && name != "." && name != "..") {
-      children.push_back(concat(directory, '/', name));
+      children.push_back(fmt::format("{}/{}", directory, name));
     }
   }
   closedir(listing);

@@ -9,8 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "agent/model/file.h"
+#include "agent/base/file.h"
 
 namespace bindd {
 

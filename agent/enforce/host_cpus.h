@@ -3,8 +3,8 @@
 
 #include <string>
 
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

@@ -10,7 +10,6 @@ enforce_dep = declare_dependency(
     'hierarchy.cc',
     'host_cpus.cc',
     'masks.cc',
-    'memory_policy.cc',
     'null_enforcer.cc',
     'process.cc',
     'process_tree.cc',

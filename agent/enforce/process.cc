@@ -11,7 +11,7 @@
 #include <cerrno>
 #include <charconv>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -58,7 +58,9 @@ bool is_among_the_last(int descriptor) {
 
 }  // namespace
 
-std::string proc_path(pid_t pid, std::string_view file) { return concat("/proc/", pid, '/', file); }
+std::string proc_path(pid_t pid, std::string_view file) {
+  return fmt::format("/proc/{}/{}", pid, file);
+}
 
 std::optional<ProcessStat> parse_process_stat(std::string_view text) {
   // The name may hold anything, parentheses and blanks too.
@@ -102,7 +104,7 @@ std::optional<ProcessStat> find_process(const ProcessId& process) {
 }
 
 Error no_such_process(pid_t pid) {
-  return {ErrorKind::kNotFound, concat("no live process has the pid ", pid)};
+  return {ErrorKind::kNotFound, fmt::format("no live process has the pid {}", pid)};
 }
 
 Result<UniqueFd> open_process(const ProcessId& process) {
@@ -149,13 +151,13 @@ std::optional<uid_t> effective_uid_of(pid_t pid) {
 bool belongs_to(pid_t pid, uid_t uid) {
   const Result<std::string> status = read_file(proc_path(pid, "status"));
   return status &&
-         status->find(concat("\nUid:\t", uid, '\t', uid, '\t', uid, '\t')) != std::string::npos;
+         status->find(fmt::format("\nUid:\t{}\t{}\t{}\t", uid, uid, uid)) != std::string::npos;
 }
 
 std::optional<std::string> variable_of(pid_t pid, std::string_view name) {
   const Result<std::string> environment = read_file(proc_path(pid, "environ"));
   if (!environment) return std::nullopt;
-  const std::string prefix = concat(name, '=');
+  const std::string prefix = fmt::format("{}=", name);
   for (const std::string_view entry : split(*environment, '\0')) {
     if (entry.starts_with(prefix)) return std::string(entry.substr(prefix.size()));
   }

@@ -9,9 +9,9 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/model/file.h"
+#include "agent/base/file.h"
+#include "agent/base/result.h"
 #include "agent/model/foothold.h"
-#include "agent/model/result.h"
 
 namespace bindd {
 

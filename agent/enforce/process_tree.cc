@@ -5,7 +5,7 @@
 #include <numeric>
 #include <set>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -89,7 +89,7 @@ std::vector<pid_t> ProcessTree::children_of(pid_t parent) const {
   if (kernel_lists_children_) {
     for (const pid_t thread : threads_of(parent)) {
       const std::vector<pid_t> own =
-          read_pids(proc_path(parent, concat("task/", thread, "/children")));
+          read_pids(proc_path(parent, fmt::format("task/{}/children", thread)));
       children.insert(children.end(), own.begin(), own.end());
     }
   }

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/time_text.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/foothold.h"
 #include "agent/model/request.h"
-#include "agent/model/time_text.h"
 
 namespace bindd {
 
@@ -45,7 +45,7 @@ struct Count {
 
 // All that a caller asked for, so that a repeated call can be told from a different one.
 struct Ask {
-  RequestText request;
+  PartialRequest request;
   std::optional<CpuSet> cpus;  // chosen by a scheduler
   bool overlap = false;
   bool implicit = false;
@@ -62,7 +62,7 @@ struct Binding {
   int64_t attempt = 0;
 
   Ask ask;
-  RequestText request;  // as site policy left it
+  PartialRequest request;  // as site policy left it
   std::vector<std::string> changed;
 
   CpuSet cpus;

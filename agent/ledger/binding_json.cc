@@ -1,6 +1,6 @@
 #include "agent/ledger/binding_json.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -53,9 +53,9 @@ json::value encode(const CpuSet& cpus) { return encode(cpus.to_string()); }
 json::value encode(Enforcement how) { return json::string(to_string(how)); }
 json::value encode(const ProcessId& process) { return {process.pid, process.start_time}; }
 json::value encode(const Count& count) { return {count.cpus, count.threads}; }
-json::value encode(const RequestText& request) {
+json::value encode(const PartialRequest& request) {
   json::object object;
-  for (const auto& [name, value] : request.values()) object[name] = value;
+  for (const auto& [name, value] : request.texts()) object[name] = value;
   return object;
 }
 template <typename T>
@@ -109,7 +109,7 @@ bool decode(const json::value& value, Count& count) {
 bool decode(const json::value& value, Reservation& reservation) {
   return decode_tuple(value, reservation.from, reservation.until, reservation.users);
 }
-bool decode(const json::value& value, RequestText& request) {
+bool decode(const json::value& value, PartialRequest& request) {
   if (!value.is_object()) return false;
   for (const auto& field : value.get_object()) {
     if (!field.value().is_string() || !request.set(field.key(), field.value().get_string())) {
@@ -157,8 +157,8 @@ Result<Binding> from_record(const json::object& record) {
   });
   if (binding.grant <= binding.parent || binding.grant > INT64_MAX / 2) bad_key = "grant";
   if (!check_job_id(binding.key.id)) bad_key = "job";
-  if (!binding.request.parse()) bad_key = "request";
-  if (!bad_key.empty()) return invalid(concat("a stored binding has a bad ", bad_key));
+  if (!binding.request.checked()) bad_key = "request";
+  if (!bad_key.empty()) return invalid(fmt::format("a stored binding has a bad {}", bad_key));
   return binding;
 }
 

@@ -1,8 +1,8 @@
 // A binding as it is stored. Keys at their defaults are left out, and unknown keys are ignored.
 #pragma once
 
+#include "agent/api/json.h"
 #include "agent/ledger/binding.h"
-#include "agent/protocol/json.h"
 
 namespace bindd {
 

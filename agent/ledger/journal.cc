@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <boost/crc.hpp>
 
+#include "agent/base/text.h"
 #include "agent/ledger/binding_json.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -21,7 +21,9 @@ std::string checksum(std::string_view text) {
   return digits;
 }
 
-std::string to_line(std::string_view record) { return concat(checksum(record), ' ', record, '\n'); }
+std::string to_line(std::string_view record) {
+  return fmt::format("{} {}\n", checksum(record), record);
+}
 
 Result<json::object> read_line(std::string_view line) {
   if (line.size() <= kChecksumDigits ||
@@ -63,13 +65,15 @@ std::string journal_put(std::span<const Binding* const> bindings) {
   return to_line(record + "]}");
 }
 
-std::string journal_drop(GrantNumber grant) { return to_line(concat(R"({"drop":[)", grant, "]}")); }
+std::string journal_drop(GrantNumber grant) {
+  return to_line(fmt::format(R"({{"drop":[{}]}})", grant));
+}
 
 JournalContents read_journal(std::string_view text) {
   JournalContents contents;
   int number = 0;
   const auto note_damage = [&](std::string_view fault) {
-    if (contents.damage.empty()) contents.damage = concat("line ", number, ": ", fault);
+    if (contents.damage.empty()) contents.damage = fmt::format("line {}: {}", number, fault);
   };
 
   std::vector<std::string_view> lines = split(text, '\n');
@@ -81,7 +85,7 @@ JournalContents read_journal(std::string_view text) {
       note_damage(text.empty() ? "the file is empty" : record.error().message);
     } else if (record->contains("version")) {
       if (const int64_t version = integer_at(*record, "version"); version != kJournalVersion) {
-        return {.damage = concat("it has version ", version, ", which this agent cannot read")};
+        return {.damage = fmt::format("it has version {}, which this agent cannot read", version)};
       }
       contents.boot_id = text_at(*record, "boot");
       const int64_t next = std::clamp<int64_t>(integer_at(*record, "next_grant"), 1, INT64_MAX / 2);

@@ -1,11 +1,11 @@
 ledger_dep = declare_dependency(
-  dependencies: protocol_dep,
+  dependencies: api_dep,
   link_with: static_library(
     'ledger',
     'binding_json.cc',
     'journal.cc',
     'ledger.cc',
     'store.cc',
-    dependencies: protocol_dep,
+    dependencies: api_dep,
   ),
 )

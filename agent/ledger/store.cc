@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -59,8 +59,8 @@ Result<std::unique_ptr<Store>> Store::open(StorePaths paths, std::string boot_id
   UniqueFd lock(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
   if (!lock) return errno_error(ErrorKind::kDenied, "-state_dir: " + printable(path));
   if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-    return Error{ErrorKind::kBusy,
-                 concat("another agent already runs on the state in ", printable(paths.state_dir))};
+    return Error{ErrorKind::kBusy, fmt::format("another agent already runs on the state in {}",
+                                               printable(paths.state_dir))};
   }
   return std::unique_ptr<Store>(new Store(std::move(paths), std::move(boot_id), std::move(lock)));
 }
@@ -77,8 +77,8 @@ JournalContents Store::load_file(const std::string& path, Stored& stored) {
     (void)remove(aside.c_str());
     const bool kept =
         link(path.c_str(), aside.c_str()) == 0 || rename(path.c_str(), aside.c_str()) == 0;
-    stored.warnings.push_back(concat(printable(path), " is damaged (", contents.damage, ")",
-                                     kept ? "; it is set aside as " + printable(aside) : ""));
+    stored.warnings.push_back(fmt::format("{} is damaged ({}){}", printable(path), contents.damage,
+                                          kept ? "; it is set aside as " + printable(aside) : ""));
   }
   stored.next_grant = std::max(stored.next_grant, contents.next_grant);
   return contents;

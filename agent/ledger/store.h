@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/file.h"
 #include "agent/ledger/journal.h"
 #include "agent/ledger/ledger.h"
-#include "agent/model/file.h"
 
 namespace bindd {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -18,10 +18,10 @@ Result<> parse_piece(std::string_view piece, CpuSet& cpus) {
                         ? first
                         : parse_integer(piece.substr(dash + 1), 0, CpuSet::kLargestParsed);
   if (!first || !last) {
-    return invalid(concat(quote(piece), " is not a CPU number from 0 to ", CpuSet::kLargestParsed,
-                          " or a range such as 0-3"));
+    return invalid(fmt::format("{} is not a CPU number from 0 to {} or a range such as 0-3",
+                               quote(piece), CpuSet::kLargestParsed));
   }
-  if (*first > *last) return invalid(concat("the range ", quote(piece), " runs backwards"));
+  if (*first > *last) return invalid(fmt::format("the range {} runs backwards", quote(piece)));
   cpus.insert_range(static_cast<int>(*first), static_cast<int>(*last));
   return Done{};
 }
@@ -33,7 +33,7 @@ Result<CpuSet> CpuSet::parse(std::string_view list) {
   list = trim(list);
   if (list.empty()) return cpus;
   for (const std::string_view piece : split(list, ',')) {
-    if (trim(piece).empty()) return invalid(concat(quote(list), " has a comma too many"));
+    if (trim(piece).empty()) return invalid(fmt::format("{} has a comma too many", quote(list)));
     BINDD_TRY(parse_piece(trim(piece), cpus));
   }
   return cpus;
@@ -148,8 +148,8 @@ std::string CpuSet::to_string() const {
     int high = low;
     while (contains(high + 1)) ++high;
     if (!text.empty()) text += ',';
-    append(text, low);
-    if (high > low) append(text += '-', high);
+    text += std::to_string(low);
+    if (high > low) (text += '-') += std::to_string(high);
     low = next(high);
   }
   return text;

@@ -11,7 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
+#include "agent/base/text.h"
 #include "agent/model/word_vector.h"
 
 namespace bindd {
@@ -108,7 +109,11 @@ inline CpuSet operator-(CpuSet left, const CpuSet& right) {
   return left;
 }
 
-// So that concat() takes a set.
-inline void append(std::string& text, const CpuSet& cpus) { text += cpus.to_string(); }
-
 }  // namespace bindd
+
+template <>
+struct fmt::formatter<bindd::CpuSet> : formatter<std::string> {
+  auto format(const bindd::CpuSet& cpus, format_context& context) const {
+    return formatter<std::string>::format(cpus.to_string(), context);
+  }
+};

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/base/text.h"
 #include "agent/model/request_fields.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -28,8 +28,8 @@ std::string clean_name(std::string_view name) {
 Error unknown_field(std::string_view name) {
   std::vector<std::string_view> names;
   for (const RequestField& field : request_fields()) names.push_back(field.name);
-  return invalid(
-      concat(quote(name), " is not a request option; did you mean ", nearest(name, names), '?'));
+  return invalid(fmt::format("{} is not a request option; did you mean {}?", quote(name),
+                             nearest(name, names)));
 }
 
 // The pieces of a one-word form. In "bamount = 2" the blanks part nothing.
@@ -66,7 +66,7 @@ Result<std::vector<Pair>> split_pairs(std::string_view word) {
     } else if (clean_name(piece) == "bsoft") {
       pairs.push_back({"bsoft", "true"});
     } else if (pairs.empty()) {
-      return invalid(concat("-binding: ", quote(piece), " is not NAME=VALUE, as in bamount=2"));
+      return invalid(fmt::format("-binding: {} is not NAME=VALUE, as in bamount=2", quote(piece)));
     } else {
       pairs.back().value += pairs.back().value.empty() ? piece : ',' + piece;
     }
@@ -74,25 +74,12 @@ Result<std::vector<Pair>> split_pairs(std::string_view word) {
   return pairs;
 }
 
-Result<> set_field(RequestText::Values& values, std::string_view name, std::string_view value) {
-  const FieldCodec* codec = find_codec(name);
-  if (codec == nullptr) return unknown_field(name);
-  // An id is opaque, so its blanks count.
-  if (name != "parent") value = trim(value);
-  Request scratch;
-  if (const auto read = codec->read(value, scratch); !read) {
-    return invalid(concat('-', name, ": ", read.error().message));
-  }
-  const std::string clean = codec->write(scratch);
-  const std::string& kept = values.emplace(name, clean).first->second;
-  if (kept == clean) return Done{};
-  return invalid(concat('-', name, ": given twice, as ", quote(kept), " and as ", quote(clean)));
-}
+const FieldCodec& codec_of(RequestKey key) { return field_codecs()[static_cast<size_t>(key)]; }
 
-std::string one_word(const RequestText::Values& values) {
+std::string one_word(const PartialRequest::Texts& values) {
   std::string word;
   for (const auto& [name, value] : values)
-    word += concat(word.empty() ? "" : ",", name, '=', value);
+    word += fmt::format("{}{}={}", word.empty() ? "" : ",", name, value);
   return word;
 }
 
@@ -110,8 +97,8 @@ std::span<const Unit> all_units() {
 }
 
 std::string to_string(Unit unit) {
-  if (unit.kind == CoreKind::kPower) return concat(unit.level);
-  return unit.level == 'C' ? "E" : concat('E', unit.level);
+  if (unit.kind == CoreKind::kPower) return fmt::to_string(unit.level);
+  return unit.level == 'C' ? "E" : fmt::format("E{}", unit.level);
 }
 
 Result<Unit> parse_unit(std::string_view text) {
@@ -120,7 +107,7 @@ Result<Unit> parse_unit(std::string_view text) {
   if (word.size() == 1) word.insert(0, 1, 'c');
   const size_t level = word.size() == 2 ? to_lower(kLevels).find(word[1]) : std::string::npos;
   if (level == std::string::npos || (word[0] != 'c' && word[0] != 'e')) {
-    return invalid(concat(quote(text), " is not one of T C Y X S N ET E EY EX ES EN"));
+    return invalid(fmt::format("{} is not one of T C Y X S N ET E EY EX ES EN", quote(text)));
   }
   return Unit{kLevels[level], word[0] == 'c' ? CoreKind::kPower : CoreKind::kEfficiency};
 }
@@ -139,49 +126,73 @@ const RequestField* find_request_field(std::string_view name) {
   return codec == nullptr ? nullptr : &codec->field;
 }
 
-Result<> RequestText::set(std::string_view name, std::string_view value) {
-  const std::string field = clean_name(name);
-  if (field != kOneWord) return set_field(values_, field, value);
-  BINDD_ASSIGN(const auto pairs, split_pairs(value));
-  Values values = values_;
-  for (const Pair& pair : pairs) {
-    BINDD_TRY(set_field(values, pair.name, pair.value));
+Result<> PartialRequest::set_field(std::string_view name, std::string_view text) {
+  const FieldCodec* codec = find_codec(name);
+  if (codec == nullptr) return unknown_field(name);
+  const RequestKey key = codec->field.key;
+  Request read;
+  // An id is opaque, so its blanks count.
+  if (const Result<> done = codec->read(key == RequestKey::kParent ? text : trim(text), read);
+      !done) {
+    return invalid(fmt::format("-{}: {}", name, done.error().message));
   }
-  values_ = std::move(values);
+  if (has(key) && codec->write(request_) != codec->write(read)) {
+    return invalid(fmt::format("-{}: given twice, as {} and as {}", name,
+                               quote(codec->write(request_)), quote(codec->write(read))));
+  }
+  codec->copy(read, give(key));
   return Done{};
 }
 
-void RequestText::erase(std::string_view name) {
-  if (const auto found = values_.find(name); found != values_.end()) values_.erase(found);
+Result<> PartialRequest::set(std::string_view name, std::string_view text) {
+  const std::string field = clean_name(name);
+  if (field != kOneWord) return set_field(field, text);
+  BINDD_ASSIGN(const auto pairs, split_pairs(text));
+  PartialRequest changed = *this;
+  for (const Pair& pair : pairs) BINDD_TRY(changed.set_field(pair.name, pair.value));
+  *this = std::move(changed);
+  return Done{};
 }
 
-void RequestText::fill_gaps_from(const RequestText& defaults) {
-  values_.insert(defaults.values_.begin(), defaults.values_.end());
+void PartialRequest::erase(RequestKey key) {
+  codec_of(key).copy({}, request_);
+  given_ &= ~bit_of(key);
 }
 
-void RequestText::override_with(const RequestText& overrides) {
-  for (const auto& [name, value] : overrides.values_) values_[name] = value;
-}
-
-std::string RequestText::to_string() const { return one_word(values_); }
-
-Result<Request> RequestText::parse() const {
-  Request request;
-  for (const auto& [name, value] : values_) {
-    BINDD_TRY(find_codec(name)->read(value, request));
+void PartialRequest::take(const PartialRequest& other, uint32_t fields) {
+  for (const FieldCodec& codec : field_codecs()) {
+    if ((fields & bit_of(codec.field.key)) != 0) codec.copy(other.request_, request_);
   }
-  if (request.memory == MemoryMode::kLocal && request.instance != Instance::kSet) {
-    return invalid(concat("-bmem local contradicts -binstance ", values_.at("binstance"),
-                          ": the one fences the job, and the other leaves it unbound"));
-  }
-  return request;
+  given_ |= fields;
 }
+
+Result<Request> PartialRequest::checked() const {
+  if (request_.memory == MemoryMode::kLocal && request_.instance != Instance::kSet) {
+    return invalid(
+        fmt::format("-bmem local contradicts -binstance {}: the one fences the job, and the other "
+                    "leaves it unbound",
+                    text(RequestKey::kInstance)));
+  }
+  return request_;
+}
+
+std::string PartialRequest::text(RequestKey key) const { return codec_of(key).write(request_); }
+
+PartialRequest::Texts PartialRequest::texts() const {
+  Texts texts;
+  for (const FieldCodec& codec : field_codecs()) {
+    if (has(codec.field.key)) texts.emplace(codec.field.name, codec.write(request_));
+  }
+  return texts;
+}
+
+std::string PartialRequest::to_string() const { return one_word(texts()); }
 
 std::string binding_word(const Request& request) {
   constexpr std::array<std::string_view, 5> kAlways = {"bamount", "binstance", "bstrategy", "btype",
                                                        "bunit"};
   static const Request defaults;
-  RequestText::Values values;
+  PartialRequest::Texts values;
   for (const FieldCodec& codec : field_codecs()) {
     const std::string_view name = codec.field.name;
     if (!name.starts_with('b')) continue;

@@ -1,6 +1,6 @@
 // What a job asks for. One table of fields feeds the flags, the JSON, the one-word form and the
-// help. RequestText holds only the fields that were given, so that site policy can fill gaps;
-// Request is the complete, parsed form that placement reads.
+// help. A Request is complete; a PartialRequest also knows which fields were given, so that site
+// policy can fill the gaps.
 #pragma once
 
 #include <map>
@@ -10,9 +10,10 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/base/enum_names.h"
+#include "agent/base/result.h"
+#include "agent/base/time_text.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
-#include "agent/model/time_text.h"
 
 namespace bindd {
 
@@ -24,6 +25,14 @@ enum class CoreKind { kPower, kEfficiency };
 enum class Strategy { kPack, kTight, kSpread };
 enum class Instance { kSet, kEnv, kPe };
 enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal };
+
+constexpr auto names_of(Strategy) {
+  return std::to_array<std::string_view>({"pack", "tight", "spread"});
+}
+constexpr auto names_of(Instance) { return std::to_array<std::string_view>({"set", "env", "pe"}); }
+constexpr auto names_of(MemoryMode) {
+  return std::to_array<std::string_view>({"none", "preferred", "interleave", "local"});
+}
 
 struct Unit {
   char level = 'C';  // T C Y X S N, where C is a core of either kind
@@ -61,9 +70,33 @@ struct Request {
   bool operator==(const Request&) const = default;
 };
 
+// The fields, in the order of their table.
+enum class RequestKey {
+  kUnit,
+  kAmount,
+  kType,
+  kSlots,
+  kFilter,
+  kSort,
+  kStart,
+  kStop,
+  kStrategy,
+  kInstance,
+  kWithin,
+  kNear,
+  kPrefer,
+  kSoft,
+  kMemory,
+  kPolicy,
+  kParent,
+  kAllowed,
+  kWalltime,
+};
+
 struct RequestField {
   enum class Type { kText, kInteger, kBoolean };  // in JSON
 
+  RequestKey key;
   std::string_view name;  // "bunit"
   Type type;
   std::string_view value_name;  // "UNIT"
@@ -73,27 +106,47 @@ struct RequestField {
 std::span<const RequestField> request_fields();
 const RequestField* find_request_field(std::string_view name);
 
-class RequestText {
+class PartialRequest {
  public:
-  using Values = std::map<std::string, std::string, std::less<>>;
+  using Texts = std::map<std::string, std::string, std::less<>>;
 
-  // Checks the value and keeps its clean form. An error reads "-bsort: 'Q' is not one of ...".
-  // The name "binding" takes the one-word form. Giving a field two different values is an error.
-  Result<> set(std::string_view name, std::string_view value);
-  void erase(std::string_view name);
-  void fill_gaps_from(const RequestText& defaults);
-  void override_with(const RequestText& overrides);
+  // Reads a field as people type it. An error reads "-bsort: 'Q' is not one of ...". The name
+  // "binding" takes the one-word form. Giving a field two different values is an error.
+  Result<> set(std::string_view name, std::string_view text);
+  // For a value that is no text:  request.give(RequestKey::kSlots).slots = 4;
+  Request& give(RequestKey key) {
+    given_ |= bit_of(key);
+    return request_;
+  }
+  void erase(RequestKey key);
+  void fill_gaps_from(const PartialRequest& defaults) { take(defaults, defaults.given_ & ~given_); }
+  void override_with(const PartialRequest& overrides) { take(overrides, overrides.given_); }
 
-  const Values& values() const { return values_; }
-  bool empty() const { return values_.empty(); }
-  bool operator==(const RequestText&) const = default;
-  // The one-word form of the fields that were given, sorted by name.
+  bool has(RequestKey key) const { return (given_ & bit_of(key)) != 0; }
+  bool empty() const { return given_ == 0; }
+  bool operator==(const PartialRequest&) const = default;
+
+  // With defaults for what was not given.
+  const Request& operator*() const { return request_; }
+  const Request* operator->() const { return &request_; }
+  // The same, unless its fields contradict each other.
+  Result<Request> checked() const;
+
+  // A field's clean text, which set() reads back.
+  std::string text(RequestKey key) const;
+  // That of each field that was given, by name.
+  Texts texts() const;
+  // The same in the one-word form.
   std::string to_string() const;
-  // Fails only for fields that contradict each other.
-  Result<Request> parse() const;
 
  private:
-  Values values_;
+  static constexpr uint32_t bit_of(RequestKey key) { return 1U << static_cast<int>(key); }
+
+  Result<> set_field(std::string_view name, std::string_view text);
+  void take(const PartialRequest& other, uint32_t fields);
+
+  uint32_t given_ = 0;
+  Request request_;
 };
 
 // An answer's "binding": "bamount=2,binstance=set,bstrategy=pack,btype=slot,bunit=C", and every

@@ -4,25 +4,19 @@
 #include <array>
 #include <climits>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
 
+using Key = RequestKey;
 using Type = RequestField::Type;
-
-// In the order of their enums.
-constexpr std::array<std::string_view, 2> kTypes = {"slot", "host"};
-constexpr std::array<std::string_view, 3> kStrategies = {"pack", "tight", "spread"};
-constexpr std::array<std::string_view, 3> kInstances = {"set", "env", "pe"};
-constexpr std::array<std::string_view, 4> kMemoryModes = {"none", "preferred", "interleave",
-                                                          "local"};
 
 // Grid Engine writes NONE for an option that is not set.
 bool is_unset(std::string_view text) { return text.empty() || to_lower(text) == "none"; }
 
 Error not_one_of(std::string_view text, std::string_view choices) {
-  return invalid(concat(quote(text), " is not one of ", choices));
+  return invalid(fmt::format("{} is not one of {}", quote(text), choices));
 }
 
 // Every letter of `text` is, in either case, among the spaced capitals of `choices`.
@@ -37,20 +31,27 @@ Result<> check_letters(std::string_view text, std::string_view choices) {
   return Done{};
 }
 
-template <auto kMember, const auto& kWords>
+template <auto... kMembers>
+void copy(const Request& from, Request& to) {
+  ((to.*kMembers = from.*kMembers), ...);
+}
+
+template <auto kMember>
 Result<> read_choice(std::string_view text, Request& request) {
-  const auto* found = std::find(kWords.begin(), kWords.end(), to_lower(text));
-  if (found == kWords.end()) {
-    return not_one_of(text, join(std::vector<std::string>(kWords.begin(), kWords.end()), " "));
-  }
   using Choice = std::remove_reference_t<decltype(request.*kMember)>;
-  request.*kMember = static_cast<Choice>(found - kWords.begin());
+  BINDD_ASSIGN(request.*kMember, parse_enum<Choice>(text));
   return Done{};
 }
 
-template <auto kMember, const auto& kWords>
+template <auto kMember>
 std::string write_choice(const Request& request) {
-  return std::string(kWords[static_cast<size_t>(request.*kMember)]);
+  return std::string(to_string(request.*kMember));
+}
+
+Result<> read_type(std::string_view text, Request& request) {
+  request.per_host = to_lower(text) == "host";
+  if (request.per_host || to_lower(text) == "slot") return Done{};
+  return not_one_of(text, "slot host");
 }
 
 template <auto kMember, int kLeast, int kMost>
@@ -61,7 +62,7 @@ Result<> read_count(std::string_view text, Request& request) {
 
 template <auto kMember>
 std::string write_plain(const Request& request) {
-  return concat(request.*kMember);
+  return fmt::to_string(request.*kMember);
 }
 
 template <auto kMember>
@@ -78,7 +79,8 @@ std::string write_cpus(const Request& request) {
 template <auto kMember>
 Result<> read_edge(std::string_view text, Request& request) {
   if (is_unset(text)) return Done{};
-  if (text.size() > 1) return invalid(concat(quote(text), " is not one letter of N S X Y C E"));
+  if (text.size() > 1)
+    return invalid(fmt::format("{} is not one letter of N S X Y C E", quote(text)));
   BINDD_TRY(check_letters(text, "N S X Y C E"));
   request.*kMember = text[0];
   return Done{};
@@ -86,7 +88,7 @@ Result<> read_edge(std::string_view text, Request& request) {
 
 template <auto kMember>
 std::string write_letter(const Request& request) {
-  return request.*kMember == 0 ? "" : concat(request.*kMember);
+  return request.*kMember == 0 ? "" : fmt::to_string(request.*kMember);
 }
 
 Result<> read_unit(std::string_view text, Request& request) {
@@ -110,15 +112,15 @@ Result<> read_sort(std::string_view text, Request& request) {
   BINDD_TRY(check_letters(text, "N S X Y C E"));
   const std::string lower = to_lower(text);
   for (size_t i = 0; i < lower.size(); ++i) {
-    if (lower.find(lower[i]) < i) return invalid(concat(quote(text.substr(i, 1)), " comes twice"));
+    if (lower.find(lower[i]) < i)
+      return invalid(fmt::format("{} comes twice", quote(text.substr(i, 1))));
   }
   request.sort = text;
   return Done{};
 }
 
 Result<> read_strategy(std::string_view text, Request& request) {
-  return read_choice<&Request::strategy, kStrategies>(to_lower(text) == "packed" ? "pack" : text,
-                                                      request);
+  return read_choice<&Request::strategy>(to_lower(text) == "packed" ? "pack" : text, request);
 }
 
 Result<> read_within(std::string_view text, Request& request) {
@@ -134,7 +136,7 @@ Result<> read_near(std::string_view text, Request& request) {
     const std::string name = to_lower(trim(piece));
     if (!check_job_id(name) || name.find_first_of(" ;=") != std::string::npos) {
       return invalid(
-          concat(quote(piece), " is not a device such as gpu:0, mlx5_0 or 0000:c1:00.0"));
+          fmt::format("{} is not a device such as gpu:0, mlx5_0 or 0000:c1:00.0", quote(piece)));
     }
     request.near.push_back(name);
   }
@@ -179,69 +181,105 @@ Result<> read_walltime(std::string_view text, Request& request) {
 std::string write_walltime(const Request& request) {
   if (!request.walltime) return "";
   const Milliseconds length = *request.walltime;
-  if (length % 1000 == 0) return concat(length / 1000);
-  return concat(length / 1000, '.', concat(1000 + length % 1000).substr(1));
+  if (length % 1000 == 0) return fmt::to_string(length / 1000);
+  return fmt::format("{}.{}", length / 1000, fmt::to_string(1000 + length % 1000).substr(1));
 }
 
 constexpr std::array kCodecs = std::to_array<FieldCodec>({
-    {{"bunit", Type::kText, "UNIT", "T C Y X S N, or ET E EY EX ES EN for efficiency cores (C)"},
+    {{Key::kUnit, "bunit", Type::kText, "UNIT",
+      "T C Y X S N, or ET E EY EX ES EN for efficiency cores (C)"},
      read_unit,
-     [](const Request& request) { return to_string(request.unit); }},
-    {{"bamount", Type::kInteger, "N", "units for each slot; 0 binds nothing (1)"},
+     [](const Request& request) { return to_string(request.unit); },
+     copy<&Request::unit>},
+    {{Key::kAmount, "bamount", Type::kInteger, "N", "units for each slot; 0 binds nothing (1)"},
      read_count<&Request::amount, 0, INT_MAX>,
-     write_plain<&Request::amount>},
-    {{"btype", Type::kText, "slot|host", "count units for each slot, or once for all (slot)"},
-     read_choice<&Request::per_host, kTypes>,
-     write_choice<&Request::per_host, kTypes>},
-    {{"slots", Type::kInteger, "N", "slots on this host (1)"},
+     write_plain<&Request::amount>,
+     copy<&Request::amount>},
+    {{Key::kType, "btype", Type::kText, "slot|host",
+      "count units for each slot, or once for all (slot)"},
+     read_type,
+     [](const Request& request) { return std::string(request.per_host ? "host" : "slot"); },
+     copy<&Request::per_host>},
+    {{Key::kSlots, "slots", Type::kInteger, "N", "slots on this host (1)"},
      read_count<&Request::slots, 1, kMaxSlots>,
-     write_plain<&Request::slots>},
-    {{"bfilter", Type::kText, "STRING", "the host's string, with units to avoid in lowercase"},
+     write_plain<&Request::slots>,
+     copy<&Request::slots>},
+    {{Key::kFilter, "bfilter", Type::kText, "STRING",
+      "the host's string, with units to avoid in lowercase"},
      read_filter,
-     write_plain<&Request::filter>},
-    {{"bsort", Type::kText, "LETTERS", "of NSXYCE: least busy first, or most busy if lowercase"},
+     write_plain<&Request::filter>,
+     copy<&Request::filter>},
+    {{Key::kSort, "bsort", Type::kText, "LETTERS",
+      "of NSXYCE: least busy first, or most busy if lowercase"},
      read_sort,
-     write_plain<&Request::sort>},
-    {{"bstart", Type::kText, "LETTER", "start at the first free such unit, or used if lowercase"},
+     write_plain<&Request::sort>,
+     copy<&Request::sort>},
+    {{Key::kStart, "bstart", Type::kText, "LETTER",
+      "start at the first free such unit, or used if lowercase"},
      read_edge<&Request::start>,
-     write_letter<&Request::start>},
-    {{"bstop", Type::kText, "LETTER", "stop at the next free such unit, or used if lowercase"},
+     write_letter<&Request::start>,
+     copy<&Request::start>},
+    {{Key::kStop, "bstop", Type::kText, "LETTER",
+      "stop at the next free such unit, or used if lowercase"},
      read_edge<&Request::stop>,
-     write_letter<&Request::stop>},
-    {{"bstrategy", Type::kText, "pack|tight|spread", "first fit, fewest domains, or most (pack)"},
+     write_letter<&Request::stop>,
+     copy<&Request::stop>},
+    {{Key::kStrategy, "bstrategy", Type::kText, "pack|tight|spread",
+      "first fit, fewest domains, or most (pack)"},
      read_strategy,
-     write_choice<&Request::strategy, kStrategies>},
-    {{"binstance", Type::kText, "set|env|pe", "bind the job, or only tell it its CPUs (set)"},
-     read_choice<&Request::instance, kInstances>,
-     write_choice<&Request::instance, kInstances>},
-    {{"bwithin", Type::kText, "N|S|X|Y", "keep each slot inside one such domain"},
+     write_choice<&Request::strategy>,
+     copy<&Request::strategy>},
+    {{Key::kInstance, "binstance", Type::kText, "set|env|pe",
+      "bind the job, or only tell it its CPUs (set)"},
+     read_choice<&Request::instance>,
+     write_choice<&Request::instance>,
+     copy<&Request::instance>},
+    {{Key::kWithin, "bwithin", Type::kText, "N|S|X|Y", "keep each slot inside one such domain"},
      read_within,
-     write_letter<&Request::within>},
-    {{"bnear", Type::kText, "DEVICE,...", "use only CPUs local to these devices, or to auto"},
+     write_letter<&Request::within>,
+     copy<&Request::within>},
+    {{Key::kNear, "bnear", Type::kText, "DEVICE,...",
+      "use only CPUs local to these devices, or to auto"},
      read_near,
-     [](const Request& request) { return join(request.near, ","); }},
-    {{"bprefer", Type::kText, "CPULIST|idle", "try these CPUs first, or the idle L3 caches"},
+     [](const Request& request) { return join(request.near, ","); },
+     copy<&Request::near>},
+    {{Key::kPrefer, "bprefer", Type::kText, "CPULIST|idle",
+      "try these CPUs first, or the idle L3 caches"},
      read_prefer,
-     write_prefer},
-    {{"bsoft", Type::kBoolean, "", "drop -bwithin, -bnear and the window if nothing fits"},
+     write_prefer,
+     copy<&Request::prefer, &Request::prefer_idle>},
+    {{Key::kSoft, "bsoft", Type::kBoolean, "",
+      "drop -bwithin, -bnear and the window if nothing fits"},
      read_soft,
-     [](const Request& request) { return std::string(request.soft ? "true" : "false"); }},
-    {{"bmem", Type::kText, "MODE", "none, preferred, interleave or local memory (none)"},
-     read_choice<&Request::memory, kMemoryModes>,
-     write_choice<&Request::memory, kMemoryModes>},
-    {{"bpolicy", Type::kText, "NAME", "one of the site's named policies"},
+     [](const Request& request) { return std::string(request.soft ? "true" : "false"); },
+     copy<&Request::soft>},
+    {{Key::kMemory, "bmem", Type::kText, "MODE",
+      "none, preferred, interleave or local memory (none)"},
+     read_choice<&Request::memory>,
+     write_choice<&Request::memory>,
+     copy<&Request::memory>},
+    {{Key::kPolicy, "bpolicy", Type::kText, "NAME", "one of the site's named policies"},
      read_policy,
-     write_plain<&Request::policy>},
-    {{"parent", Type::kText, "ID", "draw from this binding's CPUs"},
+     write_plain<&Request::policy>,
+     copy<&Request::policy>},
+    {{Key::kParent, "parent", Type::kText, "ID", "draw from this binding's CPUs"},
      read_parent,
-     write_plain<&Request::parent>},
-    {{"allowed", Type::kText, "CPULIST", "use no other CPUs"},
+     write_plain<&Request::parent>,
+     copy<&Request::parent>},
+    {{Key::kAllowed, "allowed", Type::kText, "CPULIST", "use no other CPUs"},
      read_cpus<&Request::allowed>,
-     write_cpus<&Request::allowed>},
-    {{"walltime", Type::kText, "DURATION", "the job's time limit, to fit it before a reservation"},
+     write_cpus<&Request::allowed>,
+     copy<&Request::allowed>},
+    {{Key::kWalltime, "walltime", Type::kText, "DURATION",
+      "the job's time limit, to fit it before a reservation"},
      read_walltime,
-     write_walltime},
+     write_walltime,
+     copy<&Request::walltime>},
 });
+
+static_assert(std::ranges::all_of(kCodecs, [](const FieldCodec& codec) {
+  return &codec == &kCodecs.at(static_cast<size_t>(codec.field.key));
+}));
 
 }  // namespace
 

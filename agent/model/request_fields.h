@@ -14,6 +14,7 @@ struct FieldCodec {
   RequestField field;
   Result<> (*read)(std::string_view text, Request& request);
   std::string (*write)(const Request& request);
+  void (*copy)(const Request& from, Request& to);
 };
 
 // In the order of the help.

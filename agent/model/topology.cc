@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 
@@ -207,7 +207,7 @@ std::string Topology::socket_core_pairs(const CpuSet& cpus) const {
     }
     if (level_of(node.letter) != kCore) continue;
     if (touched.contains(cpu_order_[node.first])) {
-      pairs += concat(pairs.empty() ? "" : ",", std::max(sockets - 1, 0), ':', core);
+      pairs += fmt::format("{}{}:{}", pairs.empty() ? "" : ",", std::max(sockets - 1, 0), core);
     }
     ++core;
   }

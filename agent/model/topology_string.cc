@@ -1,5 +1,5 @@
 // Reads a host from its topology string.
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/model/topology.h"
 
 namespace bindd {
@@ -29,19 +29,20 @@ class StringReader {
   static constexpr size_t kCoreDepth = 4;
 
   static Error too_many_threads() {
-    return invalid(concat("a host has at most ", kMaxThreads, " threads"));
+    return invalid(fmt::format("a host has at most {} threads", kMaxThreads));
   }
 
   Result<> read_letter(char letter) {
     const char name = uppercase(letter);
     if (std::string_view("NSXYCET").find(name) == std::string_view::npos) {
-      return invalid(concat(quote({&letter, 1}), " at letter ", column_,
-                            " of the topology string is not one of N S X Y C E T"));
+      return invalid(
+          fmt::format("{} at letter {} of the topology string is not one of N S X Y C E T",
+                      quote({&letter, 1}), column_));
     }
     if (name != 'T') return open(letter);
     if (open_.empty() || open_.back().depth != kCoreDepth) {
       return invalid(
-          concat("the thread at letter ", column_, " of the topology string has no core"));
+          fmt::format("the thread at letter {} of the topology string has no core", column_));
     }
     add_thread(is_lowercase(letter) || open_.back().held);
     return Done{};
@@ -67,8 +68,8 @@ class StringReader {
     for (; !open_.empty() && open_.back().depth >= depth; open_.pop_back()) {
       Topology::Node& unit = blueprint_.units[open_.back().unit];
       if (unit.first == threads_ && open_.back().depth != kCoreDepth) {
-        return invalid(concat("the ", unit.letter, " at letter ", open_.back().column,
-                              " of the topology string has no core"));
+        return invalid(fmt::format("the {} at letter {} of the topology string has no core",
+                                   unit.letter, open_.back().column));
       }
       if (unit.first == threads_) add_thread(open_.back().held);
       unit.end = threads_;

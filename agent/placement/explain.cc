@@ -1,6 +1,6 @@
 #include "agent/placement/explain.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/search.h"
 #include "agent/placement/window.h"
 #include "agent/placement/wording.h"
@@ -25,9 +25,10 @@ std::string spell(const View& view, Range window) {
 std::string describe_window(const View& view) {
   const Request& request = view.request();
   const Range window = WindowFinder(view).find();
-  return concat(window_options(request), set_count(request) > 1 ? ", for the first slot: " : ": ",
-                window.empty() ? "empty" : spell(view, window), ", with ",
-                count_units(view.topology(), request.unit, view.count_offers(window), "free"));
+  return fmt::format("{}{}{}, with {}", window_options(request),
+                     set_count(request) > 1 ? ", for the first slot: " : ": ",
+                     window.empty() ? "empty" : spell(view, window),
+                     count_units(view.topology(), request.unit, view.count_offers(window), "free"));
 }
 
 void explain_narrowing(const View& view, Stages& stages) {
@@ -35,8 +36,9 @@ void explain_narrowing(const View& view, Stages& stages) {
   if (!request.sort.empty()) stages.push_back({"sort", spell(view, view.everything())});
   if (has_window(request)) stages.push_back({"window", describe_window(view)});
   if (request.within != 0) {
-    stages.push_back({"within", concat("each slot inside one ",
-                                       level_name(view.topology().level_for(request.within)))});
+    stages.push_back(
+        {"within", fmt::format("each slot inside one {}",
+                               level_name(view.topology().level_for(request.within)))});
   }
   if (unknown_device(view.topology(), request) == nullptr) {
     for (const CpuSet& zone : strict_terms(view.topology(), request).zones) {
@@ -57,8 +59,8 @@ void explain_outcome(const Occupancy& occupancy, const Request& request, const S
     return;
   }
   if (!decision.relaxed.empty()) stages.push_back({"relaxed", join(decision.relaxed, ", ")});
-  stages.push_back({"grant", concat(occupancy.topology().to_string(decision.cpus), ", ",
-                                    name_cpus(decision.cpus))});
+  stages.push_back({"grant", fmt::format("{}, {}", occupancy.topology().to_string(decision.cpus),
+                                         name_cpus(decision.cpus))});
 }
 
 }  // namespace
@@ -69,8 +71,10 @@ Stages explain(const Occupancy& occupancy, const Request& request, const Scope& 
   if (const CpuSet withheld = occupancy.withheld(); !withheld.empty()) {
     stages.push_back({"withheld", name_cpus(withheld)});
   }
-  stages.push_back({"counters", concat(count_units(topology, request.unit, units_needed(request)),
-                                       " needed, ", occupancy.available(request.unit), " free")});
+  stages.push_back(
+      {"counters",
+       fmt::format("{} needed, {} free", count_units(topology, request.unit, units_needed(request)),
+                   occupancy.available(request.unit))});
   if (auto busy = busy_for(occupancy, request, scope.pool, held_in(occupancy, scope))) {
     const CpuSet busy_cpus = busy->to_cpus(topology);
     if (busy_cpus != occupancy.held()) stages.push_back({"filter", topology.to_string(busy_cpus)});

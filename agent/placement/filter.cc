@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -67,8 +67,10 @@ bool apply_filter(const Topology& topology, std::string_view filter, Bitmap& mas
 }
 
 std::string filter_mismatch(const Topology& topology, std::string_view filter) {
-  return concat(quote(filter), " does not have the letters of this host, ",
-                quote(topology.to_string()), "; a filter may leave out only every N, X, Y or T");
+  return fmt::format(
+      "{} does not have the letters of this host, {}; a filter may leave out only every N, X, Y or "
+      "T",
+      quote(filter), quote(topology.to_string()));
 }
 
 }  // namespace bindd

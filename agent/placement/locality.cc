@@ -5,7 +5,7 @@
 #include <map>
 #include <tuple>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {

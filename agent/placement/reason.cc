@@ -1,7 +1,7 @@
 // Why a request was refused: first what was missing, then what took it away.
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/catalog.h"
 #include "agent/placement/explain.h"
 #include "agent/placement/filter.h"
@@ -17,11 +17,12 @@ std::string no_such_device(const Topology& topology, std::string_view name) {
   std::vector<std::string> known;
   for (const Device& device : topology.devices()) {
     const std::string names = printable(join(device.names, " "));
-    known.push_back(names.empty() || device.pci.empty() ? names + device.pci
-                                                        : concat(names, " (", device.pci, ')'));
+    known.push_back(names.empty() || device.pci.empty()
+                        ? names + device.pci
+                        : fmt::format("{} ({})", names, device.pci));
   }
-  return concat("-bnear: this host has no device ", quote(name), "; it has ",
-                known.empty() ? "no GPU, NIC or InfiniBand adapter" : join(known, ", "));
+  return fmt::format("-bnear: this host has no device {}; it has {}", quote(name),
+                     known.empty() ? "no GPU, NIC or InfiniBand adapter" : join(known, ", "));
 }
 
 class Reasoner {
@@ -49,17 +50,18 @@ class Reasoner {
 
  private:
   std::string needed(int64_t count) const {
-    return concat(count_units(topology_, request_.unit, count, never_ ? "" : "free"), " needed");
+    return fmt::format("{} needed",
+                       count_units(topology_, request_.unit, count, never_ ? "" : "free"));
   }
   std::string found(int64_t count) const {
-    return concat(", ", count, never_ ? " found even with nothing held" : " found");
+    return fmt::format(", {}{}", count, never_ ? " found even with nothing held" : " found");
   }
   // "slot 3 of 4: ", where there are several.
   std::string failing_slot(const Terms& terms) const {
     if (set_count(request_) == 1) return "";
     Terms in_turn = terms;
     if (!terms.window && terms.zones.size() <= 1) in_turn.strategy = Strategy::kPack;
-    return concat("slot ", attempt(view_, in_turn).size() + 1, " of ", set_count(request_), ": ");
+    return fmt::format("slot {} of {}: ", attempt(view_, in_turn).size() + 1, set_count(request_));
   }
 
   // Adds the requirements one at a time, and blames the first that does not fit.
@@ -78,9 +80,9 @@ class Reasoner {
   std::string not_near(const Terms& terms) {
     of_interest_ = {};
     for (const CpuSet& zone : terms.zones) of_interest_ |= zone;
-    return concat(
-        failing_slot(terms), needed(request_.amount), " near ", quote(join(request_.near, ",")),
-        " (-bnear), among ", name_cpus(of_interest_),
+    return fmt::format(
+        "{}{} near {} (-bnear), among {}{}", failing_slot(terms), needed(request_.amount),
+        quote(join(request_.near, ",")), name_cpus(of_interest_),
         never_ ? ", and too few are there even with nothing held" : ", and too few are there");
   }
 
@@ -88,25 +90,25 @@ class Reasoner {
     const std::string_view domain = level_name(topology_.level_for(request_.within));
     const Catalog catalog(view_, request_.within, Catalog::Homes::kKept);
     if (catalog.size() == 0) {
-      return concat("-bunit ", to_string(request_.unit), " contradicts -bwithin ", request_.within,
-                    ": no ", never_ ? "" : "free ", level_name(view_.unit_level()),
-                    " lies inside one ", domain);
+      return fmt::format("-bunit {} contradicts -bwithin {}: no {}{} lies inside one {}",
+                         to_string(request_.unit), request_.within, never_ ? "" : "free ",
+                         level_name(view_.unit_level()), domain);
     }
     int most = 0;
     for (int offer = 0; offer < catalog.size(); ++offer) {
       most = std::max(most, catalog.home_of(offer).size());
     }
-    const std::string need = concat(failing_slot(terms), needed(request_.amount), " inside one ",
-                                    domain, " (-bwithin ", request_.within, ')');
-    if (most < request_.amount) return concat(need, ", and none has more than ", most);
-    return concat(need, terms.zones.empty() ? "" : " near its device (-bnear)",
-                  ", and none has that many left");
+    const std::string need = fmt::format("{}{} inside one {} (-bwithin {})", failing_slot(terms),
+                                         needed(request_.amount), domain, request_.within);
+    if (most < request_.amount) return fmt::format("{}, and none has more than {}", need, most);
+    return fmt::format("{}{}, and none has that many left", need,
+                       terms.zones.empty() ? "" : " near its device (-bnear)");
   }
 
   std::string not_in_window() const {
     const Range window = WindowFinder(view_).find();
-    const std::string need = concat(failing_slot(terms_), needed(request_.amount),
-                                    " in the window of ", window_options(request_));
+    const std::string need = fmt::format("{}{} in the window of {}", failing_slot(terms_),
+                                         needed(request_.amount), window_options(request_));
     if (window.end == 0 && request_.start != 0) return need + ", which does not open";
     const int offers = view_.count_offers(window);
     if (offers < request_.amount) return need + found(offers);
@@ -116,15 +118,15 @@ class Reasoner {
   void name_filter(std::string_view name, std::string_view filter) {
     Bitmap masked(topology_);
     if (!apply_filter(topology_, filter, masked)) {
-      clauses_.push_back(concat(name, ' ', filter_mismatch(topology_, filter)));
+      clauses_.push_back(fmt::format("{} {}", name, filter_mismatch(topology_, filter)));
     } else if (const CpuSet cpus = masked.to_cpus(topology_); !cpus.empty()) {
-      clauses_.push_back(concat(name, " masks ", name_cpus(cpus)));
+      clauses_.push_back(fmt::format("{} masks {}", name, name_cpus(cpus)));
     }
   }
 
   void name_pool(std::string_view name, const CpuSet& pool) {
     if (pool.contains(topology_.cpus())) return;
-    clauses_.push_back(concat(name, name_cpus(pool & topology_.cpus())));
+    clauses_.push_back(fmt::format("{}{}", name, name_cpus(pool & topology_.cpus())));
     of_interest_ &= pool;
   }
 
@@ -144,11 +146,12 @@ class Reasoner {
     int count = 0;
     for (const Holder& holder : holders) {
       if (!holder.cpus.intersects(held) || ++count > kMostNamed) continue;
-      clauses_.push_back(concat(printable(holder.name), " holds ", name_cpus(holder.cpus)));
+      clauses_.push_back(
+          fmt::format("{} holds {}", printable(holder.name), name_cpus(holder.cpus)));
       unnamed -= holder.cpus;
     }
     if (count > kMostNamed) {
-      clauses_.push_back(concat(count - kMostNamed, " more hold the rest"));
+      clauses_.push_back(fmt::format("{} more hold the rest", count - kMostNamed));
     } else {
       name_state(unnamed, "held");
     }
@@ -156,7 +159,8 @@ class Reasoner {
 
   void name_state(const CpuSet& cpus, std::string_view state) {
     if (cpus.empty()) return;
-    clauses_.push_back(concat(name_cpus(cpus), cpus.size() == 1 ? " is " : " are ", state));
+    clauses_.push_back(
+        fmt::format("{}{}{}", name_cpus(cpus), cpus.size() == 1 ? " is " : " are ", state));
   }
 
   void name_withheld() {

@@ -1,6 +1,6 @@
 #include "agent/placement/wording.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 
@@ -17,11 +17,11 @@ std::string count_units(const Topology& topology, Unit unit, int64_t count,
   std::string_view kind = unit.kind == CoreKind::kPower ? "power" : "efficiency";
   if (unit.kind == CoreKind::kPower && topology.domains()[0].kinds == bit(unit.kind)) kind = "";
 
-  std::string text = concat(count, ' ');
-  if (!adjective.empty()) text += concat(adjective, ' ');
-  if (!kind.empty() && level <= kCore) text += concat(kind, ' ');
-  text += concat(level_name(level), count == 1 ? "" : "s");
-  if (!kind.empty() && level > kCore) text += concat(" with ", kind, " cores");
+  std::string text = fmt::format("{} ", count);
+  if (!adjective.empty()) text += fmt::format("{} ", adjective);
+  if (!kind.empty() && level <= kCore) text += fmt::format("{} ", kind);
+  text += fmt::format("{}{}", level_name(level), count == 1 ? "" : "s");
+  if (!kind.empty() && level > kCore) text += fmt::format(" with {} cores", kind);
   return text;
 }
 
@@ -29,15 +29,16 @@ std::string name_cpus(const CpuSet& cpus) {
   constexpr size_t kLongest = 120;
   std::string list = cpus.to_string();
   if (list.size() > kLongest) {
-    list = concat(list.substr(0, list.rfind(',', kLongest)), ",... (", cpus.size(), " in all)");
+    list =
+        fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', kLongest)), cpus.size());
   }
-  return cpus.empty() ? "no CPUs" : concat(cpus.size() == 1 ? "CPU " : "CPUs ", list);
+  return cpus.empty() ? "no CPUs" : fmt::format("{}{}", cpus.size() == 1 ? "CPU " : "CPUs ", list);
 }
 
 std::string window_options(const Request& request) {
   std::vector<std::string> options;
-  if (request.start != 0) options.push_back(concat("-bstart ", request.start));
-  if (request.stop != 0) options.push_back(concat("-bstop ", request.stop));
+  if (request.start != 0) options.push_back(fmt::format("-bstart {}", request.start));
+  if (request.stop != 0) options.push_back(fmt::format("-bstop {}", request.stop));
   return join(options, " ");
 }
 

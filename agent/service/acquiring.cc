@@ -1,7 +1,7 @@
 // Acquire, and the queue of those who wait.
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/choice.h"
 #include "agent/service/naming.h"
 #include "agent/service/parameters.h"
@@ -149,9 +149,9 @@ std::optional<Reply> Service::serve(Waiter& waiter, HeldUp& held_up, Now now) {
   if (binding && *binding) return Reply{answers(now).grant(**binding)};
 
   if (waiter.deadline && *waiter.deadline <= now.since_boot) {
-    return turn_away(
-        waiter, {ErrorKind::kBusy, concat("timed out after ", format_duration(*waiter.call.timeout),
-                                          ": ", waiter.reason)});
+    return turn_away(waiter, {ErrorKind::kBusy,
+                              fmt::format("timed out after {}: {}",
+                                          format_duration(*waiter.call.timeout), waiter.reason)});
   }
   if (waiter.holds_up_queue) held_up.insert(waiter.parent);
   return std::nullopt;
@@ -165,9 +165,10 @@ Reply Service::turn_away(const Waiter& waiter, const Error& error) {
   const std::string_view kind = error.kind == ErrorKind::kBusy    ? "busy"
                                 : error.kind == ErrorKind::kNever ? "never"
                                                                   : "error";
-  keeper_.log(Severity::kInfo,
-              concat("refused ", log_fields(key, call.owner.value_or(call.caller.uid), {}), ": ",
-                     kind, ": ", error.message));
+  keeper_.log(
+      Severity::kInfo,
+      fmt::format("refused {}: {}: {}", log_fields(key, call.owner.value_or(call.caller.uid), {}),
+                  kind, error.message));
   return to_reply(error);
 }
 

@@ -1,6 +1,6 @@
 #include "agent/service/admission.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/choice.h"
 #include "agent/service/naming.h"
 #include "agent/service/policy.h"
@@ -13,17 +13,14 @@ constexpr int kDeepestNesting = 32;
 
 Error denied(std::string message) { return {ErrorKind::kDenied, std::move(message)}; }
 
-std::string parent_named_by(const RequestText& request) {
-  const auto entry = request.values().find("parent");
-  return entry == request.values().end() ? "" : entry->second;
-}
+std::string parent_named_by(const PartialRequest& request) { return request->parent; }
 
 // Narrows the request's -allowed to `cpus`.
-Result<> confine_request(RequestText& request, CpuSet cpus) {
-  BINDD_ASSIGN(const Request parsed, request.parse());
+Result<> confine_request(PartialRequest& request, CpuSet cpus) {
+  BINDD_ASSIGN(const Request parsed, request.checked());
   if (parsed.allowed) cpus &= *parsed.allowed;
   if (cpus.empty()) return Error{ErrorKind::kNever, "-allowed has no CPU that the caller may use"};
-  request.erase("allowed");
+  request.erase(RequestKey::kAllowed);
   return request.set("allowed", cpus.to_string());
 }
 
@@ -31,13 +28,13 @@ Result<> confine_request(RequestText& request, CpuSet cpus) {
 std::string why_only_unbound(const Error& error, const Ask& ask, const Config& config) {
   if (!config.enabled) return "disabled";
   if (!error.is_refusal()) return "";
-  if (config.observe) return concat(kWouldBeRefused, error.message);
+  if (config.observe) return fmt::format("{}{}", kWouldBeRefused, error.message);
   return ask.implicit ? "its implicit binding was refused: " + error.message : "";
 }
 
 // A caller cannot mend what it does not know that it asked for.
 Error with_changes(Error error, const std::vector<std::string>& changed) {
-  if (!changed.empty()) error.message += concat(" (", join(changed, "; "), ')');
+  if (!changed.empty()) error.message += fmt::format(" ({})", join(changed, "; "));
   return error;
 }
 
@@ -48,17 +45,17 @@ JobKey key_of(const RequestCall& call) {
 }
 
 std::string shown_id(const AcquireCall& call) {
-  return call.job.id.empty() ? concat("run-", call.caller.process->pid) : call.job.id;
+  return call.job.id.empty() ? fmt::format("run-{}", call.caller.process->pid) : call.job.id;
 }
 
 Result<CpuSet> slot_cpus(const Binding& binding, int slot) {
   const size_t count = binding.slots.size();
   if (static_cast<size_t>(slot) < count) return binding.slots[slot];
   // Slots that share one set have one entry, and an unbound job has none.
-  const Request request = *binding.request.parse();
+  const Request request = *binding.request.checked();
   if (count == 0 || (count == 1 && slot < request.slots)) return binding.cpus;
-  return invalid(concat("-slot: ", name_of(binding), " has slots 0 to ",
-                        std::max<size_t>(count, request.slots) - 1, ", and no ", slot));
+  return invalid(fmt::format("-slot: {} has slots 0 to {}, and no {}", name_of(binding),
+                             std::max<size_t>(count, request.slots) - 1, slot));
 }
 
 const Binding* Admission::binding_around(const Caller& caller) const {
@@ -88,7 +85,7 @@ Result<GrantNumber> Admission::find_parent(const RequestCall& call) const {
   if (!around) return kNoParent;
   if (!around->ended) return around->grant;
   return Error{ErrorKind::kNotFound,
-               concat("the caller runs in ", name_of(*around), ", which has ended")};
+               fmt::format("the caller runs in {}, which has ended", name_of(*around))};
 }
 
 Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber parent) const {
@@ -97,7 +94,7 @@ Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber paren
     if (above->key == key_of(call))
       return invalid(name_of(*above) + " cannot replace its ancestor");
     if (++depth >= kDeepestNesting) {
-      return invalid(concat("bindings nest no deeper than the limit of ", kDeepestNesting));
+      return invalid(fmt::format("bindings nest no deeper than the limit of {}", kDeepestNesting));
     }
   }
   const Caller& caller = call.caller;
@@ -120,7 +117,7 @@ Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber paren
   if (call.ask.overlap) return denied("-overlap: only root may share CPUs");
   if (ledger().count_created_by(caller.uid) >= kMostBindingsOfAUser) {
     return denied(
-        concat("user ", caller.uid, " has the limit of ", kMostBindingsOfAUser, " bindings"));
+        fmt::format("user {} has the limit of {} bindings", caller.uid, kMostBindingsOfAUser));
   }
   if (parent != kNoParent) return check_may_use(ledger().at(parent), caller);
   if (!site_.config().enabled) return Done{};
@@ -145,11 +142,11 @@ Result<Binding> Admission::draft(const RequestCall& call, GrantNumber parent, No
     std::optional<CpuSet> limit =
         caller.privileged ? caller.cpus : keeper_.enforcer().cpuset_of(*caller.process);
     if (limit && !limit->contains(site_.online())) {
-      shaped.changed.push_back(concat("the caller's own CPUs: allowed=", *limit));
+      shaped.changed.push_back(fmt::format("the caller's own CPUs: allowed={}", *limit));
     }
     if (limit) BINDD_TRY(confine_request(shaped.request, *std::move(limit)));
   }
-  const Result<Request> request = shaped.request.parse();
+  const Result<Request> request = shaped.request.checked();
   if (!request) return with_changes(request.error(), shaped.changed);
   Binding binding{.parent = parent,
                   .key = key_of(call),
@@ -169,8 +166,8 @@ Result<> Admission::check_parent_is_open(const Binding& draft, Now now) const {
     return Error{ErrorKind::kBusy, name_of(*parent) + " is suspended"};
   }
   if (parent && parent->reservation && now.wall < parent->reservation->from) {
-    return Error{ErrorKind::kBusy,
-                 concat(name_of(*parent), " starts at ", format_time(parent->reservation->from))};
+    return Error{ErrorKind::kBusy, fmt::format("{} starts at {}", name_of(*parent),
+                                               format_time(parent->reservation->from))};
   }
   return Done{};
 }
@@ -191,7 +188,8 @@ Result<> Admission::settle(Binding& draft, const Arena& arena, Now now, Stage& s
   Result<> chosen = check_parent_is_open(draft, now);
   if (chosen) chosen = choose_cpus(arena, config, draft, stage);
   if (config.observe) {
-    draft.unbound = chosen ? "observing" : concat(kWouldBeRefused, chosen.error().message);
+    draft.unbound =
+        chosen ? "observing" : fmt::format("{}{}", kWouldBeRefused, chosen.error().message);
   } else if (!chosen && by_count) {
     draft.unbound = "its implicit binding does not fit: " + chosen.error().message;
   } else {
@@ -206,7 +204,7 @@ std::string Admission::unused_run_id(const AcquireCall& call) const {
   JobKey unused = key_of(call);
   unused.id = shown_id(call);
   for (int again = 2; ledger().find(unused); ++again)
-    unused.id = concat(shown_id(call), '.', again);
+    unused.id = fmt::format("{}.{}", shown_id(call), again);
   return unused.id;
 }
 
@@ -233,8 +231,8 @@ Result<const Binding*> Admission::commit(const AcquireCall& call, Binding draft,
     }
   }
   keeper_.log(Severity::kInfo,
-              concat("granted ", log_fields(*binding),
-                     binding->unbound.empty() ? "" : ", unbound: ", binding->unbound));
+              fmt::format("granted {}{}{}", log_fields(*binding),
+                          binding->unbound.empty() ? "" : ", unbound: ", binding->unbound));
   return binding;
 }
 
@@ -253,8 +251,8 @@ Result<> Admission::attach(const Caller& caller, GrantNumber grant, const Proces
     options.on_behalf_of = caller.uid;
     const Binding* around = binding_around({.process = process});
     if (around && !ledger().is_within(grant, around->grant)) {
-      return denied(concat("process ", process.pid, " runs in ", name_of(*around),
-                           ", and only root may take it out"));
+      return denied(fmt::format("process {} runs in {}, and only root may take it out", process.pid,
+                                name_of(*around)));
     }
   }
   return keeper_.attach(grant, process, std::move(options));

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "agent/protocol/json.h"
+#include "agent/api/json.h"
 #include "agent/service/arena.h"
 #include "agent/service/keeper.h"
 #include "agent/service/stats.h"

@@ -1,5 +1,5 @@
 // Telling a call that repeats or joins a binding from one that asks for another.
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/admission.h"
 #include "agent/service/naming.h"
 #include "agent/service/policy.h"
@@ -12,7 +12,7 @@ bool means_the_same(Ask first, Ask second, const Config& config) {
   if (first == second) return true;
   const auto take_request = [&](Ask& ask) -> Result<Request> {
     BINDD_ASSIGN(const ShapedRequest shaped, fill_gaps(config, std::exchange(ask.request, {})));
-    return shaped.request.parse();
+    return shaped.request.checked();
   };
   const Result<Request> one = take_request(first);
   const Result<Request> other = take_request(second);
@@ -22,7 +22,7 @@ bool means_the_same(Ask first, Ask second, const Config& config) {
 // Empty if the call only repeats the one that made the binding.
 std::string difference_from(const Binding& binding, const AcquireCall& call, const Config& config) {
   if (!means_the_same(binding.ask, call.ask, config)) {
-    return concat("request (", binding_word(*binding.request.parse()), ')');
+    return fmt::format("request ({})", binding_word(*binding.request.checked()));
   }
   if (binding.owner != call.owner.value_or(call.caller.uid)) return "-uid";
   if (call.ttl && call.ttl != binding.ttl) return "-ttl";
@@ -39,7 +39,7 @@ Result<const Binding*> Admission::find_existing(const AcquireCall& call) {
 
   const Binding* own = ledger().find(key_of(call));
   if (own && own->reservation) {
-    return invalid(concat("-job: ", name_of(*own), " has that id; use it as -parent"));
+    return invalid(fmt::format("-job: {} has that id; use it as -parent", name_of(*own)));
   }
   if (own && call.attempt > own->attempt) return nullptr;
   if (call.run) {
@@ -52,12 +52,14 @@ Result<const Binding*> Admission::find_existing(const AcquireCall& call) {
   }
   if (!own) return nullptr;
   if (call.attempt < own->attempt) {
-    return invalid(concat("-attempt: ", name_of(*own), " is already at attempt ", own->attempt));
+    return invalid(
+        fmt::format("-attempt: {} is already at attempt {}", name_of(*own), own->attempt));
   }
   const std::string difference = difference_from(*own, call, site_.config());
   if (difference.empty()) return own;
-  return invalid(concat(name_of(*own), " exists with another ", difference,
-                        "; release it, or replace it with a higher -attempt"));
+  return invalid(
+      fmt::format("{} exists with another {}; release it, or replace it with a higher -attempt",
+                  name_of(*own), difference));
 }
 
 }  // namespace bindd

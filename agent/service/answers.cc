@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/locality.h"
 #include "agent/service/naming.h"
 
@@ -60,7 +60,7 @@ json::object describe_topology(const Topology& topology) {
 
 json::object Answers::placement(const Binding& binding) const {
   const Topology& topology = site_.topology();
-  const Request request = *binding.request.parse();
+  const Request request = *binding.request.checked();
   json::object answer(20);
   answer["cpus"] = binding.cpus.to_string();
   answer["slots"] = to_json(binding.slots);
@@ -161,15 +161,16 @@ std::vector<std::string> Answers::warnings_for(const Binding& binding) const {
   std::vector<std::string> warnings;
   if (!binding.warning.empty()) warnings.push_back(binding.warning);
   const CpuSet offline = binding.cpus - site_.online();
-  if (!offline.empty()) warnings.push_back(concat("CPU ", offline, " is offline"));
+  if (!offline.empty()) warnings.push_back(fmt::format("CPU {} is offline", offline));
   if (const CpuSet kept = (binding.cpus & site_.withheld()) - offline; !kept.empty()) {
     const bool isolated = site_.state().isolated.contains(kept);
-    warnings.push_back(concat("CPU ", kept, isolated ? " is isolated" : " is reserved"));
+    warnings.push_back(fmt::format("CPU {}{}", kept, isolated ? " is isolated" : " is reserved"));
   }
 
   if (binding.reservation) {
     for (const Binding* job : overrunning(binding)) {
-      warnings.push_back(concat(name_of(*job), " overruns on CPU ", job->cpus & binding.cpus));
+      warnings.push_back(
+          fmt::format("{} overruns on CPU {}", name_of(*job), job->cpus & binding.cpus));
     }
   } else if (binding.holds_cpus() && ledger_.level_below(binding.parent) == kNoParent) {
     for (const GrantNumber grant : ledger_.reservations()) {

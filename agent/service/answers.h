@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "agent/protocol/json.h"
+#include "agent/api/json.h"
 #include "agent/service/keeper.h"
 
 namespace bindd {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/naming.h"
 
 namespace bindd {
@@ -10,13 +10,13 @@ namespace {
 
 std::string describe(const Binding& binding) {
   if (binding.reservation) {
-    return concat(name_of(binding), " (from ", format_time(binding.reservation->from), ')');
+    return fmt::format("{} (from {})", name_of(binding), format_time(binding.reservation->from));
   }
   return name_of(binding) + (binding.ended ? " (lingering)" : "");
 }
 
 Error refuse(ErrorKind kind, const CpuSet& cpus, std::string_view why) {
-  return {kind, concat("CPU ", cpus, ' ', why)};
+  return {kind, fmt::format("CPU {} {}", cpus, why)};
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -42,9 +42,9 @@ Result<> check_count(const Topology& topology, const CpuSet& cpus, const Count& 
   const int size = size_as_counted(topology, cpus, count);
   if (size <= count.cpus) return Done{};
   stage = Stage::kPolicy;
-  return Error{kind, concat("the binding would hold ", size, count.threads ? " threads" : " cores",
-                            ", and the scheduler counted ", count.cpus,
-                            " for the job; ask the scheduler for more")};
+  return Error{kind, fmt::format("the binding would hold {}{}, and the scheduler counted {} for "
+                                 "the job; ask the scheduler for more",
+                                 size, count.threads ? " threads" : " cores", count.cpus)};
 }
 
 Result<Decision> decide_within_count(const Arena& arena, const Request& request, const Count& count,
@@ -87,14 +87,15 @@ Result<Decision> accept_chosen(const Arena& arena, const Binding& binding, const
   const CpuSet& cpus = *binding.ask.cpus;
   stage = Stage::kScan;
   BINDD_TRY(arena.check_free(binding, cpus));
-  const RequestText::Values& asked = binding.ask.request.values();
+  const PartialRequest::Texts& asked = binding.ask.request.texts();
   const bool has_layout =
       !binding.ask.implicit &&
       (asked.contains("bunit") || asked.contains("bamount") || asked.contains("slots"));
   // Only a scheduler may overlap, and it does not know -allowed, which then narrows just the
   // layout.
   if (request.allowed && !request.allowed->contains(cpus) && !(has_layout && binding.ask.overlap)) {
-    return Error{ErrorKind::kNever, concat("CPU ", cpus - *request.allowed, " is not in -allowed")};
+    return Error{ErrorKind::kNever,
+                 fmt::format("CPU {} is not in -allowed", cpus - *request.allowed)};
   }
   Decision decision{.slots = {cpus}};
   if (has_layout && request.amount > 0) {
@@ -106,7 +107,7 @@ Result<Decision> accept_chosen(const Arena& arena, const Binding& binding, const
 
 Result<Decision> decide_for(const Arena& arena, const Config& config, const Binding& binding,
                             Stage& stage) {
-  BINDD_ASSIGN(const Request request, binding.request.parse());
+  BINDD_ASSIGN(const Request request, binding.request.checked());
   const Ask& ask = binding.ask;
   const bool is_capped = ask.counted && !config.adapters.allow_oversize;
   if (ask.cpus && is_capped) {

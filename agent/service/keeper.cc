@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
+#include "agent/base/text.h"
 #include "agent/ledger/binding_json.h"
-#include "agent/model/text.h"
 #include "agent/placement/locality.h"
 #include "agent/service/naming.h"
 
@@ -53,7 +53,7 @@ Confinement Keeper::confinement_of(const Binding& binding) const {
   // A child is no way out of its ancestors' memory fence.
   for (const Binding* owner = &binding; owner && confinement.mems.empty();
        owner = ledger_.find(owner->parent)) {
-    if (owner->request.parse()->memory == MemoryMode::kLocal) {
+    if (owner->request.checked()->memory == MemoryMode::kLocal) {
       confinement.mems = memory_policy_nodes(site_.topology(), owner->cpus, MemoryMode::kLocal);
     }
   }
@@ -71,7 +71,7 @@ void Keeper::record_foothold(Binding binding) {
 
 Result<> Keeper::attach(GrantNumber grant, const ProcessId& process, AttachOptions options) {
   Binding binding = ledger_.at(grant);
-  if (!binding.is_bound() || binding.request.parse()->instance != Instance::kSet) {
+  if (!binding.is_bound() || binding.request.checked()->instance != Instance::kSet) {
     options.method = AttachOptions::Method::kWatchOnly;
     options.slot.reset();
   }
@@ -95,7 +95,7 @@ void Keeper::enforce_all() {
   for (const auto& [grant, binding] : ledger_.bindings()) {
     if (const Result<> enforced = enforce(grant); !enforced) {
       log(Severity::kWarning,
-          concat("cannot confine ", log_fields(binding), ": ", enforced.error().message));
+          fmt::format("cannot confine {}: {}", log_fields(binding), enforced.error().message));
     }
   }
   ++changes_;

@@ -1,7 +1,7 @@
 // The keeper's part in a binding's end.
 #include <algorithm>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/keeper.h"
 #include "agent/service/naming.h"
 
@@ -43,9 +43,9 @@ void Keeper::end(GrantNumber grant, std::string_view why) {
       continue;
     }
     const bool lingers = !binding.reservation && has_processes(*member);
-    log(Severity::kInfo,
-        concat("released ", log_fields(binding), ": ", *member == grant ? why : "its parent ended",
-               lingers ? "; its CPUs linger while it has processes" : ""));
+    log(Severity::kInfo, fmt::format("released {}: {}{}", log_fields(binding),
+                                     *member == grant ? why : "its parent ended",
+                                     lingers ? "; its CPUs linger while it has processes" : ""));
     ++releases_;
     if (binding.reservation) {
       drop_reservation(*member);
@@ -67,7 +67,8 @@ void Keeper::end(GrantNumber grant, std::string_view why) {
 // Drops a lingering binding that has nothing left.
 void Keeper::collect(GrantNumber grant) {
   if (!ledger_.children_of(grant).empty() || enforcer_.has_processes(grant)) return;
-  log(Severity::kInfo, concat("freed ", log_fields(ledger_.at(grant)), ": it lingers no longer"));
+  log(Severity::kInfo,
+      fmt::format("freed {}: it lingers no longer", log_fields(ledger_.at(grant))));
   drop(grant);
 }
 
@@ -78,7 +79,7 @@ CpuSet Keeper::refuge_from(const Binding& binding) const {
   if (level != kNoParent) return ledger_.at(level).cpus;
   CpuSet pool = site_.online() - site_.state().isolated;
   // This has the cpuset that a user asked from, which eviction must be no way out of.
-  const std::optional<CpuSet> allowed = binding.request.parse()->allowed;
+  const std::optional<CpuSet> allowed = binding.request.checked()->allowed;
   if (allowed && binding.key.creator != 0) pool &= *allowed;
   const CpuSet others = pool - binding.cpus;
   for (const CpuSet& refuge :

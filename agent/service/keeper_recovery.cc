@@ -1,6 +1,6 @@
 // The keeper's start: from what the last agent left, to a ledger that matches the live system.
+#include "agent/base/text.h"
 #include "agent/ledger/binding_json.h"
-#include "agent/model/text.h"
 #include "agent/service/keeper.h"
 #include "agent/service/naming.h"
 
@@ -27,14 +27,14 @@ void Keeper::adopt(const FoundCgroup& found, Stored& stored, Now now) {
         read_note(confinement)
             .value_or(Binding{
                 .grant = confinement.grant,
-                .key = {.id = concat("recovered-", confinement.grant), .creator = geteuid()},
+                .key = {.id = fmt::format("recovered-{}", confinement.grant), .creator = geteuid()},
                 .owner = geteuid(),
                 .cpus = confinement.cpus,
                 .slots = {confinement.cpus},
                 .ends_when_empty = true,
                 .since = now.wall,
             });
-    log(Severity::kWarning, concat("adopted ", log_fields(binding), " from its cgroup"));
+    log(Severity::kWarning, fmt::format("adopted {} from its cgroup", log_fields(binding)));
     entry = bindings.emplace(confinement.grant, std::move(binding)).first;
   } else if (const auto note =
                  stored.damaged && !entry->second.ended ? read_note(confinement) : std::nullopt) {
@@ -95,8 +95,8 @@ void Keeper::recover(Now now) {
     if (watched.error().kind == ErrorKind::kNotFound) {
       unanchored.push_back(grant);
     } else {
-      log(Severity::kWarning, concat("cannot watch the anchor of ", log_fields(binding), ": ",
-                                     watched.error().message));
+      log(Severity::kWarning, fmt::format("cannot watch the anchor of {}: {}", log_fields(binding),
+                                          watched.error().message));
     }
   }
   for (const GrantNumber grant : unanchored) {

@@ -1,5 +1,5 @@
 // Every method but Acquire.
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/choice.h"
 #include "agent/service/naming.h"
 #include "agent/service/parameters.h"
@@ -12,7 +12,7 @@ namespace {
 constexpr Milliseconds kDefaultGrace = 60'000;
 
 json::array explanation(const Arena& arena, const Binding& draft) {
-  std::vector<ExplainedStage> stages = arena.explain(*draft.request.parse());
+  std::vector<ExplainedStage> stages = arena.explain(*draft.request.checked());
   for (auto change = draft.changed.rbegin(); change != draft.changed.rend(); ++change) {
     stages.insert(stages.begin(), {"policy", *change});
   }
@@ -42,7 +42,7 @@ Result<Outcome> Service::place(const Call& call, Now now) {
   request.verdict = call.verdict;
   if (const CpuSet strange = request.busy - site_.topology().cpus(); !strange.empty()) {
     return invalid(
-        concat("-busy: the host has no CPU ", strange, "; it has ", site_.topology().cpus()));
+        fmt::format("-busy: the host has no CPU {}; it has {}", strange, site_.topology().cpus()));
   }
   keeper_.reclaim_all();
   BINDD_ASSIGN(const GrantNumber parent, admission_.find_parent(request));
@@ -80,9 +80,9 @@ Result<Outcome> Service::reserve(const Call& call, Now now) {
   const Arena arena = Arena::for_reservation(site_, ledger(), request.period, now.wall);
   BINDD_TRY(choose_cpus(arena, site_.config(), draft, ignored).context("it cannot be guaranteed"));
   BINDD_ASSIGN(const Binding* reservation, keeper_.add(std::move(draft)));
-  keeper_.log(Severity::kInfo, concat("reserved ", log_fields(*reservation), " from ",
-                                      format_time(request.period.from), " until ",
-                                      format_time(request.period.until)));
+  keeper_.log(Severity::kInfo,
+              fmt::format("reserved {} from {} until {}", log_fields(*reservation),
+                          format_time(request.period.from), format_time(request.period.until)));
   return grant_reply(*reservation, now);
 }
 
@@ -126,7 +126,7 @@ Result<Outcome> Service::release(const Call& call, Now) {
 
   const GrantNumber grant = binding->grant;
   const GrantNumber parent = binding->parent;
-  keeper_.end(grant, concat("user ", call.caller.uid, " released it"));
+  keeper_.end(grant, fmt::format("user {} released it", call.caller.uid));
   if (force && ledger().find(grant)) {
     BINDD_TRY(keeper_.evict(grant));
   }
@@ -194,7 +194,7 @@ json::object Service::host_status(Now now) const {
   json::array waiters;
   for (const Waiter& waiter : waiters_) {
     const AcquireCall& call = waiter.call;
-    const Request request = *call.ask.request.parse();
+    const Request request = *call.ask.request.checked();
     json::object entry = {{"job", shown_id(call)},
                           {"uid", call.owner.value_or(call.caller.uid)},
                           {"binding", binding_word(request)},
@@ -209,7 +209,7 @@ json::object Service::host_status(Now now) const {
   for (const auto& [source, ids] : unknown_jobs_) {
     for (const std::string& id : ids) {
       if (!find_job(ledger(), {.privileged = false}, {id, source})) {
-        unknown.push_back(concat(source, ':', id));
+        unknown.push_back(fmt::format("{}:{}", source, id));
       }
     }
   }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -24,17 +24,17 @@ std::string in_quotes(std::string_view text) {
     if (letter == '"' || letter == '\\') escaped += '\\';
     escaped += letter;
   }
-  return concat('"', printable(escaped), '"');
+  return fmt::format(R"("{}")", printable(escaped));
 }
 
 Error ambiguity(const JobName& name, const Candidates& candidates) {
   std::vector<std::string> choices;
   for (const Binding* binding : candidates) {
     choices.push_back(
-        concat("-creator ", binding->key.creator, " -source ", quote(binding->key.source)));
+        fmt::format("-creator {} -source {}", binding->key.creator, quote(binding->key.source)));
   }
-  return invalid(concat("several jobs are called ", quote(name.id), "; choose one with ",
-                        join(choices, ", or ")));
+  return invalid(fmt::format("several jobs are called {}; choose one with {}", quote(name.id),
+                             join(choices, ", or ")));
 }
 
 }  // namespace
@@ -74,27 +74,30 @@ bool is_open_to(const Binding& binding, uid_t user) {
 
 Result<> check_may_use(const Binding& binding, const Caller& caller) {
   if (caller.privileged || is_open_to(binding, caller.uid)) return Done{};
-  return Error{ErrorKind::kDenied, concat(name_of(binding), " is not for user ", caller.uid)};
+  return Error{ErrorKind::kDenied,
+               fmt::format("{} is not for user {}", name_of(binding), caller.uid)};
 }
 
 Result<> check_may_manage(const Binding& binding, const Caller& caller) {
   if (caller.privileged || binding.key.creator == caller.uid) return Done{};
-  return Error{ErrorKind::kDenied, concat("only user ", binding.key.creator, ", who created ",
-                                          name_of(binding), ", may do that")};
+  return Error{ErrorKind::kDenied, fmt::format("only user {}, who created {}, may do that",
+                                               binding.key.creator, name_of(binding))};
 }
 
 std::string name_of(const Binding& binding) {
-  return concat(binding.reservation ? "reservation " : "job ", printable(binding.key.id));
+  return fmt::format("{}{}", binding.reservation ? "reservation " : "job ",
+                     printable(binding.key.id));
 }
 
 std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus) {
-  return concat("job=", in_quotes(key.id),
-                key.source.empty() ? "" : " source=" + in_quotes(key.source), " uid=", owner,
-                " cpus=", cpus.empty() ? "none" : cpus.to_string());
+  return fmt::format("job={}{} uid={} cpus={}", in_quotes(key.id),
+                     key.source.empty() ? "" : " source=" + in_quotes(key.source), owner,
+                     cpus.empty() ? "none" : cpus.to_string());
 }
 
 std::string log_fields(const Binding& binding) {
-  return concat(log_fields(binding.key, binding.owner, binding.cpus), " grant=", binding.grant);
+  return fmt::format("{} grant={}", log_fields(binding.key, binding.owner, binding.cpus),
+                     binding.grant);
 }
 
 }  // namespace bindd

@@ -5,9 +5,9 @@
 #include <memory>
 #include <string_view>
 
+#include "agent/api/varlink.h"
 #include "agent/config/config.h"
 #include "agent/model/topology.h"
-#include "agent/protocol/varlink.h"
 
 namespace bindd {
 

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/model/topology.h"
 
 namespace bindd {
@@ -83,7 +83,7 @@ Result<AcquireCall> read_acquire(const json::object& parameters, const Caller& c
   if (call.timeout && !call.wait) in.fail("timeout", "this needs -wait");
   if (call.ttl == 0) in.fail("ttl", "more than 0 seconds are needed");
   BINDD_TRY(in.finish());
-  BINDD_TRY(call.ask.request.parse());
+  BINDD_TRY(call.ask.request.checked());
 
   if (call.run && !caller.process) {
     return Error{ErrorKind::kEnforcement, "the agent cannot see the calling process"};
@@ -123,7 +123,7 @@ Result<ReserveCall> read_reserve(const json::object& parameters, const Caller& c
   if (period.until <= period.from) in.fail("until", "this must be later than -from");
   if (period.until <= now.wall) in.fail("until", format_time(period.until) + " is past");
   for (const std::string_view key : {"parent", "walltime"}) {
-    if (call.ask.request.values().contains(key)) in.fail(key, "a reservation takes none");
+    if (call.ask.request.texts().contains(key)) in.fail(key, "a reservation takes none");
   }
   BINDD_TRY(in.finish());
   return call;

@@ -1,9 +1,9 @@
 // From a method's JSON parameters to its call.
 #pragma once
 
+#include "agent/api/object_reader.h"
 #include "agent/config/config.h"
 #include "agent/enforce/enforcer.h"
-#include "agent/protocol/object_reader.h"
 #include "agent/service/calls.h"
 
 namespace bindd {

@@ -1,55 +1,57 @@
 #include "agent/service/policy.h"
 
-#include "agent/model/text.h"
+#include "agent/api/object_reader.h"
+#include "agent/base/text.h"
 #include "agent/placement/explain.h"
-#include "agent/protocol/object_reader.h"
 
 namespace bindd {
 namespace {
 
-std::optional<std::string> value_of(const RequestText& request, std::string_view name) {
-  const auto entry = request.values().find(name);
-  return entry == request.values().end() ? std::nullopt : std::optional(entry->second);
+std::optional<std::string> value_of(const PartialRequest& request, std::string_view name) {
+  const auto texts = request.texts();
+  const auto entry = texts.find(name);
+  return entry == texts.end() ? std::nullopt : std::optional(entry->second);
 }
 
 // Makes `next` the request, and notes how it differs.
-void change_to(ShapedRequest& shaped, RequestText next, std::string_view who) {
+void change_to(ShapedRequest& shaped, PartialRequest next, std::string_view who) {
   std::vector<std::string> differences;
-  for (const auto& [name, value] : next.values()) {
+  for (const auto& [name, value] : next.texts()) {
     const std::optional<std::string> old = value_of(shaped.request, name);
-    if (old != value) differences.push_back(concat(name, '=', value, old ? ", not " + *old : ""));
+    if (old != value)
+      differences.push_back(fmt::format("{}={}{}", name, value, old ? ", not " + *old : ""));
   }
-  for (const auto& [name, value] : shaped.request.values()) {
-    if (!next.values().contains(name)) differences.push_back(concat("no ", name));
+  for (const auto& [name, value] : shaped.request.texts()) {
+    if (!next.texts().contains(name)) differences.push_back(fmt::format("no {}", name));
   }
   for (const std::string& difference : differences) {
-    shaped.changed.push_back(concat(who, ": ", difference));
+    shaped.changed.push_back(fmt::format("{}: {}", who, difference));
   }
   shaped.request = std::move(next);
 }
 
-void fill(ShapedRequest& shaped, const RequestText& fields, std::string_view who) {
+void fill(ShapedRequest& shaped, const PartialRequest& fields, std::string_view who) {
   if (fields.empty()) return;
-  RequestText next = shaped.request;
+  PartialRequest next = shaped.request;
   next.fill_gaps_from(fields);
   change_to(shaped, std::move(next), who);
 }
 
-Result<const RequestText*> find_policy(const Config& config, const std::string& name) {
+Result<const PartialRequest*> find_policy(const Config& config, const std::string& name) {
   const auto policy = config.policies.find(to_lower(name));
   if (policy != config.policies.end()) return &policy->second;
   std::vector<std::string> names;
   names.reserve(config.policies.size());
   for (const auto& entry : config.policies) names.push_back(entry.first);
-  return invalid(concat("-bpolicy: ", quote(name), " is not one of ", join(names, " ")));
+  return invalid(fmt::format("-bpolicy: {} is not one of {}", quote(name), join(names, " ")));
 }
 
 // `fields` win, and so do the keys of a policy that they newly name.
-Result<> impose(ShapedRequest& shaped, RequestText fields, const Config& config,
+Result<> impose(ShapedRequest& shaped, PartialRequest fields, const Config& config,
                 std::string_view who) {
   if (fields.empty()) return Done{};
   if (const auto name = value_of(fields, "bpolicy")) {
-    BINDD_ASSIGN(const RequestText* policy, find_policy(config, *name));
+    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, *name));
     fields.fill_gaps_from(*policy);
   }
   fields.fill_gaps_from(shaped.request);
@@ -68,27 +70,29 @@ Result<> follow_verifier(ShapedRequest& shaped, const Config& config, std::strin
   const json::object* fields = in.object("request");
   BINDD_TRY(in.finish());
   if (action == "reject" || action == "busy") {
-    return Error{action == "busy" ? ErrorKind::kBusy : ErrorKind::kNever,
-                 concat("the site's verifier refused it", message.empty() ? "" : ": ", message)};
+    return Error{
+        action == "busy" ? ErrorKind::kBusy : ErrorKind::kNever,
+        fmt::format("the site's verifier refused it{}{}", message.empty() ? "" : ": ", message)};
   }
 
   if (action == "change") {
     if (!fields) return invalid("request: a change needs this");
     ObjectReader request(*fields, "request.");
-    RequestText imposed = request.request();
+    PartialRequest imposed = request.request();
     BINDD_TRY(request.finish());
     // It may send the whole request back; what it merely repeats is no change.
-    for (const auto& [name, value] : shaped.request.values()) {
-      if (value_of(imposed, name) == value) imposed.erase(name);
+    for (const auto& [name, value] : shaped.request.texts()) {
+      if (value_of(imposed, name) == value) imposed.erase(find_request_field(name)->key);
     }
-    if (imposed.values().contains("parent")) return invalid("request.parent: this cannot change");
-    RequestText rest = shaped.request;
+    if (imposed.has(RequestKey::kParent)) return invalid("request.parent: this cannot change");
+    PartialRequest rest = shaped.request;
     for (const auto& field : *fields) {
-      if (field.value().is_null()) rest.erase(field.key());
+      const RequestField* known = find_request_field(field.key());
+      if (known && field.value().is_null()) rest.erase(known->key);
     }
     change_to(shaped, std::move(rest), "verifier");
     BINDD_TRY(impose(shaped, std::move(imposed), config, "verifier"));
-    BINDD_TRY(shaped.request.parse());
+    BINDD_TRY(shaped.request.checked());
   }
   if (!message.empty()) shaped.changed.push_back("verifier: " + message);
   return Done{};
@@ -111,24 +115,24 @@ Result<> apply_verdict(ShapedRequest& shaped, const Config& config, const Verdic
 
 }  // namespace
 
-Result<ShapedRequest> fill_gaps(const Config& config, const RequestText& asked) {
+Result<ShapedRequest> fill_gaps(const Config& config, const PartialRequest& asked) {
   ShapedRequest shaped{asked};
   std::optional<std::string> name = value_of(asked, "bpolicy");
   if (!name) name = value_of(config.defaults, "bpolicy");
   if (name) {
-    BINDD_ASSIGN(const RequestText* policy, find_policy(config, *name));
+    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, *name));
     fill(shaped, *policy, "policy " + *name);
   }
   fill(shaped, config.defaults, "defaults");
   if (config.default_unit != Unit{}) {
-    RequestText unit;
+    PartialRequest unit;
     BINDD_TRY(unit.set("bunit", to_string(config.default_unit)));
     fill(shaped, unit, "default_unit");
   }
   return shaped;
 }
 
-Result<ShapedRequest> apply_policy(const Config& config, const RequestText& asked,
+Result<ShapedRequest> apply_policy(const Config& config, const PartialRequest& asked,
                                    const std::optional<Verdict>& verdict, std::string_view gpus) {
   BINDD_ASSIGN(ShapedRequest shaped, fill_gaps(config, asked));
   if (verdict && config.verifier) {
@@ -140,7 +144,7 @@ Result<ShapedRequest> apply_policy(const Config& config, const RequestText& aske
     for (const std::string_view name : split(*near, ',')) {
       devices.emplace_back(name == "auto" ? gpus : name);
     }
-    shaped.request.erase("bnear");
+    shaped.request.erase(RequestKey::kNear);
     BINDD_TRY(shaped.request.set("bnear", join(devices, ",")).context("-gpus"));
   }
   return shaped;
@@ -148,10 +152,10 @@ Result<ShapedRequest> apply_policy(const Config& config, const RequestText& aske
 
 std::vector<std::string> hopeless_settings(const Site& site) {
   const auto try_on_idle_host = [&](const std::string& policy) -> Result<> {
-    RequestText asked;
+    PartialRequest asked;
     if (!policy.empty()) BINDD_TRY(asked.set("bpolicy", policy));
     BINDD_ASSIGN(const ShapedRequest shaped, apply_policy(site.config(), asked));
-    BINDD_ASSIGN(const Request request, shaped.request.parse());
+    BINDD_ASSIGN(const Request request, shaped.request.checked());
     const Occupancy& idle = site.with_held({});
     const Decision decision = place(idle, request);
     if (decision.granted()) return Done{};
@@ -164,7 +168,8 @@ std::vector<std::string> hopeless_settings(const Site& site) {
   std::vector<std::string> warnings;
   for (const auto& [name, fields] : site.config().policies) {
     if (const Result<> tried = try_on_idle_host(name); !tried) {
-      warnings.push_back(concat("-bpolicy ", name, " cannot be granted: ", tried.error().message));
+      warnings.push_back(
+          fmt::format("-bpolicy {} cannot be granted: {}", name, tried.error().message));
     }
   }
   return warnings;

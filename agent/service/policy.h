@@ -14,15 +14,15 @@
 namespace bindd {
 
 struct ShapedRequest {
-  RequestText request;
+  PartialRequest request;
   std::vector<std::string> changed;  // "defaults: bstrategy=tight"
 };
 
 // The request as the verifier is to see it.
-Result<ShapedRequest> fill_gaps(const Config& config, const RequestText& asked);
+Result<ShapedRequest> fill_gaps(const Config& config, const PartialRequest& asked);
 
 // The request as it is placed. `gpus` is what bnear=auto stands for.
-Result<ShapedRequest> apply_policy(const Config& config, const RequestText& asked,
+Result<ShapedRequest> apply_policy(const Config& config, const PartialRequest& asked,
                                    const std::optional<Verdict>& verdict = std::nullopt,
                                    std::string_view gpus = {});
 

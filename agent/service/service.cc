@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/naming.h"
 
 namespace bindd {
@@ -43,7 +43,7 @@ Result<> Service::check_size(const Call& call) const {
   if (call.caller.privileged || (call.method != "Acquire" && call.method != "Place")) return Done{};
   const size_t limit = 8192 + size_t{12} * site_.topology().thread_count();
   if (json::serialize(call.parameters).size() <= limit) return Done{};
-  return invalid(concat("a user's request has the limit of ", limit, " bytes on this host"));
+  return invalid(fmt::format("a user's request has the limit of {} bytes on this host", limit));
 }
 
 Outcome Service::handle(const Call& call, Now now) {
@@ -69,7 +69,7 @@ Outcome Service::handle(const Call& call, Now now) {
     Result<Outcome> outcome = (this->*method)(call, now);
     return outcome ? *std::move(outcome) : to_reply(outcome.error());
   }
-  return Reply{{{"method", concat(kInterface, '.', call.method)}},
+  return Reply{{{"method", fmt::format("{}.{}", kInterface, call.method)}},
                "org.varlink.service.MethodNotFound"};
 }
 
@@ -90,7 +90,7 @@ void Service::announce_reservations(Now now) {
     keeper_.log(Severity::kInfo, "reservation begins " + log_fields(reservation));
     for (const Binding* job : answers(now).overrunning(reservation)) {
       keeper_.log(Severity::kWarning,
-                  concat("overrun ", log_fields(*job), ": into ", name_of(reservation)));
+                  fmt::format("overrun {}: into {}", log_fields(*job), name_of(reservation)));
     }
   }
 }

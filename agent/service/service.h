@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "agent/protocol/varlink.h"
+#include "agent/api/varlink.h"
 #include "agent/service/admission.h"
 #include "agent/service/answers.h"
 

@@ -1,6 +1,6 @@
 #include "agent/service/site.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -12,7 +12,7 @@ std::shared_ptr<const Topology> site_topology(const Config& config, const HostSt
 
 Result<> check_cpus_exist(const CpuSet& cpus, const CpuSet& host) {
   if (host.contains(cpus)) return Done{};
-  return invalid(concat("this host has no CPU ", cpus - host, "; it has ", host));
+  return invalid(fmt::format("this host has no CPU {}; it has {}", cpus - host, host));
 }
 
 Result<> check_against(const Config& config, const HostState& state) {

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdint>
 
-#include "agent/model/result.h"
-#include "agent/protocol/json.h"
+#include "agent/api/json.h"
+#include "agent/base/result.h"
 
 namespace bindd {
 

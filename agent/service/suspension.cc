@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/service/choice.h"
 #include "agent/service/naming.h"
 
@@ -66,9 +66,9 @@ class Resumption {
     if (chosen || arena.check_unheld(binding, binding.cpus)) return Done{};
     if (binding.unbound.empty()) {
       return Error{ErrorKind::kBusy,
-                   concat(name_of(binding), " cannot resume: ", chosen.error().message)};
+                   fmt::format("{} cannot resume: {}", name_of(binding), chosen.error().message)};
     }
-    binding.unbound = concat(kWouldBeRefused, chosen.error().message);
+    binding.unbound = fmt::format("{}{}", kWouldBeRefused, chosen.error().message);
     binding.cpus = {};
     binding.slots.clear();
     return Done{};
@@ -111,7 +111,7 @@ Result<> resume(const Site& site, Keeper& keeper, GrantNumber grant, Now now) {
   const Binding& root = keeper.ledger().at(grant);
   if (!root.suspended_at) return Done{};
   if (const Binding* parent = keeper.ledger().find(root.parent); parent && parent->suspended_at) {
-    return Error{ErrorKind::kBusy, concat("its parent, ", name_of(*parent), ", is suspended")};
+    return Error{ErrorKind::kBusy, fmt::format("its parent, {}, is suspended", name_of(*parent))};
   }
 
   const std::vector<Binding> before = copy_tree(keeper.ledger(), grant);

@@ -5,7 +5,7 @@
 #include <cerrno>
 #include <memory>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd::slurm {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::string_view kNoteMark = "bindd: ";
 Result<> outcome(int status, std::string_view action, uint32_t job) {
   if (status == SLURM_SUCCESS) return Done{};
   const char* cause = slurm_strerror(errno);
-  return Error{ErrorKind::kUnreachable, concat("cannot ", action, " job ", job, ": ", cause)};
+  return Error{ErrorKind::kUnreachable, fmt::format("cannot {} job {}: {}", action, job, cause)};
 }
 
 }  // namespace
@@ -33,13 +33,14 @@ Result<JobDetails> load_job_details(uint32_t job) {
                       .requeueable = info.batch_flag != 0 && info.requeue != 0,
                       .admin_comment = info.admin_comment == nullptr ? "" : info.admin_comment};
   }
-  return Error{ErrorKind::kNotFound, concat("slurmctld does not know job ", job)};
+  return Error{ErrorKind::kNotFound, fmt::format("slurmctld does not know job {}", job)};
 }
 
 Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view note) {
   const std::string_view old = details.admin_comment;
   const std::string_view sites = trim(old.substr(0, old.find(kNoteMark)));
-  std::string comment = concat(sites, sites.empty() ? "" : " ", kNoteMark, printable(note));
+  std::string comment =
+      fmt::format("{}{}{}{}", sites, sites.empty() ? "" : " ", kNoteMark, printable(note));
   job_desc_msg_t change;
   slurm_init_job_desc_msg(&change);
   change.job_id = job;

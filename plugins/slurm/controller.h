@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 
 namespace bindd::slurm {
 

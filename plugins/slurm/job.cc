@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
 #include "plugins/slurm/slurms_choice.h"
@@ -71,14 +71,14 @@ class Admission {
     if (!record_.gpus.empty()) parameters["gpus"] = record_.gpus;
     if (!record_.reservation.empty()) parameters["reservation"] = record_.reservation;
     if (details_.time_limit_minutes > 0) {
-      parameters["walltime"] = concat(details_.time_limit_minutes * 60);
+      parameters["walltime"] = fmt::to_string(details_.time_limit_minutes * 60);
     }
     BINDD_ASSIGN(const json::object grant, agent.call("Acquire", parameters));
     return holds_cpus(grant);
   }
 
   // The request, with a slot for each task that may run here unless it gives a number itself.
-  json::object sized(const RequestText& request) const {
+  json::object sized(const PartialRequest& request) const {
     json::object parameters = to_json(request);
     parameters.emplace("slots", details_.tasks_per_node > 0
                                     ? details_.tasks_per_node
@@ -92,7 +92,7 @@ class Admission {
   const JobDetails& details_;
   JobRecord& record_;
   std::string cgroup_;
-  RequestText request_;
+  PartialRequest request_;
   std::vector<int> cpus_per_node_;
 };
 
@@ -103,7 +103,7 @@ Result<> send_back(uint32_t job, const JobDetails& details, const JobRecord& rec
       !details.requeueable || error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kDenied;
   const bool hold = record.restarts >= max_requeues;
   const std::string_view fate = ends ? "" : hold ? "; held" : "; requeued";
-  const Result<> noted = leave_note(job, details, concat(record.refusal, fate));
+  const Result<> noted = leave_note(job, details, fmt::format("{}{}", record.refusal, fate));
   return ends ? noted : requeue(job, hold);
 }
 
@@ -117,12 +117,12 @@ std::string describe_failure(const Error& error) {
   const std::string_view refusal = error.kind == ErrorKind::kBusy    ? "busy: "
                                    : error.kind == ErrorKind::kNever ? "never: "
                                                                      : "";
-  return concat(own_variable("SLURMD_NODENAME"), ": ", refusal, error.message);
+  return fmt::format("{}: {}{}", own_variable("SLURMD_NODENAME"), refusal, error.message);
 }
 
 Result<> record_job(spank_t spank, const Site& site) {
-  const JobRecord record = {.job = concat(item<uint32_t>(spank, S_JOB_ID)),
-                            .request = own_variable(concat("SPANK_", kJobRequestVariable)),
+  const JobRecord record = {.job = fmt::to_string(item<uint32_t>(spank, S_JOB_ID)),
+                            .request = own_variable(fmt::format("SPANK_{}", kJobRequestVariable)),
                             .cpus_per_node = own_variable("SLURM_JOB_CPUS_PER_NODE"),
                             .gpus = gpu_devices(own_variable("SLURM_JOB_GPUS")),
                             .reservation = own_variable("SLURM_JOB_RESERVATION"),
@@ -133,7 +133,7 @@ Result<> record_job(spank_t spank, const Site& site) {
 
 Result<> admit_job(spank_t spank, const Site& site) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
-  BINDD_ASSIGN(JobRecord record, JobRecord::load(site, concat(job)));
+  BINDD_ASSIGN(JobRecord record, JobRecord::load(site, fmt::to_string(job)));
   const Result<JobDetails> loaded = load_job_details(job);
   if (!loaded) log_error(loaded.error().message);
   const JobDetails details = loaded ? *loaded : JobDetails();
@@ -145,14 +145,15 @@ Result<> admit_job(spank_t spank, const Site& site) {
   }
   BINDD_TRY(record.save(site));
   if (admitted) return Done{};
-  log_error(concat("job ", job, record.refusal.empty() ? " runs unbound: " : " is refused: ",
-                   admitted.error().message));
+  log_error(fmt::format(
+      "job {}{}{}", job,
+      record.refusal.empty() ? " runs unbound: " : " is refused: ", admitted.error().message));
   if (record.refusal.empty()) return Done{};
   return send_back(job, details, record, admitted.error(), site.config.adapters.max_requeues);
 }
 
 Result<> release_job(spank_t spank, const Site& site) {
-  const std::string job = concat(item<uint32_t>(spank, S_JOB_ID));
+  const std::string job = fmt::to_string(item<uint32_t>(spank, S_JOB_ID));
   JobRecord::remove(site, job);
   BINDD_ASSIGN(Client agent, site.connect());
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.

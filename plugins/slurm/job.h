@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 #include "plugins/slurm/site.h"
 #include "plugins/slurm/spank_api.h"
 

@@ -5,15 +5,15 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "agent/model/file.h"
-#include "agent/model/text.h"
-#include "agent/protocol/json.h"
+#include "agent/api/json.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 
 namespace bindd::slurm {
 namespace {
 
 std::string path_of(const Site& site, const std::string& job) {
-  return concat(site.state_dir, "/", job, ".json");
+  return fmt::format("{}/{}.json", site.state_dir, job);
 }
 
 }  // namespace

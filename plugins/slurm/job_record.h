@@ -5,7 +5,7 @@
 
 #include <string>
 
-#include "agent/model/result.h"
+#include "agent/base/result.h"
 #include "plugins/slurm/site.h"
 
 namespace bindd::slurm {

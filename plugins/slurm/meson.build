@@ -27,8 +27,8 @@ foreach example : [
 endforeach
 
 slurm_translate_dep = declare_dependency(
-  dependencies: protocol_dep,
-  link_with: static_library('slurm_translate', 'translate.cc', dependencies: protocol_dep),
+  dependencies: client_dep,
+  link_with: static_library('slurm_translate', 'translate.cc', dependencies: client_dep),
 )
 
 slurm_headers = []
@@ -56,7 +56,7 @@ shared_module(
   'submission.cc',
   name_prefix: '',
   cpp_args: slurm_headers,
-  dependencies: [config_dep, enforce_dep, slurm_translate_dep],
+  dependencies: [client_dep, enforce_dep, slurm_translate_dep],
   link_args: [
     '-static-libstdc++',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

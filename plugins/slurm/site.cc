@@ -1,6 +1,6 @@
 #include "plugins/slurm/site.h"
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "plugins/slurm/spank_api.h"
 
 namespace bindd::slurm {
@@ -17,14 +17,15 @@ Site Site::load(std::span<char*> arguments) {
     } else if (argument.starts_with("config=")) {
       config_path = value;
     } else {
-      log_error(concat("plugstack.conf: ", quote(argument),
-                       " is not one of socket=PATH, config=FILE and state_dir=DIR"));
+      log_error(
+          fmt::format("plugstack.conf: {} is not one of socket=PATH, config=FILE and state_dir=DIR",
+                      quote(argument)));
     }
   }
   if (Result<Config> config = load_config(config_path)) {
     site.config = *std::move(config);
   } else {
-    log_error(concat(config.error().message, "; using the defaults"));
+    log_error(fmt::format("{}; using the defaults", config.error().message));
   }
   return site;
 }

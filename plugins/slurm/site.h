@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "agent/base/result.h"
+#include "agent/client/client.h"
 #include "agent/config/config.h"
-#include "agent/model/result.h"
-#include "agent/protocol/client.h"
 
 namespace bindd::slurm {
 

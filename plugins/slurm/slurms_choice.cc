@@ -1,7 +1,7 @@
 #include "plugins/slurm/slurms_choice.h"
 
-#include "agent/model/file.h"
-#include "agent/model/text.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "plugins/slurm/translate.h"
 
 namespace bindd::slurm {
@@ -12,22 +12,22 @@ std::string read_or_empty(const std::string& path) {
   return text ? std::string(trim(*text)) : "";
 }
 
-std::string job_id(spank_t spank) { return concat(item<uint32_t>(spank, S_JOB_ID)); }
+std::string job_id(spank_t spank) { return fmt::to_string(item<uint32_t>(spank, S_JOB_ID)); }
 
 // What ConstrainCores=yes wrote. On cgroup v2 the step daemon is in step_N/slurm, and a step's CPUs
 // are on step_N/user. On v1 both are step_N, and there is one only if cores are constrained.
 std::string constrained_cpus(spank_t spank, Scope scope) {
   const std::string cpuset = read_or_empty("/proc/self/cpuset");
-  const std::string job = concat("/job_", job_id(spank), "/");
+  const std::string job = fmt::format("/job_{}/", job_id(spank));
   const size_t job_start = cpuset.find(job);
   if (job_start == std::string::npos) return "";
   const size_t job_end = job_start + job.size() - 1;
   const size_t end = scope == Scope::kJob ? job_end : cpuset.find('/', job_end + 1);
   const std::string cgroup = cpuset.substr(0, end);
   std::string unified = read_or_empty(
-      concat("/sys/fs/cgroup", cgroup, scope == Scope::kStep ? "/user" : "", "/cpuset.cpus"));
+      fmt::format("/sys/fs/cgroup{}{}/cpuset.cpus", cgroup, scope == Scope::kStep ? "/user" : ""));
   if (!unified.empty()) return unified;
-  return read_or_empty(concat("/sys/fs/cgroup/cpuset", cgroup, "/cpuset.cpus"));
+  return read_or_empty(fmt::format("/sys/fs/cgroup/cpuset{}/cpuset.cpus", cgroup));
 }
 
 bool slurm_sets_masks() {

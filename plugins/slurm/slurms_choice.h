@@ -5,9 +5,9 @@
 #include <optional>
 #include <string>
 
+#include "agent/base/result.h"
+#include "agent/client/client.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/result.h"
-#include "agent/protocol/client.h"
 #include "plugins/slurm/spank_api.h"
 
 namespace bindd::slurm {

@@ -10,7 +10,7 @@ extern "C" {
 #include <string>
 #include <string_view>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd::slurm {
 

@@ -3,11 +3,11 @@
 #include <slurm/slurm.h>
 #include <unistd.h>
 
+#include "agent/base/file.h"
+#include "agent/base/text.h"
+#include "agent/client/job_environment.h"
+#include "agent/client/memory_policy.h"
 #include "agent/enforce/affinity.h"
-#include "agent/enforce/memory_policy.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
-#include "agent/protocol/job_environment.h"
 #include "plugins/slurm/job.h"
 #include "plugins/slurm/slurms_choice.h"
 #include "plugins/slurm/submission.h"
@@ -18,7 +18,7 @@ namespace {
 
 // A task's standard error is the job's output by now.
 void tell_user(std::string_view message) {
-  write_all(STDERR_FILENO, concat("bindd: ", printable(message), "\n"));
+  write_all(STDERR_FILENO, fmt::format("bindd: {}\n", printable(message)));
 }
 
 int local_tasks(spank_t spank) {
@@ -34,9 +34,9 @@ json::object as_counted(spank_t spank) {
 
 Result<> apply_memory_policy(const json::object& grant) {
   if (!grant.contains("memory_policy")) return Done{};
-  RequestText policy;
+  PartialRequest policy;
   BINDD_TRY(policy.set("bmem", text_at(grant, "memory_policy")));
-  BINDD_ASSIGN(const Request request, policy.parse());
+  BINDD_ASSIGN(const Request request, policy.checked());
   return set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
 }
 
@@ -68,9 +68,10 @@ Result<> Step::read_request(spank_t spank) {
   spank_unsetenv(spank, kStepJoinsVariable);
   // Until the record says so, the submitter's copy shows whether the job asked.
   asked_ = !own_word.empty() ||
-           !step_variable(spank, concat("SLURM_SPANK_", kJobRequestVariable)).empty();
+           !step_variable(spank, fmt::format("SLURM_SPANK_{}", kJobRequestVariable)).empty();
 
-  Result<JobRecord> record = JobRecord::load(site_, concat(item<uint32_t>(spank, S_JOB_ID)));
+  Result<JobRecord> record =
+      JobRecord::load(site_, fmt::to_string(item<uint32_t>(spank, S_JOB_ID)));
   if (!record || !record->decided) {
     return Error{ErrorKind::kUnreachable,
                  record ? "the job has no extern step; slurm.conf needs PrologFlags=Contain"
@@ -79,8 +80,8 @@ Result<> Step::read_request(spank_t spank) {
   record_ = *std::move(record);
   asked_ = !own_word.empty() || !record_.request.empty();
   if (!record_.refusal.empty()) return Done{};
-  BINDD_ASSIGN(const RequestText jobs, parse_users_request(record_.request));
-  BINDD_ASSIGN(const RequestText own, parse_users_request(own_word));
+  BINDD_ASSIGN(const PartialRequest jobs, parse_users_request(record_.request));
+  BINDD_ASSIGN(const PartialRequest own, parse_users_request(own_word));
   request_ = step_request(jobs, own);
   return Done{};
 }
@@ -109,7 +110,7 @@ Result<> Step::join_job() {
 }
 
 Result<> Step::acquire_own(spank_t spank) {
-  const std::string id = concat(record_.job, ".", item<uint32_t>(spank, S_JOB_STEPID));
+  const std::string id = fmt::format("{}.{}", record_.job, item<uint32_t>(spank, S_JOB_STEPID));
   json::object parameters = asked_ ? as_requested(spank) : as_counted(spank);
   parameters["job"] = id;
   parameters["source"] = own_source();
@@ -193,9 +194,10 @@ Result<> Step::enter_task(spank_t spank) const {
   set_variables(spank, grant_, slot);
   if (grant_.empty()) return Done{};
   if (asked_ && item<int>(spank, S_TASK_ID) == 0) {
-    tell_user(concat(own_variable("SLURMD_NODENAME"), ": ", text_at(grant_, "job"), " has CPUs ",
-                     text_at(grant_, "cpus"), ", ", text_at(grant_, "topology"), ", for ",
-                     joins_ ? record_.request : text_at(grant_, "binding")));
+    tell_user(fmt::format("{}: {} has CPUs {}, {}, for {}", own_variable("SLURMD_NODENAME"),
+                          text_at(grant_, "job"), text_at(grant_, "cpus"),
+                          text_at(grant_, "topology"),
+                          joins_ ? record_.request : text_at(grant_, "binding")));
   }
   if (text_at(grant_, "instance") != "set" || leaves_masks_alone()) return Done{};
   const json::value& cpus = slot ? array_at(grant_, "slots").at(*slot) : grant_.at("cpus");

@@ -6,9 +6,9 @@
 #include <optional>
 #include <string>
 
+#include "agent/base/result.h"
+#include "agent/client/client.h"
 #include "agent/model/request.h"
-#include "agent/model/result.h"
-#include "agent/protocol/client.h"
 #include "plugins/slurm/job_record.h"
 #include "plugins/slurm/site.h"
 #include "plugins/slurm/spank_api.h"
@@ -46,7 +46,7 @@ class Step {
 
   Site site_;
   JobRecord record_;
-  RequestText request_;
+  PartialRequest request_;
   bool asked_ = false;
   bool is_script_ = false;  // the batch or the interactive step
   bool joins_ = false;

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/model/file.h"
-#include "agent/model/text.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "plugins/slurm/translate.h"
 
 namespace bindd::slurm {
@@ -17,7 +17,10 @@ constexpr std::array<std::string_view, 9> kOptionNames = {
     "bunit", "bamount", "btype", "bfilter", "bsort", "bstart", "bstop", "bstrategy", "binding"};
 
 constexpr RequestField kOneWordField = {
-    "binding", RequestField::Type::kText, "NAME=VALUE,...",
+    {},
+    "binding",
+    RequestField::Type::kText,
+    "NAME=VALUE,...",
     "any fields of bindd-request(7) in one word, such as bunit=X,bnear=auto"};
 
 struct Option {
@@ -42,8 +45,8 @@ int remember_option(int index, const char* value, int /*remote*/) noexcept try {
   return -1;
 }
 
-Result<RequestText> collect(bool inherited) {
-  RequestText request;
+Result<PartialRequest> collect(bool inherited) {
+  PartialRequest request;
   for (const Option& option : options) {
     if (!option.value || option.inherited != inherited) continue;
     BINDD_TRY(request.set(option.name, *option.value));
@@ -68,15 +71,15 @@ Result<bool> step_joins_job(spank_t spank) {
 
 }  // namespace
 
-Result<RequestText> parse_users_request(std::string_view word) {
-  RequestText request;
+Result<PartialRequest> parse_users_request(std::string_view word) {
+  PartialRequest request;
   if (!word.empty()) {
     BINDD_TRY(request.set("binding", word));
   }
-  if (request.values().contains("parent")) {
+  if (request.has(RequestKey::kParent)) {
     return invalid("-parent: Slurm decides what a job lies in; use --reservation");
   }
-  BINDD_TRY(request.parse());
+  BINDD_TRY(request.checked());
   return request;
 }
 
@@ -93,18 +96,18 @@ Result<> register_options(spank_t spank) {
                           .val = static_cast<int>(index),
                           .cb = remember_option};
     if (const spank_err_t status = spank_option_register(spank, &entry); status != ESPANK_SUCCESS) {
-      return invalid(concat("cannot add --", option.name, ": ", spank_strerror(status)));
+      return invalid(fmt::format("cannot add --{}: {}", option.name, spank_strerror(status)));
     }
   }
   return Done{};
 }
 
 Result<> submit_request(spank_t spank) {
-  BINDD_ASSIGN(const RequestText own, collect(/*inherited=*/false));
+  BINDD_ASSIGN(const PartialRequest own, collect(/*inherited=*/false));
   // What was inherited was checked when it was given. It fails here only if a step overrode part
   // of it with another option, and then the job's record has the request.
-  Result<RequestText> inherited = collect(/*inherited=*/true);
-  RequestText request = inherited ? *std::move(inherited) : RequestText();
+  Result<PartialRequest> inherited = collect(/*inherited=*/true);
+  PartialRequest request = inherited ? *std::move(inherited) : PartialRequest();
   request.override_with(own);
   const std::string word = request.to_string();
   BINDD_TRY(parse_users_request(word));
@@ -113,11 +116,11 @@ Result<> submit_request(spank_t spank) {
       word.empty() ? spank_job_control_unsetenv(spank, kJobRequestVariable)
                    : spank_job_control_setenv(spank, kJobRequestVariable, word.c_str(), 1);
   if (status == ESPANK_SUCCESS) return Done{};
-  return invalid(concat("cannot add the request to the job: ", spank_strerror(status)));
+  return invalid(fmt::format("cannot add the request to the job: {}", spank_strerror(status)));
 }
 
 Result<> describe_step(spank_t spank) {
-  BINDD_ASSIGN(const RequestText own, collect(/*inherited=*/false));
+  BINDD_ASSIGN(const PartialRequest own, collect(/*inherited=*/false));
   BINDD_ASSIGN(const bool joins, step_joins_job(spank));
   setenv(kStepRequestVariable, own.to_string().c_str(), 1);
   setenv(kStepJoinsVariable, joins ? "1" : "", 1);

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
+#include "agent/base/result.h"
 #include "agent/model/request.h"
-#include "agent/model/result.h"
 #include "plugins/slurm/spank_api.h"
 
 namespace bindd::slurm {
@@ -22,6 +22,6 @@ Result<> submit_request(spank_t spank);
 Result<> describe_step(spank_t spank);
 
 // Refuses the one field that a user may not have root pass to the agent.
-Result<RequestText> parse_users_request(std::string_view word);
+Result<PartialRequest> parse_users_request(std::string_view word);
 
 }  // namespace bindd::slurm

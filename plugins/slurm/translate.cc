@@ -4,8 +4,8 @@
 #include <numeric>
 #include <utility>
 
-#include "agent/model/text.h"
-#include "agent/protocol/job_environment.h"
+#include "agent/base/text.h"
+#include "agent/client/job_environment.h"
 
 namespace bindd::slurm {
 namespace {
@@ -37,7 +37,7 @@ int tasks_on_node(int tasks, std::span<const int> cpus_per_node, size_t node) {
 std::string gpu_devices(std::string_view indices) {
   std::vector<std::string> devices;
   for (const std::string_view index : split(indices, ',')) {
-    if (!index.empty()) devices.push_back(concat("gpu:", index));
+    if (!index.empty()) devices.push_back(fmt::format("gpu:{}", index));
   }
   return join(devices, ",");
 }
@@ -46,8 +46,9 @@ Result<CpuSet> cpus_of_cores(const CpuSet& cores, const json::object& topology) 
   const std::vector<CpuSet> all = cores_of(topology);
   if (cores.empty() || std::cmp_greater_equal(cores.last(), all.size())) {
     return Error{ErrorKind::kEnforcement,
-                 concat("Slurm chose cores '", cores, "' on a host of ", all.size(),
-                        "; give the node in slurm.conf the shape that slurmd -C prints")};
+                 fmt::format("Slurm chose cores '{}' on a host of {}; give the node in slurm.conf "
+                             "the shape that slurmd -C prints",
+                             cores, all.size())};
   }
   CpuSet cpus;
   for (const int core : cores) cpus |= all[core];
@@ -55,7 +56,7 @@ Result<CpuSet> cpus_of_cores(const CpuSet& cores, const json::object& topology) 
 }
 
 std::string job_cgroup(std::string_view proc_cgroup, std::string_view job) {
-  const std::string name = concat("/job_", job, "/");
+  const std::string name = fmt::format("/job_{}/", job);
   for (const std::string_view line : split(proc_cgroup, '\n')) {
     const size_t found = line.find(name);
     if (line.starts_with("0::") && found != std::string_view::npos) {
@@ -65,16 +66,16 @@ std::string job_cgroup(std::string_view proc_cgroup, std::string_view job) {
   return "";
 }
 
-RequestText without_window(RequestText request) {
-  request.erase("bstart");
-  request.erase("bstop");
+PartialRequest without_window(PartialRequest request) {
+  request.erase(RequestKey::kStart);
+  request.erase(RequestKey::kStop);
   return request;
 }
 
-RequestText step_request(const RequestText& job, const RequestText& own) {
-  RequestText request = without_window(job);
-  request.erase("slots");
-  request.erase("walltime");
+PartialRequest step_request(const PartialRequest& job, const PartialRequest& own) {
+  PartialRequest request = without_window(job);
+  request.erase(RequestKey::kSlots);
+  request.erase(RequestKey::kWalltime);
   // An srun that makes its own allocation gave its options to the job.
   if (own != job) request.override_with(own);
   return request;

@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/api/json.h"
+#include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
-#include "agent/model/result.h"
-#include "agent/protocol/json.h"
 
 namespace bindd::slurm {
 
@@ -32,10 +32,10 @@ std::string job_cgroup(std::string_view proc_cgroup, std::string_view job);
 
 // A window says where on the host a job lies. Inside the job's own CPUs it would match nothing,
 // since all the others count as busy.
-RequestText without_window(RequestText request);
+PartialRequest without_window(PartialRequest request);
 
 // What a step asks of its job's CPUs: the job's request, and over it what srun was given.
-RequestText step_request(const RequestText& job, const RequestText& own);
+PartialRequest step_request(const PartialRequest& job, const PartialRequest& own);
 
 // How a step that asks for nothing shares what Slurm counted for it among its tasks.
 struct Share {

@@ -3,8 +3,8 @@
 #include <cstdlib>
 #include <string>
 
+#include "agent/base/text.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/text.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto cpus = bindd::CpuSet::parse(std::string(data, data + size));

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/protocol/framing.h"
-#include "agent/protocol/varlink.h"
+#include "agent/api/framing.h"
+#include "agent/api/varlink.h"
 
 namespace bindd {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/text.h"
 #include "agent/ledger/journal.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -20,7 +20,7 @@ std::string with_checksums(std::string_view text) {
     crc.process_bytes(line.data(), line.size());
     std::string digits(8, '0');
     if (std::snprintf(digits.data(), digits.size() + 1, "%08x", crc.checksum()) != 8) std::abort();
-    journal += concat(digits, ' ', line, '\n');
+    journal += fmt::format("{} {}\n", digits, line);
   }
   return journal;
 }

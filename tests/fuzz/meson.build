@@ -1,7 +1,7 @@
 # Each target links only the library whose parser it drives. tests/fuzz/run builds and runs them.
 fuzzers = {
   'cpu_list': model_dep,
-  'framing': protocol_dep,
+  'framing': api_dep,
   'journal': ledger_dep,
   'request': placement_dep,
   'topology_string': placement_dep,

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <string>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/explain.h"
 
 namespace bindd {
@@ -27,16 +27,16 @@ void check_placement(const Request& request) {
 }  // namespace bindd
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  bindd::RequestText text;
+  bindd::PartialRequest text;
   if (const auto read = text.set("binding", std::string(data, data + size)); !read) {
     if (bindd::printable(read.error().message) != read.error().message) std::abort();
     return 0;
   }
-  bindd::RequestText again;
-  for (const auto& [name, value] : text.values()) {
+  bindd::PartialRequest again;
+  for (const auto& [name, value] : text.texts()) {
     if (!again.set(name, value)) std::abort();
   }
   if (again != text) std::abort();
-  if (const auto request = text.parse()) bindd::check_placement(*request);
+  if (const auto request = text.checked()) bindd::check_placement(*request);
   return 0;
 }

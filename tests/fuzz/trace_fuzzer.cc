@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "agent/model/file.h"
-#include "agent/simulate/simulation.h"
+#include "agent/base/file.h"
+#include "agent/tools/simulate/simulation.h"
 
 namespace bindd {
 namespace {

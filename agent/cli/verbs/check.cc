@@ -5,9 +5,9 @@ namespace bindd::cli {
 namespace {
 
 Result<int> check(const Invocation& invocation) {
-  RequestText request = invocation.request;
+  PartialRequest request = invocation.request;
   for (const std::string& pairs : invocation.operands) BINDD_TRY(request.set("binding", pairs));
-  BINDD_TRY(request.parse());
+  BINDD_TRY(request.checked());
   const std::string word = request.to_string();
   return print_answer({{"binding", word}}, word + '\n');
 }

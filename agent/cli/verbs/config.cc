@@ -3,10 +3,10 @@
 #include <array>
 #include <charconv>
 
+#include "agent/base/text.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/model/text.h"
 
 namespace bindd::cli {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 // Every value under its dotted name, sections too.
 void flatten(const json::object& section, const std::string& prefix, json::object& settings) {
   for (const auto& [key, value] : section) {
-    const std::string name = concat(prefix, key);
+    const std::string name = fmt::format("{}{}", prefix, key);
     settings[name] = value;
     if (value.is_object()) flatten(value.get_object(), name + '.', settings);
   }
@@ -40,7 +40,8 @@ Result<int> print_setting(const json::object& settings, std::string_view key) {
   }
   std::vector<std::string_view> keys;
   for (const auto& setting : settings) keys.push_back(setting.key());
-  return invalid(concat(quote(key), " is not a setting; the nearest is ", nearest(key, keys)));
+  return invalid(
+      fmt::format("{} is not a setting; the nearest is {}", quote(key), nearest(key, keys)));
 }
 
 Result<int> config(const Invocation& invocation) {
@@ -53,7 +54,7 @@ Result<int> config(const Invocation& invocation) {
 
   std::string text;
   for (const auto& [key, value] : settings) {
-    if (!value.is_object()) text += concat(printable(key), '=', bare(value), '\n');
+    if (!value.is_object()) text += fmt::format("{}={}\n", printable(key), bare(value));
   }
   return print_answer(whole, text);
 }

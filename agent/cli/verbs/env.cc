@@ -5,13 +5,13 @@
 #include <array>
 #include <cstdlib>
 
+#include "agent/base/text.h"
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/model/text.h"
+#include "agent/client/job_environment.h"
 #include "agent/model/topology.h"
-#include "agent/protocol/job_environment.h"
 
 DEFINE_string(format, "shell", "shell, plain (unquoted), rankfile, hydra or omp");
 
@@ -30,7 +30,7 @@ std::string shell_quoted(std::string_view text) {
 std::string unset_stale_variables() {
   std::string lines;
   for (const char* name : kOccasionalVariables) {
-    if (std::getenv(name) != nullptr) lines += concat("unset ", name, '\n');
+    if (std::getenv(name) != nullptr) lines += fmt::format("unset {}\n", name);
   }
   return lines;
 }
@@ -40,8 +40,8 @@ Result<int> print_variables(const Variables& variables, std::string_view format)
   std::string text = format == "shell" ? unset_stale_variables() : "";
   for (const auto& [name, value] : variables) {
     object[name] = value;
-    text += format == "plain" ? concat(name, '=', value, '\n')
-                              : concat("export ", name, '=', shell_quoted(value), '\n');
+    text += format == "plain" ? fmt::format("{}={}\n", name, value)
+                              : fmt::format("export {}={}\n", name, shell_quoted(value));
   }
   return print_answer(object, text);
 }
@@ -73,8 +73,8 @@ Result<int> print_rankfile(Agent& agent, const json::object& grant) {
 Result<int> env(const Invocation& /*invocation*/) {
   const std::string format = to_lower(trim(FLAGS_format));
   if (std::find(kFormats.begin(), kFormats.end(), format) == kFormats.end()) {
-    return invalid(
-        concat("-format: ", quote(FLAGS_format), " is not one of shell plain rankfile hydra omp"));
+    return invalid(fmt::format("-format: {} is not one of shell plain rankfile hydra omp",
+                               quote(FLAGS_format)));
   }
   BINDD_ASSIGN(json::object parameters, job_parameters({"slot"}));
   parameters["detail"] = true;

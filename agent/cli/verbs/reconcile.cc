@@ -1,10 +1,10 @@
+#include "agent/base/file.h"
+#include "agent/base/text.h"
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/line_reader.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/model/file.h"
-#include "agent/model/text.h"
 
 DEFINE_string(grace, "", "spare bindings younger than this (60)");
 DEFINE_string(jobs_from, "", "read ids from this file, one a line; - is standard input");
@@ -20,7 +20,7 @@ Result<> read_ids(const std::string& path, json::array& ids) {
     BINDD_ASSIGN(const std::string line, lines.next().context(path));
     const std::string_view id = trim(line);
     if (id.empty()) continue;
-    BINDD_TRY(check_job_id(id).context(concat(path, ": line ", lines.number())));
+    BINDD_TRY(check_job_id(id).context(fmt::format("{}: line {}", path, lines.number())));
     ids.emplace_back(id);
   }
   return Done{};
@@ -44,7 +44,7 @@ Result<int> reconcile(const Invocation& invocation) {
   std::string text;
   for (const std::string_view fate : {"released", "spared", "unknown"}) {
     for (const json::value& id : array_at(answer, fate)) {
-      text += concat(fate, ' ', printable(id.as_string()), '\n');
+      text += fmt::format("{} {}\n", fate, printable(id.as_string()));
     }
   }
   return print_answer(answer, text);

@@ -1,8 +1,8 @@
+#include "agent/base/text.h"
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/model/text.h"
 
 DEFINE_int64(grant, 0, "only if this is still the job's grant number");
 DEFINE_bool(force, false, "move surviving processes off the CPUs");
@@ -14,8 +14,9 @@ Result<int> release(const Invocation& /*invocation*/) {
   BINDD_ASSIGN(json::object parameters, job_parameters({"grant", "force"}));
   BINDD_ASSIGN(const json::object answer, call_agent("Release", std::move(parameters)));
   if (!FLAGS_json && text_at(answer, "state") == "lingering") {
-    warn(concat("job ", quote(FLAGS_job),
-                " is lingering: its CPUs stay held until its processes end, or until -force"));
+    warn(fmt::format(
+        "job {} is lingering: its CPUs stay held until its processes end, or until -force",
+        quote(FLAGS_job)));
   }
   return print_answer(answer, "");
 }

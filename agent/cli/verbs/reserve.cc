@@ -1,10 +1,10 @@
 #include <chrono>
 
+#include "agent/base/text.h"
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/model/text.h"
 
 DEFINE_string(from, "", "its start: now, +2h, or ISO 8601");
 DEFINE_string(until, "", "its end, in the same forms");
@@ -18,7 +18,7 @@ Result<std::string> unambiguous_time(std::string_view text) {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   BINDD_ASSIGN(const Milliseconds time, parse_time(text, now / std::chrono::milliseconds(1)));
   std::string iso = format_time(time);
-  return iso.insert(iso.size() - 1, '.' + concat(1000 + time % 1000).substr(1));
+  return iso.insert(iso.size() - 1, '.' + fmt::to_string(1000 + time % 1000).substr(1));
 }
 
 Result<json::array> user_numbers(std::string_view list) {

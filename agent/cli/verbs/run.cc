@@ -3,14 +3,14 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "agent/base/environment.h"
+#include "agent/base/text.h"
 #include "agent/cli/agent.h"
-#include "agent/cli/environment.h"
 #include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/enforce/memory_policy.h"
-#include "agent/model/text.h"
-#include "agent/protocol/job_environment.h"
+#include "agent/client/job_environment.h"
+#include "agent/client/memory_policy.h"
 
 namespace bindd::cli {
 namespace {
@@ -22,18 +22,18 @@ constexpr int kNoSuchCommand = 127;
 Result<std::string> find_command(const std::string& name) {
   const bool has_directory = name.find('/') != std::string::npos;
   const std::string_view directories = has_directory ? "" : environment("PATH", "/bin:/usr/bin");
-  Error failure{ErrorKind::kNotFound, concat(quote(name), ": command not found")};
+  Error failure{ErrorKind::kNotFound, fmt::format("{}: command not found", quote(name))};
   if (name.empty()) return failure;
   for (const std::string_view directory : split(directories, ':')) {
     std::string file =
-        has_directory ? name : concat(directory.empty() ? "." : directory, '/', name);
+        has_directory ? name : fmt::format("{}/{}", directory.empty() ? "." : directory, name);
     struct stat status{};
     if (stat(file.c_str(), &status) != 0) {
       if (has_directory && errno != ENOENT) return errno_error(ErrorKind::kDenied, quote(name));
     } else if (S_ISREG(status.st_mode) && access(file.c_str(), X_OK) == 0) {
       return file;
     } else {
-      failure = {ErrorKind::kDenied, concat(quote(file), ": not an executable file")};
+      failure = {ErrorKind::kDenied, fmt::format("{}: not an executable file", quote(file))};
     }
   }
   return failure;
@@ -49,9 +49,9 @@ Result<> adopt_memory_policy(const json::object& grant) {
   const bool enforced = text_at(grant, "enforcement") != "none";
   const bool binds_itself = text_at(grant, "instance") != "set";
   if (!(enforced || binds_itself) || !grant.contains("memory_policy")) return Done{};
-  RequestText text;
+  PartialRequest text;
   BINDD_TRY(text.set("bmem", text_at(grant, "memory_policy")));
-  BINDD_ASSIGN(const Request request, text.parse());
+  BINDD_ASSIGN(const Request request, text.checked());
   const Result<> set = set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
   return enforced ? set : Done{};
 }
@@ -79,7 +79,7 @@ Error become(const std::string& file, std::vector<std::string> words) {
   execvp(file.c_str(), argv.data());  // unlike execv, it runs a script that has no #! line
   if (errno != ENOENT) return errno_error(ErrorKind::kDenied, quote(file));
   return {ErrorKind::kNotFound,
-          concat(quote(file), ": its interpreter is missing, or its #! line ends in CRLF")};
+          fmt::format("{}: its interpreter is missing, or its #! line ends in CRLF", quote(file))};
 }
 
 Result<int> run(const Invocation& invocation) {

@@ -1,6 +1,6 @@
 unit_tests += {
   'agent': {
     'sources': files('ledger_test.cc', 'protocol_test.cc', 'service_test.cc'),
-    'deps': [service_dep],
+    'deps': [client_dep, service_dep],
   },
 }

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "agent/api/framing.h"
+#include "agent/api/varlink.h"
 #include "agent/config/config.h"
-#include "agent/protocol/framing.h"
-#include "agent/protocol/varlink.h"
 
 namespace bindd {
 namespace {

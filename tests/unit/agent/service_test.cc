@@ -5,8 +5,8 @@
 
 #include <random>
 
+#include "agent/base/text.h"
 #include "agent/enforce/null_enforcer.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 namespace {
@@ -23,9 +23,9 @@ class ServiceTest : public testing::Test {
 
   Outcome send(std::string method, std::string_view parameters, uid_t uid = 0) {
     const Caller caller{.uid = uid, .privileged = uid == 0, .process = ProcessId{1, 1}};
-    return service_->handle(
-        {++ticket_, caller, std::move(method), *parse_json_object(concat('{', parameters, '}'))},
-        now_);
+    return service_->handle({++ticket_, caller, std::move(method),
+                             *parse_json_object(fmt::format("{{{}}}", parameters))},
+                            now_);
   }
 
   // The answer's CPUs, or the error's short name, or "queued".
@@ -41,10 +41,11 @@ class ServiceTest : public testing::Test {
   }
 
   std::string acquire(std::string_view job, std::string_view more = "", uid_t uid = 0) {
-    return call("Acquire", concat(R"("job":")", job, '"', more.empty() ? "" : ",", more), uid);
+    return call("Acquire", fmt::format(R"("job":"{}"{}{})", job, more.empty() ? "" : ",", more),
+                uid);
   }
   std::string on(std::string method, std::string_view job, uid_t uid = 0) {
-    return call(std::move(method), concat(R"("job":")", job, '"'), uid);
+    return call(std::move(method), fmt::format(R"("job":"{}")", job), uid);
   }
   std::string free() {
     call("Status", "");
@@ -212,12 +213,12 @@ TEST_F(ServiceTest, RandomCallsNeverGiveACpuTwoOwnersOrLeakOne) {
   for (int step = 0; step < 2000; ++step) {
     const std::string method =
         pick({"Acquire", "Acquire", "Acquire", "Release", "Suspend", "Resume", "Reserve"});
-    std::string parameters = concat(R"("job":")", pick(jobs), '"');
+    std::string parameters = fmt::format(R"("job":"{}")", pick(jobs));
     if (method == "Reserve") parameters += R"(,"from":"+1h","until":"+3h","bamount":3)";
     if (method == "Acquire") {
       parameters +=
-          concat(R"(,"bamount":)", 1 + random() % 3, R"(,"bunit":")", pick({"T", "C", "X"}), '"',
-                 pick({"", R"(,"walltime":"30m")", R"(,"parent":")" + pick(jobs) + '"'}));
+          fmt::format(R"(,"bamount":{},"bunit":"{}"{})", 1 + random() % 3, pick({"T", "C", "X"}),
+                      pick({"", R"(,"walltime":"30m")", R"(,"parent":")" + pick(jobs) + '"'}));
     }
     call(method, parameters);
     pass(kHour / 10);

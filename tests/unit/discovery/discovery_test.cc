@@ -6,8 +6,8 @@
 #include <sched.h>
 #include <sys/mman.h>
 
+#include "agent/base/file.h"
 #include "agent/discovery/discover.h"
-#include "agent/model/file.h"
 #include "agent/placement/explain.h"
 #include "agent/placement/locality.h"
 #include "tests/unit/discovery/xml_host.h"
@@ -19,7 +19,7 @@ namespace {
 Result<Host> load_xml(std::string_view xml) {
   const UniqueFd file(memfd_create("host.xml", 0));
   EXPECT_TRUE(write_all(file.get(), xml));
-  return load_host(concat("/proc/self/fd/", file.get()));
+  return load_host(fmt::format("/proc/self/fd/{}", file.get()));
 }
 
 Host xml_host(const std::vector<XmlSocket>& sockets, std::string_view after = "") {
@@ -70,7 +70,7 @@ TEST(Discovery, ReadsEachKindOfSource) {
 
   std::string saved_on_windows = "\xef\xbb\xbf";
   for (const char letter : XmlWriter().host({{{cpus("0-1"), {{0}}}}})) {
-    saved_on_windows += letter == '\n' ? "\r\n" : concat(letter);
+    saved_on_windows += letter == '\n' ? "\r\n" : fmt::to_string(letter);
   }
   EXPECT_EQ(string_of(load_xml(saved_on_windows)), "NSCC");
 }
@@ -79,9 +79,10 @@ TEST(Discovery, ReadsXmlOfFormatOne) {
   const std::string sets =
       R"( cpuset="0x1" complete_cpuset="0x1" online_cpuset="0x1" allowed_cpuset="0x1">)";
   EXPECT_EQ(string_of(load_xml(
-                concat("<?xml version=\"1.0\"?>\n<topology>\n<object type=\"Machine\"", sets,
-                       "<object type=\"Socket\"", sets, R"(<object type="PU" os_index="0")", sets,
-                       "</object></object></object></topology>"))),
+                fmt::format("<?xml version=\"1.0\"?>\n<topology>\n<object "
+                            "type=\"Machine\"{}<object type=\"Socket\"{}<object type=\"PU\" "
+                            "os_index=\"0\"{}</object></object></object></topology>",
+                            sets, sets, sets))),
             "NSC");
 }
 
@@ -104,10 +105,10 @@ TEST(Discovery, NamesWhatIsWrongWithASource) {
 std::string string_with_kinds(const std::array<std::string_view, 3>& kinds) {
   std::string xml;
   for (int first = 0; const std::string_view facts : kinds) {
-    xml += concat("<cpukind cpuset=\"", CpuSet::range(first, first + 3).to_mask(), "\">\n");
+    xml += fmt::format("<cpukind cpuset=\"{}\">\n", CpuSet::range(first, first + 3).to_mask());
     for (const std::string_view fact : split(facts, ' ')) {
       const auto parts = split(fact, '=');
-      xml += concat("<info name=\"", parts[0], "\" value=\"", parts[1], "\"/>\n");
+      xml += fmt::format("<info name=\"{}\" value=\"{}\"/>\n", parts[0], parts[1]);
     }
     xml += "</cpukind>\n";
     first += 4;
@@ -211,7 +212,7 @@ Host gpu_host(std::string_view distances = "") {
 TEST(Scenario, H10GpusCountByPciAddress) {
   const Occupancy occupancy = occupancy_of(gpu_host());
   for (const char* name : {"gpu:0", "CUDA1", "0000:11:00.0", "11:00.0", "00000000:11:00.0"}) {
-    EXPECT_EQ(answer(occupancy, concat("bunit=N,bnear=", name)), "6-7") << name;
+    EXPECT_EQ(answer(occupancy, fmt::format("bunit=N,bnear={}", name)), "6-7") << name;
   }
   EXPECT_EQ(answer(occupancy, "bnear=gpu:0,gpu:1,slots=3"), "6;0;7");
   EXPECT_EQ(answer(occupancy, "bnear=gpu:0,enP1s0,bamount=3"), "2-3,6");
@@ -246,7 +247,7 @@ TEST(Devices, EachKindHasItsNearest) {
   const Host host = gpu_host();
   std::string nearest;
   for (const Device* device : nearest_devices(*host.topology, cpus("4"))) {
-    nearest += concat(device->kind, '=', device->names[0], ' ');
+    nearest += fmt::format("{}={} ", device->kind, device->names[0]);
   }
   EXPECT_EQ(nearest, "gpu=gpu:0 nic=enP1s0 infiniband=mlx5_0 ");
 }

@@ -4,7 +4,7 @@ unit_tests += {
     'deps': [
       discovery_dep,
       placement_dep,
-      protocol_dep,
+      api_dep,
       declare_dependency(
         compile_args: '-DBINDD_REFERENCE_DATA="@0@"'.format(meson.project_source_root() / '../shared'),
       ),

@@ -1,10 +1,10 @@
 // Every case and machine of ../shared, where that folder exists.
 #include <gtest/gtest.h>
 
+#include "agent/api/json.h"
+#include "agent/base/file.h"
 #include "agent/discovery/discover.h"
-#include "agent/model/file.h"
 #include "agent/placement/locality.h"
-#include "agent/protocol/json.h"
 #include "tests/unit/placement/support.h"
 
 namespace bindd {
@@ -16,9 +16,11 @@ class ReferenceData : public testing::Test {
     if (access(path("cases").c_str(), R_OK) != 0) GTEST_SKIP() << "../shared does not exist";
   }
 
-  static std::string path(std::string_view name) { return concat(BINDD_REFERENCE_DATA "/", name); }
+  static std::string path(std::string_view name) {
+    return fmt::format("{}{}", BINDD_REFERENCE_DATA "/", name);
+  }
   static Host machine(std::string_view file) {
-    return must(load_host(path(concat("topologies/", file))));
+    return must(load_host(path(fmt::format("topologies/{}", file))));
   }
 
   static std::vector<json::object> lines_of(std::string_view name) {
@@ -31,14 +33,14 @@ class ReferenceData : public testing::Test {
   }
 
   static json::object answer_to(const json::object& question) {
-    RequestText request;
+    PartialRequest request;
     for (const auto& [key, value] : question) {
       if (key == "topology") continue;
       must(request.set(
           key, value.is_string() ? std::string(value.get_string()) : json::serialize(value)));
     }
     const Occupancy occupancy = occupancy_of(text_at(question, "topology"));
-    const Decision decision = place(occupancy, must(request.parse()));
+    const Decision decision = place(occupancy, must(request.checked()));
     if (!decision.granted()) return {{"refused", summary(decision)}};
     return {{"cpus", decision.cpus.to_string()},
             {"slots", to_json(decision.slots)},

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/text.h"
 #include "agent/model/cpu_set.h"
-#include "agent/model/text.h"
 
 namespace bindd {
 
@@ -43,8 +43,9 @@ class XmlWriter {
       all.cpus |= sets.cpus;
       all.nodes |= sets.nodes;
     }
-    return concat("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n",
-                  object("Machine", all, "", inside), after, "</topology>\n");
+    return fmt::format(
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<topology version=\"2.0\">\n{}{}</topology>\n",
+        object("Machine", all, "", inside), after);
   }
 
  private:
@@ -54,18 +55,18 @@ class XmlWriter {
   };
 
   static std::string attribute(std::string_view name, const auto& value) {
-    return concat(' ', name, "=\"", value, '"');
+    return fmt::format(R"( {}="{}")", name, value);
   }
 
   std::string object(std::string_view type, const Sets& sets, std::string attributes,
                      std::string_view inside = "") {
     for (const char* prefix : {"", "complete_"}) {
       if (sets.cpus.empty()) break;
-      attributes += attribute(concat(prefix, "cpuset"), sets.cpus.to_mask()) +
-                    attribute(concat(prefix, "nodeset"), sets.nodes.to_mask());
+      attributes += attribute(fmt::format("{}cpuset", prefix), sets.cpus.to_mask()) +
+                    attribute(fmt::format("{}nodeset", prefix), sets.nodes.to_mask());
     }
-    return concat("<object", attribute("type", type), attribute("gp_index", ++objects_), attributes,
-                  ">\n", inside, "</object>\n");
+    return fmt::format("<object{}{}{}>\n{}</object>\n", attribute("type", type),
+                       attribute("gp_index", ++objects_), attributes, inside);
   }
 
   std::string group(const XmlGroup& group, Sets& socket) {

@@ -1,7 +1,7 @@
 // What only cgroups do.
+#include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/host_cpus.h"
-#include "agent/model/text.h"
 #include "cgroup/choose_enforcer.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/tenancy.h"
@@ -54,7 +54,8 @@ TEST_F(CgroupTest, LiveCgroupsAreFoundWithoutAJournal) {
 TEST_F(CgroupTest, AnAgentWithOtherStateSeesNoneOfOurs) {
   const Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  const Result<ChosenEnforcer> other = choose_enforcer({"cgroup", "", concat("/other-", getpid())});
+  const Result<ChosenEnforcer> other =
+      choose_enforcer({"cgroup", "", fmt::format("/other-{}", getpid())});
   ASSERT_TRUE(ok(other));
   EXPECT_TRUE(other->enforcer->find_cgroups().empty());
 }
@@ -134,7 +135,7 @@ TEST_F(CgroupTest, AParentThatLacksCpusIsNeverReportedAsACgroup) {
   ASSERT_NO_FATAL_FAILURE(restart("cgroup", narrow));
   const Result<Attached> strict = attach(1, both_, child);
   ASSERT_FALSE(strict);
-  EXPECT_TRUE(contains(strict.error().message, concat("lacks CPUs ", second_, ": add them")))
+  EXPECT_TRUE(contains(strict.error().message, fmt::format("lacks CPUs {}: add them", second_)))
       << strict.error().message;
 
   ASSERT_NO_FATAL_FAILURE(restart("auto", narrow.substr(hierarchy_.mount.size() + 1)));

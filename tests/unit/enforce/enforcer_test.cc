@@ -3,9 +3,9 @@
 
 #include <thread>
 
+#include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 #include "tests/unit/enforce/real_host.h"
 
 namespace bindd {
@@ -16,7 +16,7 @@ using Method = AttachOptions::Method;
 class EnforcerTest : public RealHostTest, public testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override { start(GetParam()); }
-  static std::string job(GrantNumber grant) { return concat("job-", getpid(), '-', grant); }
+  static std::string job(GrantNumber grant) { return fmt::format("job-{}-{}", getpid(), grant); }
 };
 
 INSTANTIATE_TEST_SUITE_P(, EnforcerTest, testing::Values("affinity", "cgroup"),

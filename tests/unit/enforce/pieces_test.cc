@@ -2,9 +2,9 @@
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 
+#include "agent/base/text.h"
+#include "agent/client/memory_policy.h"
 #include "agent/enforce/masks.h"
-#include "agent/enforce/memory_policy.h"
-#include "agent/model/text.h"
 #include "cgroup/choose_enforcer.h"
 #include "tests/unit/enforce/real_host.h"
 
@@ -13,7 +13,7 @@ namespace {
 
 TEST(ProcessStat, ANameCannotForgeFields) {
   std::string line = "42 (a) Z 1 (b) S 7 8 9";
-  for (int field = 7; field <= 52; ++field) line += concat(' ', field);
+  for (int field = 7; field <= 52; ++field) line += fmt::format(" {}", field);
   const std::optional<ProcessStat> stat = parse_process_stat(line);
   ASSERT_TRUE(stat);
   EXPECT_EQ(stat->name, "a) Z 1 (b");
@@ -69,7 +69,7 @@ TEST(MemoryPolicy, IsWhatTheKernelThenReports) {
          {MemoryMode::kPreferred, MemoryMode::kInterleave, MemoryMode::kLocal}) {
       if (!set_own_memory_policy(wanted, allowed)) return;
       syscall(SYS_get_mempolicy, &mode, nullptr, 0, nullptr, 0);
-      write_all(STDOUT_FILENO, concat(mode, '\n'));
+      write_all(STDOUT_FILENO, fmt::format("{}\n", mode));
     }
     char byte = 0;
     while (read(STDIN_FILENO, &byte, 1) > 0) {

@@ -7,20 +7,20 @@
 #include <array>
 #include <cstdlib>
 
+#include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/process.h"
-#include "agent/model/text.h"
 #include "cgroup/choose_enforcer.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd {
 namespace {
 
-constexpr int kPatienceMilliseconds = 60'000;
+constexpr int kBackoffMilliseconds = 60'000;
 
 bool readable(int fd) {
   pollfd request{fd, POLLIN, 0};
-  return poll(&request, 1, kPatienceMilliseconds) > 0;
+  return poll(&request, 1, kBackoffMilliseconds) > 0;
 }
 
 void lacks(const std::string& what) {
@@ -81,7 +81,7 @@ Child::~Child() {
 }
 
 void Child::say(std::string_view line) const {
-  EXPECT_TRUE(write_all(input_.get(), concat(line, '\n')));
+  EXPECT_TRUE(write_all(input_.get(), fmt::format("{}\n", line)));
 }
 
 std::string Child::read_line() const {
@@ -102,7 +102,7 @@ void RealHostTest::SetUp() {
   first_.insert(allowed.first());
   second_.insert(allowed.next(allowed.first()));
   both_ = first_ | second_;
-  state_dir_ = concat("/nonexistent/enforce-test-", getpid());
+  state_dir_ = fmt::format("/nonexistent/enforce-test-{}", getpid());
 }
 
 void RealHostTest::start(const std::string& mode) {
@@ -137,7 +137,7 @@ void RealHostTest::TearDown() {
   // A process leaves its cgroup a moment after it has closed its files.
   for (const std::string& cgroup : child_cgroups(root_)) {
     if (name_of(cgroup) == "keeper") continue;
-    for (int waited = 0; !remove_cgroup(cgroup) && waited < kPatienceMilliseconds; ++waited) {
+    for (int waited = 0; !remove_cgroup(cgroup) && waited < kBackoffMilliseconds; ++waited) {
       poll(nullptr, 0, 1);
     }
   }
@@ -151,8 +151,8 @@ Result<Attached> RealHostTest::attach(GrantNumber grant, const CpuSet& cpus, con
                                       const AttachOptions& options) {
   const Confinement confinement{.grant = grant,
                                 .cpus = cpus,
-                                .note = concat("note ", grant),
-                                .job = concat("job-", getpid(), '-', grant)};
+                                .note = fmt::format("note {}", grant),
+                                .job = fmt::format("job-{}-{}", getpid(), grant)};
   return enforcer_->attach(confinement, child.id(), options);
 }
 
@@ -169,7 +169,7 @@ bool RealHostTest::event_until_empty(GrantNumber grant) {
 }
 
 std::string RealHostTest::make_cgroup(const std::string& name) {
-  std::string directory = concat(root_, '/', name);
+  std::string directory = fmt::format("{}/{}", root_, name);
   const std::string parent = parent_of(directory);
   if (hierarchy_.unified) {
     EXPECT_TRUE(ok(write_control(parent, "cgroup.subtree_control", "+cpuset")));

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/file.h"
 #include "agent/enforce/enforcer.h"
 #include "agent/enforce/hierarchy.h"
-#include "agent/model/file.h"
 
 namespace bindd {
 

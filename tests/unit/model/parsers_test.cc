@@ -6,8 +6,8 @@
 #include <random>
 #include <set>
 
+#include "agent/base/text.h"
 #include "agent/model/request.h"
-#include "agent/model/text.h"
 #include "agent/model/topology.h"
 
 namespace bindd {
@@ -100,9 +100,9 @@ TEST(CpuSet, AgreesWithAnOrderedSet) {
 }
 
 Result<std::string> clean_request(std::string_view word) {
-  RequestText text;
+  PartialRequest text;
   BINDD_TRY(text.set("binding", word));
-  BINDD_TRY(text.parse());
+  BINDD_TRY(text.checked());
   return text.to_string();
 }
 
@@ -147,17 +147,17 @@ TEST(Request, Rejects) {
 }
 
 TEST(Request, ABadWordChangesNothing) {
-  RequestText text;
+  PartialRequest text;
   EXPECT_FALSE(text.set("binding", "bamount=2,bunit=Q"));
   EXPECT_TRUE(text.empty());
 }
 
 TEST(Request, DefaultsFillGapsAndOverridesWin) {
-  RequestText text;
-  RequestText site;
+  PartialRequest text;
+  PartialRequest site;
   ASSERT_TRUE(text.set("binding", "bamount=2,bsort=S") && site.set("binding", "bamount=3,bunit=T"));
   text.fill_gaps_from(site);
-  EXPECT_EQ(binding_word(*text.parse()),
+  EXPECT_EQ(binding_word(*text.checked()),
             "bamount=2,binstance=set,bsort=S,bstrategy=pack,btype=slot,bunit=T");
   text.override_with(site);
   EXPECT_EQ(text.to_string(), "bamount=3,bsort=S,bunit=T");
@@ -219,7 +219,7 @@ TEST(Time, Rejects) {
 
 Result<std::string> clean_host(std::string_view text) {
   BINDD_ASSIGN(const Host host, parse_topology_string(text));
-  return concat(host.topology->to_string(host.held), ' ', host.held);
+  return fmt::format("{} {}", host.topology->to_string(host.held), host.held);
 }
 
 TEST(TopologyString, Accepts) {

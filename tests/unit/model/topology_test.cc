@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
@@ -18,7 +18,7 @@ Topology numbered(std::string_view text, std::vector<int> order) {
 
 std::string describe(const Topology& topology) {
   std::string text = topology.to_string();
-  for (const int cpu : topology.cpu_order()) text += concat(' ', cpu);
+  for (const int cpu : topology.cpu_order()) text += fmt::format(" {}", cpu);
   return text;
 }
 

@@ -150,7 +150,7 @@ TEST(Explain, ShowsEachStage) {
   std::string text;
   for (const auto& [stage, detail] :
        explain(occupancy_of("SCcSCC"), request_of("bfilter=scCSCC,bsort=S,bstop=s"), {})) {
-    text += concat(stage, ": ", detail, '\n');
+    text += fmt::format("{}: {}\n", stage, detail);
   }
   EXPECT_EQ(text,
             "host: SCcSCC\ncounters: 1 core needed, 3 free\nfilter: sccSCC\nsort: SCCscc\n"
@@ -161,7 +161,7 @@ TEST(Explain, ShowsEachStage) {
 TEST(Largest, EveryStrategyFillsTheLargestHostSlotBySlot) {
   const Occupancy occupancy = occupancy_of(repeat("S" + repeat("X" + repeat("C", 8), 4096), 2));
   for (const char* word : {"", "bstart=C,bstop=e", "bstrategy=spread", "bstrategy=tight"}) {
-    const Decision decision = place(occupancy, request_of(concat("slots=65536,", word)));
+    const Decision decision = place(occupancy, request_of(fmt::format("slots=65536,{}", word)));
     EXPECT_EQ(decision.slots.size(), 65536U) << word;
     EXPECT_EQ(decision.cpus, occupancy.topology().cpus()) << word;
   }

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "agent/model/text.h"
+#include "agent/base/text.h"
 #include "agent/placement/place.h"
 
 namespace bindd {
@@ -18,9 +18,9 @@ T must(Result<T> result) {
 inline CpuSet cpus(std::string_view list) { return must(CpuSet::parse(list)); }
 
 inline Request request_of(std::string_view word) {
-  RequestText text;
+  PartialRequest text;
   must(text.set("binding", word));
-  return must(text.parse());
+  return must(text.checked());
 }
 
 inline Occupancy occupancy_of(const Host& host, const SiteRules& rules = {}) {
@@ -43,8 +43,9 @@ inline std::string repeat(std::string_view text, int times) {
 inline std::string summary(const Decision& decision) {
   if (!decision.granted()) return decision.outcome == Decision::Outcome::kBusy ? "busy" : "never";
   std::string text;
-  for (const CpuSet& slot : decision.slots) text += concat(text.empty() ? "" : ";", slot);
-  for (const std::string& part : decision.relaxed) text += concat(" -", part);
+  for (const CpuSet& slot : decision.slots)
+    text += fmt::format("{}{}", text.empty() ? "" : ";", slot);
+  for (const std::string& part : decision.relaxed) text += fmt::format(" -{}", part);
   return text;
 }
 

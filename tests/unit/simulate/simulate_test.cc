@@ -2,9 +2,9 @@
 
 #include <random>
 
-#include "agent/model/text.h"
-#include "agent/simulate/cluster.h"
-#include "agent/simulate/host_index.h"
+#include "agent/base/text.h"
+#include "agent/tools/simulate/cluster.h"
+#include "agent/tools/simulate/host_index.h"
 
 namespace bindd {
 namespace {
@@ -39,7 +39,7 @@ int first_fit(const std::vector<Occupancy>& hosts, const Request& request) {
 TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
   const Occupancy idle(parse_topology_string("SXCCCCXCCCCSXCCCCXCCCC")->topology);
   for (const char* binding : {"bstrategy=tight", "bwithin=X", "bstart=X", "bamount=2,bwithin=X"}) {
-    RequestText text;
+    PartialRequest text;
     ASSERT_TRUE(text.set("binding", binding));
     std::mt19937 random(2);
     Cluster cluster(idle, 5, /*alike=*/true);
@@ -48,7 +48,7 @@ TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
     for (int step = 0; step < 1000; ++step) {
       const auto cpus = static_cast<int>(1 + random() % 4);
       const Demand demand = *make_demand(idle, text, cpus, CountedUnit::kCore);
-      const std::vector<Piece> pieces = cluster.start(demand, concat(step));
+      const std::vector<Piece> pieces = cluster.start(demand, fmt::to_string(step));
       ASSERT_EQ(pieces.empty() ? -1 : pieces[0].host, first_fit(hosts, *demand.rest)) << binding;
       if (!pieces.empty()) {
         hosts[pieces[0].host].hold(pieces[0].binding->cpus);

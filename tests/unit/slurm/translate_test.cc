@@ -5,8 +5,8 @@
 namespace bindd::slurm {
 namespace {
 
-RequestText request(std::string_view word) {
-  RequestText text;
+PartialRequest request(std::string_view word) {
+  PartialRequest text;
   EXPECT_TRUE(text.set("binding", word));
   return text;
 }
@@ -48,7 +48,7 @@ TEST(JobCgroup, IsFoundOnlyInTheUnifiedHierarchy) {
 }
 
 TEST(StepRequest, InheritsAllButWhereTheJobLies) {
-  const RequestText job = request("bunit=T,bamount=2,bstart=S,bstop=s,slots=4");
+  const PartialRequest job = request("bunit=T,bamount=2,bstart=S,bstop=s,slots=4");
   EXPECT_EQ(step_request(job, {}).to_string(), "bamount=2,bunit=T");
   EXPECT_EQ(step_request(job, job).to_string(), "bamount=2,bunit=T");
   EXPECT_EQ(step_request(job, request("bamount=1,bstart=C")).to_string(),

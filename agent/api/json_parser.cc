@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/value_stack.hpp>
+#include <optional>
+#include <vector>
+
+#include "agent/api/json.h"
+#include "agent/base/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr size_t kDeepest = 32;
+
+// Builds a value as Boost's own parser does, but stops at an object that repeats a key.
+class Builder {
+ public:
+  using Code = json::error_code;
+  using Text = json::string_view;
+
+  static constexpr size_t max_object_size = json::object::max_size();
+  static constexpr size_t max_array_size = json::array::max_size();
+  static constexpr size_t max_key_size = json::string::max_size();
+  static constexpr size_t max_string_size = json::string::max_size();
+
+  json::value release() { return values_.release(); }
+  const std::optional<std::string>& repeated_key() const { return repeated_key_; }
+
+  bool on_document_begin(Code&) { return values_.reset(), true; }
+  bool on_document_end(Code&) { return true; }
+  bool on_array_begin(Code&) { return true; }
+  bool on_array_end(size_t size, Code&) { return values_.push_array(size), true; }
+  bool on_object_begin(Code&) { return true; }
+  bool on_string_part(Text part, size_t, Code&) { return values_.push_chars(part), true; }
+  bool on_string(Text part, size_t, Code&) { return values_.push_string(part), true; }
+  bool on_number_part(Text, Code&) { return true; }
+  bool on_int64(int64_t number, Text, Code&) { return values_.push_int64(number), true; }
+  bool on_uint64(uint64_t number, Text, Code&) { return values_.push_uint64(number), true; }
+  bool on_double(double number, Text, Code&) { return values_.push_double(number), true; }
+  bool on_bool(bool flag, Code&) { return values_.push_bool(flag), true; }
+  bool on_null(Code&) { return values_.push_null(), true; }
+  bool on_comment_part(Text, Code&) { return true; }
+  bool on_comment(Text, Code&) { return true; }
+
+  bool on_key_part(Text part, size_t, Code&) {
+    key_.append(part.data(), part.size());
+    return true;
+  }
+
+  bool on_key(Text part, size_t, Code&) {
+    key_.append(part.data(), part.size());
+    values_.push_key(key_);
+    open_keys_.push_back(std::exchange(key_, {}));
+    return true;
+  }
+
+  bool on_object_end(size_t size, Code& code) {
+    const auto first = open_keys_.end() - static_cast<ptrdiff_t>(size);
+    std::sort(first, open_keys_.end());
+    if (const auto twin = std::adjacent_find(first, open_keys_.end()); twin != open_keys_.end()) {
+      repeated_key_ = *twin;
+      code = json::error::syntax;
+      return false;
+    }
+    open_keys_.erase(first, open_keys_.end());
+    values_.push_object(size);
+    return true;
+  }
+
+ private:
+  json::value_stack values_;
+  std::string key_;
+  std::vector<std::string> open_keys_;
+  std::optional<std::string> repeated_key_;
+};
+
+std::string place_of(std::string_view text, size_t offset) {
+  const std::string_view before = text.substr(0, offset);
+  const size_t line_start = before.rfind('\n') + 1;
+  return fmt::format("line {}, column {}", std::count(before.begin(), before.end(), '\n') + 1,
+                     before.size() - line_start + 1);
+}
+
+}  // namespace
+
+Result<json::object> parse_json_object(std::string_view text, JsonDialect dialect) {
+  json::parse_options options;
+  options.max_depth = kDeepest;
+  options.allow_invalid_utf8 = dialect == JsonDialect::kStored;
+  std::string terminated;
+  if (dialect == JsonDialect::kHandWritten) {
+    options.allow_comments = options.allow_trailing_commas = true;
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
+      return invalid("this is UTF-16; save it as UTF-8");
+    }
+    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    // A comment on the last line needs its line end.
+    text = terminated = fmt::format("{}\n", text);
+  }
+
+  json::basic_parser<Builder> parser(options);
+  json::error_code code;
+  const size_t used = parser.write_some(false, text.data(), text.size(), code);
+  if (const auto& key = parser.handler().repeated_key()) {
+    return invalid(fmt::format("the key {} is repeated", quote(*key)));
+  }
+  if (code == json::error::too_deep) {
+    return invalid(fmt::format("JSON nested deeper than the limit of {} levels", kDeepest));
+  }
+  if (code || used < text.size()) {
+    return invalid(fmt::format("not valid JSON at {}: {}", place_of(text, used),
+                               code ? code.message() : "text follows the object"));
+  }
+  json::value value = parser.handler().release();
+  if (!value.is_object()) return invalid("a JSON object, in { }, is expected");
+  return std::move(value.get_object());
+}
+
+}  // namespace bindd

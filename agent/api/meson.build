@@ -1,0 +1,14 @@
+api_uses = [model_dep]
+api_dep = declare_dependency(
+  dependencies: api_uses,
+  link_with: static_library(
+    'api',
+    'boost_json.cc',
+    'framing.cc',
+    'json.cc',
+    'json_parser.cc',
+    'object_reader.cc',
+    'varlink.cc',
+    dependencies: api_uses,
+  ),
+)

@@ -1,0 +1,134 @@
+#include "agent/api/object_reader.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "agent/base/text.h"
+
+namespace bindd {
+
+Result<std::string> plain_text(const json::value& value) {
+  if (value.is_string()) return std::string(value.get_string());
+  if (value.is_object() || value.is_null()) return invalid("text or a number is expected");
+  if (value.is_array()) {
+    std::vector<std::string> pieces;
+    for (const json::value& element : value.get_array()) {
+      BINDD_ASSIGN(pieces.emplace_back(), plain_text(element));
+    }
+    return join(pieces, ",");
+  }
+  if (!value.is_double()) return json::serialize(value);
+  std::array<char, 400> digits;  // enough for any double without an exponent
+  const auto printed =
+      std::to_chars(digits.begin(), digits.end(), value.get_double(), std::chars_format::fixed);
+  return std::string(digits.begin(), printed.ptr);
+}
+
+const json::value* ObjectReader::value(std::string_view key) {
+  const json::value* found = object_.if_contains(key);
+  if (found && std::find(known_.begin(), known_.end(), key) == known_.end()) ++found_;
+  known_.push_back(key);
+  return found && !found->is_null() ? found : nullptr;
+}
+
+const json::object* ObjectReader::object(std::string_view key) {
+  const json::value* found = value(key);
+  if (found && !found->is_object()) fail(key, "an object, in { }, is expected");
+  return found ? found->if_object() : nullptr;
+}
+
+const json::array* ObjectReader::array(std::string_view key) {
+  const json::value* found = value(key);
+  if (found && !found->is_array()) fail(key, "an array, in [ ], is expected");
+  return found ? found->if_array() : nullptr;
+}
+
+std::optional<std::string> ObjectReader::text(std::string_view key) {
+  const json::value* found = value(key);
+  std::optional<std::string> given = found ? accept(key, plain_text(*found)) : std::nullopt;
+  if (!given || given->find('\0') == std::string::npos) return given;
+  fail(key, "text cannot hold a NUL");
+  return std::nullopt;
+}
+
+std::optional<std::string> ObjectReader::job_id(std::string_view key) {
+  std::optional<std::string> id = text(key);
+  return id && accept(key, check_job_id(*id)) ? id : std::nullopt;
+}
+
+std::optional<std::string> ObjectReader::choice(std::string_view key,
+                                                std::initializer_list<std::string_view> choices) {
+  const std::optional<std::string> given = text(key);
+  if (!given) return std::nullopt;
+  std::string word = to_lower(trim(*given));
+  std::replace(word.begin(), word.end(), '-', '_');
+  if (std::find(choices.begin(), choices.end(), word) != choices.end()) return word;
+  const std::vector<std::string> valid(choices.begin(), choices.end());
+  fail(key, fmt::format("{} is not one of {}", quote(*given), join(valid, " ")));
+  return std::nullopt;
+}
+
+std::optional<int64_t> ObjectReader::integer(std::string_view key, int64_t least, int64_t most) {
+  const std::optional<std::string> given = text(key);
+  return given ? accept(key, parse_integer(*given, least, most)) : std::nullopt;
+}
+
+std::optional<bool> ObjectReader::flag(std::string_view key) {
+  const std::optional<std::string> given = text(key);
+  return given ? accept(key, parse_boolean(*given)) : std::nullopt;
+}
+
+std::optional<CpuSet> ObjectReader::cpus(std::string_view key) {
+  const std::optional<std::string> given = text(key);
+  return given ? accept(key, CpuSet::parse(*given)) : std::nullopt;
+}
+
+std::optional<Milliseconds> ObjectReader::duration(std::string_view key) {
+  const std::optional<std::string> given = text(key);
+  return given ? accept(key, parse_duration(*given)) : std::nullopt;
+}
+
+PartialRequest ObjectReader::request() {
+  PartialRequest request;
+  const auto read = [&](std::string_view name) {
+    const std::optional<std::string> given = text(name);
+    if (!given) return;
+    const Result<> set = request.set(name, *given);
+    // The message already names the field, after a dash.
+    if (!set && !error_) {
+      const std::string& message = set.error().message;
+      error_ = invalid(message.starts_with('-') ? prefix_ + message.substr(1) : message);
+    }
+  };
+  for (const RequestField& field : request_fields()) read(field.name);
+  read("binding");
+  return request;
+}
+
+void ObjectReader::fail(std::string_view key, std::string_view message) {
+  if (!error_) error_ = invalid(fmt::format("{}{}: {}", prefix_, printable(key), message));
+}
+
+void ObjectReader::require(std::string_view key) {
+  if (!value(key)) fail(key, "this is required");
+}
+
+Result<> ObjectReader::finish() const {
+  if (found_ < object_.size()) {
+    for (const auto& entry : object_) {
+      const std::string_view key = entry.key();
+      if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
+      const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
+      return invalid(fmt::format(
+          "unknown key {}{}", quote(fmt::format("{}{}", scope, key)),
+          known_.empty() ? std::string("; none is valid here")
+                         : fmt::format("; the nearest valid one is {}",
+                                       quote(fmt::format("{}{}", scope, nearest(key, known_))))));
+    }
+  }
+  if (error_) return *error_;
+  return Done{};
+}
+
+}  // namespace bindd

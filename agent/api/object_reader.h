@@ -1,0 +1,64 @@
+// Reads an object that somebody else wrote. Ask for every key that is valid, then call finish():
+//
+//   ObjectReader in(parameters, "-");
+//   const auto slot = in.integer("slot", 0, 7);
+//   BINDD_TRY(in.finish());  // the first bad value, or a key that nobody asked for
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "agent/api/json.h"
+
+namespace bindd {
+
+// A key that is absent, null or bad reads as nothing. Numbers and flags may be quoted.
+class ObjectReader {
+ public:
+  // `prefix` goes before a key's name in errors.
+  ObjectReader(const json::object& object, std::string prefix)
+      : object_(object), prefix_(std::move(prefix)) {}
+
+  const json::value* value(std::string_view key);
+  const json::object* object(std::string_view key);
+  const json::array* array(std::string_view key);
+  std::optional<std::string> text(std::string_view key);
+  std::optional<std::string> job_id(std::string_view key);
+  // One of `choices`, in any case.
+  std::optional<std::string> choice(std::string_view key,
+                                    std::initializer_list<std::string_view> choices);
+  std::optional<int64_t> integer(std::string_view key, int64_t least, int64_t most);
+  std::optional<bool> flag(std::string_view key);
+  std::optional<CpuSet> cpus(std::string_view key);
+  // Seconds, or text such as "2h".
+  std::optional<Milliseconds> duration(std::string_view key);
+  // All the request's fields, and `binding`.
+  PartialRequest request();
+
+  // Keeps the first failure for finish().
+  void fail(std::string_view key, std::string_view message);
+  void require(std::string_view key);
+  template <typename T>
+  std::optional<T> accept(std::string_view key, Result<T> result) {
+    if (result) return *std::move(result);
+    fail(key, result.error().message);
+    return std::nullopt;
+  }
+
+  Result<> finish() const;
+
+ private:
+  const json::object& object_;
+  std::string prefix_;
+  std::vector<std::string_view> known_;
+  size_t found_ = 0;
+  std::optional<Error> error_;
+};
+
+// A string, number or boolean as one would type it; an array of those, joined by commas.
+Result<std::string> plain_text(const json::value& value);
+
+}  // namespace bindd

@@ -1,0 +1,66 @@
+#include "agent/base/file.h"
+
+#include <sys/stat.h>
+
+#include <array>
+#include <cerrno>
+
+#include "agent/base/text.h"
+
+namespace bindd {
+namespace {
+
+constexpr size_t kLargestFile = size_t{256} << 20;
+
+Error file_error(const std::string& path) {
+  ErrorKind kind = ErrorKind::kInvalid;
+  if (errno == ENOENT || errno == ESRCH || errno == ENODEV) kind = ErrorKind::kNotFound;
+  if (errno == EACCES || errno == EPERM) kind = ErrorKind::kDenied;
+  return errno_error(kind, printable(path));
+}
+
+}  // namespace
+
+Result<UniqueFd> open_to_read(const std::string& path, int directory) {
+  UniqueFd file(openat(directory, path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY));
+  if (!file) return file_error(path);
+  return file;
+}
+
+Result<std::string> read_file(const std::string& path, int directory) {
+  BINDD_ASSIGN(const UniqueFd file, open_to_read(path, directory));
+  std::string text;
+  std::array<char, 8192> block;
+  while (text.size() <= kLargestFile) {
+    const ssize_t count = read(file.get(), block.data(), block.size());
+    if (count == 0) return text;
+    if (count > 0) text.append(block.data(), count);
+    if (count < 0 && errno != EINTR) return file_error(path);
+  }
+  return invalid(fmt::format("{}: larger than 256 MiB", printable(path)));
+}
+
+bool write_all(int fd, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t count = write(fd, data.data(), data.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) data.remove_prefix(count);
+  }
+  return true;
+}
+
+Result<> make_directories(const std::string& path) {
+  for (size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string directory = path.substr(0, end);
+    if (access(directory.c_str(), F_OK) == 0) continue;
+    if (mkdir(directory.c_str(), 0755) == 0) {
+      chmod(directory.c_str(), 0755);
+    } else if (errno != EEXIST) {
+      return file_error(directory);
+    }
+  }
+  return Done{};
+}
+
+}  // namespace bindd

@@ -1,0 +1,47 @@
+// Owning a file descriptor, and reading and writing small files whole.
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "agent/base/result.h"
+
+namespace bindd {
+
+class UniqueFd {
+ public:
+  UniqueFd() = default;
+  explicit UniqueFd(int fd) : fd_(fd) {}
+  UniqueFd(UniqueFd&& other) noexcept : fd_(other.release()) {}
+  UniqueFd& operator=(UniqueFd&& other) noexcept {
+    reset(other.release());
+    return *this;
+  }
+  ~UniqueFd() { reset(); }
+
+  explicit operator bool() const { return fd_ >= 0; }
+  int get() const { return fd_; }
+  int release() { return std::exchange(fd_, -1); }
+  void reset(int fd = -1) {
+    if (fd_ >= 0) close(fd_);
+    fd_ = fd;
+  }
+
+ private:
+  int fd_ = -1;
+};
+
+// A missing file is kNotFound, a forbidden one kDenied.
+Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD);
+// The same errors, and more than 256 MiB is one too.
+Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
+// Writes all of `data`, or fails with errno set.
+bool write_all(int fd, std::string_view data);
+// Like mkdir -p. New directories get mode 755, whatever the umask.
+Result<> make_directories(const std::string& path);
+
+}  // namespace bindd

@@ -1,0 +1,40 @@
+// Which processes each grant has, and when they and its anchor end. It changes no process.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <vector>
+
+#include "agent/base/result.h"
+#include "agent/model/enforcement.h"
+#include "agent/model/process_id.h"
+
+namespace bindd {
+
+class ProcessTracker {
+ public:
+  virtual ~ProcessTracker() = default;
+
+  // The live process with this pid. Later calls fail rather than touch a reuser of the pid.
+  virtual Result<ProcessId> identify(pid_t pid) = 0;
+  // The innermost grant that the process runs in. Cheap while no grant has a process.
+  virtual std::optional<GrantNumber> grant_of(const ProcessId& process) = 0;
+  // The processes that the journal must keep, to find the rest after a restart.
+  virtual std::vector<ProcessId> watched(GrantNumber grant) const = 0;
+
+  // Watches the process or cgroup whose end ends an acquired binding. kNotFound if it is gone.
+  virtual Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) = 0;
+  // Both look at the kernel now, so they are right even while events are unread.
+  virtual bool anchor_gone(GrantNumber grant) = 0;
+  virtual bool has_processes(GrantNumber grant) = 0;
+  // Stops watching the grant's processes and its anchor. Call it after Controller::remove().
+  virtual void forget(GrantNumber grant) = 0;
+
+  // Readable when take_events() has news; -1 if it never has.
+  virtual int event_fd() const = 0;
+  // The grants whose processes or anchor changed. Never blocks, and costs one system call if idle.
+  virtual std::vector<GrantNumber> take_events() = 0;
+};
+
+}  // namespace bindd

@@ -1,0 +1,29 @@
+// How a grant's processes are kept on its CPUs.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "agent/base/enum_names.h"
+#include "agent/model/cpu_set.h"
+
+namespace bindd {
+
+using GrantNumber = uint64_t;
+
+// From the weakest to the strongest.
+enum class Enforcement { kNone, kAffinity, kCgroup };
+constexpr auto names_of(Enforcement) {
+  return std::to_array<std::string_view>({"none", "affinity", "cgroup"});
+}
+
+// The cpuset that confines a grant.
+struct CgroupRecord {
+  std::string directory;  // empty if there is none
+  bool in_place = false;  // the cgroup is somebody else's
+  CpuSet original_cpus;   // what it had before, if so
+
+  bool operator==(const CgroupRecord&) const = default;
+};
+
+}  // namespace bindd

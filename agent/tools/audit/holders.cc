@@ -1,0 +1,109 @@
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "agent/base/text.h"
+#include "agent/enforce/host_cpus.h"
+#include "agent/enforce/masks.h"
+#include "agent/tools/audit/survey.h"
+
+namespace bindd::cli {
+namespace {
+
+struct Layout {
+  const char* source;
+  const char* parent;  // patterns for the names of a job's cgroup and of its parent
+  const char* name;
+};
+
+constexpr Layout kLayouts[] = {
+    {"slurm", "*", "job_[0-9]*"},
+    {"pbs", "jobid", "[0-9]*"},
+    {"pbs", "jobs", "[0-9]*"},
+    {"pbs", "torque", "[0-9]*"},
+};
+
+bool matches(const char* pattern, std::string_view name) {
+  return fnmatch(pattern, std::string(name).c_str(), 0) == 0;
+}
+
+const char* scheduler_of(const std::string& directory) {
+  for (const Layout& layout : kLayouts) {
+    if (matches(layout.name, name_of(directory)) &&
+        matches(layout.parent, name_of(parent_of(directory)))) {
+      return layout.source;
+    }
+  }
+  return nullptr;
+}
+
+// Nothing if the job has no task.
+std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::string& directory,
+                                    const char* source) {
+  std::string_view id = name_of(directory);
+  if (id.starts_with("job_")) id.remove_prefix(4);
+  Holder holder{.job = std::string(id), .source = source, .cgroup = directory, .is_bound = true};
+  holder.exempt = processes_below(directory + "/step_extern");
+
+  CpuSet masks;
+  holder.is_scheduled = false;
+  for (const pid_t pid : processes_below(directory)) {
+    const std::optional<ProcessStat> task = find_process(pid);
+    if (task && task->name == "slurmstepd") holder.exempt.push_back(pid);
+    if (!task || std::count(holder.exempt.begin(), holder.exempt.end(), pid) > 0) continue;
+    holder.is_scheduled |= task->state != 'T';
+    for (const ThreadMask& thread : masks_of(pid)) masks |= thread.cpus;
+  }
+  if (masks.empty()) return std::nullopt;
+  const Result<CpuSet> cpuset = hierarchy.effective_cpus(directory);
+  holder.has_cpuset = cpuset && !cpuset->contains(online_cpus());
+  holder.cpus = holder.has_cpuset ? *cpuset : masks;
+  return holder;
+}
+
+}  // namespace
+
+std::string Holder::label() const {
+  return fmt::format("job {}{}{}", printable(source), source.empty() ? "" : ":", printable(job));
+}
+
+std::vector<Holder> holders_from_status(const json::object& status) {
+  std::vector<Holder> holders;
+  for (const json::value& value : array_at(status, "jobs")) {
+    const json::object* grant = value.if_object();
+    if (grant == nullptr || grant->contains("unbound")) continue;
+    Holder& holder = holders.emplace_back();
+    holder.job = text_at(*grant, "job");
+    holder.source = text_at(*grant, "source");
+    holder.creator = integer_at(*grant, "creator");
+    holder.grant = integer_at(*grant, "grant");
+    holder.parent = integer_at(*grant, "parent_grant");
+    holder.cpus = cpus_at(*grant, "cpus");
+    holder.cgroup = text_at(*grant, "cgroup");
+    holder.has_cpuset = !holder.cgroup.empty() && text_at(*grant, "enforcement") == "cgroup";
+    holder.is_bound = text_at(*grant, "instance") == "set";
+    holder.is_scheduled = text_at(*grant, "state") != "suspended";
+    for (const json::value& pid : array_at(*grant, "pids")) {
+      if (pid.is_int64()) holder.pids.push_back(static_cast<pid_t>(pid.get_int64()));
+    }
+  }
+  return holders;
+}
+
+std::vector<Holder> holders_from_cgroups(const Hierarchy& hierarchy, const std::string& directory) {
+  std::vector<Holder> holders;
+  std::vector<std::string> pending{directory};
+  for (size_t next = 0; next < pending.size(); ++next) {
+    for (std::string& child : child_cgroups(pending[next])) {
+      const char* source = scheduler_of(child);
+      if (source == nullptr) {
+        pending.push_back(std::move(child));
+      } else if (std::optional<Holder> holder = scheduler_job(hierarchy, child, source)) {
+        holders.push_back(*std::move(holder));
+      }
+    }
+  }
+  return holders;
+}
+
+}  // namespace bindd::cli

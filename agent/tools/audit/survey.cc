@@ -1,0 +1,126 @@
+#include "agent/tools/audit/survey.h"
+
+#include <poll.h>
+
+#include <algorithm>
+
+#include "agent/base/text.h"
+#include "agent/enforce/masks.h"
+
+namespace bindd::cli {
+namespace {
+
+// Counting looks, not CPU time, also finds threads that starve one another.
+constexpr size_t kLooks = 6;
+constexpr size_t kLooksToBeBusy = 5;
+
+using Owners = std::map<pid_t, const Holder*>;
+
+void look_at(pid_t pid, Thread& thread) {
+  const Result<std::string> text =
+      read_file(proc_path(pid, fmt::format("task/{}/stat", thread.id)));
+  const std::optional<ProcessStat> stat = text ? parse_process_stat(*text) : std::nullopt;
+  if (stat && stat->state == 'R') thread.ran_on.push_back(stat->last_cpu);
+  thread.is_busy = thread.ran_on.size() >= kLooksToBeBusy;
+}
+
+void find_busy_threads(std::vector<Process>& processes, Milliseconds interval) {
+  for (size_t look = 0; look < kLooks; ++look) {
+    bool any_may_be_busy = false;
+    for (Process& process : processes) {
+      for (Thread& thread : process.threads) {
+        if (look - thread.ran_on.size() > kLooks - kLooksToBeBusy) continue;
+        look_at(process.stat.id.pid, thread);
+        any_may_be_busy = true;
+      }
+    }
+    if (!any_may_be_busy || look + 1 == kLooks) return;
+    poll(nullptr, 0, static_cast<int>(interval / (kLooks - 1)));
+  }
+}
+
+Owners owners_by_cgroup(const std::vector<Holder>& holders) {
+  Owners owners;
+  for (const Holder& holder : holders) {
+    if (holder.cgroup.empty()) continue;
+    for (const pid_t pid : processes_below(holder.cgroup)) {
+      const Holder*& owner = owners[pid];
+      if (owner == nullptr || is_within(holder.cgroup, owner->cgroup)) owner = &holder;
+    }
+  }
+  return owners;
+}
+
+// The heads that the agent watches, and those orphans of jobs without a cgroup that it has not had
+// to look for yet.
+Owners heads_of(const std::vector<Holder>& holders, const std::vector<Process>& processes) {
+  Owners heads;
+  for (const Holder& holder : holders) {
+    for (const pid_t pid : holder.pids) heads[pid] = &holder;
+  }
+  const auto lacks_cgroup = [](const Holder& holder) {
+    return holder.cgroup.empty() && !holder.pids.empty();
+  };
+  if (std::none_of(holders.begin(), holders.end(), lacks_cgroup)) return heads;
+  for (const Process& process : processes) {
+    const pid_t pid = process.stat.id.pid;
+    if (process.stat.parent != 1) continue;
+    const std::optional<std::string> job = variable_of(pid, "BINDD_JOB");
+    for (const Holder& holder : holders) {
+      if (lacks_cgroup(holder) && job == holder.job &&
+          variable_of(pid, "BINDD_CPUS") == holder.cpus.to_string()) {
+        heads.emplace(pid, &holder);
+      }
+    }
+  }
+  return heads;
+}
+
+void assign_holders(std::vector<Process>& processes, const std::vector<Holder>& holders) {
+  const Owners by_cgroup = owners_by_cgroup(holders);
+  const Owners heads = heads_of(holders, processes);
+  std::map<pid_t, pid_t> parents;
+  for (const Process& process : processes) parents[process.stat.id.pid] = process.stat.parent;
+
+  for (Process& process : processes) {
+    pid_t head = process.stat.id.pid;
+    if (const auto owner = by_cgroup.find(head); owner != by_cgroup.end()) {
+      process.holder = owner->second;
+      process.is_in_cgroup = true;
+    }
+    // The count ends a loop of parents, which reused pids can feign.
+    for (size_t steps = parents.size(); steps > 0 && head > 0 && !heads.contains(head); --steps) {
+      head = parents[head];
+    }
+    const auto by_descent = heads.find(head);
+    if (by_descent == heads.end() || by_descent->second == process.holder) continue;
+    const Holder& holder = *by_descent->second;
+    if (process.holder == nullptr ||
+        (!holder.has_cpuset && process.holder->cpus.contains(holder.cpus))) {
+      process.holder = &holder;
+      process.is_in_cgroup = false;
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<Process> survey_processes(const std::vector<Holder>& holders, Milliseconds interval) {
+  std::vector<Process> processes;
+  if (holders.empty()) return processes;
+  for (const pid_t pid : all_pids()) {
+    std::optional<ProcessStat> stat = find_process(pid);
+    if (!stat || stat->is_kernel_thread || pid == getpid()) continue;
+    Process& process = processes.emplace_back(Process{.stat = *std::move(stat)});
+    for (ThreadMask& mask : masks_of(pid)) {
+      process.threads.push_back({.id = mask.thread, .mask = std::move(mask.cpus)});
+    }
+  }
+  assign_holders(processes, holders);
+  find_busy_threads(processes, interval);
+  // One that has ended since may have been caught halfway out of its cgroup.
+  std::erase_if(processes, [](const Process& process) { return !find_process(process.stat.id); });
+  return processes;
+}
+
+}  // namespace bindd::cli

@@ -1,0 +1,223 @@
+// The agent itself: its configuration, its socket, and whether what it binds stays bound.
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <tuple>
+
+#include "agent/base/text.h"
+#include "agent/cli/flags.h"
+#include "agent/enforce/affinity.h"
+#include "agent/enforce/host_cpus.h"
+#include "agent/tools/doctor/checks.h"
+#include "cgroup/cpuset.h"
+#include "cgroup/systemd.h"
+
+namespace bindd::cli {
+namespace {
+
+constexpr const char* kNoAgent = "there is no agent to ask";
+
+// A child that does nothing until it is destroyed.
+class IdleProcess {
+ public:
+  IdleProcess() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
+    const UniqueFd awaited(ends[0]);
+    lifeline_.reset(ends[1]);
+    pid_ = fork();
+    if (pid_ != 0) return;
+    lifeline_.reset();
+    char byte = 0;
+    _exit(read(awaited.get(), &byte, 1) < 0 ? 1 : 0);
+  }
+  IdleProcess(const IdleProcess&) = delete;
+  IdleProcess& operator=(const IdleProcess&) = delete;
+  ~IdleProcess() {
+    lifeline_.reset();
+    if (pid_ > 0) waitpid(pid_, nullptr, 0);
+  }
+
+  pid_t pid() const { return pid_; }
+
+ private:
+  UniqueFd lifeline_;
+  pid_t pid_ = -1;
+};
+
+std::string warnings_of(const json::object& answer) {
+  std::vector<std::string> warnings;
+  for (const json::value& warning : array_at(answer, "warnings")) {
+    if (warning.is_string()) warnings.emplace_back(warning.get_string());
+  }
+  return join(warnings, "; ");
+}
+
+void explain_unreachable(const Error& error, Report& report) {
+  const std::string path = FLAGS_socket.empty() ? default_socket_path() : FLAGS_socket;
+  struct stat status{};
+  if (error.kind == ErrorKind::kInvalid) {
+    report.fault(error.message, "correct -socket, -deadline or $BINDD_SOCKET");
+  } else if (stat(path.c_str(), &status) != 0 && errno != EACCES) {
+    report.fault(fmt::format("there is no socket {}", path),
+                 "systemctl enable --now bindd.socket; or name another with -socket");
+  } else if (access(path.c_str(), W_OK) != 0) {
+    report.fault(fmt::format("you may not use {}", path),
+                 "give it mode 0666, and its directory 0755");
+  } else if (!S_ISSOCK(status.st_mode)) {
+    report.fault(fmt::format("{} is not a socket", path),
+                 "remove it, then systemctl restart bindd.socket");
+  } else {
+    report.fault(error.message,
+                 "systemctl restart bindd; journalctl -u bindd says what stopped it");
+  }
+}
+
+void judge_binding(const json::object& grant, pid_t pid, Patient& patient, Report& report) {
+  const CpuSet granted = cpus_at(grant, "cpus");
+  const Result<CpuSet> mask = affinity_of(pid);
+  if (!mask || *mask != granted) {
+    return report.fault(fmt::format("a test process was granted CPUs {} but runs on {}", granted,
+                                    mask ? mask->to_string() : "unknown ones"),
+                        "stop whatever else sets masks, and see that no override sets binstance");
+  }
+  if (text_at(grant, "enforcement") != "cgroup") {
+    const std::string why = warnings_of(grant);
+    if (text_at(patient.status, "enforcement") == "cgroup" && geteuid() == 0) {
+      return report.fault(fmt::format("a test process got only a mask: {}", why),
+                          "do as that says; from a scheduler's job, run the doctor outside it");
+    }
+    return report.ok(fmt::format("a test process read back CPUs {}, by affinity", granted));
+  }
+  patient.job_cgroup = text_at(grant, "cgroup");
+  std::ignore = set_affinity(pid, online_cpus());
+  if (const Result<CpuSet> widened = affinity_of(pid); widened && *widened != granted) {
+    return report.fault(
+        fmt::format("a test process left CPUs {} for {}", granted, *widened),
+        fmt::format("stop whatever else writes the cpuset of {}", patient.job_cgroup));
+  }
+  report.ok(fmt::format("a test process read back CPUs {}, and could not leave them", granted));
+}
+
+Result<> try_binding(const json::object& job, Patient& patient, Report& report) {
+  const IdleProcess process;
+  if (process.pid() < 0) return errno_error(ErrorKind::kBusy, "fork");
+  json::object call = job;
+  call["pid"] = process.pid();
+  json::object request = call;
+  request.insert({{"bunit", "T"}, {"bamount", 1}, {"binstance", "set"}});
+  BINDD_TRY(patient.agent->call("Acquire", std::move(request)));
+  BINDD_ASSIGN(const json::object grant, patient.agent->call("Attach", std::move(call)));
+  judge_binding(grant, process.pid(), patient, report);
+  return Done{};
+}
+
+// The innermost service or scope around a cgroup; empty if it lies among the slices.
+std::string unit_around(std::string directory, const Hierarchy& hierarchy) {
+  for (; is_within(directory, hierarchy.mount); directory = parent_of(directory)) {
+    if (directory.ends_with(".service") || directory.ends_with(".scope")) return directory;
+  }
+  return "";
+}
+
+}  // namespace
+
+void check_config(Patient& patient, Report& report) {
+  Result<Config> config = load_config(config_path());
+  if (!config) {
+    return report.fault(config.error().message, "correct the file, then systemctl reload bindd");
+  }
+  patient.config = *std::move(config);
+  const std::optional<VerifierConfig>& verifier = patient.config.verifier;
+  if (verifier && geteuid() == 0 && access(verifier->program.c_str(), X_OK) != 0) {
+    report.fault(fmt::format("the verifier {} cannot be run", verifier->program),
+                 "install it with mode 0755, or remove the `verifier` key");
+  }
+  report.ok("the configuration is valid");
+}
+
+void check_socket(Patient& patient, Report& report) {
+  Result<Agent> agent = Agent::connect();
+  if (!agent) return explain_unreachable(agent.error(), report);
+  Result<json::object> status = agent->call("Status", {});
+  if (!status) return explain_unreachable(status.error(), report);
+  patient.agent = *std::move(agent);
+  patient.status = *std::move(status);
+
+  const std::string& path = patient.agent->socket();
+  struct stat file{};
+  if (!FLAGS_user && stat(path.c_str(), &file) == 0 && file.st_uid == 0 &&
+      (file.st_mode & S_IWOTH) == 0) {
+    report.fault(fmt::format("jobs' users may not use {}", path),
+                 "give it mode 0666 (SocketMode=0666): the agent checks each caller itself");
+  }
+  report.ok(
+      fmt::format("the agent answers on {}, and is {}", path, text_at(patient.status, "mode")));
+}
+
+void check_cgroup(Patient& patient, Report& report) {
+  if (FLAGS_user) return report.skip("a user's own agent binds by affinity");
+  const Result<Hierarchy> hierarchy = find_hierarchy();
+  if (!hierarchy) {
+    return report.fault("no mounted cgroup hierarchy has the cpuset controller",
+                        "take cgroup_disable=cpuset off the kernel's command line; in a container, "
+                        "delegate cpuset to it");
+  }
+  const std::string_view enforcement = text_at(patient.status, "enforcement");
+  const std::string why = warnings_of(patient.status);
+  if (enforcement == "none") {
+    report.fault("the agent binds no process", "start bindd without -enforce none and -topology");
+  } else if (enforcement == "affinity") {
+    report.fault("the agent sets only masks, which a job can undo",
+                 why.empty() ? "start bindd as root, without -enforce affinity"
+                             : fmt::format("mend this, then restart bindd: {}", why));
+  }
+  report.ok(fmt::format("cpuset is on cgroup {}, at {}", hierarchy->unified ? "v2" : "v1",
+                        hierarchy->mount));
+}
+
+void check_binding(Patient& patient, Report& report) {
+  if (!patient.agent) return report.skip(kNoAgent);
+  if (text_at(patient.status, "mode") != "enforcing" ||
+      text_at(patient.status, "enforcement") == "none") {
+    return report.skip("the agent is set to bind nothing");
+  }
+  const json::object job{{"job", fmt::format("doctor-{}", getpid())}, {"source", "doctor"}};
+  const Result<> tried = try_binding(job, patient, report);
+  std::ignore = patient.agent->call("Release", job);
+  if (tried) return;
+  const Error& error = tried.error();
+  if (error.kind == ErrorKind::kBusy)
+    return report.skip(fmt::format("no CPU is free: {}", error.message));
+  if (error.kind == ErrorKind::kDenied) return report.skip("only root may make a test binding");
+  report.fault(fmt::format("a test binding of one thread failed: {}", error.message),
+               error.kind == ErrorKind::kEnforcement
+                   ? "do as that says"
+                   : "see that filter, reserved_cpus, overrides and the verifier leave a thread");
+}
+
+void check_delegation(Patient& patient, Report& report) {
+  const Result<Hierarchy> hierarchy = find_hierarchy();
+  if (!hierarchy || patient.job_cgroup.empty()) return report.skip("no test cgroup was made");
+  const std::string root = parent_of(patient.job_cgroup);
+  const Result<CpuSet> offered = hierarchy->effective_cpus(root);
+  if (const CpuSet missing = offered ? cpus_at(patient.status, "free") - *offered : CpuSet();
+      !missing.empty()) {
+    report.fault(fmt::format("{} lacks CPUs {}, which the agent would grant", root, missing),
+                 "add them to cpuset.cpus there and above, or withhold them with reserved_cpus");
+  }
+  if (hierarchy->unified && booted_with_systemd()) {
+    const std::string unit = unit_around(root, *hierarchy);
+    if (unit.empty() || name_of(unit) == "bindd.service") {
+      report.fault(fmt::format("{}{}", root,
+                               unit.empty() ? " is in no delegated unit: daemon-reload may undo it"
+                                            : " is in the agent's own service: a restart kills it"),
+                   "start bindd without -cgroup_root, or name a cgroup of a separate unit that has "
+                   "Delegate=cpuset");
+    }
+  }
+  report.ok(fmt::format("jobs' cgroups are made in {}", root));
+}
+
+}  // namespace bindd::cli

@@ -1,0 +1,109 @@
+// The Grid Engine queues on this host against the adapter, as qconf shows them.
+#include <algorithm>
+#include <array>
+
+#include "agent/base/environment.h"
+#include "agent/base/file.h"
+#include "agent/base/text.h"
+#include "agent/tools/doctor/checks.h"
+#include "agent/tools/doctor/settings.h"
+
+namespace bindd::cli {
+namespace {
+
+struct Method {
+  const char* attribute;
+  const char* program;
+  bool needs_root;
+};
+
+constexpr std::array kMethods = {Method{"prolog", "gridengine-prolog", true},
+                                 Method{"epilog", "gridengine-epilog", true},
+                                 Method{"starter_method", "/starter", false}};
+
+Result<Settings> show(const std::string& qconf, const char* what, const std::string& name) {
+  BINDD_ASSIGN(const std::string text, output_of({qconf, what, name}));
+  return Settings::from_lines(text, ' ');
+}
+
+void check_queue(const std::string& name, const Settings& queue, Report& report) {
+  for (const Method& method : kMethods) {
+    const std::string value = queue.text(method.attribute);
+    if (!queue.mentions(method.attribute, method.program)) {
+      report.fault(fmt::format("the {} of {} is {}, not bindd's", method.attribute, name, value),
+                   fmt::format("gridengine-setup {}", name));
+    } else if (method.needs_root && !value.starts_with("root@")) {
+      report.fault(fmt::format("the {} of {} does not run as root", method.attribute, name),
+                   fmt::format("qconf -mattr queue {} root@{} {}", method.attribute, value, name));
+    }
+  }
+}
+
+// Only a host that has the cell's files is one where the prolog runs.
+void check_execution_host(Report& report) {
+  const std::string path =
+      fmt::format("{}/{}/common/bootstrap", environment("SGE_ROOT", "/var/lib/gridengine"),
+                  environment("SGE_CELL", "default"));
+  const Result<std::string> bootstrap = read_file(path);
+  if (!bootstrap) return;
+  const std::string admin = to_lower(Settings::from_lines(*bootstrap, ' ').text("admin_user"));
+  if (admin != "none" && admin != "root") {
+    report.fault(
+        fmt::format("with the admin user {}, a qrsh job disables its queue", quote(admin)),
+        fmt::format("set 'admin_user none' in {}, and restart the execution daemon", path));
+  }
+  if (access("/usr/bin/python3", X_OK) != 0) {
+    report.fault("the prolog needs /usr/bin/python3, and its failure disables a queue",
+                 "install Python 3");
+  }
+  if (access("/run/bindd-gridengine/helper.sock", F_OK) != 0) {
+    report.fault("no helper binds the tasks of parallel jobs that began on other hosts",
+                 "systemctl enable --now bindd-gridengine.socket");
+  }
+}
+
+// "a=1,b=2"
+Settings list_at(const Settings& settings, std::string_view key) {
+  std::string list = settings.text(key);
+  std::replace(list.begin(), list.end(), ',', ' ');
+  return Settings::from_words(list);
+}
+
+}  // namespace
+
+void check_gridengine(Patient& patient, Report& report) {
+  const std::string qconf = patient.qconf.empty() ? "qconf" : patient.qconf;
+  const Result<std::string> names = output_of({qconf, "-sql"});
+  if (!names && patient.qconf.empty()) return report.skip("no Grid Engine answers");
+  if (!names) return report.fault(names.error().message, "name Grid Engine's program with -qconf");
+
+  int queues = 0;
+  int64_t slots = 0;
+  for (const std::string_view name : words_of(*names)) {
+    // A queue instance has this host's own values, and does not exist if the queue is elsewhere.
+    const Result<Settings> queue = show(qconf, "-sq", fmt::format("{}@{}", name, patient.host));
+    if (!queue) continue;
+    ++queues;
+    slots += queue->number("slots", 0);
+    check_queue(std::string(name), *queue, report);
+  }
+  if (queues == 0) return report.skip(fmt::format("Grid Engine has no queue on {}", patient.host));
+  check_execution_host(report);
+  if (const Result<Settings> host = show(qconf, "-se", patient.host)) {
+    slots = std::min(slots, list_at(*host, "complex_values").number("slots", slots));
+  }
+  patient.counts.push_back(
+      {"Grid Engine", slots, slots, fmt::format("the slots of {}", patient.host)});
+
+  Settings configuration;
+  for (const std::string& scope : {std::string("global"), patient.host}) {
+    if (const Result<Settings> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
+  }
+  if (list_at(configuration, "execd_params").is_on("enable_binding")) {
+    report.fault("Grid Engine's own -binding competes with the agent",
+                 "take ENABLE_BINDING out of execd_params, with qconf -mconf");
+  }
+  report.ok(fmt::format("every queue on {} calls the agent", patient.host));
+}
+
+}  // namespace bindd::cli

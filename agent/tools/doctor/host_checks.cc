@@ -1,0 +1,116 @@
+// What else on the host counts CPUs or binds processes.
+#include <algorithm>
+#include <array>
+
+#include "agent/base/text.h"
+#include "agent/enforce/process.h"
+#include "agent/tools/doctor/checks.h"
+#include "cgroup/cpuset.h"
+
+namespace bindd::cli {
+namespace {
+
+struct Rival {
+  std::string_view name;
+  std::string_view deed;
+  std::string_view fix;
+};
+
+constexpr std::array kRivals = {
+    Rival{"numad", "rebinds busy processes", "systemctl disable --now numad"},
+    Rival{"cgrulesengd", "moves processes between cgroups",
+          "stop it, or take cpuset out of every rule in /etc/cgrules.conf"},
+};
+
+struct Capacity {
+  int64_t cores = 0;
+  int64_t threads = 0;
+};
+
+Capacity capacity_of(const json::object& topology, const CpuSet& withheld) {
+  const json::array& cpus = array_at(topology, "cpus");
+  Capacity capacity;
+  for (const json::value& value : array_at(topology, "nodes")) {
+    const json::object* node = value.if_object();
+    if (node == nullptr || (text_at(*node, "letter") != "C" && text_at(*node, "letter") != "E")) {
+      continue;
+    }
+    const int64_t before = capacity.threads;
+    for (int64_t at = integer_at(*node, "first"); at < integer_at(*node, "end"); ++at) {
+      const json::value* cpu = cpus.if_contains(at);
+      if (cpu != nullptr && cpu->is_int64() && !withheld.contains(cpu->get_int64())) {
+        ++capacity.threads;
+      }
+    }
+    if (capacity.threads > before) ++capacity.cores;
+  }
+  return capacity;
+}
+
+// The default roots of agents other than `ours` in which jobs run.
+std::vector<std::string> other_agents(const Hierarchy& hierarchy, const std::string& ours) {
+  std::vector<std::string> roots = child_cgroups(hierarchy.mount);
+  for (std::string& scope : child_cgroups(hierarchy.mount + "/bindd.slice")) {
+    roots.push_back(std::move(scope));
+  }
+  const auto runs_job = [](const std::string& cgroup) {
+    return name_of(cgroup).starts_with("grant-") && !processes_below(cgroup).empty();
+  };
+  std::erase_if(roots, [&](const std::string& root) {
+    if (root == ours || !name_of(root).starts_with("bindd")) return true;
+    const std::vector<std::string> cgroups = child_cgroups(root);
+    return std::none_of(cgroups.begin(), cgroups.end(), runs_job);
+  });
+  return roots;
+}
+
+}  // namespace
+
+void check_count(Patient& patient, Report& report) {
+  if (patient.counts.empty()) return report.skip("no scheduler says how many CPUs this host has");
+  if (!patient.agent) return report.skip("there is no agent to compare with");
+  const Result<json::object> topology = patient.agent->call("Topology", {});
+  if (!topology) return report.skip(topology.error().message);
+
+  const CpuSet withheld = cpus_at(patient.status, "withheld") | cpus_at(patient.status, "offline");
+  const Capacity capacity = capacity_of(*topology, withheld);
+  const bool by_thread = patient.config.scheduler_cpu == "thread";
+  const int64_t ours = by_thread ? capacity.threads : capacity.cores;
+  const std::string unit = by_thread ? " threads" : " cores";
+  for (const SchedulerCount& count : patient.counts) {
+    const int64_t theirs = by_thread ? count.threads : count.cores;
+    if (theirs == ours) continue;
+    std::string fix = fmt::format("make {} come to {}{}", count.setting, ours, unit);
+    if (count.threads == count.cores && theirs == (by_thread ? capacity.cores : capacity.threads)) {
+      fix += fmt::format(R"(, or set scheduler_cpu to "{}")", by_thread ? "core" : "thread");
+    }
+    report.fault(
+        fmt::format("{} counts {}{} and the agent has {}{}{}", count.scheduler, theirs, unit, ours,
+                    withheld.empty() ? "" : fmt::format(" (it withholds CPUs {})", withheld),
+                    theirs > ours ? ": jobs are sent that cannot fit" : ": some stay idle"),
+        fix);
+  }
+  report.ok(fmt::format("the scheduler and the agent both count {}{}", ours, unit));
+}
+
+void check_rivals(Patient& patient, Report& report) {
+  for (const pid_t pid : all_pids()) {
+    const std::optional<ProcessStat> process = find_process(pid);
+    for (const Rival& rival : kRivals) {
+      // Any user can take such a name, and none but root can move another's processes.
+      if (!process || process->name != rival.name || effective_uid_of(pid) != 0) continue;
+      report.fault(fmt::format("{} (process {}) {}", rival.name, pid, rival.deed),
+                   std::string(rival.fix));
+    }
+  }
+  const Result<Hierarchy> hierarchy = find_hierarchy();
+  if (hierarchy && !patient.job_cgroup.empty()) {
+    for (const std::string& root : other_agents(*hierarchy, parent_of(patient.job_cgroup))) {
+      report.fault(fmt::format("another agent has jobs in {}, which this one does not know", root),
+                   "let them end, and run one agent a host");
+    }
+  }
+  report.ok("no other binder is known to run");
+}
+
+}  // namespace bindd::cli

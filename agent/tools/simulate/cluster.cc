@@ -1,0 +1,99 @@
+#include "agent/tools/simulate/cluster.h"
+
+namespace bindd {
+namespace {
+
+template <typename T>
+void prefetch_whole(const T& object) {
+  constexpr size_t kCacheLine = 64;
+  for (size_t offset = 0; offset < sizeof object; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
+  }
+}
+
+}  // namespace
+
+Cluster::Cluster(const Occupancy& idle, int hosts, bool alike)
+    : hosts_(hosts, Host{idle, {}}), alike_(alike) {
+  for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
+}
+
+std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
+  std::vector<Piece> pieces;
+  if (std::ssize(idle_hosts_) < demand.whole_hosts) return pieces;
+  // Only the rest can fail, so it goes first, and keeps off the idle hosts that are needed whole.
+  if (demand.rest) {
+    const int last_whole =
+        demand.whole_hosts == 0 ? -1 : *std::next(idle_hosts_.begin(), demand.whole_hosts - 1);
+    const std::optional<Piece> rest = start_on_first_fit(*demand.rest, id, last_whole);
+    if (!rest) return pieces;
+    pieces.push_back(*rest);
+  }
+  for (int taken = 0; taken < demand.whole_hosts; ++taken) {
+    const int host = *idle_hosts_.begin();
+    pieces.push_back(hold(host, decide(host, demand.whole), id));
+  }
+  return pieces;
+}
+
+void Cluster::prefetch(Piece piece) const {
+  prefetch_whole(hosts_[piece.host]);
+  prefetch_whole(*piece.binding);
+}
+
+void Cluster::finish(Piece piece) {
+  Host& host = hosts_[piece.host];
+  host.occupancy.release(piece.binding->cpus);
+  host.ledger.drop(piece.binding->grant);
+  if (host.ledger.bindings().empty()) idle_hosts_.insert(piece.host);
+  summarise(piece.host);
+}
+
+HostIndex& Cluster::index_for(Unit unit) {
+  for (Summary& summary : summaries_) {
+    if (summary.unit.level == unit.level && summary.unit.kind == unit.kind) return summary.index;
+  }
+  const auto count = static_cast<int>(hosts_.size());
+  HostIndex& index = summaries_.emplace_back(Summary{unit, HostIndex(count)}).index;
+  for (int host = 0; host < count; ++host) {
+    index.set_room(host, hosts_[host].occupancy.available(unit));
+  }
+  return index;
+}
+
+std::optional<Piece> Cluster::start_on_first_fit(const Request& request, std::string_view id,
+                                                 int last_set_aside) {
+  HostIndex& index = index_for(request.unit);
+  const auto need = static_cast<int>(units_needed(request));
+  for (int host = -1; (host = index.first_with_room(need, host + 1)) >= 0;) {
+    if (host <= last_set_aside && idle_hosts_.contains(host)) continue;
+    Decision decision = decide(host, request);
+    if (decision.granted()) return hold(host, std::move(decision), id);
+    if (alike_) index.set_room(host, need - 1);
+  }
+  return std::nullopt;
+}
+
+Decision Cluster::decide(int host, const Request& request) {
+  ++decisions_;
+  return place(hosts_[host].occupancy, request);
+}
+
+Piece Cluster::hold(int host, Decision decision, std::string_view id) {
+  Ledger& ledger = hosts_[host].ledger;
+  const Binding& binding = ledger.put({.grant = ledger.next_grant(),
+                                       .key = {.id = std::string(id)},
+                                       .cpus = std::move(decision.cpus),
+                                       .slots = std::move(decision.slots)});
+  hosts_[host].occupancy.hold(binding.cpus);
+  idle_hosts_.erase(host);
+  summarise(host);
+  return {host, &binding};
+}
+
+void Cluster::summarise(int host) {
+  for (auto& [unit, index] : summaries_)
+    index.set_room(host, hosts_[host].occupancy.available(unit));
+}
+
+}  // namespace bindd

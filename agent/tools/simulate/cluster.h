@@ -1,0 +1,59 @@
+// Many like hosts, each with the agent's own ledger and placement.
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "agent/ledger/ledger.h"
+#include "agent/placement/occupancy.h"
+#include "agent/placement/place.h"
+#include "agent/tools/simulate/demand.h"
+#include "agent/tools/simulate/host_index.h"
+
+namespace bindd {
+
+// A job's binding on one host.
+struct Piece {
+  int host = 0;
+  const Binding* binding = nullptr;
+};
+
+class Cluster {
+ public:
+  // `alike` promises that all requests differ only in their size. Then a host that refuses one is
+  // not asked for as much again until its jobs change.
+  Cluster(const Occupancy& idle, int hosts, bool alike);
+
+  // Starts the whole job, or returns no piece.
+  std::vector<Piece> start(const Demand& demand, std::string_view id);
+  void finish(Piece piece);
+  // Starts to load what finish() will read. In a large cluster, none of it is in the CPU's cache.
+  void prefetch(Piece piece) const;
+  // How often a single host was asked to place a request.
+  int64_t decisions() const { return decisions_; }
+
+ private:
+  struct Host {
+    Occupancy occupancy;
+    Ledger ledger;
+  };
+  struct Summary {
+    Unit unit;
+    HostIndex index;
+  };
+
+  HostIndex& index_for(Unit unit);
+  std::optional<Piece> start_on_first_fit(const Request& request, std::string_view id,
+                                          int last_set_aside);
+  Decision decide(int host, const Request& request);
+  Piece hold(int host, Decision decision, std::string_view id);
+  void summarise(int host);
+
+  std::vector<Host> hosts_;
+  std::set<int> idle_hosts_;
+  std::vector<Summary> summaries_;  // one for each unit that has been asked for
+  bool alike_;
+  int64_t decisions_ = 0;
+};
+
+}  // namespace bindd

@@ -1,0 +1,28 @@
+// From a job's count of CPUs to the requests that it makes of one host or of several.
+#pragma once
+
+#include <optional>
+
+#include "agent/base/result.h"
+#include "agent/model/request.h"
+#include "agent/placement/occupancy.h"
+
+namespace bindd {
+
+struct Demand {
+  // A job that is larger than a host takes this many idle ones, asking each for `whole`,
+  int whole_hosts = 0;
+  Request whole;
+  // and puts what is left on the first other host that fits.
+  std::optional<Request> rest;
+};
+
+// What a trace's CPUs are. By default they are threads to a request for threads, and else cores.
+enum class CountedUnit { kByRequest, kCore, kThread };
+
+// The job is one slot, unless `text` gives -bamount or -slots to divide it by. With no `cpus`, they
+// are its size. It is an error if the job cannot run on idle hosts.
+Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
+                           CountedUnit counted);
+
+}  // namespace bindd

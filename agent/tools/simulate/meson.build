@@ -1,0 +1,21 @@
+simulate_needs = [placement_dep, draw_dep, service_dep]
+simulate_dep = declare_dependency(
+  dependencies: simulate_needs,
+  link_with: static_library(
+    'simulate',
+    'cluster.cc',
+    'demand.cc',
+    'domains.cc',
+    'json_lines.cc',
+    'meter.cc',
+    'plot.cc',
+    'report.cc',
+    'row.cc',
+    'sacct.cc',
+    'simulation.cc',
+    'swf.cc',
+    'text_lines.cc',
+    'trace.cc',
+    dependencies: simulate_needs,
+  ),
+)

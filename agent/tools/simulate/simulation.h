@@ -1,0 +1,55 @@
+// Replays a trace in virtual time. Jobs start in order of submission, without backfill, on the
+// first host that fits.
+#pragma once
+
+#include <string>
+
+#include "agent/config/config.h"
+#include "agent/placement/occupancy.h"
+#include "agent/tools/simulate/demand.h"
+#include "agent/tools/simulate/trace.h"
+
+namespace bindd {
+
+struct Scenario {
+  Occupancy idle;  // every host, before any job
+  int hosts = 1;
+  Config config;
+  CountedUnit counted = CountedUnit::kByRequest;
+};
+
+// One way of binding that is tried.
+struct Candidate {
+  std::string name;
+  PartialRequest request;  // fills the gaps in a job's own request
+  PartialRequest forced;   // and this wins over both
+};
+
+struct Outcome {
+  std::string name;
+  int64_t placed = 0;
+  Tally unplaced;
+  Milliseconds span = 0;  // from the first submission to the last end
+  Milliseconds mean_wait = 0;
+  Milliseconds median_wait = 0;
+  Milliseconds p95_wait = 0;
+  Milliseconds longest_wait = 0;
+  double utilisation = 0;
+  // Jobs of several cores, and those of them that touch more domains than their size needs.
+  int64_t multi_core = 0;
+  int64_t split_l3 = 0;
+  int64_t crossed_sockets = 0;
+  // In the cluster, and the mean number that have a job.
+  int64_t sockets = 0;
+  double sockets_awake = 0;
+  int64_t dies = 0;
+  double dies_awake = 0;
+  int64_t decisions = 0;
+};
+
+// Fails for a request that no job could make, such as an unknown policy.
+Result<> check_candidate(const Scenario& scenario, const Candidate& candidate);
+Result<Outcome> simulate(const Scenario& scenario, const Trace& trace, const Candidate& candidate,
+                         const Progress& progress = {});
+
+}  // namespace bindd

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "agent/base/text.h"
+#include "agent/base/time_text.h"
+#include "agent/tools/draw/layout.h"
+#include "agent/tools/stats/views.h"
+
+namespace bindd {
+namespace {
+
+using enum Table::Style;
+
+constexpr int kColumns = 80;
+constexpr int64_t kLongestBar = 40;
+
+struct Meaning {
+  std::string_view key;
+  std::string_view words;
+};
+
+constexpr std::array<Meaning, 6> kOutcomes = {{
+    {"granted", ""},
+    {"busy", "would fit once other jobs end"},
+    {"never", "would not fit an idle host"},
+    {"invalid", "malformed"},
+    {"denied", "not permitted"},
+    {"failed", "could not be enforced or recorded"},
+}};
+
+constexpr std::array<Meaning, 6> kStages = {{
+    {"validation", "the request or its caller was not accepted"},
+    {"policy", "the site's rules or its verifier refused"},
+    {"counters", "too few units were free on the whole host"},
+    {"filter", "too few were left by the filters and the pool"},
+    {"window", "too few lay between -bstart and -bstop"},
+    {"scan", "enough were free, but not in the shape asked for"},
+}};
+
+std::string counts_text(std::string heading, const json::object& counts,
+                        std::span<const Meaning> meanings) {
+  Table table({{std::move(heading)}, {"REQUESTS", kRight}, {"", kWrapped}});
+  for (const auto& [key, words] : meanings) {
+    table.add({std::string(key), fmt::to_string(integer_at(counts, key)), std::string(words)});
+  }
+  return table.to_string(kColumns);
+}
+
+std::string microseconds_text(int64_t time) {
+  if (time < 1000 || time % 1000 != 0) return fmt::format("{} us", time);
+  return time % 1'000'000 != 0 ? fmt::format("{} ms", time / 1000)
+                               : fmt::format("{} s", time / 1'000'000);
+}
+
+std::string histogram_text(const json::object& stats) {
+  struct Bar {
+    std::string bound;
+    int64_t count;
+  };
+  std::vector<Bar> bars;
+  int64_t below = 0;
+  for (const json::value& entry : array_at(stats, "latency")) {
+    const int64_t count = integer_at(entry.as_object(), "count");
+    bars.push_back({"up to " + microseconds_text(integer_at(entry.as_object(), "le_us")),
+                    count - std::exchange(below, count)});
+  }
+  bars.push_back({"longer", integer_at(stats, "latency_count") - below});
+  while (bars.size() > 1 && bars.back().count == 0) bars.pop_back();
+
+  int64_t most = 1;
+  for (const Bar& bar : bars) most = std::max(most, bar.count);
+  Table table({{"LATENCY"}, {"REQUESTS", kRight}, {""}});
+  for (const auto& [bound, count] : bars) {
+    const int64_t length = (std::max<int64_t>(count, 0) * kLongestBar + most - 1) / most;
+    table.add({bound, fmt::to_string(count), std::string(length, '#')});
+  }
+  return table.to_string(kColumns);
+}
+
+}  // namespace
+
+std::string stats_text(const json::object& stats) {
+  int64_t requests = 0;
+  for (const auto& [outcome, count] : object_at(stats, "outcomes")) {
+    requests += count.to_number<int64_t>();
+  }
+  std::string text = fmt::format("{} and {} in {}\n\n{}\n{}", count_of(requests, "request"),
+                                 count_of(integer_at(stats, "releases"), "release"),
+                                 format_duration(integer_at(stats, "uptime") * 1000),
+                                 counts_text("OUTCOME", object_at(stats, "outcomes"), kOutcomes),
+                                 counts_text("REFUSED AT", object_at(stats, "stages"), kStages));
+  if (const int64_t timed = integer_at(stats, "latency_count"); timed > 0) {
+    text += fmt::format("\n{}mean {} us\n", histogram_text(stats),
+                        integer_at(stats, "latency_sum_us") / timed);
+  }
+  return text;
+}
+
+}  // namespace bindd

@@ -1,0 +1,70 @@
+// Who runs where, as rows of cores: what the terminal and the picture both draw.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "agent/api/json.h"
+#include "agent/model/cpu_set.h"
+
+namespace bindd {
+
+// Gives each binding the number of its letter and colour. A binding keeps its number from one
+// update to the next, so that a map that is being watched holds still.
+class Marks {
+ public:
+  void update(const json::object& status);
+  int of(const json::object& grant) const { return by_grant_.at(integer_at(grant, "grant")); }
+  // "A". With more bindings than letters and digits, all labels are longer: "AA".
+  std::string label(int mark) const;
+  int label_width() const { return label_width_; }
+
+ private:
+  std::map<int64_t, int> by_grant_;
+  int label_width_ = 1;
+};
+
+// What a thread is used for. Each value is its symbol on the map.
+enum class Use : char {
+  kFree = '.',
+  kFreeEfficiency = ',',
+  kPromised = '+',
+  kSystem = '#',
+  kIsolated = '~',
+  kOffline = '-',
+  kShared = '!',
+  kHeldElsewhere = '*',
+  kHeld = 'A',
+};
+std::string_view describe(Use use);
+
+struct HostMap {
+  struct Thread {
+    int cpu = 0;
+    Use use = Use::kFree;
+    int mark = -1;  // if held
+  };
+  struct Core {
+    bool efficiency = false;
+    std::vector<Thread> threads;
+  };
+  // Neighbouring cores of one kind that share their socket, NUMA node and L3 cache.
+  struct Row {
+    std::vector<int> domains;  // a number for each level, or -1 outside all of that level
+    std::vector<Core> cores;
+    CpuSet cpus;
+  };
+
+  std::string levels;  // those of S, N and X that the host has, outermost first
+  std::vector<Row> rows;
+  std::vector<Use> legend;  // the symbols that occur
+};
+
+// From the answers of the Topology and Status methods.
+HostMap make_host_map(const json::object& topology, const json::object& status, const Marks& marks);
+
+// "socket", "NUMA" or "L3"
+std::string_view level_name(char level);
+
+}  // namespace bindd

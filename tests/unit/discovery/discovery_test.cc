@@ -131,7 +131,7 @@ TEST(Discovery, TellsEfficiencyCoresByTypeThenCapacityThenFrequency) {
             "NSCCCCEEEECCCC");
 }
 
-TEST(Scenario, H1HbmAddsNoNumaUnit) {
+TEST(AwkwardHosts, HbmAddsNoNumaUnit) {
   Occupancy occupancy = occupancy_of(xml_host(
       {{{cpus("0-1"), {{0, 1 << 30, "HBM"}, {2}}}}, {{cpus("2-3"), {{1, 1 << 30, "HBM"}, {3}}}}}));
   for (const char* expected : {"0-1", "2-3", "busy"}) {
@@ -153,7 +153,7 @@ TEST(Memory, OnlyAFenceIncludesGpuMemory) {
   EXPECT_EQ(memory_policy_nodes(*host.topology, cpus("0"), MemoryMode::kLocal), cpus("0,255"));
 }
 
-TEST(Scenario, H2CoresWithoutMemoryUseTheNearest) {
+TEST(AwkwardHosts, CoresWithoutMemoryUseTheNearest) {
   const std::vector<XmlSocket> sockets = {{{cpus("0-1"), {{0}}}, {cpus("2-3"), {{1, 0}}}},
                                           {{cpus("4-5"), {{2}}}, {cpus("6-7"), {{3, 0}}}}};
   const auto fences = [](const Host& host) {
@@ -167,7 +167,7 @@ TEST(Scenario, H2CoresWithoutMemoryUseTheNearest) {
   EXPECT_EQ(fences(xml_host(sockets)), "00002222");
 }
 
-TEST(Scenario, H3EitherOfL3AndNumaMayBeTheLarger) {
+TEST(AwkwardHosts, EitherOfL3AndNumaMayBeTheLarger) {
   const Occupancy l3_outside =
       occupancy_of(must(load_host("synthetic:pack:1 l3:1 numa:2 core:2 pu:1")));
   EXPECT_EQ(answer(l3_outside, "bunit=X"), "0-3");
@@ -178,23 +178,23 @@ TEST(Scenario, H3EitherOfL3AndNumaMayBeTheLarger) {
   EXPECT_EQ(answer(l3_inside, "bunit=N"), "0-3");
 }
 
-TEST(Scenario, H6LikeCoresAtDifferentFrequenciesAreAllPowerCores) {
+TEST(AwkwardHosts, LikeCoresAtDifferentFrequenciesAreAllPowerCores) {
   EXPECT_EQ(
       string_with_kinds({"FrequencyMaxMHz=4600", "FrequencyMaxMHz=4700", "FrequencyMaxMHz=4800"}),
       "NSCCCCCCCCCCCC");
 }
 
-TEST(Scenario, H7EfficiencyCoresDoNotPadARequest) {
+TEST(AwkwardHosts, EfficiencyCoresDoNotPadARequest) {
   EXPECT_EQ(answer(occupancy_of("SCCCCCCCCEEEEEEEE"), "bamount=9"), "never");
 }
 
-TEST(Scenario, H8ARefusalNamesIsolatedCpus) {
+TEST(AwkwardHosts, ARefusalNamesIsolatedCpus) {
   const Occupancy occupancy = occupancy_of("SCCCCCCCC", {.isolated = cpus("4-7")});
   EXPECT_EQ(answer(occupancy, "bamount=6"), "never");
   EXPECT_TRUE(has(reason(occupancy, "bamount=6"), "CPUs 4-7 are isolated"));
 }
 
-TEST(Scenario, H9ThreadsWithinOneL3) {
+TEST(AwkwardHosts, ThreadsWithinOneL3) {
   EXPECT_EQ(answer(occupancy_of("SXcttCTTCTTCTTXCTTCTTCTTCTT"), "bunit=T,bamount=7,bwithin=X"),
             "8-14");
 }
@@ -209,7 +209,7 @@ Host gpu_host(std::string_view distances = "") {
       distances);
 }
 
-TEST(Scenario, H10GpusCountByPciAddress) {
+TEST(AwkwardHosts, GpusCountByPciAddress) {
   const Occupancy occupancy = occupancy_of(gpu_host());
   for (const char* name : {"gpu:0", "CUDA1", "0000:11:00.0", "11:00.0", "00000000:11:00.0"}) {
     EXPECT_EQ(answer(occupancy, fmt::format("bunit=N,bnear={}", name)), "6-7") << name;
@@ -218,7 +218,7 @@ TEST(Scenario, H10GpusCountByPciAddress) {
   EXPECT_EQ(answer(occupancy, "bnear=gpu:0,enP1s0,bamount=3"), "2-3,6");
 }
 
-TEST(Scenario, H11ADeviceOutsideThePool) {
+TEST(AwkwardHosts, ADeviceOutsideThePool) {
   const CpuSet socket = cpus("0-3");
   const Scope scope{.pool = &socket};
   const Occupancy occupancy = occupancy_of(gpu_host(kCrossedDistances));

@@ -71,7 +71,7 @@ TEST_F(ReferenceData, EveryMachineHasItsStringAndCpuOrder) {
   }
 }
 
-TEST_F(ReferenceData, H10TheFirstGpuIsNotNearTheFirstCores) {
+TEST_F(ReferenceData, TheFirstGpuIsNotNearTheFirstCores) {
   const Occupancy occupancy = occupancy_of(machine("trento-8gpu-tioga.xml"));
   EXPECT_EQ(answer(occupancy, "bnear=gpu:0,bunit=X"), "48-55,112-119");
   EXPECT_EQ(answer(occupancy, "bnear=rsmi0,bunit=X"), "48-55,112-119");

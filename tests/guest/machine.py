@@ -26,6 +26,26 @@ class GuestError(Exception):
     """The guest could not start, died, or took too long."""
 
 
+@dataclass(frozen=True)
+class System:
+    """A release of Debian and a version of cgroups, written as in "trixie-v2"."""
+
+    release: str
+    cgroup: str
+
+    @staticmethod
+    def parse(text: str) -> "System":
+        return System(*text.split("-"))
+
+    def __str__(self) -> str:
+        return f"{self.release}-{self.cgroup}"
+
+
+def prepare(script: str, release: str) -> Path:
+    """Runs `image` or `build`, and returns the folder that it has brought up to date."""
+    return Path(subprocess.check_output([HERE / script, release], text=True).strip())
+
+
 def hardware() -> list[str]:
     """Two sockets of two cores of two threads, each core a NUMA node."""
     words = ["-accel", "tcg,thread=multi", "-machine", "q35", "-cpu", "Nehalem",
@@ -55,11 +75,12 @@ class Machine:
 
     folder: Path
 
-    def boot(self, build: Path, cgroup: str, kernel_options: str) -> None:
-        image = Path(subprocess.check_output([HERE / "image"], text=True).strip())
+    def boot(self, system: System, build: Path, kernel_options: str) -> None:
+        image = prepare("image", system.release)
         self.folder.mkdir(parents=True, exist_ok=True)
         shutil.copy(HERE / "boot", self.folder)
-        unified = f"systemd.unified_cgroup_hierarchy={int(cgroup == 'v2')}"
+        (self.folder / "system").write_text(str(system))
+        unified = f"systemd.unified_cgroup_hierarchy={int(system.cgroup == 'v2')}"
         started = time.monotonic()
         subprocess.run([
             "qemu-system-x86_64", *hardware(), "-nodefaults", "-nic", "none", "-display", "none",
@@ -71,7 +92,11 @@ class Machine:
             *share("exchange", self.folder, writable=True), *share("src", SOURCE),
             *share("build", build)], check=True)
         self.execute("true", BOOT_SECONDS)
-        print(f"guest: up with cgroup {cgroup} in {time.monotonic() - started:.0f} s", flush=True)
+        print(f"guest: {system} is up after {time.monotonic() - started:.0f} s", flush=True)
+
+    def system(self) -> System | None:
+        """What it runs, while it runs."""
+        return System.parse((self.folder / "system").read_text()) if self.pid() else None
 
     def pid(self) -> int | None:
         """QEMU's process, while it runs."""

@@ -46,10 +46,10 @@ json::object to_json(const Error& error);
 }  // namespace bindd
 
 template <>
-struct fmt::formatter<boost::json::string> : formatter<std::string_view> {};
-template <>
 struct fmt::formatter<boost::json::string_view> : formatter<std::string_view> {
   auto format(boost::json::string_view text, format_context& context) const {
     return formatter<std::string_view>::format({text.data(), text.size()}, context);
   }
 };
+template <>
+struct fmt::formatter<boost::json::string> : formatter<boost::json::string_view> {};

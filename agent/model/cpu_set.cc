@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "agent/base/text.h"
 
@@ -47,20 +48,20 @@ CpuSet CpuSet::range(int first, int last) {
 
 CpuSet CpuSet::from_words(std::span<const uint64_t> words) {
   CpuSet cpus;
-  cpus.words_.resize(static_cast<int>(words.size()));
-  std::copy(words.begin(), words.end(), cpus.words_.all().begin());
+  cpus.words_.assign(words.begin(), words.end());
   cpus.shrink();
   return cpus;
 }
 
 void CpuSet::cover(int first_word, int last_word) {
   if (empty()) base_ = first_word;
-  if (first_word < base_) words_.prepend_zeros(std::exchange(base_, first_word) - first_word);
+  if (first_word < base_)
+    words_.insert(words_.begin(), std::exchange(base_, first_word) - first_word, 0);
   if (last_word >= limit()) words_.resize(last_word - base_ + 1);
 }
 
 void CpuSet::shrink() {
-  while (!empty() && word(limit() - 1) == 0) words_.resize(words_.size() - 1);
+  while (!empty() && words_.back() == 0) words_.pop_back();
 }
 
 void CpuSet::insert_range(int first, int last) {
@@ -96,7 +97,7 @@ bool CpuSet::intersects(const CpuSet& other) const {
 
 int CpuSet::size() const {
   int count = 0;
-  for (const uint64_t bits : words_.all()) count += std::popcount(bits);
+  for (const uint64_t bits : words_) count += std::popcount(bits);
   return count;
 }
 
@@ -162,8 +163,7 @@ std::string CpuSet::to_mask() const {
     const auto bits = static_cast<uint32_t>(word(group / 2) >> (group % 2 * 32));
     // hwloc writes nothing for an empty group, unless it is the lowest.
     if (bits != 0) {
-      text += "0x";
-      for (int shift = 28; shift >= 0; shift -= 4) text += "0123456789abcdef"[bits >> shift & 0xf];
+      text += fmt::format("{:#010x}", bits);
     } else if (group == 0) {
       text += "0x0";
     }
@@ -173,8 +173,8 @@ std::string CpuSet::to_mask() const {
 }
 
 std::span<const uint64_t> CpuSet::words() const {
-  if (!empty()) words_.prepend_zeros(std::exchange(base_, 0));
-  return words_.all();
+  if (!empty()) words_.insert(words_.begin(), std::exchange(base_, 0), 0);
+  return {words_.data(), words_.size()};
 }
 
 }  // namespace bindd

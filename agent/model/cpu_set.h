@@ -5,6 +5,7 @@
 #pragma once
 
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -13,7 +14,6 @@
 
 #include "agent/base/result.h"
 #include "agent/base/text.h"
-#include "agent/model/word_vector.h"
 
 namespace bindd {
 
@@ -61,7 +61,7 @@ class CpuSet {
   bool contains(int cpu) const { return (word(cpu >> 6) >> (cpu & 63) & 1) != 0; }
   bool contains(const CpuSet& other) const;
   bool intersects(const CpuSet& other) const;
-  bool empty() const { return words_.size() == 0; }
+  bool empty() const { return words_.empty(); }
   int size() const;
 
   // These three give -1 where there is none.
@@ -84,7 +84,7 @@ class CpuSet {
   std::span<const uint64_t> words() const;
 
  private:
-  int limit() const { return base_ + words_.size(); }
+  int limit() const { return base_ + static_cast<int>(words_.size()); }
   bool stores(int index) const { return index >= base_ && index < limit(); }
   uint64_t word(int index) const { return stores(index) ? words_[index - base_] : 0; }
   void cover(int first_word, int last_word);
@@ -93,7 +93,8 @@ class CpuSet {
   // The words from base_ on, of which the last is never zero. Leaving out those below keeps each of
   // a large host's many slots small; words() puts them back when a whole mask is wanted.
   mutable int base_ = 0;
-  mutable WordVector words_;
+  // Six hold both threads of a core on a host of several hundred, however they are numbered.
+  mutable boost::container::small_vector<uint64_t, 6> words_;
 };
 
 inline CpuSet operator|(CpuSet left, const CpuSet& right) {

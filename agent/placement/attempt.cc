@@ -15,19 +15,20 @@ class Dealer {
 
   // False once every slot is full.
   bool deal(const Offer& offer) {
-    view_.grant(offer, filling_);
+    view_.grant(offer, units_ == 0 ? slots_.emplace_back() : slots_.back());
     if (++units_ < view_.request().amount) return true;
-    slots_.push_back(std::exchange(filling_, {}));
     units_ = 0;
     return std::ssize(slots_) < set_count(view_.request());
   }
-  std::vector<CpuSet> slots() && { return std::move(slots_); }
+  std::vector<CpuSet> slots() && {
+    if (units_ > 0) slots_.pop_back();
+    return std::move(slots_);
+  }
 
  private:
   const View& view_;
   std::vector<CpuSet> slots_;
-  CpuSet filling_;
-  int units_ = 0;
+  int units_ = 0;  // in the last slot, until it is full
 };
 
 // The common request needs no catalog: it stops reading the host as soon as it has enough.

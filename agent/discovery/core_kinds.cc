@@ -59,7 +59,8 @@ CpuSet read_efficiency_cpus(hwloc_topology_t host) {
   CpuSet efficient;
   for (const Kind& kind : kinds) {
     const bool slow = kind.*speed != 0 && kind.*speed * 100 < fastest * kLeastPercentOfFastest;
-    if (by_type ? kind.core_type == "IntelAtom" : slow) efficient |= kind.cpus;
+    const bool small = kind.core_type == "IntelAtom" || kind.core_type == "IntelLowPower";
+    if (by_type ? small : slow) efficient |= kind.cpus;
   }
   return efficient;
 }

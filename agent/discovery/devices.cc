@@ -1,8 +1,6 @@
 // Devices and their local CPUs. A GPU is known by its PCI class, so no vendor's library is needed;
 // where hwloc has one, it only adds names such as cuda0.
 #include <algorithm>
-#include <array>
-#include <cstdio>
 #include <tuple>
 
 #include "agent/base/text.h"
@@ -31,10 +29,7 @@ std::string kind_of(const Pci& pci) {
 }
 
 std::string address_of(const Pci& pci) {
-  std::array<char, 32> text;
-  std::snprintf(text.data(), text.size(), "%04x:%02x:%02x.%x", pci.domain, pci.bus, pci.dev,
-                pci.func);
-  return text.data();
+  return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func);
 }
 
 CpuSet local_cpus(hwloc_topology_t host, hwloc_obj_t device) {

@@ -55,20 +55,28 @@ Result<int> xml_format(std::string_view xml) {
   return std::atoi(std::string(tag.substr(digits, 4)).c_str());
 }
 
+Error why_unreadable(int format) {
+  constexpr int kNewestFormat = HWLOC_VERSION_MAJOR > 2 || HWLOC_VERSION_MINOR >= 10 ? 3 : 2;
+  if (format <= kNewestFormat) {
+    return invalid(fmt::format(
+        "hwloc cannot read this XML of format {}.0: it is damaged or cut short", format));
+  }
+  return invalid(
+      fmt::format("hwloc {} cannot read XML of format {}.0; export it with lstopo "
+                  "--export-xml-flags v2, or use hwloc {}",
+                  HWLOC_VERSION, format, format == 3 ? "2.10 or later" : "of a later release"));
+}
+
 Loaded load_xml(std::string_view text) {
   std::string xml(trim(text));
   std::erase(xml, '\r');
   xml += '\n';
   BINDD_ASSIGN(const int format, xml_format(xml));
-  if (format > HWLOC_API_VERSION >> 16) {
-    return invalid(fmt::format("{}{}.0; export it with lstopo --export-xml-flags v2",
-                               "hwloc " HWLOC_VERSION " cannot read XML of format ", format));
-  }
   BINDD_ASSIGN(const Hwloc host, make_hwloc(true));
   if (hwloc_topology_set_xmlbuffer(host.get(), xml.c_str(), static_cast<int>(xml.size()) + 1) !=
           0 ||
       hwloc_topology_load(host.get()) != 0) {
-    return invalid("hwloc cannot read this XML: it is damaged or cut short");
+    return why_unreadable(format);
   }
   return read_topology(host.get());
 }

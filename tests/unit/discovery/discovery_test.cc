@@ -1,5 +1,6 @@
 // Hosts as hwloc describes them, and the failures that such hosts have caused in other binders.
 #include <gtest/gtest.h>
+#include <hwloc.h>
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
 #endif
@@ -86,6 +87,21 @@ TEST(Discovery, ReadsXmlOfFormatOne) {
             "NSC");
 }
 
+// Format 3.0 gives the types of a device as bits: 16 is a network's, and 32 OpenFabrics'.
+TEST(Discovery, ReadsXmlOfFormatThreeOrSaysWhatItNeeds) {
+  std::string xml = XmlWriter().host(
+      {{{cpus("0-1"), {{0}}, {{"0000:01:00.0", "0200 [15b3", "mlx5_0", 16 | 32}}}}});
+  xml.replace(xml.find("2.0"), 3, "3.0");
+  const Result<Host> host = load_xml(xml);
+  if (HWLOC_VERSION_MAJOR == 2 && HWLOC_VERSION_MINOR < 10) {
+    EXPECT_TRUE(has(string_of(host), "cannot read XML of format 3.0"));
+    EXPECT_TRUE(has(string_of(host), "--export-xml-flags v2, or use hwloc 2.10 or later"));
+  } else {
+    ASSERT_EQ(string_of(host), "NSCC");
+    EXPECT_EQ(host->topology->devices().front().kind, "infiniband");
+  }
+}
+
 TEST(Discovery, NamesWhatIsWrongWithASource) {
 #ifdef __SANITIZE_ADDRESS__
   const __lsan::ScopedDisabler leaks_allowed;  // hwloc 2.9 loses the object at which XML breaks off
@@ -114,6 +130,16 @@ std::string string_with_kinds(const std::array<std::string_view, 3>& kinds) {
     first += 4;
   }
   return xml_host({{{cpus("0-11"), {{0}}}}}, xml).topology->to_string();
+}
+
+TEST(Discovery, LowPowerCoresAreEfficiencyCores) {
+  EXPECT_EQ(
+      string_with_kinds({"CoreType=IntelCore", "CoreType=IntelAtom", "CoreType=IntelLowPower"}),
+      "NSCCCCEEEEEEEE");
+  EXPECT_EQ(string_with_kinds({"CoreType=IntelCore FrequencyMaxMHz=5000",
+                               "CoreType=IntelCore FrequencyMaxMHz=4000",
+                               "CoreType=IntelLowPower FrequencyMaxMHz=4900"}),
+            "NSCCCCCCCCEEEE");
 }
 
 TEST(Discovery, TellsEfficiencyCoresByTypeThenCapacityThenFrequency) {

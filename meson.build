@@ -52,8 +52,11 @@ fmt = declare_dependency(
 gflags = dependency('gflags', static: true)
 glog = dependency('libglog')
 hwloc = dependency('hwloc')
+libarchive = dependency('libarchive')
 libcgroup = dependency('libcgroup')
+libcsv = cxx.find_library('csv', has_headers: 'csv.h')
 libsystemd = dependency('libsystemd')
+utf8proc = dependency('libutf8proc', static: true)
 
 # Each folder is one static library, and may use only those before it.
 subdir('agent/base')

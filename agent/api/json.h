@@ -20,7 +20,7 @@ namespace json = boost::json;
 
 enum class JsonDialect {
   kStrict,
-  kHandWritten,  // comments, trailing commas and a byte-order mark too
+  kHandWritten,  // comments, trailing commas, and what decode_text() reads
   kStored,       // strings need not be UTF-8, as the paths of cgroups need not be
 };
 

@@ -90,12 +90,8 @@ Result<json::object> parse_json_object(std::string_view text, JsonDialect dialec
   std::string terminated;
   if (dialect == JsonDialect::kHandWritten) {
     options.allow_comments = options.allow_trailing_commas = true;
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
-      return invalid("this is UTF-16; save it as UTF-8");
-    }
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
     // A comment on the last line needs its line end.
-    text = terminated = fmt::format("{}\n", text);
+    text = terminated = decode_text(std::string(text)) + '\n';
   }
 
   json::basic_parser<Builder> parser(options);

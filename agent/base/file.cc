@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <filesystem>
 
 #include "agent/base/text.h"
 
@@ -40,6 +41,11 @@ Result<std::string> read_file(const std::string& path, int directory) {
   return invalid(fmt::format("{}: larger than 256 MiB", printable(path)));
 }
 
+Result<std::string> read_text_file(const std::string& path) {
+  BINDD_ASSIGN(std::string bytes, read_file(path));
+  return decode_text(std::move(bytes));
+}
+
 bool write_all(int fd, std::string_view data) {
   while (!data.empty()) {
     const ssize_t count = write(fd, data.data(), data.size());
@@ -50,16 +56,12 @@ bool write_all(int fd, std::string_view data) {
 }
 
 Result<> make_directories(const std::string& path) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string directory = path.substr(0, end);
-    if (access(directory.c_str(), F_OK) == 0) continue;
-    if (mkdir(directory.c_str(), 0755) == 0) {
-      chmod(directory.c_str(), 0755);
-    } else if (errno != EEXIST) {
-      return file_error(directory);
-    }
-  }
+  std::error_code error;
+  const mode_t mask = umask(022);
+  std::filesystem::create_directories(path, error);
+  umask(mask);
+  errno = error.value();
+  if (error) return file_error(path);
   return Done{};
 }
 

@@ -39,9 +39,11 @@ class UniqueFd {
 Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD);
 // The same errors, and more than 256 MiB is one too.
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
+// A file that a person may have saved: read_file(), then decode_text().
+Result<std::string> read_text_file(const std::string& path);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);
-// Like mkdir -p. New directories get mode 755, whatever the umask.
+// Like mkdir -p. New directories get mode 755, whatever the umask, which it changes for a moment.
 Result<> make_directories(const std::string& path);
 
 }  // namespace bindd

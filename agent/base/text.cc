@@ -1,7 +1,12 @@
 #include "agent/base/text.h"
 
+#include <unistd.h>
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <array>
+#include <boost/algorithm/string/split.hpp>
+#include <boost/nowide/utf/convert.hpp>
 #include <cerrno>
 #include <charconv>
 #include <cstring>
@@ -10,7 +15,9 @@
 namespace bindd {
 namespace {
 
-bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7f && code <= 0x9f); }
+bool is_control(char32_t code) {
+  return utf8proc_category(static_cast<int32_t>(code)) == UTF8PROC_CATEGORY_CC;
+}
 
 // Line separators and the marks that reverse the text around them.
 bool is_misleading(char32_t code) {
@@ -38,6 +45,18 @@ Error errno_error(ErrorKind kind, std::string_view what) {
   return {kind, fmt::format("{}: {}", what, std::strerror(number))};
 }
 
+// A static program cannot load iconv's modules, and ICU would bring 30 MB of tables into it.
+std::string decode_text(std::string bytes) {
+  if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) {
+    std::u16string units(bytes.size() / 2, 0);
+    std::memcpy(units.data(), bytes.data(), units.size() * 2);
+    if (units[0] != u'\ufeff') swab(bytes.data(), units.data(), std::ssize(units) * 2);
+    bytes = boost::nowide::utf::convert_string<char>(units.data(), units.data() + units.size());
+  }
+  if (bytes.starts_with("\ufeff")) bytes.erase(0, std::strlen("\ufeff"));
+  return bytes;
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n\f\v";
   constexpr std::array<std::string_view, 2> kInvisible = {"\xc2\xa0", "\xef\xbb\xbf"};
@@ -63,37 +82,20 @@ std::string to_lower(std::string_view text) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
-  for (size_t end = 0; end != std::string_view::npos; text.remove_prefix(end + 1)) {
-    end = text.find(separator);
-    pieces.push_back(text.substr(0, end));
-  }
+  boost::split(pieces, text, [separator](char letter) { return letter == separator; });
   return pieces;
 }
 
 std::string join(std::span<const std::string> pieces, std::string_view separator) {
-  std::string text;
-  for (const std::string& piece : pieces) {
-    if (&piece != pieces.data()) text += separator;
-    text += piece;
-  }
-  return text;
+  return fmt::to_string(fmt::join(pieces, separator));
 }
 
 Character first_character(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return {lead, 1};
-  if (lead < 0xc2 || lead > 0xf4) return {};
-  const size_t bytes = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (text.size() < bytes) return {};
-  char32_t code = lead & (0xff >> (bytes + 1));
-  for (const char byte : text.substr(1, bytes - 1)) {
-    if ((byte & 0xc0) != 0x80) return {};
-    code = code << 6 | (byte & 0x3f);
-  }
-  constexpr std::array<char32_t, 5> kLeastForLength = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  if (code < kLeastForLength[bytes] || code > 0x10ffff || surrogate) return {};
-  return {code, bytes};
+  int32_t code = 0;
+  const auto bytes =
+      utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
+  return bytes > 0 ? Character{static_cast<char32_t>(code), static_cast<size_t>(bytes)}
+                   : Character{};
 }
 
 bool is_utf8(std::string_view text) {
@@ -106,15 +108,12 @@ bool is_utf8(std::string_view text) {
 }
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string safe;
   while (!text.empty()) {
     const auto [code, bytes] = first_character(text);
     const std::string_view piece = text.substr(0, std::max<size_t>(bytes, 1));
     if (bytes == 0 || is_control(code) || is_misleading(code)) {
-      for (const char byte : piece) {
-        safe += fmt::format("\\x{}{}", kDigits[byte >> 4 & 0xf], kDigits[byte & 0xf]);
-      }
+      for (const unsigned char byte : piece) safe += fmt::format("\\x{:02x}", byte);
     } else {
       safe += piece;
     }

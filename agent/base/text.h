@@ -14,6 +14,10 @@
 
 namespace bindd {
 
+// What a person saved, as UTF-8 without a byte-order mark. UTF-16 is known by its mark, and its
+// broken characters become U+FFFD. Any other bytes stay as they are.
+std::string decode_text(std::string bytes);
+
 // Without blanks, line ends, no-break spaces or a byte-order mark at either end.
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 #include <ctime>
+#include <initializer_list>
 #include <optional>
 
 #include "agent/base/text.h"
@@ -28,7 +29,7 @@ constexpr std::array<TimeUnit, 5> kUnits = {
 // Reads lowercase text from left to right.
 class Scanner {
  public:
-  explicit Scanner(std::string_view text) : rest_(text) {}
+  explicit Scanner(const std::string& text) : rest_(text) {}
 
   bool done() const { return rest_.empty(); }
   bool skip(std::string_view word) {
@@ -36,17 +37,22 @@ class Scanner {
     if (found) rest_.remove_prefix(word.size());
     return found;
   }
-  std::string_view take_while(std::string_view letters, size_t most = std::string_view::npos) {
-    const std::string_view taken =
-        rest_.substr(0, std::min(most, rest_.find_first_not_of(letters)));
+  std::string_view take_while(std::string_view letters) {
+    const std::string_view taken = rest_.substr(0, rest_.find_first_not_of(letters));
     rest_.remove_prefix(taken.size());
     return taken;
   }
-  // Exactly `count` digits.
-  std::optional<int> digits(size_t count) {
-    const std::string_view text = take_while("0123456789", count);
-    if (text.size() != count) return std::nullopt;
-    return static_cast<int>(*parse_integer(text, 0, 9999));
+  // The first of strptime()'s `formats` that fits with all its digits, so that "130" is not 13:00.
+  bool take_time(std::initializer_list<const char*> formats, std::tm& fields) {
+    for (const char* format : formats) {
+      std::tm read = fields;
+      std::array<char, 16> full;
+      if (strptime(rest_.data(), format, &read) == nullptr) continue;
+      if (!skip({full.data(), std::strftime(full.data(), full.size(), format, &read)})) continue;
+      fields = read;
+      return true;
+    }
+    return false;
   }
   std::optional<double> decimal() {
     const std::string_view text = take_while("0123456789.");
@@ -61,7 +67,7 @@ class Scanner {
 };
 
 // "1h30m": each unit is smaller than the one before. A lone number is seconds.
-std::optional<double> read_with_units(std::string_view text) {
+std::optional<double> read_with_units(const std::string& text) {
   Scanner scanner(text);
   double total = 0;
   const auto* unit = kUnits.begin();
@@ -81,7 +87,7 @@ std::optional<double> read_with_units(std::string_view text) {
 }
 
 // "[D-]HH:MM:SS". "10:30" is refused: schedulers disagree on whether it is hours or minutes.
-std::optional<double> read_clock(std::string_view text) {
+std::optional<double> read_clock(const std::string& text) {
   Scanner scanner(text);
   const bool has_days = text.find('-') != std::string_view::npos;
   const auto days = has_days ? scanner.decimal() : 0.0;
@@ -95,65 +101,34 @@ std::optional<double> read_clock(std::string_view text) {
   return scanner.done() ? std::optional(total) : std::nullopt;
 }
 
-struct CivilTime {
-  std::tm fields{};
-  Milliseconds fraction = 0;
-  std::optional<Milliseconds> zone;  // ahead of UTC
-};
-
-bool read_date(Scanner& scanner, std::tm& fields) {
-  const auto year = scanner.digits(4);
-  scanner.skip("-");
-  const auto month = scanner.digits(2);
-  scanner.skip("-");
-  const auto day = scanner.digits(2);
-  if (!year || !month || !day || *year < 1970) return false;
-  fields = {.tm_mday = *day, .tm_mon = *month - 1, .tm_year = *year - 1900, .tm_isdst = -1};
-  // timegm() turns 30 February into March, which is how it is found out.
-  std::tm normal = fields;
-  timegm(&normal);
-  return normal.tm_mday == fields.tm_mday && normal.tm_mon == fields.tm_mon;
-}
-
-bool read_time_of_day(Scanner& scanner, CivilTime& time) {
-  const auto hour = scanner.digits(2);
-  scanner.skip(":");
-  const auto minute = scanner.digits(2);
-  const auto second = scanner.skip(":") ? scanner.digits(2) : scanner.digits(2).value_or(0);
-  if (!hour || !minute || !second || *hour > 23 || *minute > 59 || *second > 60) return false;
-  time.fields.tm_hour = *hour;
-  time.fields.tm_min = *minute;
-  time.fields.tm_sec = *second;
-  if (scanner.skip(".") || scanner.skip(",")) {
-    const std::string places = fmt::format("{}000", scanner.take_while("0123456789"));
-    time.fraction = *Scanner(places).digits(3);
-  }
-  return true;
-}
-
-bool read_zone(Scanner& scanner, CivilTime& time) {
-  scanner.take_while(" ");
-  if (scanner.skip("z") || scanner.skip("utc")) time.zone = 0;
-  if (scanner.done()) return true;
-  const bool behind = scanner.skip("-");
-  if (time.zone || (!behind && !scanner.skip("+"))) return false;
-  const auto hours = scanner.digits(2);
-  const auto minutes = scanner.skip(":") || !scanner.done() ? scanner.digits(2) : 0;
-  if (!hours || !minutes || *hours > 23 || *minutes > 59) return false;
-  time.zone = (*hours * kHour + *minutes * kMinute) * (behind ? -1 : 1);
-  return scanner.done();
-}
-
-std::optional<Milliseconds> read_iso_time(std::string_view text) {
+std::optional<Milliseconds> read_iso_time(const std::string& text) {
   Scanner scanner(text);
-  CivilTime time;
-  if (!read_date(scanner, time.fields)) return std::nullopt;
-  const bool has_time = scanner.skip("t") || scanner.skip(" ");
-  if ((has_time && !read_time_of_day(scanner, time)) || !read_zone(scanner, time)) {
+  std::tm fields{.tm_isdst = -1};
+  if (!scanner.take_time({"%Y-%m", "%Y%m"}, fields) || !scanner.take_time({"-%d", "%d"}, fields)) {
     return std::nullopt;
   }
-  const time_t seconds = time.zone ? timegm(&time.fields) : mktime(&time.fields);
-  return seconds * kSecond + time.fraction - time.zone.value_or(0);
+  // timegm() turns 30 February into March, which is how it is found out.
+  if (std::tm date = fields; timegm(&date) < 0 || date.tm_mday != fields.tm_mday) {
+    return std::nullopt;
+  }
+  Milliseconds fraction = 0;
+  if (scanner.take_time({"t%H:%M", " %H:%M", "t%H%M", " %H%M"}, fields)) {
+    scanner.take_time({":%S", "%S"}, fields);
+    if (scanner.skip(".") || scanner.skip(",")) {
+      fraction = std::stoi(fmt::format("{:0<3.3}", scanner.take_while("0123456789")));
+    }
+  }
+  scanner.take_while(" ");
+  if (scanner.done()) return mktime(&fields) * kSecond + fraction;
+
+  std::tm zone{};
+  if (!scanner.skip("z") && !scanner.skip("utc")) {
+    const std::string offset(scanner.take_while("+-0123456789:"));
+    if (strptime(offset.c_str(), "%z", &zone) != offset.c_str() + offset.size())
+      return std::nullopt;
+  }
+  if (!scanner.done() || std::abs(zone.tm_gmtoff) * kSecond >= kDay) return std::nullopt;
+  return (timegm(&fields) - zone.tm_gmtoff) * kSecond + fraction;
 }
 
 }  // namespace

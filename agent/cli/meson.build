@@ -6,7 +6,6 @@ cli_dep = declare_dependency(
     'command_line.cc',
     'flags.cc',
     'help.cc',
-    'line_reader.cc',
     'output.cc',
     'program.cc',
     'user_agent.cc',

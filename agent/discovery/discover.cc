@@ -148,7 +148,7 @@ Result<Host> load_host(std::string_view source) {
   if (path.find_first_of("/.") == std::string::npos && access(path.c_str(), F_OK) != 0) {
     return parse_topology_string(source);
   }
-  BINDD_ASSIGN(const std::string xml, read_file(path));
+  BINDD_ASSIGN(const std::string xml, read_text_file(path));
   return idle(load_xml(xml)).context(printable(path));
 }
 

@@ -156,8 +156,8 @@ def test_reconcile_reads_its_list_whole_or_not_at_all(sandbox, agent):
     for job in ("1", "10[2].node1", "3"):
         acquire(agent, job, 1, "-source", "pbs")
     words = ["reconcile", "-source", "pbs", "-grace", 0, "-jobs_from"]
-    (sandbox.directory / "utf16").write_text("1\n", encoding="utf-16")
-    assert "UTF-16" in agent.ctl(*words, "utf16", expect=64).stderr
+    (sandbox.directory / "utf16").write_text("1\r\n10[2].node1\r\n3\r\n", encoding="utf-16")
+    assert agent.json(*words, "utf16") == {"released": [], "spared": [], "unknown": []}
     assert "line 2" in agent.ctl(*words, "-", input="1\n\a\n", expect=64).stderr
     agent.ctl(*words, "missing", expect=66)
     agent.ctl(*words, ".", expect=66)

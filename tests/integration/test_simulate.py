@@ -1,9 +1,14 @@
 """bindctl simulate: what it measures, and the traces that it reads."""
 
+import bz2
 import gzip
+import io
 import json
+import lzma
 import select
 import sys
+import tarfile
+import zipfile
 from xml.etree import ElementTree
 
 import pytest
@@ -34,6 +39,23 @@ def jsonl(jobs, keys=("submit", "runtime", "cpus")):
 def sacct(columns=range(7), separator="|", end="\n", cell="{}"):
     return "".join(separator.join(cell.format(row.split("|")[i]) for i in columns) + end
                    for row in SACCT)
+
+
+def zipped(*texts):
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("jobs/", "")
+        for number, text in enumerate(texts):
+            archive.writestr(f"jobs/{number}", text)
+    return data.getvalue()
+
+
+def tarred(text):
+    data, member = io.BytesIO(), tarfile.TarInfo("jobs")
+    member.size = len(text)
+    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+        archive.addfile(member, io.BytesIO(text.encode()))
+    return data.getvalue()
 
 
 def simulate(sandbox, trace, *flags, topology=HOST, **options):
@@ -76,6 +98,17 @@ SAVED_FORMS = {
     "sacct as CSV": "\ufeff" + sacct(separator=",", end="\r\n", cell='"{}"'),
     "sacct with semicolons and CR": sacct(separator=";", end="\r").lower(),
     "sacct from PowerShell": sacct(end="\r\n").encode("utf-16"),
+    "sacct in big-endian UTF-16":
+        ("\ufeff" + sacct().replace("|a|", "|\u0a0a|")).encode("utf-16-be"),
+    "sacct with a quoted separator":
+        sacct([0, 2, 5, 6, 1], ",").replace("JobName", "Comment").replace(",a", ',"a,""b"""'),
+    "sacct with quotes left unescaped": sacct(separator=",", cell='"{}"').replace('"a"', '"a"b"'),
+    "gzip": gzip.compress(swf(JOBS).encode()),
+    "gzip appended to gzip": b"".join(gzip.compress(swf([job]).encode()) for job in JOBS),
+    "bzip2": bz2.compress(jsonl(JOBS).encode()),
+    "xz of UTF-16": lzma.compress(sacct().encode("utf-16")),
+    "zip": zipped(sacct()),
+    "tar": tarred(swf(JOBS)),
     "sacct with odd names": sacct().replace("|a|", "|a|b|").replace("|c|", '|"c|'),
     "sacct appended to sacct": "\n".join(SACCT[:3] + SACCT[:1] + SACCT[3:]),
     "sacct with minutes and seconds": sacct().replace("|00:0", "|0"),
@@ -135,10 +168,11 @@ def test_unusable_swf_and_json_rows_are_counted(sandbox):
     ("", "no jobs"),
     ("JobID|JobName|Partition|Account|AllocCPUS|State\n1|a|b|c|4|COMPLETED\n", "lacks Submit and"),
     ("\n".join(SACCT[1:]), "with its header"),
-    (gzip.compress(swf(JOBS).encode(), mtime=0), "zcat"),
+    (gzip.compress(swf(JOBS * 100).encode())[:-40], "truncated"),
+    (zipped(sacct(), sacct()), "several files, or a workbook"),
     ('{"when":0}\n', "no submit time"),
     ("x" * (2 << 20), "longer than 1 MiB"),
-], ids=range(6))
+], ids=range(7))
 def test_a_file_without_jobs_is_an_error_that_says_why(sandbox, trace, advice):
     assert advice in simulate(sandbox, trace, expect=64)["error"]
 

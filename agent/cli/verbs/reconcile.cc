@@ -1,8 +1,8 @@
 #include "agent/base/file.h"
+#include "agent/base/line_reader.h"
 #include "agent/base/text.h"
 #include "agent/cli/agent.h"
 #include "agent/cli/flags.h"
-#include "agent/cli/line_reader.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 

@@ -1,8 +1,8 @@
 #include "agent/tools/draw/layout.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
-#include <array>
-#include <cstdio>
 #include <numeric>
 
 #include "agent/base/text.h"
@@ -18,20 +18,12 @@ struct Glyph {
   int columns;
 };
 
-// wcwidth() would need a UTF-8 locale, which a service or a batch job seldom has.
-int columns_of(char32_t code) {
-  const auto in = [code](char32_t first, char32_t last) { return code >= first && code <= last; };
-  if (in(0x300, 0x36f) || in(0x200b, 0x200f) || in(0xfe00, 0xfe0f)) return 0;
-  const bool wide = in(0x1100, 0x115f) || in(0x2e80, 0xa4cf) || in(0xac00, 0xd7a3) ||
-                    in(0xf900, 0xfaff) || in(0xfe30, 0xfe6f) || in(0xff00, 0xff60) ||
-                    in(0x1f300, 0x1faff) || in(0x20000, 0x3fffd);
-  return wide ? 2 : 1;
-}
-
 Glyph first_glyph(std::string_view text) {
   if (text[0] == '\x1b') return {std::min(text.find('m'), text.size() - 1) + 1, 0};
   const auto [code, bytes] = first_character(text);
-  return {std::max<size_t>(bytes, 1), columns_of(code)};
+  if (bytes == 0) return {1, 1};
+  // wcwidth() would need a UTF-8 locale, which a service or a batch job seldom has.
+  return {bytes, utf8proc_charwidth(static_cast<int32_t>(code))};
 }
 
 // How many bytes of `text` go on a line.
@@ -72,9 +64,7 @@ std::string pad_left(std::string_view text, int width) {
 }
 
 std::string fixed_point(double number, int decimals) {
-  std::array<char, 64> text;
-  std::snprintf(text.data(), text.size(), "%.*f", decimals, number);
-  return text.data();
+  return fmt::format("{:.{}f}", number, decimals);
 }
 
 std::string count_of(int64_t count, std::string_view noun) {

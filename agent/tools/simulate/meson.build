@@ -1,8 +1,9 @@
-simulate_needs = [placement_dep, draw_dep, service_dep]
+simulate_needs = [placement_dep, draw_dep, service_dep, libarchive, libcsv]
 simulate_dep = declare_dependency(
   dependencies: simulate_needs,
   link_with: static_library(
     'simulate',
+    'cells.cc',
     'cluster.cc',
     'demand.cc',
     'domains.cc',
@@ -14,8 +15,8 @@ simulate_dep = declare_dependency(
     'sacct.cc',
     'simulation.cc',
     'swf.cc',
-    'text_lines.cc',
     'trace.cc',
+    'unpacker.cc',
     dependencies: simulate_needs,
   ),
 )

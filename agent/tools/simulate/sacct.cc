@@ -5,33 +5,11 @@
 #include <vector>
 
 #include "agent/base/text.h"
+#include "agent/tools/simulate/cells.h"
 #include "agent/tools/simulate/formats.h"
 
 namespace bindd {
 namespace {
-
-// The closing quote of the cell that `rest` begins with, or npos. sacct itself quotes nothing, so
-// a quote that is not closed at the end of a cell is just part of a job's name.
-size_t closing_quote(std::string_view rest, char separator) {
-  if (!rest.starts_with('"')) return std::string_view::npos;
-  size_t end = rest.find('"', 1);
-  while (end != std::string_view::npos && rest.substr(end).starts_with("\"\"")) {
-    end = rest.find('"', end + 2);
-  }
-  const bool ends_cell = end >= rest.size() - 1 || rest[end + 1] == separator;
-  return ends_cell ? end : std::string_view::npos;
-}
-
-std::vector<std::string_view> split_cells(std::string_view rest, char separator) {
-  std::vector<std::string_view> cells;
-  for (size_t end = 0; end != std::string_view::npos; rest.remove_prefix(end + 1)) {
-    const size_t closed = closing_quote(rest, separator);
-    const bool quoted = closed != std::string_view::npos;
-    end = rest.find(separator, quoted ? closed : 0);
-    cells.push_back(quoted ? rest.substr(1, closed - 1) : rest.substr(0, end));
-  }
-  return cells;
-}
 
 struct Header {
   char separator = 0;
@@ -46,7 +24,7 @@ struct Header {
 std::optional<Header> read_header(std::string_view line) {
   for (const char separator : {'|', '\t', ';', ','}) {
     Header header{separator};
-    for (const std::string_view cell : split_cells(line, separator)) {
+    for (const std::string& cell : split_cells(line, separator)) {
       const auto field = field_named(cell);
       header.columns.push_back(field && !header.has(*field) ? field : std::nullopt);
     }
@@ -99,12 +77,12 @@ class Sacct final : public TraceFormat {
   }
 
   std::optional<Unusable> split_row(std::string_view line, Row& row) override {
-    std::vector<std::string_view> cells = split_cells(line, header_.separator);
-    if (!fit_to_header(cells)) {
+    cells_ = split_cells(line, header_.separator);
+    if (!fit_to_header(cells_)) {
       return Unusable{"not as many columns as the header has", quote(line)};
     }
-    for (size_t i = 0; i < cells.size(); ++i) {
-      if (header_.columns[i]) row.set(*header_.columns[i], cells[i]);
+    for (size_t i = 0; i < cells_.size(); ++i) {
+      if (header_.columns[i]) row.set(*header_.columns[i], cells_[i]);
     }
     const std::string_view id = row.known(Field::kId);
     if (auto step = check_is_job(row)) return step;
@@ -124,7 +102,7 @@ class Sacct final : public TraceFormat {
 
  private:
   // sacct does not escape a separator in a job's name, so the name takes any cells that are over.
-  bool fit_to_header(std::vector<std::string_view>& cells) const {
+  bool fit_to_header(std::vector<std::string>& cells) const {
     const auto& columns = header_.columns;
     const auto name = std::find(columns.begin(), columns.end(), Field::kName);
     if (cells.size() > columns.size() && name != columns.end()) {
@@ -136,6 +114,7 @@ class Sacct final : public TraceFormat {
   }
 
   Header header_;
+  std::vector<std::string> cells_;
   std::unordered_set<size_t> seen_;
   bool counts_seconds_ = false;
 };

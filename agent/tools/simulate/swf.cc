@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "agent/base/text.h"
+#include "agent/tools/simulate/cells.h"
 #include "agent/tools/simulate/formats.h"
 
 namespace bindd {
@@ -20,26 +21,21 @@ enum Column : size_t {
 
 // Blanks divide the columns, or what a spreadsheet puts in their place. Beside any other separator
 // a comma is a decimal one, and stays inside its column.
-void split_columns(std::string_view line, std::vector<std::string_view>& columns) {
+std::vector<std::string> split_columns(std::string_view line) {
   const size_t first_gap = line.find_first_not_of("\"0123456789");
   const char separator = first_gap == std::string_view::npos ? ' ' : line[first_gap];
-  const auto is_gap = [](char letter) { return letter == ' ' || letter == '\t' || letter == '"'; };
-  columns.clear();
   // Between these separators, an empty cell is a column too.
   const bool only_tabs = separator == '\t' && line.find(' ') == std::string_view::npos;
-  if (separator == ',' || separator == ';' || only_tabs) {
-    for (std::string_view cell : split(line, separator)) {
-      while (!cell.empty() && is_gap(cell.front())) cell.remove_prefix(1);
-      while (!cell.empty() && is_gap(cell.back())) cell.remove_suffix(1);
-      columns.push_back(cell);
-    }
-    return;
-  }
+  if (separator == ',' || separator == ';' || only_tabs) return split_cells(line, separator);
+  const auto is_gap = [](char letter) { return letter == ' ' || letter == '\t' || letter == '"'; };
+  std::vector<std::string> columns;
+  columns.reserve(kAllColumns);
   for (const char* end = line.begin(); end != line.end();) {
     const char* first = std::find_if_not(end, line.end(), is_gap);
     end = std::find_if(first, line.end(), is_gap);
     if (first != end) columns.emplace_back(first, end);
   }
+  return columns;
 }
 
 class Swf final : public TraceFormat {
@@ -48,14 +44,14 @@ class Swf final : public TraceFormat {
   bool is_framing(std::string_view /*line*/) override { return false; }
 
   std::optional<Unusable> split_row(std::string_view line, Row& row) override {
-    split_columns(line, columns_);
-    if (columns_.empty() || !parse_number(columns_[0])) {
+    columns_ = split_columns(line);
+    if (columns_.empty() || !parse_number(trim(columns_[0]))) {
       return Unusable{"not a row of numbers", quote(line)};
     }
     // Some tools leave off the last columns, but a row shorter than those before it is damaged.
     if (columns_.size() < expected_) return Unusable{"too few columns", quote(line)};
     expected_ = std::min<size_t>(columns_.size(), kAllColumns);
-    const std::string_view status = columns_.size() > kStatus ? columns_[kStatus] : "";
+    const std::string status = columns_.size() > kStatus ? columns_[kStatus] : "";
     if (status == "2" || status == "3" || status == "4") {
       return Unusable{"a part of a checkpointed job, which has a row of its own"};
     }
@@ -69,20 +65,20 @@ class Swf final : public TraceFormat {
   }
 
  private:
-  std::vector<std::string_view> columns_;
+  std::vector<std::string> columns_;
   size_t expected_ = kAllocatedProcessors + 1;
 };
 
 }  // namespace
 
 std::unique_ptr<TraceFormat> recognise_swf(std::string_view line) {
-  std::vector<std::string_view> columns;
-  split_columns(line, columns);
+  const std::vector<std::string> columns = split_columns(line);
   if (columns.size() <= kAllocatedProcessors) return nullptr;
-  const bool numbers =
-      parse_number(columns[0]) &&
-      std::all_of(columns.begin(), columns.begin() + kAllocatedProcessors + 1,
-                  [](std::string_view text) { return text.empty() || parse_number(text); });
+  const bool numbers = parse_number(trim(columns[0])) &&
+                       std::all_of(columns.begin(), columns.begin() + kAllocatedProcessors + 1,
+                                   [](std::string_view text) {
+                                     return trim(text).empty() || parse_number(trim(text));
+                                   });
   return numbers ? std::make_unique<Swf>() : nullptr;
 }
 

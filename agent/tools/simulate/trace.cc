@@ -3,10 +3,11 @@
 #include <algorithm>
 #include <map>
 
+#include "agent/base/line_reader.h"
 #include "agent/base/text.h"
 #include "agent/tools/draw/layout.h"
 #include "agent/tools/simulate/formats.h"
-#include "agent/tools/simulate/text_lines.h"
+#include "agent/tools/simulate/unpacker.h"
 
 namespace bindd {
 namespace {
@@ -101,17 +102,15 @@ class TraceBuilder {
 }  // namespace
 
 Result<Trace> read_trace(int fd, const Progress& progress) {
-  TextLines lines(fd);
+  BINDD_ASSIGN(Unpacker file, Unpacker::open(fd));
   TraceBuilder builder;
-  while (true) {
-    BINDD_ASSIGN(const std::optional<std::string_view> line, lines.next());
-    if (!line) return std::move(builder).finish();
-    constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-    BINDD_TRY(
-        builder.add(line->substr(line->starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
-                    lines.line_number()));
-    if (progress && lines.line_number() % kLinesPerReport == 0) progress(lines.line_number());
+  for (LineReader lines([&] { return file.read(); }); !lines.at_end();) {
+    const Result<std::string> line = lines.next();
+    if (!line) return invalid(fmt::format("line {}: {}", lines.number(), line.error().message));
+    BINDD_TRY(builder.add(*line, lines.number()));
+    if (progress && lines.number() % kLinesPerReport == 0) progress(lines.number());
   }
+  return std::move(builder).finish();
 }
 
 std::string describe(const Tally::Entry& entry, std::string_view noun) {

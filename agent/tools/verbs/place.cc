@@ -1,7 +1,7 @@
 #include "agent/api/object_reader.h"
+#include "agent/base/line_reader.h"
 #include "agent/base/text.h"
 #include "agent/cli/flags.h"
-#include "agent/cli/line_reader.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/inquiry.h"

@@ -77,6 +77,14 @@ TEST(Config, AsPeopleSaveItMeansWhatTheCleanFormMeans) {
   EXPECT_EQ(clean->reserved_cpus, CpuSet::range(0, 1));
 }
 
+TEST(Config, MayBeUtf16) {
+  std::string saved = "\xff\xfe";
+  for (const char letter : R"({"reserved_cpus":"0-1"})"s) saved += {letter, '\0'};
+  const auto config = parse_config(saved);
+  ASSERT_TRUE(config);
+  EXPECT_EQ(config->reserved_cpus, CpuSet::range(0, 1));
+}
+
 TEST(Config, ReadsBackWhatItPrints) {
   const auto config = parse_config(R"({"verifier":"/v","efficiency_cpus":"","default_unit":"et",
       "policies":{"Mine":{"bsoft":true}},"adapters":{"timeout":0.25}})");
@@ -105,8 +113,7 @@ TEST(Config, NamesTheKeyThatIsWrong) {
        {R"({"defaults":{"bpolicy":"nope"}})", "'nope' is not one of the policies"},
        {R"({"overrides":{"parent":"x"}})", "overrides.parent"},
        {R"({"verifier":"check.sh"})", "absolute path"},
-       {"{\n\"enabled\": true\n\"observe\": true}", "line 3, column 1"},
-       {"\xff\xfe{\0}\0"s, "UTF-16"}},
+       {"{\n\"enabled\": true\n\"observe\": true}", "line 3, column 1"}},
       parse_config);
 }
 

@@ -208,12 +208,21 @@ TEST(Time, Accepts) {
                              });
 }
 
+TEST(Time, KeepsMilliseconds) {
+  EXPECT_EQ(*parse_time("1970-01-01T00:00:01.5Z", 0), 1500);
+  EXPECT_EQ(*parse_time("1970-01-01 01:00:01,0259 +0100", 0), 1025);
+  EXPECT_EQ(*parse_time("19700101T0001 UTC", 0), 60'000);
+}
+
 TEST(Time, Rejects) {
   expect_rejects(clean_time, {{"tomorrow", "+2h"},
                               {"+", "duration"},
                               {"2030-02-29", "not a time"},
                               {"2030-01-01T25:00", "not a time"},
                               {"2030-01-01T08:00Z+01", "not a time"},
+                              {"2030-01-01T130", "not a time"},
+                              {"2030-01-01T08:00+24:00", "not a time"},
+                              {"30-01-02", "not a time"},
                               {"2030-1-1", "not a time"}});
 }
 

@@ -1,0 +1,50 @@
+// Reads lines as they arrive, so that a caller on a pipe can wait for each answer.
+//
+//   for (LineReader lines(fd); !lines.at_end();) {
+//     BINDD_ASSIGN(const std::string line, lines.next());
+//   }
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "agent/base/result.h"
+
+namespace bindd {
+
+class LineReader {
+ public:
+  // Gives the next bytes, or none at the end.
+  using Source = std::function<Result<std::string>()>;
+
+  explicit LineReader(Source source) : source_(std::move(source)) {}
+  explicit LineReader(int fd);
+
+  // Waits for input, or for its end.
+  bool at_end();
+  // The next line as decode_text() gives it, without its LF, CRLF or CR. After a line of over
+  // 1 MiB, which is an error, the next can still be read; any other error ends the input.
+  Result<std::string> next();
+  // That of the last line read, from 1.
+  int64_t number() const { return number_; }
+
+ private:
+  bool read_block();
+  bool has_text();
+  std::string_view take_line_part();
+
+  Source source_;
+  std::string block_;
+  size_t used_ = 0;
+  int64_t number_ = 0;
+  char line_end_ = '\n';  // of the last line; 0 while inside one
+  bool started_ = false;
+  bool ended_ = false;
+  std::optional<Error> failure_;
+};
+
+}  // namespace bindd

@@ -4,9 +4,13 @@ api_dep = declare_dependency(
   link_with: static_library(
     'api',
     'boost_json.cc',
+    'decode.cc',
+    'description.cc',
+    'encode.cc',
     'framing.cc',
     'json.cc',
     'json_parser.cc',
+    'messages.cc',
     'object_reader.cc',
     'varlink.cc',
     dependencies: api_uses,

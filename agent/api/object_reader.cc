@@ -127,8 +127,7 @@ Result<> ObjectReader::finish() const {
                                        quote(fmt::format("{}{}", scope, nearest(key, known_))))));
     }
   }
-  if (error_) return *error_;
-  return Done{};
+  return first_failure();
 }
 
 }  // namespace bindd

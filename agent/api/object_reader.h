@@ -49,6 +49,8 @@ class ObjectReader {
   }
 
   Result<> finish() const;
+  // The same, but keys that nobody asked for are no fault.
+  Result<> first_failure() const { return error_ ? Result<>(*error_) : Done{}; }
 
  private:
   const json::object& object_;

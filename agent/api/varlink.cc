@@ -8,6 +8,8 @@
 namespace bindd {
 namespace {
 
+constexpr std::string_view kCallIdKey = "io.bindd.call_id";
+
 constexpr std::array<std::pair<ErrorKind, std::string_view>, 8> kErrorNames = {{
     {ErrorKind::kBusy, "io.bindd.Agent.Busy"},
     {ErrorKind::kNever, "io.bindd.Agent.Never"},
@@ -21,11 +23,12 @@ constexpr std::array<std::pair<ErrorKind, std::string_view>, 8> kErrorNames = {{
 
 }  // namespace
 
-Result<MethodCall> decode_call(std::string_view message) {
+Result<MethodCall> open_envelope(std::string_view message) {
   BINDD_ASSIGN(json::object envelope, parse_json_object(message));
   MethodCall call{.method = std::string(text_at(envelope, "method")),
                   .more = flag_at(envelope, "more"),
-                  .oneway = flag_at(envelope, "oneway")};
+                  .oneway = flag_at(envelope, "oneway"),
+                  .id = static_cast<CallId>(integer_at(envelope, kCallIdKey))};
   if (call.method.empty()) return invalid("method: a name such as io.bindd.Agent.Status is needed");
   if (json::value* given = envelope.if_contains("parameters"); given && !given->is_null()) {
     if (!given->is_object()) return invalid("parameters: an object is expected");
@@ -34,9 +37,11 @@ Result<MethodCall> decode_call(std::string_view message) {
   return call;
 }
 
-std::string encode_call(std::string_view method, const json::object& parameters, bool more) {
-  return fmt::format(R"({{"method":"{}.{}","parameters":{}{}{})", kInterface, method,
-                     json::serialize(parameters), more ? R"(,"more":true})" : "}", '\0');
+std::string encode_call(std::string_view method, std::string_view parameters, bool more,
+                        CallId id) {
+  return fmt::format(R"({{"method":"{}.{}","parameters":{}{}{}}}{})", kInterface, method,
+                     parameters, more ? R"(,"more":true)" : "",
+                     id == 0 ? "" : fmt::format(R"(,"{}":{})", kCallIdKey, id), '\0');
 }
 
 std::string encode_reply(const Reply& reply, bool continues) {

@@ -11,11 +11,16 @@ namespace bindd {
 
 inline constexpr std::string_view kInterface = "io.bindd.Agent";
 
+// A client that sends a call again, not knowing what became of it, gives it the same random id.
+// That goes in the envelope, where an older agent ignores it. 0 is no id.
+using CallId = uint64_t;
+
 struct MethodCall {
   std::string method;  // with its interface
   json::object parameters;
   bool more = false;
   bool oneway = false;
+  CallId id = 0;
 };
 
 struct Reply {
@@ -23,9 +28,10 @@ struct Reply {
   std::string error;  // empty for success
 };
 
-Result<MethodCall> decode_call(std::string_view message);
+Result<MethodCall> open_envelope(std::string_view message);
 // Each ends in its NUL byte.
-std::string encode_call(std::string_view method, const json::object& parameters, bool more);
+std::string encode_call(std::string_view method, std::string_view parameters, bool more,
+                        CallId id = 0);
 std::string encode_reply(const Reply& reply, bool continues = false);
 
 Reply to_reply(const Error& error);

@@ -1,6 +1,7 @@
 #include "agent/client/client.h"
 
 #include <poll.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 
@@ -30,6 +31,12 @@ Error unreachable(std::string message) { return {ErrorKind::kUnreachable, std::m
 std::string default_socket_path() {
   const char* path = std::getenv("BINDD_SOCKET");
   return path && *path ? path : std::string(kSystemSocket);
+}
+
+CallId new_call_id() {
+  CallId id = 0;
+  if (getrandom(&id, sizeof id, GRND_NONBLOCK) < 0) return 0;
+  return id >> 11;  // JSON's readers keep 53 bits
 }
 
 Client::Client(UniqueFd socket, std::optional<Milliseconds> timeout)
@@ -67,9 +74,10 @@ Result<> Client::await(short events, std::optional<Milliseconds> deadline) const
   }
 }
 
-Result<> Client::send(std::string_view method, const json::object& parameters, bool more) {
+Result<> Client::send(std::string_view method, std::string_view parameters, CallOptions options) {
   error_parameters_.clear();
-  const std::string message = encode_call(method, parameters, more);
+  failure_.reset();
+  const std::string message = encode_call(method, parameters, options.more, options.id);
   if (message.size() - 1 > kLargestRequest) {
     return invalid("the request is larger than the limit of 1 MiB");
   }
@@ -114,12 +122,14 @@ Result<json::object> Client::read_reply(std::string_view message) {
   }
   if (reply.error.empty()) return std::move(reply.parameters);
   error_parameters_ = reply.parameters;
+  Result<Failure> failure = decode_answer<Failure>(reply.parameters);
+  failure_ = failure ? *std::move(failure) : Failure();
   return to_error(reply);
 }
 
 Result<json::object> Client::call(std::string_view method, const json::object& parameters,
                                   bool more) {
-  BINDD_TRY(send(method, parameters, more));
+  BINDD_TRY(send(method, json::serialize(parameters), {.more = more}));
   return receive();
 }
 

@@ -1,15 +1,19 @@
 // The blocking Varlink client. It raises no signal, and throws only if memory runs out.
 //
 //   BINDD_ASSIGN(Client agent, Client::connect(default_socket_path(), 10'000));
-//   BINDD_ASSIGN(const json::object grant, agent.call("Acquire", {{"job", "42"}}));
+//   BINDD_ASSIGN(const Grant grant, agent.call(AcquireCall{.job = "42"}));
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
+#include "agent/api/decode.h"
+#include "agent/api/encode.h"
 #include "agent/api/framing.h"
 #include "agent/api/json.h"
+#include "agent/api/messages.h"
+#include "agent/api/varlink.h"
 #include "agent/base/file.h"
 #include "agent/base/result.h"
 #include "agent/base/time_text.h"
@@ -21,6 +25,14 @@ inline constexpr std::string_view kSystemSocket = "/run/bindd/bindd.sock";
 // $BINDD_SOCKET, else the system agent's.
 std::string default_socket_path();
 
+// For a call that may be sent more than once.
+CallId new_call_id();
+
+struct CallOptions {
+  CallId id = 0;
+  bool more = false;  // ask for a stream of answers; receive() gives those after the first
+};
+
 class Client {
  public:
   // `timeout` bounds the connection and then each call; nothing means no limit. A timeout, like a
@@ -28,11 +40,26 @@ class Client {
   static Result<Client> connect(const std::string& path, std::optional<Milliseconds> timeout);
   void set_timeout(std::optional<Milliseconds> timeout) { timeout_ = timeout; }
 
+  template <Message Call>
+  Result<typename Call::Answer> call(const Call& call, CallOptions options = {}) {
+    BINDD_TRY(send(Call::kMethod, encode(call), options));
+    return receive<typename Call::Answer>();
+  }
+
+  template <Message Answer>
+  Result<Answer> receive() {
+    BINDD_ASSIGN(const json::object parameters, receive());
+    return decode_answer<Answer>(parameters).context("the agent's answer");
+  }
+
+  // What the agent said with its last error; nothing if the error was not the agent's.
+  const std::optional<Failure>& failure() const { return failure_; }
+
   // `method` is a method of io.bindd.Agent, without the interface's name.
   Result<json::object> call(std::string_view method, const json::object& parameters,
                             bool more = false);
   // For a stream of answers: send with `more`, then receive each.
-  Result<> send(std::string_view method, const json::object& parameters, bool more = false);
+  Result<> send(std::string_view method, std::string_view parameters, CallOptions options);
   Result<json::object> receive();
 
   // The parameters of the last error that the agent sent.
@@ -48,6 +75,7 @@ class Client {
   std::optional<Milliseconds> timeout_;
   FrameReader frames_;
   json::object error_parameters_;
+  std::optional<Failure> failure_;
 };
 
 }  // namespace bindd

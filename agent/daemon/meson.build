@@ -1,9 +1,3 @@
-configure_file(
-  input: embedded_text,
-  output: 'interface_text.h',
-  configuration: {'NAME': 'kInterfaceText', 'TEXT': fs.read('../api/io.bindd.Agent.varlink')},
-)
-
 # glog brings the shared gflags, and a program may have only one.
 daemon_deps = [
   cgroup_dep,

@@ -111,7 +111,7 @@ void Server::on_ready(Ticket ticket, uint32_t events) {
 Result<> Server::take_call(Peer& peer, bool hung_up) {
   BINDD_ASSIGN(const auto message, peer.connection.next_message());
   if (!message) return Done{};
-  Result<MethodCall> call = decode_call(*message);
+  Result<MethodCall> call = open_envelope(*message);
   peer.oneway = call && call->oneway;
   if (!call) {
     service_.stats().count_failure(call.error(), Stage::kValidation);

@@ -16,7 +16,7 @@ constexpr Milliseconds kVerifyAgainAfter = 10'000;
 }  // namespace
 
 Result<Outcome> Service::acquire(const Call& call, Now now) {
-  Result<AcquireCall> read =
+  Result<AcquireOrder> read =
       read_acquire(call.parameters, call.caller, site_.config(), keeper_.enforcer());
   if (!read) {
     stats_.count_failure(read.error(), Stage::kValidation);
@@ -31,7 +31,7 @@ Result<Outcome> Service::acquire(const Call& call, Now now) {
 }
 
 Result<Outcome> Service::admit(Waiter& waiter, Now now) {
-  const AcquireCall& call = waiter.call;
+  const AcquireOrder& call = waiter.call;
   keeper_.reclaim_reported();
   BINDD_ASSIGN(const Binding* existing, join_existing(call));
   if (existing) return grant_reply(*existing, now);
@@ -57,7 +57,7 @@ Result<Outcome> Service::admit(Waiter& waiter, Now now) {
   return Outcome(Queued{});
 }
 
-Result<const Binding*> Service::join_existing(const AcquireCall& call) {
+Result<const Binding*> Service::join_existing(const AcquireOrder& call) {
   BINDD_ASSIGN(const Binding* existing, admission_.find_existing(call));
   if (existing && call.run) {
     BINDD_TRY(admission_.attach(call.caller, existing->grant, *call.caller.process, call.slot,
@@ -158,7 +158,7 @@ std::optional<Reply> Service::serve(Waiter& waiter, HeldUp& held_up, Now now) {
 }
 
 Reply Service::turn_away(const Waiter& waiter, const Error& error) {
-  const AcquireCall& call = waiter.call;
+  const AcquireOrder& call = waiter.call;
   stats_.count_failure(error, waiter.stage);
   JobKey key = key_of(call);
   key.id = shown_id(call);

@@ -44,7 +44,7 @@ JobKey key_of(const RequestCall& call) {
   return {call.job.id, call.job.source.value_or(""), call.caller.uid};
 }
 
-std::string shown_id(const AcquireCall& call) {
+std::string shown_id(const AcquireOrder& call) {
   return call.job.id.empty() ? fmt::format("run-{}", call.caller.process->pid) : call.job.id;
 }
 
@@ -88,7 +88,7 @@ Result<GrantNumber> Admission::find_parent(const RequestCall& call) const {
                fmt::format("the caller runs in {}, which has ended", name_of(*around))};
 }
 
-Result<> Admission::check_may_acquire(const AcquireCall& call, GrantNumber parent) const {
+Result<> Admission::check_may_acquire(const AcquireOrder& call, GrantNumber parent) const {
   int depth = 0;
   for (const Binding* above = ledger().find(parent); above; above = ledger().find(above->parent)) {
     if (above->key == key_of(call))
@@ -200,7 +200,7 @@ Result<> Admission::settle(Binding& draft, const Arena& arena, Now now, Stage& s
 }
 
 // A process that execs another `run` keeps its pid, and a pid may be reused while its job lives.
-std::string Admission::unused_run_id(const AcquireCall& call) const {
+std::string Admission::unused_run_id(const AcquireOrder& call) const {
   JobKey unused = key_of(call);
   unused.id = shown_id(call);
   for (int again = 2; ledger().find(unused); ++again)
@@ -208,7 +208,7 @@ std::string Admission::unused_run_id(const AcquireCall& call) const {
   return unused.id;
 }
 
-Result<const Binding*> Admission::commit(const AcquireCall& call, Binding draft, Now now) {
+Result<const Binding*> Admission::commit(const AcquireOrder& call, Binding draft, Now now) {
   draft.attempt = call.attempt;
   draft.anchor = call.anchor;
   draft.ttl = call.ttl;

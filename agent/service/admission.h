@@ -15,18 +15,18 @@ class Admission {
   Admission(const Site& site, Keeper& keeper) : site_(site), keeper_(keeper) {}
 
   // The binding that answers the call as it is: a repeat of its Acquire, or a `run` that joins it.
-  Result<const Binding*> find_existing(const AcquireCall& call);
+  Result<const Binding*> find_existing(const AcquireOrder& call);
   // The binding that the caller runs in, if any.
   const Binding* binding_around(const Caller& caller) const;
   // The parent that the call names or runs in, or kNoParent.
   Result<GrantNumber> find_parent(const RequestCall& call) const;
-  Result<> check_may_acquire(const AcquireCall& call, GrantNumber parent) const;
+  Result<> check_may_acquire(const AcquireOrder& call, GrantNumber parent) const;
   // The binding that the call asks for, without its CPUs.
   Result<Binding> draft(const RequestCall& call, GrantNumber parent, Now now) const;
   // Chooses its CPUs. Where the site or the job prefers that to a refusal, it is left unbound.
   Result<> settle(Binding& draft, const Arena& arena, Now now, Stage& stage) const;
   // Records it, and binds the caller of `run`.
-  Result<const Binding*> commit(const AcquireCall& call, Binding draft, Now now);
+  Result<const Binding*> commit(const AcquireOrder& call, Binding draft, Now now);
 
   // Binds a process that the caller may bind to a binding that the caller may use.
   Result<> attach(const Caller& caller, GrantNumber grant, const ProcessId& process,
@@ -35,7 +35,7 @@ class Admission {
  private:
   const Ledger& ledger() const { return keeper_.ledger(); }
   Result<> check_parent_is_open(const Binding& draft, Now now) const;
-  std::string unused_run_id(const AcquireCall& call) const;
+  std::string unused_run_id(const AcquireOrder& call) const;
 
   const Site& site_;
   Keeper& keeper_;
@@ -43,7 +43,7 @@ class Admission {
 
 JobKey key_of(const RequestCall& call);
 // Its id, or run-PID for a `run` that gave none.
-std::string shown_id(const AcquireCall& call);
+std::string shown_id(const AcquireOrder& call);
 Result<CpuSet> slot_cpus(const Binding& binding, int slot);
 
 }  // namespace bindd

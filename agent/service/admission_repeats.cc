@@ -20,7 +20,8 @@ bool means_the_same(Ask first, Ask second, const Config& config) {
 }
 
 // Empty if the call only repeats the one that made the binding.
-std::string difference_from(const Binding& binding, const AcquireCall& call, const Config& config) {
+std::string difference_from(const Binding& binding, const AcquireOrder& call,
+                            const Config& config) {
   if (!means_the_same(binding.ask, call.ask, config)) {
     return fmt::format("request ({})", binding_word(*binding.request.checked()));
   }
@@ -33,7 +34,7 @@ std::string difference_from(const Binding& binding, const AcquireCall& call, con
 
 }  // namespace
 
-Result<const Binding*> Admission::find_existing(const AcquireCall& call) {
+Result<const Binding*> Admission::find_existing(const AcquireOrder& call) {
   if (call.job.id.empty()) return nullptr;
   keeper_.reclaim_named(call.job.id);
 

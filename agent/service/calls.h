@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "agent/api/messages.h"
 #include "agent/ledger/binding.h"
 
 namespace bindd {
@@ -27,13 +28,6 @@ struct Caller {
   std::optional<CpuSet> cpus;        // its mask, if the agent is the user's own and has more
 };
 
-// A job as a caller names it.
-struct JobName {
-  std::string id;
-  std::optional<std::string> source;
-  std::optional<uid_t> creator;
-};
-
 // What the site's verifier said: its output, or why there is none.
 using Verdict = Result<std::string>;
 
@@ -48,7 +42,7 @@ struct RequestCall {
   std::optional<Verdict> verdict;
 };
 
-struct AcquireCall : RequestCall {
+struct AcquireOrder : RequestCall {
   int64_t attempt = 0;
   std::optional<Milliseconds> ttl;
   Anchor anchor;
@@ -58,16 +52,16 @@ struct AcquireCall : RequestCall {
   std::optional<int> slot;
 };
 
-struct PlaceCall : RequestCall {
+struct PlaceOrder : RequestCall {
   CpuSet busy;
   bool explain = false;
 };
 
-struct ReserveCall : RequestCall {
+struct ReserveOrder : RequestCall {
   Reservation period;
 };
 
-struct AttachCall {
+struct AttachOrder {
   JobName job;
   int pid = 0;
   std::optional<int> slot;

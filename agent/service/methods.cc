@@ -38,7 +38,7 @@ Outcome reply_with(json::object parameters) { return Reply{std::move(parameters)
 }  // namespace
 
 Result<Outcome> Service::place(const Call& call, Now now) {
-  BINDD_ASSIGN(PlaceCall request, read_place(call.parameters, call.caller));
+  BINDD_ASSIGN(PlaceOrder request, read_place(call.parameters, call.caller));
   request.verdict = call.verdict;
   if (const CpuSet strange = request.busy - site_.topology().cpus(); !strange.empty()) {
     return invalid(
@@ -60,7 +60,7 @@ Result<Outcome> Service::place(const Call& call, Now now) {
 }
 
 Result<Outcome> Service::reserve(const Call& call, Now now) {
-  BINDD_ASSIGN(ReserveCall request, read_reserve(call.parameters, call.caller, now));
+  BINDD_ASSIGN(ReserveOrder request, read_reserve(call.parameters, call.caller, now));
   request.verdict = call.verdict;
   if (!call.caller.privileged) return Error{ErrorKind::kDenied, "only root may reserve CPUs"};
   keeper_.reclaim_all();
@@ -87,7 +87,7 @@ Result<Outcome> Service::reserve(const Call& call, Now now) {
 }
 
 Result<Outcome> Service::attach(const Call& call, Now now) {
-  BINDD_ASSIGN(const AttachCall request, read_attach(call.parameters));
+  BINDD_ASSIGN(const AttachOrder request, read_attach(call.parameters));
   if (request.in_place && !call.caller.privileged) {
     return Error{ErrorKind::kDenied, "-in_place: only root may change another's cgroup"};
   }
@@ -193,7 +193,7 @@ json::object Service::host_status(Now now) const {
   json::object answer = answers(now).status();
   json::array waiters;
   for (const Waiter& waiter : waiters_) {
-    const AcquireCall& call = waiter.call;
+    const AcquireOrder& call = waiter.call;
     const Request request = *call.ask.request.checked();
     json::object entry = {{"job", shown_id(call)},
                           {"uid", call.owner.value_or(call.caller.uid)},

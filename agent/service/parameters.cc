@@ -32,7 +32,7 @@ void read_request(ObjectReader& in, const Caller& caller, RequestCall& call) {
   call.ask.request = in.request();
 }
 
-void read_scheduler_facts(ObjectReader& in, const Config& config, AcquireCall& call) {
+void read_scheduler_facts(ObjectReader& in, const Config& config, AcquireOrder& call) {
   Ask& ask = call.ask;
   ask.cpus = in.cpus("cpus");
   ask.overlap = in.flag("overlap").value_or(false);
@@ -62,9 +62,9 @@ JobName read_job_name(ObjectReader& in) {
 
 std::optional<int> read_slot(ObjectReader& in) { return in.integer("slot", 0, kMaxSlots - 1); }
 
-Result<AcquireCall> read_acquire(const json::object& parameters, const Caller& caller,
-                                 const Config& config, Enforcer& enforcer) {
-  AcquireCall call;
+Result<AcquireOrder> read_acquire(const json::object& parameters, const Caller& caller,
+                                  const Config& config, Enforcer& enforcer) {
+  AcquireOrder call;
   ObjectReader in(parameters, "-");
   read_request(in, caller, call);
   read_scheduler_facts(in, config, call);
@@ -94,8 +94,8 @@ Result<AcquireCall> read_acquire(const json::object& parameters, const Caller& c
   return call;
 }
 
-Result<PlaceCall> read_place(const json::object& parameters, const Caller& caller) {
-  PlaceCall call;
+Result<PlaceOrder> read_place(const json::object& parameters, const Caller& caller) {
+  PlaceOrder call;
   ObjectReader in(parameters, "-");
   read_request(in, caller, call);
   call.gpus = in.text("gpus").value_or("");
@@ -105,8 +105,8 @@ Result<PlaceCall> read_place(const json::object& parameters, const Caller& calle
   return call;
 }
 
-Result<ReserveCall> read_reserve(const json::object& parameters, const Caller& caller, Now now) {
-  ReserveCall call;
+Result<ReserveOrder> read_reserve(const json::object& parameters, const Caller& caller, Now now) {
+  ReserveOrder call;
   ObjectReader in(parameters, "-");
   read_request(in, caller, call);
   in.require("job");
@@ -129,16 +129,16 @@ Result<ReserveCall> read_reserve(const json::object& parameters, const Caller& c
   return call;
 }
 
-Result<AttachCall> read_attach(const json::object& parameters) {
+Result<AttachOrder> read_attach(const json::object& parameters) {
   ObjectReader in(parameters, "-");
   in.require("job");
   in.require("pid");
-  AttachCall call{.job = read_job_name(in),
-                  .pid = static_cast<int>(in.integer("pid", 1, INT_MAX).value_or(0)),
-                  .slot = read_slot(in),
-                  .in_place = in.flag("in_place").value_or(false),
-                  .mask_only = in.flag("mask_only").value_or(false),
-                  .cgroup = read_cgroup(in)};
+  AttachOrder call{.job = read_job_name(in),
+                   .pid = static_cast<int>(in.integer("pid", 1, INT_MAX).value_or(0)),
+                   .slot = read_slot(in),
+                   .in_place = in.flag("in_place").value_or(false),
+                   .mask_only = in.flag("mask_only").value_or(false),
+                   .cgroup = read_cgroup(in)};
   if (call.in_place && call.mask_only) in.fail("mask_only", "this contradicts -in_place");
   if (!call.cgroup.empty() && !call.in_place) in.fail("cgroup", "this needs -in_place");
   BINDD_TRY(in.finish());

@@ -12,10 +12,10 @@ namespace bindd {
 JobName read_job_name(ObjectReader& in);
 std::optional<int> read_slot(ObjectReader& in);
 
-Result<AcquireCall> read_acquire(const json::object& parameters, const Caller& caller,
-                                 const Config& config, Enforcer& enforcer);
-Result<PlaceCall> read_place(const json::object& parameters, const Caller& caller);
-Result<ReserveCall> read_reserve(const json::object& parameters, const Caller& caller, Now now);
-Result<AttachCall> read_attach(const json::object& parameters);
+Result<AcquireOrder> read_acquire(const json::object& parameters, const Caller& caller,
+                                  const Config& config, Enforcer& enforcer);
+Result<PlaceOrder> read_place(const json::object& parameters, const Caller& caller);
+Result<ReserveOrder> read_reserve(const json::object& parameters, const Caller& caller, Now now);
+Result<AttachOrder> read_attach(const json::object& parameters);
 
 }  // namespace bindd

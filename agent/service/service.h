@@ -72,7 +72,7 @@ class Service {
  private:
   struct Waiter {
     Ticket ticket = 0;
-    AcquireCall call;
+    AcquireOrder call;
     GrantNumber parent = kNoParent;
     Now arrival;
     std::optional<Milliseconds> deadline;  // since boot
@@ -94,7 +94,7 @@ class Service {
   Result<Binding> try_place(Waiter& waiter, bool held_up, Now now);
   Result<Binding> place_newcomer(Waiter& waiter, Now now);
   Result<const Binding*> commit(Waiter& waiter, Result<Binding> draft, Now now);
-  Result<const Binding*> join_existing(const AcquireCall& call);
+  Result<const Binding*> join_existing(const AcquireOrder& call);
   Reply turn_away(const Waiter& waiter, const Error& error);
   std::optional<Reply> serve(Waiter& waiter, HeldUp& held_up, Now now);
   Result<std::optional<Question>> question_for(const RequestCall& call, std::string_view method,

@@ -38,12 +38,12 @@ Messages read_in_pieces(std::string_view stream, size_t piece) {
 }
 
 void check_round_trip(const std::string& message) {
-  const Result<MethodCall> call = decode_call(message);
+  const Result<MethodCall> call = open_envelope(message);
   if (!call) return;
-  const std::string encoded = encode_call("Status", call->parameters, call->more);
+  const std::string encoded = encode_call("Status", json::serialize(call->parameters), call->more);
   const size_t end = encoded.find('\0');
   if (end != encoded.size() - 1) std::abort();
-  const Result<MethodCall> again = decode_call(std::string_view(encoded).substr(0, end));
+  const Result<MethodCall> again = open_envelope(std::string_view(encoded).substr(0, end));
   if (again && (again->more != call->more || again->parameters.size() != call->parameters.size())) {
     std::abort();
   }

@@ -14,20 +14,20 @@ constexpr double kMostCpus = 1e9;
 constexpr double kLatestSecond = 1e10;
 
 struct Alias {
-  Field field;
+  TraceField field;
   std::string_view names;  // each with a blank on both sides
 };
 constexpr std::array<Alias, kFieldCount> kAliases = {{
-    {Field::kId, " jobid jobidraw job id "},
-    {Field::kName, " jobname "},
-    {Field::kState, " state "},
-    {Field::kSubmit, " submit submittime submitted arrival arrivaltime "},
-    {Field::kStart, " start starttime "},
-    {Field::kEnd, " end endtime "},
-    {Field::kRuntime, " elapsed elapsedraw runtime run duration "},
-    {Field::kCpus, " ncpus alloccpus cpus cores procs processors "},
-    {Field::kTres, " alloctres "},
-    {Field::kRequestedCpus, " reqcpus "},
+    {TraceField::kId, " jobid jobidraw job id "},
+    {TraceField::kName, " jobname "},
+    {TraceField::kState, " state "},
+    {TraceField::kSubmit, " submit submittime submitted arrival arrivaltime "},
+    {TraceField::kStart, " start starttime "},
+    {TraceField::kEnd, " end endtime "},
+    {TraceField::kRuntime, " elapsed elapsedraw runtime run duration "},
+    {TraceField::kCpus, " ncpus alloccpus cpus cores procs processors "},
+    {TraceField::kTres, " alloctres "},
+    {TraceField::kRequestedCpus, " reqcpus "},
 }};
 
 std::optional<Milliseconds> from_seconds(double seconds) {
@@ -81,7 +81,8 @@ Unusable bad_time(std::string_view text) {
 }
 
 std::optional<Unusable> read_submit(const Row& row, TraceJob& job) {
-  const std::string_view text = row.known(row.has(Field::kSubmit) ? Field::kSubmit : Field::kStart);
+  const std::string_view text =
+      row.known(row.has(TraceField::kSubmit) ? TraceField::kSubmit : TraceField::kStart);
   if (text.empty()) return Unusable{"no submit time"};
   const auto time = read_time(text);
   if (!time) return bad_time(text);
@@ -90,26 +91,27 @@ std::optional<Unusable> read_submit(const Row& row, TraceJob& job) {
 }
 
 std::optional<Unusable> read_runtime(const Row& row, TraceJob& job) {
-  if (const std::string_view text = row.known(Field::kRuntime); !text.empty()) {
+  if (const std::string_view text = row.known(TraceField::kRuntime); !text.empty()) {
     const auto length = read_duration(text);
     if (!length)
       return Unusable{"a run time that is neither seconds nor [D-]HH:MM:SS", quote(text)};
     job.runtime = *length;
     return std::nullopt;
   }
-  if (!row.has(Field::kStart) || !row.has(Field::kEnd)) return Unusable{"no run time"};
-  const auto start = read_time(row.known(Field::kStart));
-  const auto end = read_time(row.known(Field::kEnd));
-  if (!start || !end) return bad_time(row.known(start ? Field::kEnd : Field::kStart));
+  if (!row.has(TraceField::kStart) || !row.has(TraceField::kEnd)) return Unusable{"no run time"};
+  const auto start = read_time(row.known(TraceField::kStart));
+  const auto end = read_time(row.known(TraceField::kEnd));
+  if (!start || !end) return bad_time(row.known(start ? TraceField::kEnd : TraceField::kStart));
   if (*end < *start) return Unusable{"the job ends before it starts"};
   job.runtime = *end - *start;
   return std::nullopt;
 }
 
 std::optional<Unusable> read_cpus(const Row& row, TraceJob& job) {
-  for (const Field field : {Field::kCpus, Field::kTres, Field::kRequestedCpus}) {
+  for (const TraceField field :
+       {TraceField::kCpus, TraceField::kTres, TraceField::kRequestedCpus}) {
     std::string_view text = row.known(field);
-    if (field == Field::kTres && !text.empty()) text = cpus_in_tres(text);
+    if (field == TraceField::kTres && !text.empty()) text = cpus_in_tres(text);
     if (text.empty()) continue;
     const auto count = read_count(text);
     if (!count) return Unusable{"a CPU count that is not a plain whole number", quote(text)};
@@ -124,7 +126,7 @@ std::optional<Unusable> read_cpus(const Row& row, TraceJob& job) {
 
 }  // namespace
 
-std::optional<Field> field_named(std::string_view name) {
+std::optional<TraceField> field_named(std::string_view name) {
   std::string word = to_lower(name);
   std::erase_if(word, [](char letter) { return letter < 'a' || letter > 'z'; });
   word = fmt::format(" {} ", word);
@@ -134,7 +136,7 @@ std::optional<Field> field_named(std::string_view name) {
   return std::nullopt;
 }
 
-std::string_view Row::known(Field field) const {
+std::string_view Row::known(TraceField field) const {
   const std::string_view text = trim(fields_[static_cast<size_t>(field)].value_or(""));
   if (text.empty() || std::isdigit(static_cast<unsigned char>(text[0])) != 0) return text;
   const std::string word = to_lower(text);
@@ -143,7 +145,7 @@ std::string_view Row::known(Field field) const {
 }
 
 std::optional<Unusable> check_is_job(const Row& row) {
-  const std::string_view id = row.known(Field::kId);
+  const std::string_view id = row.known(TraceField::kId);
   const size_t dot = id.find('.');
   if (dot == std::string_view::npos) return std::nullopt;
   // "12.batch" and "12_3.0" are steps, but "12.server" is a job of PBS.
@@ -155,12 +157,13 @@ std::optional<Unusable> check_is_job(const Row& row) {
 }
 
 std::optional<Unusable> interpret(const Row& row, TraceJob& job) {
-  const std::string state = to_lower(row.known(Field::kState));
-  if (state == "pending" || (row.has(Field::kStart) && row.known(Field::kStart).empty())) {
+  const std::string state = to_lower(row.known(TraceField::kState));
+  if (state == "pending" ||
+      (row.has(TraceField::kStart) && row.known(TraceField::kStart).empty())) {
     return Unusable{"the job never started"};
   }
   if (state == "running" || state == "suspended" ||
-      (row.has(Field::kEnd) && row.known(Field::kEnd).empty())) {
+      (row.has(TraceField::kEnd) && row.known(TraceField::kEnd).empty())) {
     return Unusable{"the job has not ended"};
   }
   if (auto unusable = read_submit(row, job)) return unusable;

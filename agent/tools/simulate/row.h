@@ -11,7 +11,7 @@
 
 namespace bindd {
 
-enum class Field {
+enum class TraceField {
   kId,
   kName,
   kState,
@@ -26,14 +26,14 @@ enum class Field {
 inline constexpr size_t kFieldCount = 10;
 
 // The field that a column or a key names, whatever its case, blanks and punctuation.
-std::optional<Field> field_named(std::string_view name);
+std::optional<TraceField> field_named(std::string_view name);
 
 class Row {
  public:
-  void set(Field field, std::string_view text) { fields_[static_cast<size_t>(field)] = text; }
-  bool has(Field field) const { return fields_[static_cast<size_t>(field)].has_value(); }
+  void set(TraceField field, std::string_view text) { fields_[static_cast<size_t>(field)] = text; }
+  bool has(TraceField field) const { return fields_[static_cast<size_t>(field)].has_value(); }
   // Empty if it is absent, or says Unknown, None or -1.
-  std::string_view known(Field field) const;
+  std::string_view known(TraceField field) const;
 
   PartialRequest request;
 

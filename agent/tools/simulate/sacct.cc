@@ -13,9 +13,9 @@ namespace {
 
 struct Header {
   char separator = 0;
-  std::vector<std::optional<Field>> columns;
+  std::vector<std::optional<TraceField>> columns;
 
-  bool has(Field field) const { return std::count(columns.begin(), columns.end(), field) > 0; }
+  bool has(TraceField field) const { return std::count(columns.begin(), columns.end(), field) > 0; }
   int64_t known_columns() const {
     return std::count_if(columns.begin(), columns.end(), [](auto field) { return field; });
   }
@@ -35,12 +35,14 @@ std::optional<Header> read_header(std::string_view line) {
 
 Result<> check_columns(const Header& header) {
   std::vector<std::string> missing;
-  if (!header.has(Field::kSubmit) && !header.has(Field::kStart)) missing.emplace_back("Submit");
-  if (!header.has(Field::kRuntime) && !(header.has(Field::kStart) && header.has(Field::kEnd))) {
+  if (!header.has(TraceField::kSubmit) && !header.has(TraceField::kStart))
+    missing.emplace_back("Submit");
+  if (!header.has(TraceField::kRuntime) &&
+      !(header.has(TraceField::kStart) && header.has(TraceField::kEnd))) {
     missing.emplace_back("Elapsed");
   }
-  if (!header.has(Field::kCpus) && !header.has(Field::kTres) &&
-      !header.has(Field::kRequestedCpus)) {
+  if (!header.has(TraceField::kCpus) && !header.has(TraceField::kTres) &&
+      !header.has(TraceField::kRequestedCpus)) {
     missing.emplace_back("NCPUS");
   }
   if (missing.empty()) return Done{};
@@ -61,7 +63,7 @@ class Sacct final : public TraceFormat {
 
   // A job's name may begin with anything.
   bool looks_like_row(std::string_view line) const override {
-    return header_.columns[0] == Field::kName &&
+    return header_.columns[0] == TraceField::kName &&
            split_cells(line, header_.separator).size() >= header_.columns.size();
   }
 
@@ -84,18 +86,19 @@ class Sacct final : public TraceFormat {
     for (size_t i = 0; i < cells_.size(); ++i) {
       if (header_.columns[i]) row.set(*header_.columns[i], cells_[i]);
     }
-    const std::string_view id = row.known(Field::kId);
+    const std::string_view id = row.known(TraceField::kId);
     if (auto step = check_is_job(row)) return step;
     // Seconds from the start of a history pass through that range too, but do not begin in it.
     const std::string_view time =
-        row.known(row.has(Field::kSubmit) ? Field::kSubmit : Field::kStart);
+        row.known(row.has(TraceField::kSubmit) ? TraceField::kSubmit : TraceField::kStart);
     counts_seconds_ |= parse_number(time) && !is_day_serial(time);
     if (is_day_serial(time) && !counts_seconds_) {
       return Unusable{"a spreadsheet's number for a date; save dates as ISO 8601", quote(time)};
     }
-    if (id.empty() || (row.has(Field::kEnd) && row.known(Field::kEnd).empty())) return std::nullopt;
+    if (id.empty() || (row.has(TraceField::kEnd) && row.known(TraceField::kEnd).empty()))
+      return std::nullopt;
     const std::string key =
-        fmt::format("{}|{}|{}", id, row.known(Field::kSubmit), row.known(Field::kStart));
+        fmt::format("{}|{}|{}", id, row.known(TraceField::kSubmit), row.known(TraceField::kStart));
     if (seen_.insert(std::hash<std::string>()(key)).second) return std::nullopt;
     return Unusable{"a job that an earlier row has", quote(id)};
   }
@@ -104,7 +107,7 @@ class Sacct final : public TraceFormat {
   // sacct does not escape a separator in a job's name, so the name takes any cells that are over.
   bool fit_to_header(std::vector<std::string>& cells) const {
     const auto& columns = header_.columns;
-    const auto name = std::find(columns.begin(), columns.end(), Field::kName);
+    const auto name = std::find(columns.begin(), columns.end(), TraceField::kName);
     if (cells.size() > columns.size() && name != columns.end()) {
       const auto first = cells.begin() + (name - columns.begin());
       cells.erase(first, first + static_cast<ptrdiff_t>(cells.size() - columns.size()));

@@ -55,11 +55,11 @@ class Swf final : public TraceFormat {
     if (status == "2" || status == "3" || status == "4") {
       return Unusable{"a part of a checkpointed job, which has a row of its own"};
     }
-    row.set(Field::kSubmit, columns_[kSubmitTime]);
-    row.set(Field::kRuntime, columns_[kRunTime]);
-    row.set(Field::kCpus, columns_[kAllocatedProcessors]);
+    row.set(TraceField::kSubmit, columns_[kSubmitTime]);
+    row.set(TraceField::kRuntime, columns_[kRunTime]);
+    row.set(TraceField::kCpus, columns_[kAllocatedProcessors]);
     if (columns_.size() > kRequestedProcessors) {
-      row.set(Field::kRequestedCpus, columns_[kRequestedProcessors]);
+      row.set(TraceField::kRequestedCpus, columns_[kRequestedProcessors]);
     }
     return std::nullopt;
   }

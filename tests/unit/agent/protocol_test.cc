@@ -53,7 +53,7 @@ TEST(Varlink, NamesWhatIsWrongWithACall) {
                    {R"({"method":"a.B","parameters":{"job":1,"job":2}})", "'job' is repeated"},
                    {"{\"method\":\"\xff\"}", "not valid JSON"},
                    {"{\"a\":" + std::string(32, '['), "32 levels"}},
-                  decode_call);
+                  open_envelope);
 }
 
 TEST(Varlink, AnErrorKeepsItsKindAndText) {

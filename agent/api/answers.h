@@ -1,0 +1,364 @@
+// What the agent answers. Times are seconds since the Unix epoch.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/api/field.h"
+#include "agent/model/enforcement.h"
+#include "agent/model/request.h"
+
+namespace bindd {
+
+enum class GrantState { kHeld, kRunning, kLingering, kSuspended };
+constexpr auto names_of(GrantState) {
+  return std::to_array<std::string_view>({"held", "running", "lingering", "suspended"});
+}
+
+enum class AgentMode { kEnforcing, kObserving, kDisabled };
+constexpr auto names_of(AgentMode) {
+  return std::to_array<std::string_view>({"enforcing", "observing", "disabled"});
+}
+
+enum class ReleaseState { kUnknown, kLingering, kReleased };
+constexpr auto names_of(ReleaseState) {
+  return std::to_array<std::string_view>({"unknown", "lingering", "released"});
+}
+
+// Why a job holds nothing or is not confined.
+enum class UnboundCause {
+  kNone,
+  kDisabled,
+  kObserving,
+  kWouldBeRefused,  // and only `observe` kept it from that
+  kNotAsked,        // it has no request, and the site binds no such job
+  kParentUnbound,
+  kImplicitRefused,  // by site policy
+  kImplicitDoesNotFit,
+};
+constexpr auto names_of(UnboundCause) {
+  return std::to_array<std::string_view>({"none", "disabled", "observing", "would_be_refused",
+                                          "not_asked", "parent_unbound", "implicit_refused",
+                                          "implicit_does_not_fit"});
+}
+
+struct DeviceInfo {
+  static constexpr std::string_view kType = "Device";
+
+  std::string kind;
+  std::string pci;
+  std::vector<std::string> names;
+  CpuSet cpus;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("kind"), self.kind);
+    field(always("pci"), self.pci);
+    field(always("names"), self.names);
+    field(always("cpus"), self.cpus);
+  }
+};
+
+struct MemoryInfo {
+  static constexpr std::string_view kType = "MemoryNode";
+
+  int id = 0;
+  CpuSet cpus;
+  int64_t bytes = 0;
+  std::string kind;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("id"), self.id);
+    field(always("cpus"), self.cpus);
+    field(always("bytes"), self.bytes);
+    field(always("kind"), self.kind);
+  }
+};
+
+// One letter of the topology string.
+struct NodeInfo {
+  static constexpr std::string_view kType = "Node";
+
+  std::string letter;
+  int parent = -1;
+  int first = 0;
+  int end = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("letter"), self.letter);
+    field(always("parent", "an index into the same array, or -1"), self.parent);
+    field(always("first", "its threads are cpus[first] up to, but without, cpus[end]"), self.first);
+    field(always("end"), self.end);
+  }
+};
+
+struct HostDescription {
+  std::string topology;
+  std::vector<int> cpus;
+  std::vector<NodeInfo> nodes;
+  std::vector<MemoryInfo> memory;
+  std::vector<DeviceInfo> devices;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("topology"), self.topology);
+    field(always("cpus", "the threads, left to right"), self.cpus);
+    field(always("nodes"), self.nodes);
+    field(always("memory"), self.memory);
+    field(always("devices"), self.devices);
+  }
+};
+
+struct StageInfo {
+  static constexpr std::string_view kType = "Stage";
+
+  std::string stage;
+  std::string detail;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("stage"), self.stage);
+    field(always("detail"), self.detail);
+  }
+};
+
+// What a request gets, or would get.
+struct Placement {
+  CpuSet cpus;
+  std::vector<CpuSet> slots;
+  CpuSet mems;
+  std::string topology;
+  std::string binding;
+  std::string parent;
+  std::vector<std::string> relaxed;
+  std::vector<std::string> changed;
+  std::string unbound;
+  UnboundCause unbound_cause = UnboundCause::kNone;
+  std::optional<std::string> pairs;
+
+  bool is_bound() const { return !cpus.empty() && unbound.empty(); }
+
+  static void fields(auto& self, auto&& field) {
+    field(always("cpus"), self.cpus);
+    field(always("slots"), self.slots);
+    field(always("mems"), self.mems);
+    field(always("topology"), self.topology);
+    field(always("binding"), self.binding);
+    field(if_any("parent"), self.parent);
+    field(if_any("relaxed", "what -bsoft dropped"), self.relaxed);
+    field(if_any("changed", "what site policy changed, in words"), self.changed);
+    field(if_any("unbound", "why it holds nothing or is not confined, in words"), self.unbound);
+    field(if_any("unbound_cause", "the same for a program"), self.unbound_cause);
+    field(if_any("pairs", "logical socket:core pairs, for binstance=pe"), self.pairs);
+  }
+};
+
+struct ExplainedPlacement : Placement {
+  std::vector<StageInfo> explain;
+
+  static void fields(auto& self, auto&& field) {
+    Placement::fields(self, field);
+    field(if_any("explain"), self.explain);
+  }
+};
+
+// A binding or a reservation.
+struct Grant : Placement {
+  static constexpr std::string_view kType = "Grant";
+
+  std::string job;
+  GrantNumber grant = 0;
+  Instance instance = Instance::kSet;
+  MemoryMode memory_policy = MemoryMode::kNone;
+  std::optional<CpuSet> memory_nodes;
+  GrantState state = GrantState::kHeld;
+  Enforcement enforcement = Enforcement::kNone;
+  uid_t uid = 0;
+  uid_t creator = 0;
+  GrantNumber parent_grant = 0;
+  std::string source;
+  std::vector<std::string> warnings;
+  std::vector<std::string> overlaps;
+  std::string cgroup;
+  std::vector<int> pids;
+  int64_t since = 0;
+  std::optional<int64_t> ends;
+  std::string from;
+  std::string until;
+  std::optional<bool> active;
+  std::optional<std::vector<uid_t>> users;
+  std::optional<std::vector<DeviceInfo>> devices;
+  std::optional<std::vector<CpuSet>> cores;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("job"), self.job);
+    field(always("grant"), self.grant);
+    Placement::fields(self, field);
+    field(always("instance"), self.instance);
+    field(if_any("memory_policy", "for the process to set itself, over memory_nodes"),
+          self.memory_policy);
+    field(if_any("memory_nodes"), self.memory_nodes);
+    field(always("state"), self.state);
+    field(always("enforcement"), self.enforcement);
+    field(always("uid"), self.uid);
+    field(always("creator"), self.creator);
+    field(if_any("parent_grant"), self.parent_grant);
+    field(if_any("source"), self.source);
+    field(if_any("warnings", "weak enforcement, offline or reserved CPUs, an overrun"),
+          self.warnings);
+    field(if_any("overlaps", "jobs that have some of the same CPUs"), self.overlaps);
+    field(if_any("cgroup", "the cpuset's directory"), self.cgroup);
+    field(if_any("pids", "the processes that are watched"), self.pids);
+    field(always("since"), self.since);
+    field(if_any("ends", "when its walltime or ttl ends"), self.ends);
+    field(if_any("from", "of a reservation, in ISO 8601"), self.from);
+    field(if_any("until"), self.until);
+    field(if_any("active", "the reservation has begun"), self.active);
+    field(if_any("users"), self.users);
+    field(if_any("devices", "with slot or detail: the nearest ones"), self.devices);
+    field(if_any("cores", "with slot or detail: the CPUs of each"), self.cores);
+  }
+};
+
+struct WaiterInfo {
+  static constexpr std::string_view kType = "Waiter";
+
+  std::string job;
+  uid_t uid = 0;
+  std::string binding;
+  int slots = 1;
+  int64_t since = 0;
+  std::string parent;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("job"), self.job);
+    field(always("uid"), self.uid);
+    field(always("binding"), self.binding);
+    field(always("slots"), self.slots);
+    field(always("since"), self.since);
+    field(if_any("parent"), self.parent);
+  }
+};
+
+// What is free.
+struct FreeCpus {
+  std::string topology;
+  CpuSet free;
+  CpuSet withheld;
+  Counts available;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("topology"), self.topology);
+    field(always("free"), self.free);
+    field(always("withheld"), self.withheld);
+    field(always("available", "for each unit, how many a request could have now"), self.available);
+  }
+};
+
+struct HostStatus : FreeCpus {
+  std::vector<Grant> jobs;
+  std::vector<Grant> reservations;
+  CpuSet offline;
+  CpuSet isolated;
+  CpuSet reserved;
+  int64_t now = 0;
+  AgentMode mode = AgentMode::kEnforcing;
+  Enforcement enforcement = Enforcement::kNone;
+  std::vector<WaiterInfo> waiters;
+  std::vector<std::string> unknown;
+  std::vector<std::string> warnings;
+
+  static void fields(auto& self, auto&& field) {
+    FreeCpus::fields(self, field);
+    field(always("jobs"), self.jobs);
+    field(always("reservations"), self.reservations);
+    field(always("offline"), self.offline);
+    field(always("isolated"), self.isolated);
+    field(always("reserved"), self.reserved);
+    field(always("now"), self.now);
+    field(always("mode"), self.mode);
+    field(always("enforcement", "the strongest that works"), self.enforcement);
+    field(always("waiters"), self.waiters);
+    field(always("unknown", "SOURCE:JOB, where a scheduler lists what the agent lacks"),
+          self.unknown);
+    field(always("warnings"), self.warnings);
+  }
+};
+
+struct Released {
+  std::string job;
+  bool released = false;
+  ReleaseState state = ReleaseState::kUnknown;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("job"), self.job);
+    field(always("released"), self.released);
+    field(always("state"), self.state);
+  }
+};
+
+struct Reconciled {
+  std::vector<std::string> released;
+  std::vector<std::string> spared;
+  std::vector<std::string> unknown;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("released"), self.released);
+    field(always("spared", "not listed, but younger than the grace"), self.spared);
+    field(always("unknown", "listed, but not known to the agent"), self.unknown);
+  }
+};
+
+struct LatencyBucket {
+  static constexpr std::string_view kType = "Bucket";
+
+  int64_t le_us = 0;
+  int64_t count = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("le_us"), self.le_us);
+    field(always("count", "of requests that took at most le_us microseconds"), self.count);
+  }
+};
+
+struct Statistics {
+  Counts outcomes;
+  Counts stages;
+  std::vector<LatencyBucket> latency;
+  int64_t latency_count = 0;
+  int64_t latency_sum_us = 0;
+  int64_t uptime = 0;
+  int64_t releases = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("outcomes", "granted, busy, never, invalid, denied and failed"), self.outcomes);
+    field(always("stages", "validation, policy, counters, filter, window and scan"), self.stages);
+    field(always("latency"), self.latency);
+    field(always("latency_count"), self.latency_count);
+    field(always("latency_sum_us"), self.latency_sum_us);
+    field(always("uptime"), self.uptime);
+    field(always("releases"), self.releases);
+  }
+};
+
+// The parameters of every error: `refused` and `reason` for a refusal, and otherwise `error`.
+struct Failure {
+  std::string refused;
+  std::string reason;
+  std::string error;
+  std::vector<StageInfo> explain;
+
+  static Failure of(const Error& error) {
+    if (!error.is_refusal()) return {.error = error.message};
+    return {.refused = error.kind == ErrorKind::kBusy ? "busy" : "never", .reason = error.message};
+  }
+
+  static void fields(auto& self, auto&& field) {
+    field(if_any("refused"), self.refused);
+    field(if_any("reason"), self.reason);
+    field(if_any("error"), self.error);
+    field(if_any("explain"), self.explain);
+  }
+};
+
+}  // namespace bindd

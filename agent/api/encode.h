@@ -1,0 +1,94 @@
+// From a message to JSON text, by its table of fields.
+#pragma once
+
+#include <concepts>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/api/field.h"
+#include "agent/model/request.h"
+
+namespace bindd {
+
+// Whether a member that is not required is left out.
+template <typename T>
+bool is_left_out(const T& member) {
+  if constexpr (requires { member.has_value(); }) {
+    return !member.has_value();
+  } else if constexpr (requires { member.empty(); }) {
+    return member.empty();
+  } else {
+    return member == T{};
+  }
+}
+
+// It writes text directly, as a tree of values would cost more than the rest of a call.
+class Encoder {
+ public:
+  explicit Encoder(std::string& out) : out_(out) {}
+
+  template <Message T>
+  void write(const T& message) {
+    out_ += '{';
+    T::fields(message, *this);
+    close('}');
+  }
+  // What is not UTF-8 is made printable.
+  void write(std::string_view text);
+  void write(const CpuSet& cpus);
+  void write(const Counts& counts);
+  template <std::integral Number>
+  void write(Number number) {
+    if constexpr (std::same_as<Number, bool>) {
+      out_ += number ? "true" : "false";
+    } else {
+      out_ += fmt::format_int(number).c_str();
+    }
+  }
+  void write(NamedEnum auto value) { write(to_string(value)); }
+  template <typename T>
+  void write(const std::optional<T>& maybe) {
+    write(*maybe);
+  }
+  template <typename T>
+  void write(const std::vector<T>& elements) {
+    out_ += '[';
+    for (const T& element : elements) {
+      write(element);
+      out_ += ',';
+    }
+    close(']');
+  }
+
+  // A row of a message's table.
+  template <typename T>
+  void operator()(const Field& field, const T& member) {
+    if (!field.is_required && is_left_out(member)) return;
+    open_key(field.name);
+    if constexpr (std::same_as<T, std::optional<Milliseconds>>) {
+      field.form == Field::Form::kDuration ? write_seconds(*member) : write(member);
+    } else {
+      write(member);
+    }
+    out_ += ',';
+  }
+  void operator()(const Field& field, const PartialRequest& request);
+
+ private:
+  void open_key(std::string_view name);
+  // Every element ends in a comma, which this takes from the last.
+  void close(char bracket);
+  void write_seconds(Milliseconds duration);
+
+  std::string& out_;
+};
+
+template <Message T>
+std::string encode(const T& message) {
+  std::string text;
+  Encoder(text).write(message);
+  return text;
+}
+
+}  // namespace bindd

@@ -1,0 +1,61 @@
+// A message is a struct with one table of fields, which feeds its JSON, its Varlink description and
+// bindctl's flags:
+//
+//   struct GreetCall {
+//     std::optional<int> times;
+//     static void fields(auto& self, auto&& field) {
+//       field(Field{"times", "N", "how often to say it"}.within(1, 9), self.times);
+//     }
+//   };
+//
+// A member is text, a flag, a whole number, a named enum, a CpuSet, another message, Counts, or an
+// optional or a vector of those. A PartialRequest stands for all of the request's own fields.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace bindd {
+
+struct Field {
+  enum class Form {
+    kPlain,
+    kId,        // text that check_job_id() accepts
+    kUser,      // a uid, which a flag may give by name
+    kDuration,  // Milliseconds in the struct, and seconds in JSON
+  };
+
+  std::string_view name;
+  std::string_view value_name = {};  // for the flag; empty for a switch
+  std::string_view help = {};
+  Form form = Form::kPlain;
+  bool is_required = false;  // others are left out while they have their type's default
+  int64_t least = INT64_MIN;
+  int64_t most = INT64_MAX;
+
+  constexpr Field required() && { return is_required = true, *this; }
+  constexpr Field within(int64_t low, int64_t high) && { return least = low, most = high, *this; }
+};
+
+// For answers, which have no flags: a key that is always there, and one that is not.
+constexpr Field always(std::string_view name, std::string_view help = {}) {
+  return Field{name, {}, help}.required();
+}
+constexpr Field if_any(std::string_view name, std::string_view help = {}) {
+  return {name, {}, help};
+}
+
+// Numbers by name, in a fixed order. In JSON it is an object.
+using Counts = std::vector<std::pair<std::string, int64_t>>;
+
+struct IgnoreFields {
+  void operator()(const Field& /*field*/, const auto& /*member*/) const {}
+};
+
+template <typename T>
+concept Message = requires(T& message) { T::fields(message, IgnoreFields()); };
+
+}  // namespace bindd

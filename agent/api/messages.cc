@@ -1,0 +1,47 @@
+#include "agent/api/messages.h"
+
+namespace bindd {
+namespace {
+
+Result<> check_source(std::string_view source) {
+  return source.empty() ? Done{} : check_job_id(source).context("-source");
+}
+
+Result<> check_cgroup(std::string_view path) {
+  if (path.size() >= PATH_MAX) return invalid("-cgroup: the path is too long");
+  return Done{};
+}
+
+}  // namespace
+
+Result<> JobName::check() const { return check_source(source.value_or("")); }
+
+Result<> AcquireCall::check() const {
+  BINDD_TRY(check_source(source));
+  if (cpus && cpus->empty()) return invalid("-cpus: at least one CPU is needed");
+  if (overlap && !cpus) return invalid("-overlap: this needs -cpus");
+  if (implicit && !cpus && !counted) return invalid("-implicit: this needs -counted");
+  if (job.empty() && !run) return invalid("-job: this is required");
+  if (slot && !run) return invalid("-slot: only run takes this");
+  if (timeout && !wait) return invalid("-timeout: this needs -wait");
+  if (ttl == 0) return invalid("-ttl: more than 0 seconds are needed");
+  BINDD_TRY(request.checked());
+  return check_cgroup(cgroup);
+}
+
+Result<> AttachCall::check() const {
+  BINDD_TRY(job.check());
+  if (in_place && mask_only) return invalid("-mask_only: this contradicts -in_place");
+  if (!cgroup.empty() && !in_place) return invalid("-cgroup: this needs -in_place");
+  return check_cgroup(cgroup);
+}
+
+Result<> ReserveCall::check() const {
+  if (request.has(RequestKey::kParent)) return invalid("-parent: a reservation takes none");
+  if (request.has(RequestKey::kWalltime)) return invalid("-walltime: a reservation takes none");
+  return check_source(source);
+}
+
+Result<> PlaceCall::check() const { return check_source(source); }
+
+}  // namespace bindd

@@ -1,0 +1,280 @@
+// The calls of io.bindd.Agent. Each names its method and its answer, and field.h explains the
+// tables. check() says what is wrong with a call whose fields are each valid.
+#pragma once
+
+#include <climits>
+
+#include "agent/api/answers.h"
+#include "agent/model/topology.h"
+
+namespace bindd {
+
+// What a scheduler counts as one CPU.
+enum class CpuUnit { kCore, kThread };
+constexpr auto names_of(CpuUnit) { return std::to_array<std::string_view>({"core", "thread"}); }
+
+// Rows that several calls have.
+constexpr Field job_field(std::string_view help) { return {"job", "ID", help, Field::Form::kId}; }
+constexpr Field user_field(std::string_view name, std::string_view help) {
+  return Field{name, "USER", help, Field::Form::kUser}.within(0, UINT32_MAX - 1);
+}
+constexpr Field pid_field(std::string_view help) {
+  return Field{"pid", "PID", help}.within(1, INT_MAX);
+}
+constexpr Field duration_field(std::string_view name, std::string_view help) {
+  return {name, "SECONDS", help, Field::Form::kDuration};
+}
+inline constexpr Field kRequestFields{"request"};
+inline constexpr Field kSourceField{"source", "NAME", "the scheduler whose id it is"};
+inline constexpr Field kGpusField{"gpus", "DEVICES", "the devices that -bnear auto stands for"};
+inline constexpr Field kSlotField =
+    Field{"slot", "K", "only this slot, counted from 0"}.within(0, kMaxSlots - 1);
+
+// A job as a caller names it.
+struct JobName {
+  std::string id;
+  std::optional<std::string> source;
+  std::optional<uid_t> creator;
+
+  static void fields(auto& self, auto&& field, Field id = job_field("the job's id").required()) {
+    field(id, self.id);
+    field(kSourceField, self.source);
+    field(user_field("creator", "who made the binding, if the id alone is ambiguous"),
+          self.creator);
+  }
+  Result<> check() const;
+};
+
+struct AcquireCall {
+  static constexpr std::string_view kMethod = "Acquire";
+  static constexpr std::string_view kSummary =
+      "Holds CPUs, or returns the grant that the same call made before.";
+  using Answer = Grant;
+
+  std::string job;
+  std::string source;
+  PartialRequest request;
+  std::optional<uid_t> uid;
+  int64_t attempt = 0;
+  bool wait = false;
+  std::optional<Milliseconds> timeout;
+  std::optional<Milliseconds> ttl;
+  std::optional<int> pid;
+  std::string cgroup;
+  std::optional<CpuSet> cpus;
+  bool overlap = false;
+  std::optional<int> counted;
+  std::optional<CpuUnit> counted_unit;
+  bool implicit = false;
+  std::string gpus;
+  std::string reservation;
+  bool run = false;
+  std::optional<int> slot;
+
+  static void fields(auto& self, auto&& field) {
+    field(job_field("the job's id"), self.job);
+    field(kSourceField, self.source);
+    field(kRequestFields, self.request);
+    field(user_field("uid", "the owner, who may join the binding and make children of it"),
+          self.uid);
+    field(Field{"attempt", "N", "a higher attempt replaces the job's earlier binding"}.within(
+              0, INT64_MAX),
+          self.attempt);
+    field({"wait", "", "queue while the host is busy"}, self.wait);
+    field(duration_field("timeout", "give up queueing after this long"), self.timeout);
+    field(duration_field("ttl", "end the binding after this long"), self.ttl);
+    field(pid_field("end the binding when this process is gone"), self.pid);
+    field({"cgroup", "PATH", "end the binding when this cgroup is gone"}, self.cgroup);
+    field({"cpus", "LIST", "record CPUs that a scheduler chose"}, self.cpus);
+    field({"overlap", "", "they may be shared with others that it chose"}, self.overlap);
+    field(Field{"counted", "N", "how many CPUs the scheduler counted; more are refused"}.within(
+              1, kMaxThreads),
+          self.counted);
+    field({"counted_unit", "UNIT", "what it counts: core or thread"}, self.counted_unit);
+    field({"implicit", "", "the job asked for nothing: bind as the site says"}, self.implicit);
+    field(kGpusField, self.gpus);
+    field({"reservation", "NAME", "the scheduler's reservation that the job runs in"},
+          self.reservation);
+    field({"run", "",
+           "bind the caller too, and end with its last process; join the job if it exists"},
+          self.run);
+    field(kSlotField, self.slot);
+  }
+  Result<> check() const;
+};
+
+struct AttachCall {
+  static constexpr std::string_view kMethod = "Attach";
+  static constexpr std::string_view kSummary = "Binds a process, its threads and its descendants.";
+  using Answer = Grant;
+
+  JobName job;
+  int pid = 0;
+  std::optional<int> slot;
+  bool in_place = false;
+  std::string cgroup;
+  bool mask_only = false;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field);
+    field(pid_field("the process to bind").required(), self.pid);
+    field(kSlotField, self.slot);
+    field({"in_place", "", "confine the cgroup that the process is in, and do not move it"},
+          self.in_place);
+    field({"cgroup", "PATH", "with -in_place, confine this ancestor instead"}, self.cgroup);
+    field({"mask_only", "", "set affinity masks, and touch no cgroup"}, self.mask_only);
+  }
+  Result<> check() const;
+};
+
+struct ReleaseCall {
+  static constexpr std::string_view kMethod = "Release";
+  static constexpr std::string_view kSummary = "Ends a binding or a reservation.";
+  using Answer = Released;
+
+  JobName job;
+  std::optional<GrantNumber> grant;
+  bool force = false;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field);
+    field({"grant", "N", "only if this is still the job's grant number"}, self.grant);
+    field({"force", "", "move surviving processes off the CPUs"}, self.force);
+  }
+  Result<> check() const { return job.check(); }
+};
+
+// A call that only names a job.
+struct JobCall {
+  using Answer = Grant;
+
+  JobName job;
+
+  static void fields(auto& self, auto&& field) { JobName::fields(self.job, field); }
+  Result<> check() const { return job.check(); }
+};
+
+struct SuspendCall : JobCall {
+  static constexpr std::string_view kMethod = "Suspend";
+  static constexpr std::string_view kSummary = "Lends the CPUs of a job and its children out.";
+};
+
+struct ResumeCall : JobCall {
+  static constexpr std::string_view kMethod = "Resume";
+  static constexpr std::string_view kSummary = "Gives a suspended job and its children CPUs again.";
+};
+
+struct RepairCall : JobCall {
+  static constexpr std::string_view kMethod = "Repair";
+  static constexpr std::string_view kSummary = "Confines every process of a binding again.";
+};
+
+struct ReconcileCall {
+  static constexpr std::string_view kMethod = "Reconcile";
+  static constexpr std::string_view kSummary =
+      "Releases the caller's top-level bindings of a source that are not among its live jobs.";
+  using Answer = Reconciled;
+
+  std::string source;
+  std::vector<std::string> jobs;
+  std::optional<Milliseconds> grace;
+
+  static void fields(auto& self, auto&& field) {
+    field(Field{"source", "NAME", kSourceField.help, Field::Form::kId}.required(), self.source);
+    field(Field{"jobs", "ID", "its live jobs", Field::Form::kId}.required(), self.jobs);
+    field(duration_field("grace", "spare bindings younger than this (60)"), self.grace);
+  }
+};
+
+struct ReserveCall {
+  static constexpr std::string_view kMethod = "Reserve";
+  static constexpr std::string_view kSummary = "Guarantees CPUs for a time. Release cancels that.";
+  using Answer = Grant;
+
+  std::string job;
+  std::string source;
+  std::string from;
+  std::string until;
+  std::vector<uid_t> users;
+  PartialRequest request;
+
+  static void fields(auto& self, auto&& field) {
+    field(job_field("the reservation's id").required(), self.job);
+    field(kSourceField, self.source);
+    field(Field{"from", "TIME", "its start: now, +2h, or ISO 8601"}.required(), self.from);
+    field(Field{"until", "TIME", "its end, in the same forms"}.required(), self.until);
+    field(Field{"users", "LIST", "who may run jobs in it, with commas between them",
+                Field::Form::kUser}
+              .within(0, UINT32_MAX - 1),
+          self.users);
+    field(kRequestFields, self.request);
+  }
+  Result<> check() const;
+};
+
+struct PlaceCall {
+  static constexpr std::string_view kMethod = "Place";
+  static constexpr std::string_view kSummary = "Says what Acquire would grant, and holds nothing.";
+  using Answer = ExplainedPlacement;
+
+  PartialRequest request;
+  CpuSet busy;
+  bool explain = false;
+  std::string gpus;
+  std::string source;
+
+  static void fields(auto& self, auto&& field) {
+    field(kRequestFields, self.request);
+    field({"busy", "LIST", "count these CPUs as held too"}, self.busy);
+    field({"explain", "", "show each stage of the decision"}, self.explain);
+    field(kGpusField, self.gpus);
+    field({"source", "NAME", "the scheduler whose job the -parent is"}, self.source);
+  }
+  Result<> check() const;
+};
+
+// Status has two forms: of the host, and of one job.
+struct HostStatusCall {
+  static constexpr std::string_view kMethod = "Status";
+  using Answer = HostStatus;
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+struct JobStatusCall {
+  static constexpr std::string_view kMethod = "Status";
+  static constexpr std::string_view kSummary =
+      "The host's map and jobs, or one job. With \"more\" it is answered again after every change.";
+  using Answer = Grant;
+
+  JobName job;
+  std::optional<int> slot;
+  bool detail = false;
+  bool mine = false;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field, job_field("show this binding alone"));
+    field(kSlotField, self.slot);
+    field({"detail", "", "with its devices and cores"}, self.detail);
+    field({"mine", "", "the binding that the caller runs in"}, self.mine);
+  }
+  Result<> check() const { return job.check(); }
+};
+
+struct TopologyCall {
+  static constexpr std::string_view kMethod = "Topology";
+  static constexpr std::string_view kSummary = "The host's tree, memory and devices.";
+  using Answer = HostDescription;
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+struct StatsCall {
+  static constexpr std::string_view kMethod = "Stats";
+  static constexpr std::string_view kSummary = "Counts since the agent started.";
+  using Answer = Statistics;
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
+}  // namespace bindd

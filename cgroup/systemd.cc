@@ -18,6 +18,7 @@ constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
 constexpr uint64_t kTimeoutMicroseconds = 60'000'000;
 
 using Bus = std::unique_ptr<sd_bus, decltype(&sd_bus_flush_close_unref)>;
+using Message = std::unique_ptr<sd_bus_message, decltype(&sd_bus_message_unref)>;
 
 Error bus_failure(std::string_view what, int status) {
   return {ErrorKind::kEnforcement, fmt::format("{}: {}", what, std::strerror(-status))};
@@ -93,6 +94,31 @@ Result<> await(const Bus& bus, const AwaitedJob& job) {
                            job.result, job.unit)};
 }
 
+Result<std::vector<std::string>> running_services(const Bus& bus) {
+  sd_bus_message* reply = nullptr;
+  int status = sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns",
+                                  nullptr, &reply, "asas", 1, "running", 1, "*.service");
+  const Message owner(reply, &sd_bus_message_unref);
+  if (status >= 0) status = sd_bus_message_enter_container(reply, 'a', "(ssssssouso)");
+  std::vector<std::string> names;
+  while (status > 0) {
+    const char* name = nullptr;
+    status = sd_bus_message_read(reply, "(ssssssouso)", &name, nullptr, nullptr, nullptr, nullptr,
+                                 nullptr, nullptr, nullptr, nullptr, nullptr);
+    if (status > 0) names.emplace_back(name);
+  }
+  if (status < 0) return bus_failure("cannot list systemd's services", status);
+  return names;
+}
+
+// After a reload, systemd 257 leaves a running unit's cgroup as it was, until the unit or one
+// beside it changes. Adding no markers is a change that alters nothing and writes no drop-in. It
+// fails only for a unit that has gone, or on a systemd too old to need it.
+void apply_cgroup_settings(const Bus& bus, const std::string& unit) {
+  sd_bus_call_method(bus.get(), kService, kObject, kManager, "SetUnitProperties", nullptr, nullptr,
+                     "sba(sv)", unit.c_str(), /*runtime=*/1, 1, "Markers", "as", 0);
+}
+
 }  // namespace
 
 bool booted_with_systemd() { return sd_booted() > 0; }
@@ -130,7 +156,10 @@ Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus) {
 
 Result<> reload_systemd() {
   BINDD_ASSIGN(const Bus bus, connect());
-  return call_manager(bus, "Reload", [](sd_bus_message*) { return 0; });
+  BINDD_TRY(call_manager(bus, "Reload", [](sd_bus_message*) { return 0; }));
+  BINDD_ASSIGN(const std::vector<std::string> services, running_services(bus));
+  for (const std::string& service : services) apply_cgroup_settings(bus, service);
+  return Done{};
 }
 
 }  // namespace bindd

@@ -19,7 +19,7 @@ Result<> start_delegated_scope(const std::string& name, const std::string& slice
 // Until the next boot. `cpus` may not be empty.
 Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus);
 
-// systemctl daemon-reload
+// systemctl daemon-reload, with the new cgroup settings applied to the services that run.
 Result<> reload_systemd();
 
 }  // namespace bindd

@@ -1,6 +1,7 @@
 """A node's life with the Debian packages, which scripts/package leaves in the build."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 from node import CONFIG, agent_pid, job, run, status, systemctl
@@ -47,3 +48,24 @@ def test_the_slurm_plugin_installs_alone_as_on_a_login_node():
     files = run("dpkg", "--listfiles", "bindd-slurm").splitlines()
     [plugin] = [file for file in files if file.endswith("/spank_bindd.so")]
     assert "not found" not in run("ldd", plugin)
+
+
+def test_the_slurm_plugin_holds_slurm_to_the_release_that_it_was_built_for(tmp_path):
+    def slurm_package(version):
+        (tmp_path / "tree/DEBIAN").mkdir(parents=True, exist_ok=True)
+        (tmp_path / "tree/DEBIAN/control").write_text(
+            f"Package: slurm-wlm-basic-plugins\nVersion: {version}\nArchitecture: all\n"
+            "Maintainer: none\nDescription: another version\n")
+        run("dpkg-deb", "--build", tmp_path / "tree", tmp_path / "slurm.deb")
+        return tmp_path / "slurm.deb"
+
+    def upgrade_to(version):
+        return subprocess.run(["dpkg", "--no-act", "--install", slurm_package(version)],
+                              capture_output=True, text=True)
+
+    install("bindd-slurm")
+    year, month, _ = run("sbatch", "--version").split()[1].split(".")
+    assert f"slurm-wlm-basic-plugins (>= {year}.{month})" in run("dpkg", "--status", "bindd-slurm")
+    assert upgrade_to(f"{year}.{month}.99").returncode == 0
+    refused = upgrade_to(f"{int(year) + 1}.05.0")
+    assert refused.returncode != 0 and "bindd-slurm breaks" in refused.stderr

@@ -1,0 +1,93 @@
+# Build with "scripts/package rpm". --define 'meson_options ...' passes options to Meson.
+# It uses no distribution's macros, so that the rpmbuild of Debian builds and tests it too.
+%global units %{_prefix}/lib/systemd/system
+%global slurm_release tar -xOf %{_sourcedir}/bindd.tar.gz bindd/scripts/slurm-release | sh -s --
+
+Name:           bindd
+Version:        0.1.0
+Release:        1%{?dist}
+Summary:        Per-node CPU binding agent
+License:        Apache-2.0
+Source0:        bindd.tar.gz
+
+BuildRequires:  boost-devel >= 1.81
+BuildRequires:  gcc-c++ >= 11
+BuildRequires:  glibc-static
+BuildRequires:  libcsv-devel
+BuildRequires:  libstdc++-static
+BuildRequires:  meson >= 1.0
+BuildRequires:  pkgconfig(fmt)
+BuildRequires:  pkgconfig(gflags)
+BuildRequires:  pkgconfig(hwloc)
+BuildRequires:  pkgconfig(libarchive)
+BuildRequires:  pkgconfig(libcgroup)
+BuildRequires:  pkgconfig(libglog)
+BuildRequires:  pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(libutf8proc)
+BuildRequires:  slurm-devel
+Requires:       dbus
+Requires:       procps-ng
+Requires:       systemd
+Recommends:     python3
+
+%description
+bindd gives each job on a compute node its own CPUs, chosen by cores, caches,
+NUMA nodes and devices, and keeps the job on them with cpusets.
+
+This package has the agent, the bindctl command, and the adapters for PBS and
+Grid Engine.
+
+%package slurm
+Summary:        Per-node CPU binding agent - Slurm plugin
+Requires:       (slurm >= %(%{slurm_release}) with slurm < %(%{slurm_release} --next))
+Recommends:     bindd = %{version}-%{release}
+
+%description slurm
+This package has the SPANK plugin. Compute nodes need it with the agent, and
+login nodes need it alone.
+
+%prep
+%setup -q -n bindd
+
+%build
+export CXXFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}"
+meson setup build --prefix=%{_prefix} --libdir=%{_libdir} --libexecdir=%{_libexecdir} \
+  --sbindir=%{_sbindir} -Dtests=disabled -Dslurm=enabled %{?meson_options}
+ninja -C build %{?_smp_mflags}
+
+%install
+meson install -C build --no-rebuild --destdir %{buildroot}
+
+# Only the agent is stopped and restarted. Jobs live outside its units.
+%preun
+if [ "$1" = 0 ]; then
+  systemctl disable --now bindd.socket bindd.service || :
+fi
+
+%postun
+systemctl daemon-reload || :
+if [ "$1" != 0 ]; then
+  systemctl try-restart bindd.service || :
+fi
+
+%files
+%license LICENSE
+%{_bindir}/bindctl
+%{_sbindir}/bindd
+%{_libexecdir}/bindd
+%{_datadir}/bindd
+%{_datadir}/bash-completion/completions/bindctl
+%{_mandir}/man?/*
+%{units}/bindd*
+%exclude %{_libexecdir}/bindd/slurm-*
+%exclude %{_datadir}/bindd/slurm
+%exclude %{_mandir}/man8/spank_bindd.8*
+
+%files slurm
+%license LICENSE
+%{_libdir}/bindd
+%dir %{_libexecdir}/bindd
+%{_libexecdir}/bindd/slurm-*
+%dir %{_datadir}/bindd
+%{_datadir}/bindd/slurm
+%{_mandir}/man8/spank_bindd.8*

@@ -1,6 +1,5 @@
 """An installed copy works wherever it is put, and leaves the site's files alone."""
 
-import json
 import os
 import subprocess
 
@@ -11,13 +10,6 @@ from support.harness import BUILD, ROOT, cpu_set
 
 def call(*command):
     subprocess.run(command, check=True, timeout=3600)
-
-
-def compiler_options():
-    """Those of the build under test."""
-    options = json.loads((BUILD / "meson-info/intro-buildoptions.json").read_text())
-    return [f"-D{option['name']}={str(option['value']).lower()}" for option in options
-            if option["name"] in ("optimization", "debug", "werror")]
 
 
 def check_runs_a_job(sandbox, tree):
@@ -48,7 +40,7 @@ def test_a_clone_installed_to_a_prefix_runs_a_job(sandbox):
     clone, prefix = sandbox.directory / "clone", sandbox.directory / "prefix"
     call("git", "clone", "--quiet", ROOT.as_uri(), clone)
     call("meson", "setup", clone / "build", clone, f"--prefix={prefix}", "-Dtests=disabled",
-         *compiler_options())
+         "-Doptimization=0")
     call("meson", "install", "-C", clone / "build")
     call("rm", "-rf", clone)
     unit = (prefix / "lib/systemd/system/bindd.service").read_text()

@@ -57,7 +57,7 @@ void CpuSet::cover(int first_word, int last_word) {
   if (empty()) base_ = first_word;
   if (first_word < base_)
     words_.insert(words_.begin(), std::exchange(base_, first_word) - first_word, 0);
-  if (last_word >= limit()) words_.resize(last_word - base_ + 1);
+  while (last_word >= limit()) words_.push_back(0);
 }
 
 void CpuSet::shrink() {

@@ -14,11 +14,7 @@ constexpr size_t kChecksumDigits = 8;
 std::string checksum(std::string_view text) {
   boost::crc_32_type crc;
   crc.process_bytes(text.data(), text.size());
-  std::string digits(kChecksumDigits, '0');
-  for (size_t i = 0; i < kChecksumDigits; ++i) {
-    digits[i] = "0123456789abcdef"[crc.checksum() >> (28 - 4 * i) & 0xf];
-  }
-  return digits;
+  return fmt::format("{:08x}", crc.checksum());
 }
 
 std::string to_line(std::string_view record) {

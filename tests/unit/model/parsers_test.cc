@@ -220,6 +220,7 @@ TEST(Time, Rejects) {
                               {"2030-02-29", "not a time"},
                               {"2030-01-01T25:00", "not a time"},
                               {"2030-01-01T08:00Z+01", "not a time"},
+                              {"2030-01-01T08:100", "not a time"},
                               {"2030-01-01T130", "not a time"},
                               {"2030-01-01T08:00+24:00", "not a time"},
                               {"30-01-02", "not a time"},

@@ -57,18 +57,6 @@ std::optional<std::string> ObjectReader::job_id(std::string_view key) {
   return id && accept(key, check_job_id(*id)) ? id : std::nullopt;
 }
 
-std::optional<std::string> ObjectReader::choice(std::string_view key,
-                                                std::initializer_list<std::string_view> choices) {
-  const std::optional<std::string> given = text(key);
-  if (!given) return std::nullopt;
-  std::string word = to_lower(trim(*given));
-  std::replace(word.begin(), word.end(), '-', '_');
-  if (std::find(choices.begin(), choices.end(), word) != choices.end()) return word;
-  const std::vector<std::string> valid(choices.begin(), choices.end());
-  fail(key, fmt::format("{} is not one of {}", quote(*given), join(valid, " ")));
-  return std::nullopt;
-}
-
 std::optional<int64_t> ObjectReader::integer(std::string_view key, int64_t least, int64_t most) {
   const std::optional<std::string> given = text(key);
   return given ? accept(key, parse_integer(*given, least, most)) : std::nullopt;

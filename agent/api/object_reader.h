@@ -5,13 +5,13 @@
 //   BINDD_TRY(in.finish());  // the first bad value, or a key that nobody asked for
 #pragma once
 
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "agent/api/json.h"
+#include "agent/base/enum_names.h"
 
 namespace bindd {
 
@@ -27,9 +27,11 @@ class ObjectReader {
   const json::array* array(std::string_view key);
   std::optional<std::string> text(std::string_view key);
   std::optional<std::string> job_id(std::string_view key);
-  // One of `choices`, in any case.
-  std::optional<std::string> choice(std::string_view key,
-                                    std::initializer_list<std::string_view> choices);
+  template <NamedEnum Enum>
+  Enum choice(std::string_view key, Enum otherwise) {
+    const std::optional<std::string> word = text(key);
+    return word ? accept(key, parse_enum<Enum>(*word)).value_or(otherwise) : otherwise;
+  }
   std::optional<int64_t> integer(std::string_view key, int64_t least, int64_t most);
   std::optional<bool> flag(std::string_view key);
   std::optional<CpuSet> cpus(std::string_view key);

@@ -65,8 +65,8 @@ Result<AdapterConfig> read_adapters(const json::object& object) {
   adapters.max_requeues =
       static_cast<int>(in.integer("max_requeues", 0, 1'000'000).value_or(adapters.max_requeues));
   adapters.timeout = read_timeout(in, adapters.timeout);
-  adapters.when_unreachable = in.choice("when_unreachable", {"by_request", "run", "fail"})
-                                  .value_or(adapters.when_unreachable);
+  adapters.when_unreachable = in.choice("when_unreachable", adapters.when_unreachable);
+  adapters.when_unbound = in.choice("when_unbound", adapters.when_unbound);
   adapters.allow_oversize = in.flag("allow_oversize").value_or(adapters.allow_oversize);
   BINDD_TRY(in.finish());
   return adapters;
@@ -85,8 +85,7 @@ Result<VerifierConfig> read_verifier(const json::value& value) {
   verifier.program = trim(in.text("program").value_or(""));
   if (!verifier.program.starts_with('/')) in.fail("program", "an absolute path is needed");
   verifier.timeout = read_timeout(in, verifier.timeout);
-  verifier.on_failure =
-      in.choice("on_failure", {"accept", "busy", "never"}).value_or(verifier.on_failure);
+  verifier.on_failure = in.choice("on_failure", verifier.on_failure);
   BINDD_TRY(in.finish());
   return verifier;
 }
@@ -97,8 +96,7 @@ void read_plain_keys(ObjectReader& in, Config& config) {
   config.implicit = in.flag("implicit").value_or(config.implicit);
   config.allow_users = in.flag("allow_users").value_or(config.allow_users);
   config.fence = in.flag("fence").value_or(config.fence);
-  config.scheduler_cpu =
-      in.choice("scheduler_cpu", {"core", "thread"}).value_or(config.scheduler_cpu);
+  config.scheduler_cpu = in.choice("scheduler_cpu", config.scheduler_cpu);
   if (const auto unit = in.text("default_unit")) {
     config.default_unit = in.accept("default_unit", parse_unit(*unit)).value_or(Unit{});
   }
@@ -185,7 +183,7 @@ json::object to_json(const Config& config) {
       {"enabled", config.enabled},
       {"observe", config.observe},
       {"implicit", config.implicit},
-      {"scheduler_cpu", config.scheduler_cpu},
+      {"scheduler_cpu", to_string(config.scheduler_cpu)},
       {"default_unit", to_string(config.default_unit)},
       {"filter", config.filter},
       {"reserved_cpus", config.reserved_cpus.to_string()},
@@ -201,11 +199,12 @@ json::object to_json(const Config& config) {
   if (config.verifier) {
     object["verifier"] = {{"program", config.verifier->program},
                           {"timeout", seconds(config.verifier->timeout)},
-                          {"on_failure", config.verifier->on_failure}};
+                          {"on_failure", to_string(config.verifier->on_failure)}};
   }
   object["adapters"] = {{"max_requeues", config.adapters.max_requeues},
                         {"timeout", seconds(config.adapters.timeout)},
-                        {"when_unreachable", config.adapters.when_unreachable},
+                        {"when_unreachable", to_string(config.adapters.when_unreachable)},
+                        {"when_unbound", to_string(config.adapters.when_unbound)},
                         {"allow_oversize", config.adapters.allow_oversize}};
   return object;
 }

@@ -1,12 +1,14 @@
 // The site's configuration, as plain data. bindd.json(5) describes each key.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 
 #include "agent/api/json.h"
+#include "agent/api/messages.h"
 #include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
@@ -15,24 +17,37 @@ namespace bindd {
 
 inline constexpr std::string_view kSystemConfig = "/etc/bindd/bindd.json";
 
+enum class WhenUnreachable { kByRequest, kRun, kFail };
+enum class WhenUnbound { kRun, kRequeue };
+enum class OnFailure { kAccept, kBusy, kNever };
+
+constexpr auto names_of(WhenUnreachable) {
+  return std::to_array<std::string_view>({"by_request", "run", "fail"});
+}
+constexpr auto names_of(WhenUnbound) { return std::to_array<std::string_view>({"run", "requeue"}); }
+constexpr auto names_of(OnFailure) {
+  return std::to_array<std::string_view>({"accept", "busy", "never"});
+}
+
 struct AdapterConfig {
   int max_requeues = 3;
   Milliseconds timeout = 10'000;
-  std::string when_unreachable = "by_request";  // or "run", or "fail"
+  WhenUnreachable when_unreachable = WhenUnreachable::kByRequest;
+  WhenUnbound when_unbound = WhenUnbound::kRun;
   bool allow_oversize = false;
 };
 
 struct VerifierConfig {
   std::string program;
   Milliseconds timeout = 2'000;
-  std::string on_failure = "busy";  // or "accept", or "never"
+  OnFailure on_failure = OnFailure::kBusy;
 };
 
 struct Config {
   bool enabled = true;
   bool observe = false;
   bool implicit = true;
-  std::string scheduler_cpu = "core";  // or "thread"
+  CpuUnit scheduler_cpu = CpuUnit::kCore;
   Unit default_unit;
   std::string filter;
   CpuSet reserved_cpus;

@@ -37,9 +37,9 @@ void read_scheduler_facts(ObjectReader& in, const Config& config, AcquireOrder& 
   ask.cpus = in.cpus("cpus");
   ask.overlap = in.flag("overlap").value_or(false);
   ask.implicit = in.flag("implicit").value_or(false);
-  const auto unit = in.choice("counted_unit", {"core", "thread"}).value_or(config.scheduler_cpu);
+  const CpuUnit unit = in.choice("counted_unit", config.scheduler_cpu);
   if (const auto counted = in.integer("counted", 1, kMaxThreads)) {
-    ask.counted = Count{static_cast<int>(*counted), unit == "thread"};
+    ask.counted = Count{static_cast<int>(*counted), unit == CpuUnit::kThread};
   }
   call.gpus = in.text("gpus").value_or("");
   call.reservation = in.text("reservation").value_or("");

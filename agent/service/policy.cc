@@ -59,23 +59,28 @@ Result<> impose(ShapedRequest& shaped, PartialRequest fields, const Config& conf
   return Done{};
 }
 
+enum class Ruling { kAccept, kChange, kReject, kBusy };
+constexpr auto names_of(Ruling) {
+  return std::to_array<std::string_view>({"accept", "change", "reject", "busy"});
+}
+
 // A rejection is a refusal; any other error is the verifier's own fault.
 Result<> follow_verifier(ShapedRequest& shaped, const Config& config, std::string_view output) {
   if (trim(output).empty()) return Done{};
   BINDD_ASSIGN(const json::object answer, parse_json_object(output));
   ObjectReader in(answer, "");
   in.require("action");
-  const auto action = in.choice("action", {"accept", "change", "reject", "busy"});
+  const Ruling action = in.choice("action", Ruling::kAccept);
   const std::string message = printable(in.text("message").value_or("").substr(0, 1000));
   const json::object* fields = in.object("request");
   BINDD_TRY(in.finish());
-  if (action == "reject" || action == "busy") {
+  if (action == Ruling::kReject || action == Ruling::kBusy) {
     return Error{
-        action == "busy" ? ErrorKind::kBusy : ErrorKind::kNever,
+        action == Ruling::kBusy ? ErrorKind::kBusy : ErrorKind::kNever,
         fmt::format("the site's verifier refused it{}{}", message.empty() ? "" : ": ", message)};
   }
 
-  if (action == "change") {
+  if (action == Ruling::kChange) {
     if (!fields) return invalid("request: a change needs this");
     ObjectReader request(*fields, "request.");
     PartialRequest imposed = request.request();
@@ -105,9 +110,9 @@ Result<> apply_verdict(ShapedRequest& shaped, const Config& config, const Verdic
   if (followed || (verdict && followed.error().is_refusal())) return followed;
 
   const std::string failure = "the site's verifier failed: " + followed.error().message;
-  const std::string& outcome = config.verifier->on_failure;
-  if (outcome != "accept") {
-    return Error{outcome == "busy" ? ErrorKind::kBusy : ErrorKind::kNever, failure};
+  const OnFailure outcome = config.verifier->on_failure;
+  if (outcome != OnFailure::kAccept) {
+    return Error{outcome == OnFailure::kBusy ? ErrorKind::kBusy : ErrorKind::kNever, failure};
   }
   shaped.changed.push_back(failure);
   return Done{};

@@ -33,8 +33,8 @@ Site Site::load(std::span<char*> arguments) {
 bool Site::stops_work(const Error& error, bool asked) const {
   if (!config.enabled || config.observe) return false;
   if (error.kind != ErrorKind::kUnreachable) return asked;
-  const std::string& policy = config.adapters.when_unreachable;
-  return policy == "fail" || (policy == "by_request" && asked);
+  const WhenUnreachable policy = config.adapters.when_unreachable;
+  return policy == WhenUnreachable::kFail || (policy == WhenUnreachable::kByRequest && asked);
 }
 
 }  // namespace bindd::slurm

@@ -74,7 +74,7 @@ void check_count(Patient& patient, Report& report) {
 
   const CpuSet withheld = cpus_at(patient.status, "withheld") | cpus_at(patient.status, "offline");
   const Capacity capacity = capacity_of(*topology, withheld);
-  const bool by_thread = patient.config.scheduler_cpu == "thread";
+  const bool by_thread = patient.config.scheduler_cpu == CpuUnit::kThread;
   const int64_t ours = by_thread ? capacity.threads : capacity.cores;
   const std::string unit = by_thread ? " threads" : " cores";
   for (const SchedulerCount& count : patient.counts) {

@@ -1,11 +1,13 @@
 // One grant's cpuset: a cgroup that the agent made for it, or somebody else's that is confined in
-// place. It knows whether processes are left, and raises the grant's event when that may change.
+// place. The agent's own all lie directly below the root, a child binding's too.
 #pragma once
 
 #include <optional>
 #include <string>
+#include <utility>
+#include <vector>
 
-#include "agent/enforce/enforcer.h"
+#include "agent/enforce/controller.h"
 #include "agent/enforce/watch_list.h"
 #include "cgroup/cgroup_root.h"
 #include "cgroup/tenancy.h"
@@ -14,55 +16,41 @@ namespace bindd {
 
 class JobCgroup {
  public:
-  static Result<JobCgroup> create(CgroupRoot& root, EventQueue& events,
-                                  const Confinement& confinement, const CarriedLimits& limits);
-  static Result<JobCgroup> confine_in_place(CgroupRoot& root, EventQueue& events,
-                                            const Confinement& confinement,
+  static Result<JobCgroup> create(CgroupRoot& root, const Confinement& confinement,
+                                  const CarriedLimits& limits);
+  static Result<JobCgroup> confine_in_place(CgroupRoot& root, const Confinement& confinement,
                                             const std::string& directory);
-  // One that an earlier agent set up.
-  static JobCgroup adopt(CgroupRoot& root, EventQueue& events, const Confinement& confinement,
-                         const Foothold& foothold);
+  // One that exists already.
+  JobCgroup(CgroupRoot& root, Confinement confinement, CgroupRecord record)
+      : root_(&root), confinement_(std::move(confinement)), record_(std::move(record)) {}
+
+  // What it takes to give back a cgroup that is about to be confined in place.
+  static CgroupRecord record_in_place(const std::string& directory);
   // What create() wrote into the directory; nothing if it is not a grant's, or was abandoned.
   static std::optional<Confinement> describe(const std::string& directory);
 
   const Confinement& confinement() const { return confinement_; }
-  const std::string& directory() const { return directory_; }
-  bool in_place() const { return in_place_; }
-  WatchList& watched() { return watched_; }
-  Foothold foothold() const;
-
-  // Looks at the kernel, and sees to it that an event follows when the answer changes.
-  bool has_processes();
+  const CgroupRecord& record() const { return record_; }
+  GrantNumber grant() const { return confinement_.grant; }
+  const std::string& directory() const { return record_.directory; }
+  bool in_place() const { return record_.in_place; }
 
   // Writes the cpuset anew, and carries every thread's mask over.
-  Result<> update(const Confinement& confinement);
-  // Leaves the processes where they are, on `refuge`, as no grant's.
-  Result<> abandon(const CpuSet& refuge);
+  Result<> apply(const Confinement& confinement, WatchList& members);
+  // Leaves the processes where they are, on `cpus`, as no grant's.
+  Result<> abandon(const CpuSet& cpus);
   // Removes the cgroup, or restores a borrowed one's cpuset. False if it has to be tried again.
   bool release();
 
  private:
-  JobCgroup(CgroupRoot& root, EventQueue& events, Confinement confinement, std::string directory)
-      : root_(&root),
-        events_(&events),
-        confinement_(std::move(confinement)),
-        directory_(std::move(directory)) {}
-
   const Hierarchy& hierarchy() const { return root_->hierarchy(); }
   Result<> make(const CpuSet& mems);
   Result<> write(const CpuSet& cpus, const CpuSet& mems);
-  Result<> watch_population();
-  bool watch_members();
-  std::vector<pid_t> strays();
+  std::vector<pid_t> strays(const WatchList& members) const;
 
   CgroupRoot* root_;
-  EventQueue* events_;
   Confinement confinement_;
-  std::string directory_;
-  bool in_place_ = false;
-  CpuSet original_cpus_;
-  WatchList watched_;
-  UniqueFd population_;  // cgroup.events, on v2
+  CgroupRecord record_;
 };
 
 }  // namespace bindd

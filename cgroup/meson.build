@@ -3,10 +3,10 @@ cgroup_dep = declare_dependency(
   dependencies: cgroup_deps,
   link_with: static_library(
     'cgroup',
-    'cgroup_attach.cc',
-    'cgroup_enforcer.cc',
+    'cgroup_controller.cc',
     'cgroup_root.cc',
-    'choose_enforcer.cc',
+    'cgroup_table.cc',
+    'choose_controller.cc',
     'cpuset.cc',
     'fence.cc',
     'job_cgroup.cc',

@@ -11,22 +11,22 @@
 namespace bindd {
 namespace {
 
-struct Tracker {
+struct Manager {
   std::string_view who;
   std::string_view patterns;
 };
 
 // A scheduler daemon's own service is not among them: it tracks no job by that.
-constexpr std::array kTrackers = {
-    Tracker{"Slurm", "slurm slurm_* *slurmstepd*.scope job_[0-9]*"},
-    Tracker{"PBS", "pbs_jobs* pbspro* torque"},
-    Tracker{"Grid Engine", "UGE UGE.slice SGE sge sge.slice ocs*.slice ocs*.scope"},
-    Tracker{"LSF", "lsf lsf.slice"},
-    Tracker{"HTCondor", "htcondor htcondor.slice condor_*"},
-    Tracker{"a container runtime",
+constexpr std::array kManagers = {
+    Manager{"Slurm", "slurm slurm_* *slurmstepd*.scope job_[0-9]*"},
+    Manager{"PBS", "pbs_jobs* pbspro* torque"},
+    Manager{"Grid Engine", "UGE UGE.slice SGE sge sge.slice ocs*.slice ocs*.scope"},
+    Manager{"LSF", "lsf lsf.slice"},
+    Manager{"HTCondor", "htcondor htcondor.slice condor_*"},
+    Manager{"a container runtime",
             "docker docker-*.scope kubepods* libpod* crio-* cri-containerd-* lxc lxc.payload* "
             "machine.slice apptainer-* singularity-*"},
-    Tracker{"another agent", "grant-[0-9]*"},
+    Manager{"another agent", "grant-[0-9]*"},
 };
 
 constexpr std::array kLimitFiles = {"memory.max", "memory.high", "memory.swap.max", "cpu.max",
@@ -56,11 +56,11 @@ CpuSet memory_limit(const Hierarchy& hierarchy, std::string directory, const std
 
 }  // namespace
 
-std::optional<std::string_view> tracker_of(std::string_view name) {
+std::optional<std::string_view> manager_of(std::string_view name) {
   const std::string text(name);
-  for (const Tracker& tracker : kTrackers) {
-    for (const std::string_view pattern : split(tracker.patterns, ' ')) {
-      if (fnmatch(std::string(pattern).c_str(), text.c_str(), 0) == 0) return tracker.who;
+  for (const Manager& manager : kManagers) {
+    for (const std::string_view pattern : split(manager.patterns, ' ')) {
+      if (fnmatch(std::string(pattern).c_str(), text.c_str(), 0) == 0) return manager.who;
     }
   }
   return std::nullopt;
@@ -72,18 +72,19 @@ Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& d
   std::vector<std::string> left;
   for (std::string at = directory; !is_within(root, at); at = parent_of(at)) left.push_back(at);
   for (const std::string& cgroup : left) {
-    const bool is_our_grant = parent_of(cgroup) == root && name_of(cgroup).starts_with("grant-");
-    const std::optional<std::string_view> tracker = tracker_of(name_of(cgroup));
-    if (tracker && !is_our_grant) {
+    const bool is_our_grant =
+        parent_of(cgroup) == root && name_of(cgroup).starts_with(kGrantPrefix);
+    const std::optional<std::string_view> manager = manager_of(name_of(cgroup));
+    if (manager && !is_our_grant) {
       return stays(
           cgroup,
           fmt::format("by which {} tracks it; attach -in_place confines that cgroup as a whole",
-                      *tracker));
+                      *manager));
     }
   }
   if (privileged || left.empty()) return CarriedLimits{};
 
-  const bool is_ours = is_within(directory, root) && name_of(left.back()).starts_with("grant-");
+  const bool is_ours = is_within(directory, root) && name_of(left.back()).starts_with(kGrantPrefix);
   const bool is_login = hierarchy.unified && is_within(directory, hierarchy.mount + "/user.slice");
   if (!is_ours && !is_login) {
     return stays(directory, "which only root may take it out of; have root attach it");

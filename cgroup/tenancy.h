@@ -9,8 +9,11 @@
 
 namespace bindd {
 
+// How the name of a grant's cgroup begins.
+inline constexpr std::string_view kGrantPrefix = "grant-";
+
 // Who tracks jobs by a cgroup of this name ("Slurm", "a container runtime"), if anybody does.
-std::optional<std::string_view> tracker_of(std::string_view name);
+std::optional<std::string_view> manager_of(std::string_view name);
 
 // Limits that an unprivileged user's process takes along into its new cgroup.
 struct CarriedLimits {

@@ -13,7 +13,7 @@
 #include "agent/enforce/affinity.h"
 #include "agent/service/policy.h"
 #include "build_config.h"
-#include "cgroup/choose_enforcer.h"
+#include "cgroup/choose_controller.h"
 #include "cgroup/fence.h"
 
 namespace bindd {
@@ -64,12 +64,12 @@ void take_over_signals() {
 
 class Daemon {
  public:
-  Daemon(const Options& options, EventLoop& loop, HostMonitor& host, Enforcer& enforcer,
+  Daemon(const Options& options, EventLoop& loop, HostMonitor& host, const Enforcers& enforcers,
          Service& service, Server& server)
       : options_(options),
         loop_(loop),
         host_(host),
-        enforcer_(enforcer),
+        enforcers_(enforcers),
         service_(service),
         server_(server) {}
 
@@ -88,7 +88,7 @@ class Daemon {
   const Options& options_;
   EventLoop& loop_;
   HostMonitor& host_;
-  Enforcer& enforcer_;
+  const Enforcers& enforcers_;
   Service& service_;
   Server& server_;
   std::vector<EventSource> sources_;
@@ -113,14 +113,15 @@ Result<> Daemon::add_sources() {
   BINDD_TRY(keep(loop_.on_signal(SIGTERM, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGINT, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { reload(); })));
-  if (enforcer_.event_fd() >= 0) {
+  if (enforcers_.tracker->event_fd() >= 0) {
     const auto reclaim = [this](uint32_t) { service_.reclaim_reported(); };
-    BINDD_ASSIGN(sources_.emplace_back(), loop_.on_ready(enforcer_.event_fd(), EPOLLIN, reclaim));
+    BINDD_ASSIGN(sources_.emplace_back(),
+                 loop_.on_ready(enforcers_.tracker->event_fd(), EPOLLIN, reclaim));
   }
   if (host_.fd() >= 0) {
     BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
       if (!host_.take_news()) return;
-      enforcer_.notice_hotplug();
+      enforcers_.controller->notice_hotplug();
       follow_host();
       settling_.set_time(read_clocks().since_boot + kHotplugSettleTime);
     })));
@@ -246,21 +247,22 @@ Result<> serve(const Options& options) {
   BINDD_ASSIGN(Config config, read_config(options, host.state()));
   BINDD_ASSIGN(const auto store,
                Store::open({options.state_dir, options.reservations_dir}, boot_id()));
-  BINDD_ASSIGN(const ChosenEnforcer chosen,
-               choose_enforcer({options.enforce, options.cgroup_root, options.state_dir}));
-  Enforcer& enforcer = *chosen.enforcer;
+  BINDD_ASSIGN(const Enforcers chosen,
+               choose_controller({options.enforce, options.cgroup_root, options.state_dir}));
   BINDD_ASSIGN(EventLoop loop, EventLoop::create());
   BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
 
-  Service service(Site(std::move(config), host.state()), enforcer, store.get(), log_line);
+  Service service(Site(std::move(config), host.state()), *chosen.tracker, *chosen.controller,
+                  store.get(), log_line);
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());
-  log_line(Severity::kInfo,
-           fmt::format("{}{}, enforcement {}, {} bindings restored",
-                       "bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
-                       to_string(enforcer.strongest()), service.ledger().bindings().size()));
-  Server server(loop, *listener, service, enforcer, descriptors);
-  return Daemon(options, loop, host, enforcer, service, server).run();
+  log_line(
+      Severity::kInfo,
+      fmt::format("{}{}, enforcement {}, {} bindings restored",
+                  "bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
+                  to_string(chosen.controller->strongest()), service.ledger().bindings().size()));
+  Server server(loop, *listener, service, *chosen.tracker, descriptors);
+  return Daemon(options, loop, host, chosen, service, server).run();
 }
 
 }  // namespace bindd

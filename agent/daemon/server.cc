@@ -16,12 +16,12 @@ constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
 }  // namespace
 
 // Half of the descriptors are kept for root and for watching jobs.
-Server::Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& enforcer,
+Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker,
                size_t descriptors)
     : loop_(loop),
       listener_(listener),
       service_(service),
-      enforcer_(enforcer),
+      tracker_(tracker),
       room_for_users_(descriptors / 2),
       verifier_(loop, [this](Ticket ticket, Verdict verdict) {
         on_verdict(ticket, std::move(verdict));
@@ -60,7 +60,7 @@ void Server::accept() {
     return;
   }
   // Now, before the pid can pass to another process.
-  if (const Result<ProcessId> process = enforcer_.identify(credentials.pid)) {
+  if (const Result<ProcessId> process = tracker_.identify(credentials.pid)) {
     caller.process = *process;
     caller.cpus = callers_cpus_(process->pid);
   }

@@ -18,7 +18,7 @@ namespace bindd {
 class Server {
  public:
   // `descriptors` is how many the process may have open.
-  Server(EventLoop& loop, Listener& listener, Service& service, Enforcer& enforcer,
+  Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker,
          size_t descriptors);
 
   // Gives Caller::cpus for each process that connects.
@@ -65,7 +65,7 @@ class Server {
   EventLoop& loop_;
   Listener& listener_;
   Service& service_;
-  Enforcer& enforcer_;
+  ProcessTracker& tracker_;
   size_t room_for_users_;
   Verifier verifier_;
   CallersCpus callers_cpus_;

@@ -42,6 +42,7 @@ Result<std::string> find_cgroup(std::string_view name, const std::optional<Hiera
   for (const std::string& directory : candidates) {
     if (is_cgroup(directory)) return directory;
   }
+  BINDD_TRY(check_descriptors());
   return Error{ErrorKind::kNotFound, fmt::format("there is no cgroup {}", quote(name))};
 }
 
@@ -104,14 +105,14 @@ bool Anchors::gone(GrantNumber grant) const {
   return (watch.pidfd && has_ended(watch.pidfd)) || watch.cgroup_gone();
 }
 
-std::vector<GrantNumber> Anchors::take_removed() {
+std::set<GrantNumber> Anchors::take_removed() {
   // Looking at every anchor is right even if the kernel's queue overflowed.
   std::array<char, 4096> unread;
   while (read(inotify_.get(), unread.data(), unread.size()) > 0) {
   }
-  std::vector<GrantNumber> grants;
+  std::set<GrantNumber> grants;
   for (const auto& [grant, watch] : watches_) {
-    if (watch.cgroup_gone()) grants.push_back(grant);
+    if (watch.cgroup_gone()) grants.insert(grant);
   }
   return grants;
 }

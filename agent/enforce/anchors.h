@@ -6,12 +6,13 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "agent/enforce/event_queue.h"
 #include "agent/enforce/hierarchy.h"
-#include "agent/model/foothold.h"
+#include "agent/model/enforcement.h"
+#include "agent/model/process_id.h"
 
 namespace bindd {
 
@@ -26,7 +27,7 @@ class Anchors {
   void forget(GrantNumber grant);
 
   bool gone(GrantNumber grant) const;
-  std::vector<GrantNumber> take_removed();
+  std::set<GrantNumber> take_removed();
 
  private:
   struct Watch {

@@ -41,34 +41,16 @@ Result<> bind_process(pid_t pid, const CpuSet& cpus) {
   return Done{};
 }
 
-CpuSet translate(const CpuSet& part, const CpuSet& from, const CpuSet& to) {
-  if (from.size() != to.size()) return part;
-  CpuSet moved;
-  int counterpart = to.first();
-  for (const int cpu : from) {
-    if (part.contains(cpu)) moved.insert(counterpart);
-    counterpart = to.next(counterpart);
+std::vector<ThreadMask> plan_masks(std::span<const pid_t> pids, const CpuChange& change,
+                                   const WatchList& watches) {
+  std::vector<ThreadMask> plan;
+  for (const pid_t pid : pids) {
+    const ProcessWatch* const watch = watches.nearest(pid);
+    const std::optional<CpuSet> slot = watch != nullptr ? watch->slot : std::nullopt;
+    for (const ThreadMask& mask : masks_of(pid)) {
+      plan.push_back({mask.thread, change.next_mask(mask.cpus, slot)});
+    }
   }
-  return moved;
-}
-
-CpuSet CpuChange::next_mask(const CpuSet& mask, const std::optional<CpuSet>& slot) const {
-  const CpuSet home = slot.value_or(from) & usable_before;
-  if (home.contains(mask) && mask != home) {
-    CpuSet narrow = translate(mask, from, to) & usable_now;
-    if (!narrow.empty()) return narrow;
-  }
-  if (slot) {
-    CpuSet whole_slot = translate(*slot, from, to) & to;
-    if (whole_slot.intersects(usable_now)) return whole_slot;
-  }
-  return to;
-}
-
-std::vector<ThreadMask> plan_masks(pid_t pid, const CpuChange& change,
-                                   const std::optional<CpuSet>& slot) {
-  std::vector<ThreadMask> plan = masks_of(pid);
-  for (ThreadMask& mask : plan) mask.cpus = change.next_mask(mask.cpus, slot);
   return plan;
 }
 

@@ -47,7 +47,12 @@ std::vector<pid_t> numbered_entries(const std::string& path) {
   return numbers;
 }
 
-// Some descriptors must stay free: without one, a live process would look like one that is gone.
+Error out_of_descriptors() {
+  return {ErrorKind::kEnforcement,
+          "cannot watch a process: the agent is at its limit of open files"};
+}
+
+// Some descriptors must stay free, for reading /proc and for the calls that release jobs.
 // The kernel hands out the lowest, so only a high one needs the look at the limit.
 bool is_among_the_last(int descriptor) {
   constexpr int kSpare = 16;
@@ -103,7 +108,17 @@ std::optional<ProcessStat> find_process(const ProcessId& process) {
   return stat;
 }
 
+Result<> check_descriptors() {
+  if (UniqueFd(open("/", O_PATH | O_CLOEXEC))) return Done{};
+  return out_of_descriptors();
+}
+
+bool may_be_alive(const ProcessId& process) {
+  return find_process(process) || !check_descriptors();
+}
+
 Error no_such_process(pid_t pid) {
+  BINDD_TRY(check_descriptors());
   return {ErrorKind::kNotFound, fmt::format("no live process has the pid {}", pid)};
 }
 
@@ -112,12 +127,9 @@ Result<UniqueFd> open_process(const ProcessId& process) {
   if (!pidfd && errno != ESRCH && errno != EINVAL && errno != ENOENT) {
     return errno_error(ErrorKind::kEnforcement, "cannot watch a process: pidfd_open");
   }
-  if (pidfd && is_among_the_last(pidfd.get())) {
-    return Error{ErrorKind::kEnforcement,
-                 "cannot watch a process: the agent is at its limit of open files"};
-  }
   // Looking after opening proves that the descriptor is not a reuser's.
   if (!pidfd || !find_process(process)) return no_such_process(process.pid);
+  if (is_among_the_last(pidfd.get())) return out_of_descriptors();
   return pidfd;
 }
 

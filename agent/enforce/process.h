@@ -11,7 +11,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/result.h"
-#include "agent/model/foothold.h"
+#include "agent/model/process_id.h"
 
 namespace bindd {
 
@@ -39,6 +39,12 @@ std::optional<ProcessStat> parse_process_stat(std::string_view text);
 std::optional<ProcessStat> find_process(pid_t pid);
 // The same, unless its pid has been reused.
 std::optional<ProcessStat> find_process(const ProcessId& process);
+
+// Without a free descriptor nothing in /proc or in a cgroup can be read, and every process seems to
+// be gone. So ask this before believing that one is, as the next two do.
+Result<> check_descriptors();
+bool may_be_alive(const ProcessId& process);
+// For a process that was not found: kNotFound, unless it could not be looked for.
 Error no_such_process(pid_t pid);
 
 // A pidfd, which is readable once the process has ended.

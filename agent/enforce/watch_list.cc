@@ -5,73 +5,93 @@
 
 #include <algorithm>
 
-#include "agent/enforce/masks.h"
+#include "agent/enforce/cpu_change.h"
 
 namespace bindd {
 
-Result<WatchList::Entry> WatchList::open(const ProcessId& process, EventQueue& events,
-                                         GrantNumber grant) {
+Result<ProcessWatch> ProcessWatch::open(const ProcessId& process, EventQueue& events,
+                                        GrantNumber grant) {
   BINDD_ASSIGN(UniqueFd pidfd, open_process(process));
   BINDD_TRY(events.add(pidfd, EPOLLIN, grant));
-  return Entry{process, std::move(pidfd), std::nullopt};
+  return ProcessWatch{process, std::move(pidfd)};
 }
 
-void WatchList::add(Entry entry) {
-  const pid_t pid = entry.id.pid;
-  entries_.insert_or_assign(pid, std::move(entry));
-}
-
-bool WatchList::watch(const ProcessId& process, EventQueue& events, GrantNumber grant) {
-  Result<Entry> entry = open(process, events, grant);
-  if (!entry) return false;
-  if (!contains(process)) add(*std::move(entry));
+// False only if the process is known to have ended.
+bool WatchList::open(ProcessWatch& watch) {
+  Result<ProcessWatch> opened = ProcessWatch::open(watch.id, *events_, grant_);
+  if (opened) {
+    watch.pidfd = std::move(opened->pidfd);
+  } else if (opened.error().kind == ErrorKind::kNotFound) {
+    return false;
+  } else {
+    events_->announce_later(grant_);
+  }
   return true;
 }
 
-void WatchList::remove_ended() {
+void WatchList::add(ProcessWatch watch) {
+  const pid_t pid = watch.id.pid;
+  watches_.insert_or_assign(pid, std::move(watch));
+}
+
+bool WatchList::watch(const ProcessId& process, const std::optional<CpuSet>& slot) {
+  ProcessWatch watch{.id = process, .slot = slot};
+  if (!open(watch)) return false;
+  add(std::move(watch));
+  return true;
+}
+
+void WatchList::remove(pid_t pid) {
+  watches_.erase(pid);
+  events_->announce(grant_);
+}
+
+std::vector<pid_t> WatchList::remove_ended() {
   std::vector<pollfd> requests;
-  requests.reserve(entries_.size());
-  for (const auto& [pid, entry] : entries_) requests.push_back({entry.pidfd.get(), POLLIN, 0});
-  if (requests.empty() || poll(requests.data(), requests.size(), 0) <= 0) return;
-  auto entry = entries_.begin();
-  for (const pollfd& request : requests) {
-    entry = request.revents != 0 ? entries_.erase(entry) : std::next(entry);
+  requests.reserve(watches_.size());
+  for (const auto& [pid, watch] : watches_) requests.push_back({watch.pidfd.get(), POLLIN, 0});
+  if (!requests.empty()) poll(requests.data(), requests.size(), 0);
+  std::vector<pid_t> ended;
+  auto request = requests.begin();
+  for (auto& [pid, watch] : watches_) {
+    const bool has_fired = (request++)->revents != 0;
+    if (watch.pidfd ? has_fired : !open(watch)) ended.push_back(pid);
   }
+  for (const pid_t pid : ended) watches_.erase(pid);
+  return ended;
 }
 
 bool WatchList::any_alive() const {
-  return std::any_of(entries_.begin(), entries_.end(),
-                     [](const auto& entry) { return !has_ended(entry.second.pidfd); });
+  return std::any_of(watches_.begin(), watches_.end(), [](const auto& entry) {
+    const ProcessWatch& watch = entry.second;
+    return watch.pidfd ? !has_ended(watch.pidfd) : may_be_alive(watch.id);
+  });
 }
 
 bool WatchList::contains(const ProcessId& process) const {
-  const auto entry = entries_.find(process.pid);
-  return entry != entries_.end() && entry->second.id == process;
+  const auto watch = watches_.find(process.pid);
+  return watch != watches_.end() && watch->second.id == process;
 }
 
 std::vector<ProcessId> WatchList::processes() const {
   std::vector<ProcessId> processes;
-  processes.reserve(entries_.size());
-  for (const auto& [pid, entry] : entries_) processes.push_back(entry.id);
+  processes.reserve(watches_.size());
+  for (const auto& [pid, watch] : watches_) processes.push_back(watch.id);
   return processes;
 }
 
-const WatchList::Entry* WatchList::nearest(pid_t pid) const {
+const ProcessWatch* WatchList::nearest(pid_t pid) const {
   for (auto stat = find_process(pid); stat; stat = find_process(stat->parent)) {
-    if (contains(stat->id)) return &entries_.at(stat->id.pid);
+    if (contains(stat->id)) return &watches_.at(stat->id.pid);
   }
   return nullptr;
 }
 
-std::optional<CpuSet> WatchList::slot_of(pid_t pid) const {
-  const Entry* entry = nearest(pid);
-  return entry != nullptr ? entry->slot : std::nullopt;
-}
-
-void WatchList::move_slots(const CpuSet& from, const CpuSet& to) {
-  for (auto& [pid, entry] : entries_) {
-    if (entry.slot) entry.slot = translate(*entry.slot, from, to);
+void WatchList::move_to(const CpuSet& cpus) {
+  for (auto& [pid, watch] : watches_) {
+    if (watch.slot) watch.slot = translate(*watch.slot, cpus_, cpus);
   }
+  cpus_ = cpus;
 }
 
 }  // namespace bindd

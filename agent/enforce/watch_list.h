@@ -1,49 +1,57 @@
-// The processes of one grant whose ends raise an event.
+// Processes of one grant whose ends raise its event, each with the slot that it was attached to.
 #pragma once
 
 #include <map>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "agent/enforce/event_queue.h"
 #include "agent/enforce/process.h"
-#include "agent/model/cpu_set.h"
+#include "agent/model/enforcement.h"
 
 namespace bindd {
 
+struct ProcessWatch {
+  ProcessId id;
+  UniqueFd pidfd;  // none while the agent has no descriptor to spare
+  std::optional<CpuSet> slot;
+
+  // With a pidfd that fires `grant` in `events`.
+  static Result<ProcessWatch> open(const ProcessId& process, EventQueue& events, GrantNumber grant);
+};
+
 class WatchList {
  public:
-  struct Entry {
-    ProcessId id;
-    UniqueFd pidfd;
-    std::optional<CpuSet> slot;
-  };
+  WatchList(EventQueue& events, GrantNumber grant, CpuSet cpus)
+      : events_(&events), grant_(grant), cpus_(std::move(cpus)) {}
 
-  // A pidfd that fires `grant` in `events`, ready to be added.
-  static Result<Entry> open(const ProcessId& process, EventQueue& events, GrantNumber grant);
+  void add(ProcessWatch watch);
+  // False if the process has ended. One that gets no pidfd counts as alive, and is tried again.
+  bool watch(const ProcessId& process, const std::optional<CpuSet>& slot = std::nullopt);
+  // The process has joined another grant.
+  void remove(pid_t pid);
+  // Returns their pids.
+  std::vector<pid_t> remove_ended();
 
-  void add(Entry entry);
-  // Opens and adds; false if the process has ended.
-  bool watch(const ProcessId& process, EventQueue& events, GrantNumber grant);
-  bool remove(pid_t pid) { return entries_.erase(pid) > 0; }
-  void remove_ended();
-
-  bool empty() const { return entries_.empty(); }
+  bool empty() const { return watches_.empty(); }
   bool any_alive() const;
   bool contains(const ProcessId& process) const;
   std::vector<ProcessId> processes() const;
+  // The watch of the process, or of its nearest ancestor in the list.
+  const ProcessWatch* nearest(pid_t pid) const;
 
-  // Whether the process or an ancestor of it is in the list.
-  bool covers(pid_t pid) const { return nearest(pid) != nullptr; }
-  // The slot of the process, or of its nearest ancestor in the list.
-  std::optional<CpuSet> slot_of(pid_t pid) const;
-  // Gives every slot the CPUs that take its place when a grant moves.
-  void move_slots(const CpuSet& from, const CpuSet& to);
+  // The grant's CPUs. When they change, every slot gets those that take the place of its own.
+  const CpuSet& cpus() const { return cpus_; }
+  void move_to(const CpuSet& cpus);
 
  private:
-  const Entry* nearest(pid_t pid) const;
+  bool open(ProcessWatch& watch);
 
-  std::map<pid_t, Entry> entries_;
+  EventQueue* events_;
+  GrantNumber grant_;
+  CpuSet cpus_;
+  std::map<pid_t, ProcessWatch> watches_;
 };
 
 }  // namespace bindd

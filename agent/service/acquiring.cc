@@ -17,7 +17,7 @@ constexpr Milliseconds kVerifyAgainAfter = 10'000;
 
 Result<Outcome> Service::acquire(const Call& call, Now now) {
   Result<AcquireOrder> read =
-      read_acquire(call.parameters, call.caller, site_.config(), keeper_.enforcer());
+      read_acquire(call.parameters, call.caller, site_.config(), keeper_.tracker());
   if (!read) {
     stats_.count_failure(read.error(), Stage::kValidation);
     return read.error();
@@ -74,7 +74,7 @@ bool Service::is_orphan(const Waiter& waiter) const {
 bool Service::has_lost_anchor(const Waiter& waiter) const {
   const std::optional<ProcessId>& anchor = waiter.call.anchor.process;
   if (!anchor) return false;
-  const Result<ProcessId> live = keeper_.enforcer().identify(anchor->pid);
+  const Result<ProcessId> live = keeper_.tracker().identify(anchor->pid);
   return !live || *live != *anchor;
 }
 

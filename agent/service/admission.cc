@@ -60,7 +60,7 @@ Result<CpuSet> slot_cpus(const Binding& binding, int slot) {
 
 const Binding* Admission::binding_around(const Caller& caller) const {
   if (!caller.process) return nullptr;
-  const std::optional<GrantNumber> grant = keeper_.enforcer().grant_of(*caller.process);
+  const std::optional<GrantNumber> grant = keeper_.tracker().grant_of(*caller.process);
   const Binding* binding = grant ? ledger().find(*grant) : nullptr;
   // -bamount 0 binds nothing, so its processes are still where they were.
   while (binding && binding->cpus.empty() && binding->unbound.empty()) {
@@ -140,7 +140,7 @@ Result<Binding> Admission::draft(const RequestCall& call, GrantNumber parent, No
   const Caller& caller = call.caller;
   if (caller.process && ledger().level_below(parent) == kNoParent) {
     std::optional<CpuSet> limit =
-        caller.privileged ? caller.cpus : keeper_.enforcer().cpuset_of(*caller.process);
+        caller.privileged ? caller.cpus : keeper_.controller().cpuset_of(*caller.process);
     if (limit && !limit->contains(site_.online())) {
       shaped.changed.push_back(fmt::format("the caller's own CPUs: allowed={}", *limit));
     }

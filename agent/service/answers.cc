@@ -224,7 +224,7 @@ json::object Answers::status() const {
   answer["mode"] = "enforcing";
   if (config.observe) answer["mode"] = "observing";
   if (!config.enabled) answer["mode"] = "disabled";
-  answer["enforcement"] = to_string(keeper_.enforcer().strongest());
+  answer["enforcement"] = to_string(keeper_.controller().strongest());
   return answer;
 }
 

@@ -13,14 +13,14 @@ namespace bindd {
 Result<const Binding*> Keeper::add(Binding binding) {
   const GrantNumber grant = binding.grant = ledger_.next_grant();
   if (!binding.anchor.empty()) {
-    BINDD_TRY(enforcer_.watch_anchor(grant, binding.anchor));
+    BINDD_TRY(tracker_.watch_anchor(grant, binding.anchor));
   }
   const Binding* const added = &ledger_.put(std::move(binding));
   if (store_) {
     const Result<> stored = added->reservation ? store_->rewrite_reservations(ledger_)
                                                : store_->put(ledger_, {&added, 1});
     if (!stored) {
-      enforcer_.forget(grant);
+      tracker_.forget(grant);
       ledger_.drop(grant);
       return stored.error();
     }
@@ -63,7 +63,9 @@ Confinement Keeper::confinement_of(const Binding& binding) const {
 // The processes are there whether or not the disk has room, so this cannot be refused.
 void Keeper::record_foothold(Binding binding) {
   const Binding& old = ledger_.at(binding.grant);
-  binding.foothold = enforcer_.foothold(binding.grant);
+  const CgroupRecord cgroup = controller_.cgroup_of(binding.grant);
+  binding.foothold = {cgroup.directory, cgroup.in_place, cgroup.original_cpus,
+                      tracker_.watched(binding.grant)};
   if (binding.foothold == old.foothold && binding.enforcement == old.enforcement) return;
   const Binding* const changed = &ledger_.put(std::move(binding));
   if (store_) store_->put_regardless(ledger_, {&changed, 1});
@@ -75,7 +77,7 @@ Result<> Keeper::attach(GrantNumber grant, const ProcessId& process, AttachOptio
     options.method = AttachOptions::Method::kWatchOnly;
     options.slot.reset();
   }
-  BINDD_ASSIGN(Attached attached, enforcer_.attach(confinement_of(binding), process, options));
+  BINDD_ASSIGN(Attached attached, controller_.attach(confinement_of(binding), process, options));
   if (attached.enforcement >= binding.enforcement) {
     binding.enforcement = attached.enforcement;
     binding.warning = std::move(attached.warning);
@@ -88,7 +90,7 @@ Result<> Keeper::attach(GrantNumber grant, const ProcessId& process, AttachOptio
 Result<> Keeper::enforce(GrantNumber grant) {
   const Binding& binding = ledger_.at(grant);
   if (binding.enforcement == Enforcement::kNone) return Done{};
-  return enforcer_.update(confinement_of(binding));
+  return controller_.apply(confinement_of(binding));
 }
 
 void Keeper::enforce_all() {
@@ -103,7 +105,7 @@ void Keeper::enforce_all() {
 
 bool Keeper::has_processes(GrantNumber grant) const {
   const std::set<GrantNumber>& children = ledger_.children_of(grant);
-  return enforcer_.has_processes(grant) ||
+  return tracker_.has_processes(grant) ||
          std::any_of(children.begin(), children.end(),
                      [this](GrantNumber child) { return has_processes(child); });
 }

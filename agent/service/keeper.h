@@ -8,7 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "agent/enforce/enforcer.h"
+#include "agent/enforce/controller.h"
+#include "agent/enforce/process_tracker.h"
 #include "agent/ledger/ledger.h"
 #include "agent/ledger/store.h"
 #include "agent/service/calls.h"
@@ -19,11 +20,16 @@ namespace bindd {
 class Keeper {
  public:
   // Without a store, nothing outlives the keeper.
-  Keeper(const Site& site, Enforcer& enforcer, Store* store, Log log)
-      : site_(site), enforcer_(enforcer), store_(store), log_(std::move(log)) {}
+  Keeper(const Site& site, ProcessTracker& tracker, Controller& controller, Store* store, Log log)
+      : site_(site),
+        tracker_(tracker),
+        controller_(controller),
+        store_(store),
+        log_(std::move(log)) {}
 
   const Ledger& ledger() const { return ledger_; }
-  Enforcer& enforcer() const { return enforcer_; }
+  ProcessTracker& tracker() const { return tracker_; }
+  Controller& controller() const { return controller_; }
   void log(Severity severity, const std::string& line) const { log_(severity, line); }
   // Counts that rise with every change, and with every binding that is gone.
   uint64_t changes() const { return changes_; }
@@ -73,7 +79,8 @@ class Keeper {
   CpuSet refuge_from(const Binding& binding) const;
 
   const Site& site_;
-  Enforcer& enforcer_;
+  ProcessTracker& tracker_;
+  Controller& controller_;
   Store* store_;
   Log log_;
   Ledger ledger_;

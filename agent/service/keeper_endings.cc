@@ -10,7 +10,8 @@ namespace bindd {
 void Keeper::drop(GrantNumber grant) {
   const Binding& binding = ledger_.at(grant);
   if (binding.expires) expiries_.erase({*binding.expires, grant});
-  enforcer_.forget(grant);
+  controller_.remove(grant);
+  tracker_.forget(grant);
   ledger_.drop(grant);
   if (store_) store_->drop(ledger_, grant);
   ++changes_;
@@ -66,7 +67,7 @@ void Keeper::end(GrantNumber grant, std::string_view why) {
 
 // Drops a lingering binding that has nothing left.
 void Keeper::collect(GrantNumber grant) {
-  if (!ledger_.children_of(grant).empty() || enforcer_.has_processes(grant)) return;
+  if (!ledger_.children_of(grant).empty() || tracker_.has_processes(grant)) return;
   log(Severity::kInfo,
       fmt::format("freed {}: it lingers no longer", log_fields(ledger_.at(grant))));
   drop(grant);
@@ -92,17 +93,17 @@ CpuSet Keeper::refuge_from(const Binding& binding) const {
 Result<> Keeper::evict(GrantNumber grant) {
   const Binding root = ledger_.at(grant);
   const GrantNumber heir = ledger_.level_below(root.parent);
-  Refuge refuge{.cpus = refuge_from(root)};
+  Eviction refuge{.cpus = refuge_from(root)};
   if (heir != kNoParent) refuge.heir = confinement_of(ledger_.at(heir));
-  const Refuge stay{.heir = refuge.heir};
+  const Eviction stay{.heir = refuge.heir};
 
   // Parents first, since a child that has only masks cannot leave its parent's cpuset.
   const std::vector<GrantNumber> tree = ledger_.tree_of(grant);
   for (const GrantNumber member : tree) {
     const Binding& binding = ledger_.at(member);
-    Result<> evicted = enforcer_.evict(member, binding.is_bound() ? refuge : stay);
+    Result<> evicted = controller_.evict(member, binding.is_bound() ? refuge : stay);
     // A set that a scheduler chose is only a record, and its cpuset may allow no other CPUs.
-    if (!evicted && root.ask.overlap) evicted = enforcer_.evict(member, stay);
+    if (!evicted && root.ask.overlap) evicted = controller_.evict(member, stay);
     if (heir != kNoParent) record_inheritance(ledger_.at(heir), binding.enforcement);
     BINDD_TRY(evicted);
   }
@@ -111,7 +112,7 @@ Result<> Keeper::evict(GrantNumber grant) {
 }
 
 void Keeper::record_inheritance(Binding heir, Enforcement of_child) {
-  const bool has_cgroup = !enforcer_.foothold(heir.grant).cgroup.empty();
+  const bool has_cgroup = !controller_.cgroup_of(heir.grant).directory.empty();
   heir.enforcement =
       std::max(heir.enforcement,
                has_cgroup ? Enforcement::kCgroup : std::min(of_child, Enforcement::kAffinity));
@@ -125,7 +126,7 @@ void Keeper::reclaim(GrantNumber grant) {
     const GrantNumber self = std::exchange(grant, binding->parent);
     if (binding->ended) {
       collect(self);
-    } else if (!binding->anchor.empty() && enforcer_.anchor_gone(self)) {
+    } else if (!binding->anchor.empty() && tracker_.anchor_gone(self)) {
       end(self, "its anchor is gone");
     } else if (binding->ends_when_empty && !has_processes(self)) {
       end(self, "its last process ended");
@@ -140,7 +141,7 @@ void Keeper::reclaim_named(std::string_view id) {
 }
 
 void Keeper::reclaim_reported() {
-  for (const GrantNumber grant : enforcer_.take_events()) {
+  for (const GrantNumber grant : tracker_.take_events()) {
     reclaim(grant);
     if (const Binding* survivor = ledger_.find(grant)) record_foothold(*survivor);
     ++changes_;

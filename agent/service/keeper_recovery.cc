@@ -44,7 +44,7 @@ void Keeper::adopt(const FoundCgroup& found, Stored& stored, Now now) {
     entry->second.slots = note->slots;
   }
   if (entry->second.foothold.cgroup.empty()) {
-    entry->second.foothold = found.foothold;
+    entry->second.foothold = {.cgroup = found.cgroup.directory};
     entry->second.enforcement = Enforcement::kCgroup;
   }
 }
@@ -54,7 +54,10 @@ void Keeper::restore(Binding binding) {
   const Binding& restored = ledger_.put(std::move(binding));
   if (restored.reservation) return;
   if (restored.expires) expiries_.emplace(*restored.expires, restored.grant);
-  enforcer_.restore(confinement_of(restored), restored.foothold);
+  const Foothold& foothold = restored.foothold;
+  controller_.recover(confinement_of(restored),
+                      {foothold.cgroup, foothold.in_place, foothold.original_cpus},
+                      foothold.processes);
 }
 
 // Damage can hide a release. Then a later grant of the same id or CPUs shows that there was one.
@@ -79,7 +82,7 @@ void Keeper::end_superseded() {
 void Keeper::recover(Now now) {
   Stored stored = store_->load();
   for (const std::string& warning : stored.warnings) log(Severity::kWarning, warning);
-  for (const FoundCgroup& found : enforcer_.find_cgroups()) adopt(found, stored, now);
+  for (const FoundCgroup& found : controller_.find_cgroups()) adopt(found, stored, now);
   ledger_.skip_to_grant(stored.next_grant);
   for (auto& [grant, binding] : stored.bindings) restore(std::move(binding));
   if (const Result<> rewritten = store_->rewrite(ledger_); !rewritten) {
@@ -90,7 +93,7 @@ void Keeper::recover(Now now) {
   std::vector<GrantNumber> unanchored;
   for (const auto& [grant, binding] : ledger_.bindings()) {
     if (binding.ended || binding.anchor.empty()) continue;
-    const Result<> watched = enforcer_.watch_anchor(grant, binding.anchor);
+    const Result<> watched = tracker_.watch_anchor(grant, binding.anchor);
     if (watched) continue;
     if (watched.error().kind == ErrorKind::kNotFound) {
       unanchored.push_back(grant);

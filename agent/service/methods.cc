@@ -93,7 +93,7 @@ Result<Outcome> Service::attach(const Call& call, Now now) {
   }
   keeper_.reclaim_reported();
   BINDD_ASSIGN(const Binding* binding, find_job(ledger(), call.caller, request.job));
-  BINDD_ASSIGN(const ProcessId process, keeper_.enforcer().identify(request.pid).context("-pid"));
+  BINDD_ASSIGN(const ProcessId process, keeper_.tracker().identify(request.pid).context("-pid"));
   AttachOptions options{.cgroup = request.cgroup};
   if (request.in_place) options.method = AttachOptions::Method::kInPlace;
   if (request.mask_only) options.method = AttachOptions::Method::kMaskOnly;

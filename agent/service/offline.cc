@@ -1,11 +1,13 @@
 #include "agent/service/offline.h"
 
-#include "agent/enforce/null_enforcer.h"
+#include "agent/service/offline_enforcers.h"
 #include "agent/service/service.h"
 
 namespace bindd {
 
-OfflineAgent::OfflineAgent() : enforcer_(make_null_enforcer()) {}
+OfflineAgent::OfflineAgent()
+    : tracker_(std::make_unique<OfflineTracker>()),
+      controller_(std::make_unique<OfflineController>()) {}
 OfflineAgent::OfflineAgent(OfflineAgent&&) noexcept = default;
 OfflineAgent& OfflineAgent::operator=(OfflineAgent&&) noexcept = default;
 OfflineAgent::~OfflineAgent() = default;
@@ -16,8 +18,8 @@ Result<OfflineAgent> OfflineAgent::create(Host host, Config config) {
   config.verifier.reset();
   OfflineAgent agent;
   agent.service_ =
-      std::make_unique<Service>(Site(std::move(config), std::move(state)), *agent.enforcer_,
-                                nullptr, [](Severity, const std::string&) {});
+      std::make_unique<Service>(Site(std::move(config), std::move(state)), *agent.tracker_,
+                                *agent.controller_, nullptr, [](Severity, const std::string&) {});
   return agent;
 }
 

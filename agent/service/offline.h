@@ -11,7 +11,8 @@
 
 namespace bindd {
 
-class Enforcer;
+class Controller;
+class ProcessTracker;
 class Service;
 
 class OfflineAgent {
@@ -28,7 +29,8 @@ class OfflineAgent {
  private:
   OfflineAgent();
 
-  std::unique_ptr<Enforcer> enforcer_;
+  std::unique_ptr<ProcessTracker> tracker_;
+  std::unique_ptr<Controller> controller_;
   std::unique_ptr<Service> service_;
 };
 

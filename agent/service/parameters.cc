@@ -63,7 +63,7 @@ JobName read_job_name(ObjectReader& in) {
 std::optional<int> read_slot(ObjectReader& in) { return in.integer("slot", 0, kMaxSlots - 1); }
 
 Result<AcquireOrder> read_acquire(const json::object& parameters, const Caller& caller,
-                                  const Config& config, Enforcer& enforcer) {
+                                  const Config& config, ProcessTracker& tracker) {
   AcquireOrder call;
   ObjectReader in(parameters, "-");
   read_request(in, caller, call);
@@ -89,7 +89,7 @@ Result<AcquireOrder> read_acquire(const json::object& parameters, const Caller& 
     return Error{ErrorKind::kEnforcement, "the agent cannot see the calling process"};
   }
   if (pid) {
-    BINDD_ASSIGN(call.anchor.process, enforcer.identify(static_cast<pid_t>(*pid)).context("-pid"));
+    BINDD_ASSIGN(call.anchor.process, tracker.identify(static_cast<pid_t>(*pid)).context("-pid"));
   }
   return call;
 }

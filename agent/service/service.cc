@@ -16,9 +16,9 @@ void keep_earlier(std::optional<Milliseconds>& earliest, std::optional<Milliseco
 
 }  // namespace
 
-Service::Service(Site site, Enforcer& enforcer, Store* store, Log log)
+Service::Service(Site site, ProcessTracker& tracker, Controller& controller, Store* store, Log log)
     : site_(std::move(site)),
-      keeper_(site_, enforcer, store, std::move(log)),
+      keeper_(site_, tracker, controller, store, std::move(log)),
       admission_(site_, keeper_) {}
 
 void Service::recover(Now now) {

@@ -37,7 +37,7 @@ using Outcome = std::variant<Reply, Queued, Question>;
 
 class Service {
  public:
-  Service(Site site, Enforcer& enforcer, Store* store, Log log);
+  Service(Site site, ProcessTracker& tracker, Controller& controller, Store* store, Log log);
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 

@@ -12,6 +12,7 @@
 #include "agent/base/time_text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/enforce/process.h"
+#include "agent/model/enforcement.h"
 
 namespace bindd::cli {
 

@@ -6,7 +6,7 @@
 #include <random>
 
 #include "agent/base/text.h"
-#include "agent/enforce/null_enforcer.h"
+#include "agent/service/offline_enforcers.h"
 
 namespace bindd {
 namespace {
@@ -17,8 +17,8 @@ class ServiceTest : public testing::Test {
  protected:
   void start(std::string_view topology, std::string_view config = "") {
     service_ = std::make_unique<Service>(
-        Site(*parse_config(config), {.host = *parse_topology_string(topology)}), *enforcer_,
-        nullptr, [this](Severity, const std::string& line) { log_ += line + '\n'; });
+        Site(*parse_config(config), {.host = *parse_topology_string(topology)}), tracker_,
+        controller_, nullptr, [this](Severity, const std::string& line) { log_ += line + '\n'; });
   }
 
   Outcome send(std::string method, std::string_view parameters, uid_t uid = 0) {
@@ -68,7 +68,8 @@ class ServiceTest : public testing::Test {
   }
 
   using Texts = std::vector<std::string>;
-  std::unique_ptr<Enforcer> enforcer_ = make_null_enforcer();
+  OfflineTracker tracker_;
+  OfflineController controller_;
   std::unique_ptr<Service> service_;
   Now now_{1'800'000'000'000, 1000};
   Ticket ticket_ = 0;

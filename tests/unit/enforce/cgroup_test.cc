@@ -2,7 +2,7 @@
 #include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/host_cpus.h"
-#include "cgroup/choose_enforcer.h"
+#include "cgroup/choose_controller.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/tenancy.h"
 #include "tests/unit/enforce/real_host.h"
@@ -24,7 +24,7 @@ TEST_F(CgroupTest, AJobThatAsksForEveryCpuStaysInside) {
   ASSERT_TRUE(ok(set_affinity(child.pid(), online_cpus())));
   EXPECT_EQ(mask_of(child.pid()), second_);
   EXPECT_EQ(cgroup_of(child.pid()), root_ + "/grant-7");
-  EXPECT_EQ(enforcer_->cpuset_of(child.id()), second_);
+  EXPECT_EQ(controller_->cpuset_of(child.id()), second_);
 }
 
 TEST_F(CgroupTest, ForgettingRemovesTheCgroup) {
@@ -32,7 +32,7 @@ TEST_F(CgroupTest, ForgettingRemovesTheCgroup) {
   ASSERT_TRUE(ok(attach(1, first_, child)));
   child.close_input();
   ASSERT_TRUE(event_until_empty(1));
-  enforcer_->forget(1);
+  forget(1);
   EXPECT_FALSE(exists(root_ + "/grant-1"));
 }
 
@@ -41,23 +41,23 @@ TEST_F(CgroupTest, LiveCgroupsAreFoundWithoutAJournal) {
   ASSERT_TRUE(ok(attach(3, second_, child)));
   const std::string empty = make_cgroup("grant-4");
   ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
-  const std::vector<FoundCgroup> found = enforcer_->find_cgroups();
+  const std::vector<FoundCgroup> found = controller_->find_cgroups();
   ASSERT_EQ(found.size(), 1);
   EXPECT_EQ(found[0].confinement.grant, 3);
   EXPECT_EQ(found[0].confinement.cpus, second_);
   EXPECT_EQ(found[0].confinement.note, "note 3");
   EXPECT_FALSE(exists(empty));
-  enforcer_->restore(found[0].confinement, found[0].foothold);
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 3);
+  controller_->recover(found[0].confinement, found[0].cgroup, {});
+  EXPECT_EQ(tracker_->grant_of(child.id()), 3);
 }
 
 TEST_F(CgroupTest, AnAgentWithOtherStateSeesNoneOfOurs) {
   const Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  const Result<ChosenEnforcer> other =
-      choose_enforcer({"cgroup", "", fmt::format("/other-{}", getpid())});
+  const Result<Enforcers> other =
+      choose_controller({"cgroup", "", fmt::format("/other-{}", getpid())});
   ASSERT_TRUE(ok(other));
-  EXPECT_TRUE(other->enforcer->find_cgroups().empty());
+  EXPECT_TRUE(other->controller->find_cgroups().empty());
 }
 
 TEST_F(CgroupTest, AReusedGrantNumberDoesNotAdoptOldProcesses) {
@@ -67,7 +67,7 @@ TEST_F(CgroupTest, AReusedGrantNumberDoesNotAdoptOldProcesses) {
   ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
   ASSERT_TRUE(ok(attach(1, second_, young)));
   EXPECT_EQ(mask_of(old.pid()), first_);
-  EXPECT_EQ(enforcer_->grant_of(old.id()), std::nullopt);
+  EXPECT_EQ(tracker_->grant_of(old.id()), std::nullopt);
 }
 
 TEST_F(CgroupTest, AProcessStaysInASchedulersCgroup) {
@@ -94,13 +94,52 @@ TEST_F(CgroupTest, ConfinesAnAncestorInPlaceAndRestoresIt) {
   EXPECT_EQ(attached->enforcement, Enforcement::kCgroup);
   EXPECT_EQ(cgroup_of(child.pid()), step);
   EXPECT_EQ(effective(step), second_);
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+  EXPECT_EQ(tracker_->grant_of(child.id()), 1);
 
-  const Foothold foothold = enforcer_->foothold(1);
+  const CgroupRecord cgroup = controller_->cgroup_of(1);
+  const std::vector<ProcessId> watched = tracker_->watched(1);
   ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
-  enforcer_->restore({1, second_}, foothold);
-  enforcer_->forget(1);
+  controller_->recover({1, second_}, cgroup, watched);
+  forget(1);
   EXPECT_EQ(effective(step), before);
+}
+
+TEST_F(CgroupTest, SaysBeforehandWhichCgroupItWouldConfineInPlace) {
+  const Child child = Child::shell("exec cat");
+  const AttachOptions in_place{.method = Method::kInPlace};
+  const std::string job = make_cgroup("job_12");
+  const CpuSet before = effective(job);
+  ASSERT_TRUE(ok(move_process(child.pid(), job)));
+  EXPECT_EQ(controller_->cgroup_to_take(1, child.id(), {}), std::nullopt);
+  const std::optional<CgroupRecord> record = controller_->cgroup_to_take(1, child.id(), in_place);
+  EXPECT_EQ(record, (CgroupRecord{job, true, before}));
+  EXPECT_EQ(effective(job), before);
+
+  ASSERT_TRUE(ok(attach(1, second_, child, in_place)));
+  EXPECT_EQ(controller_->cgroup_of(1), record);
+  EXPECT_EQ(controller_->cgroup_to_take(1, child.id(), in_place), std::nullopt);
+  EXPECT_EQ(controller_->cgroup_to_take(2, child.id(), in_place), std::nullopt);
+}
+
+TEST_F(CgroupTest, AnAttachmentThatWasOnlyJournaledCanBeDroppedOrRepeated) {
+  const Child child = Child::shell("exec cat");
+  const AttachOptions in_place{.method = Method::kInPlace};
+  const std::string job = make_cgroup("job_12");
+  const CpuSet before = effective(job);
+  ASSERT_TRUE(ok(move_process(child.pid(), job)));
+  const CgroupRecord record = controller_->cgroup_to_take(1, child.id(), in_place).value();
+
+  controller_->recover({1, second_}, record, {});
+  forget(1);
+  EXPECT_EQ(effective(job), before);
+
+  controller_->recover({1, second_}, record, {});
+  const Result<Attached> attached = attach(1, second_, child, in_place);
+  ASSERT_TRUE(ok(attached));
+  EXPECT_EQ(attached->enforcement, Enforcement::kCgroup);
+  EXPECT_EQ(effective(job), second_);
+  forget(1);
+  EXPECT_EQ(effective(job), before);
 }
 
 TEST_F(CgroupTest, AChildInsideAConfinedCgroupGetsMasks) {
@@ -112,7 +151,7 @@ TEST_F(CgroupTest, AChildInsideAConfinedCgroupGetsMasks) {
   ASSERT_TRUE(ok(attached));
   EXPECT_EQ(attached->enforcement, Enforcement::kAffinity);
   EXPECT_EQ(cgroup_of(child.pid()), theirs);
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 2);
+  EXPECT_EQ(tracker_->grant_of(child.id()), 2);
 }
 
 TEST_F(CgroupTest, InPlaceRefusesACgroupThatIsNotTheProcesss) {
@@ -171,19 +210,19 @@ TEST_F(CgroupTest, AUsersChildBindingIsACgroupAndEvictionReturnsToTheParent) {
   const Result<Attached> inner = attach(2, second_, child, {.on_behalf_of = kNobody});
   ASSERT_TRUE(ok(inner));
   EXPECT_EQ(inner->enforcement, Enforcement::kCgroup);
-  ASSERT_TRUE(ok(enforcer_->evict(2, {both_, Confinement{.grant = 1, .cpus = both_}})));
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+  ASSERT_TRUE(ok(controller_->evict(2, {both_, Confinement{.grant = 1, .cpus = both_}})));
+  EXPECT_EQ(tracker_->grant_of(child.id()), 1);
   EXPECT_EQ(mask_of(child.pid()), both_);
 }
 
-TEST_F(CgroupTest, UpdateRestoresWhatV1HotplugTakes) {
+TEST_F(CgroupTest, ApplyingRestoresWhatV1HotplugTakes) {
   if (hierarchy_.unified) GTEST_SKIP() << "cgroup v2 loses nothing";
   const Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, both_, child)));
   const std::string cgroup = cgroup_of(child.pid());
   ASSERT_TRUE(ok(move_process(child.pid(), root_)));
   ASSERT_TRUE(ok(resize_cpuset(hierarchy_, root_, "cpuset.cpus", first_)));
-  ASSERT_TRUE(ok(enforcer_->update({1, both_})));
+  ASSERT_TRUE(ok(controller_->apply({1, both_})));
   EXPECT_EQ(cgroup_of(child.pid()), cgroup);
   EXPECT_EQ(mask_of(child.pid()), both_);
 }
@@ -191,27 +230,27 @@ TEST_F(CgroupTest, UpdateRestoresWhatV1HotplugTakes) {
 TEST_F(CgroupTest, ACgroupAnchorEndsByEventWhenItIsRemoved) {
   const std::string job = make_cgroup("job_1");
   const std::string other = make_cgroup("job_2");
-  ASSERT_TRUE(ok(enforcer_->watch_anchor(1, {.cgroup = job})));
-  ASSERT_TRUE(ok(enforcer_->watch_anchor(2, {.cgroup = other.substr(hierarchy_.mount.size())})));
+  ASSERT_TRUE(ok(tracker_->watch_anchor(1, {.cgroup = job})));
+  ASSERT_TRUE(ok(tracker_->watch_anchor(2, {.cgroup = other.substr(hierarchy_.mount.size())})));
   ASSERT_TRUE(remove_cgroup(job));
   make_cgroup("job_1");
-  EXPECT_TRUE(event_until(1, [&] { return enforcer_->anchor_gone(1); }));
-  EXPECT_FALSE(enforcer_->anchor_gone(2));
-  enforcer_->forget(1);
+  EXPECT_TRUE(event_until(1, [&] { return tracker_->anchor_gone(1); }));
+  EXPECT_FALSE(tracker_->anchor_gone(2));
+  forget(1);
   ASSERT_TRUE(remove_cgroup(other));
-  EXPECT_TRUE(event_until(2, [&] { return enforcer_->anchor_gone(2); }));
-  EXPECT_FALSE(enforcer_->watch_anchor(3, {.cgroup = "/tmp"}));
+  EXPECT_TRUE(event_until(2, [&] { return tracker_->anchor_gone(2); }));
+  EXPECT_FALSE(tracker_->watch_anchor(3, {.cgroup = "/tmp"}));
 }
 
 TEST(Tenancy, KnowsSchedulersByTheirCgroups) {
   for (const char* name :
        {"slurmstepd.scope", "node1_slurmstepd.scope", "slurm", "job_7", "pbs_jobs.service",
         "htcondor", "lsf", "docker-4f.scope", "kubepods.slice"}) {
-    EXPECT_TRUE(tracker_of(name)) << name;
+    EXPECT_TRUE(manager_of(name)) << name;
   }
   for (const char* name : {"slurmd.service", "gridengine-exec.service", "docker.service",
                            "session-3.scope", "user.slice", "jobs"}) {
-    EXPECT_FALSE(tracker_of(name)) << name;
+    EXPECT_FALSE(manager_of(name)) << name;
   }
 }
 

@@ -1,6 +1,6 @@
 unit_tests += {
   'enforce': {
-    'sources': files('cgroup_test.cc', 'enforcer_test.cc', 'pieces_test.cc', 'real_host.cc'),
+    'sources': files('cgroup_test.cc', 'controller_test.cc', 'pieces_test.cc', 'real_host.cc'),
     'deps': [cgroup_dep, client_dep],
   },
 }

@@ -1,11 +1,12 @@
-// The parts that need no enforcer.
+// The parts that need no controller.
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>
 
 #include "agent/base/text.h"
 #include "agent/client/memory_policy.h"
-#include "agent/enforce/masks.h"
-#include "cgroup/choose_enforcer.h"
+#include "agent/enforce/cpu_change.h"
+#include "agent/enforce/process.h"
+#include "cgroup/choose_controller.h"
 #include "tests/unit/enforce/real_host.h"
 
 namespace bindd {
@@ -81,8 +82,8 @@ TEST(MemoryPolicy, IsWhatTheKernelThenReports) {
   EXPECT_FALSE(set_own_memory_policy(MemoryMode::kLocal, cpus("999")));
 }
 
-TEST(ChooseEnforcer, NamesTheValidModes) {
-  const Result<ChosenEnforcer> chosen = choose_enforcer({.mode = "cpuset"});
+TEST(ChooseController, NamesTheValidModes) {
+  const Result<Enforcers> chosen = choose_controller({.mode = "cpuset"});
   ASSERT_FALSE(chosen);
   EXPECT_EQ(chosen.error().message, "-enforce: 'cpuset' is not one of auto cgroup affinity none");
 }

@@ -10,7 +10,7 @@
 #include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/process.h"
-#include "cgroup/choose_enforcer.h"
+#include "cgroup/choose_controller.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd {
@@ -118,18 +118,19 @@ void RealHostTest::start(const std::string& mode) {
   }
   ASSERT_NO_FATAL_FAILURE(restart(mode));
   if (mode != "cgroup") return;
-  // The enforcer does not say where its root is, but a grant's cgroup does.
+  // The controller does not say where its root is, but a grant's cgroup does.
   const Child child = Child::shell("cat");
   ASSERT_TRUE(ok(attach(1000, both_, child)));
-  root_ = parent_of(enforcer_->foothold(1000).cgroup);
-  enforcer_->forget(1000);
+  root_ = parent_of(controller_->cgroup_of(1000).directory);
+  forget(1000);
 }
 
 void RealHostTest::restart(const std::string& mode, const std::string& cgroup_root) {
-  enforcer_.reset();
-  Result<ChosenEnforcer> chosen = choose_enforcer({mode, cgroup_root, state_dir_});
+  controller_.reset();
+  Result<Enforcers> chosen = choose_controller({mode, cgroup_root, state_dir_});
   ASSERT_TRUE(ok(chosen));
-  enforcer_ = std::move(chosen->enforcer);
+  tracker_ = std::move(chosen->tracker);
+  controller_ = std::move(chosen->controller);
 }
 
 void RealHostTest::TearDown() {
@@ -142,7 +143,7 @@ void RealHostTest::TearDown() {
     }
   }
   restart("cgroup");
-  enforcer_.reset();
+  controller_.reset();
   EXPECT_TRUE(processes_below(root_).empty());
   EXPECT_TRUE(hierarchy_.unified || !exists(root_)) << root_ << " is left behind";
 }
@@ -153,19 +154,24 @@ Result<Attached> RealHostTest::attach(GrantNumber grant, const CpuSet& cpus, con
                                 .cpus = cpus,
                                 .note = fmt::format("note {}", grant),
                                 .job = fmt::format("job-{}-{}", getpid(), grant)};
-  return enforcer_->attach(confinement, child.id(), options);
+  return controller_->attach(confinement, child.id(), options);
+}
+
+void RealHostTest::forget(GrantNumber grant) {
+  controller_->remove(grant);
+  tracker_->forget(grant);
 }
 
 bool RealHostTest::event_until(GrantNumber grant, const std::function<bool()>& condition) {
-  while (readable(enforcer_->event_fd())) {
-    const std::vector<GrantNumber> grants = enforcer_->take_events();
+  while (readable(tracker_->event_fd())) {
+    const std::vector<GrantNumber> grants = tracker_->take_events();
     if (std::count(grants.begin(), grants.end(), grant) > 0 && condition()) return true;
   }
   return false;
 }
 
 bool RealHostTest::event_until_empty(GrantNumber grant) {
-  return event_until(grant, [&] { return !enforcer_->has_processes(grant); });
+  return event_until(grant, [&] { return !tracker_->has_processes(grant); });
 }
 
 std::string RealHostTest::make_cgroup(const std::string& name) {

@@ -1,4 +1,5 @@
-// Real processes and cgroups for the enforcers' tests. They run on cgroup v1 and v2 alike.
+// Real processes and cgroups for the tests of tracking and confining. They run on cgroup v1 and v2
+// alike.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -9,8 +10,9 @@
 #include <vector>
 
 #include "agent/base/file.h"
-#include "agent/enforce/enforcer.h"
+#include "agent/enforce/controller.h"
 #include "agent/enforce/hierarchy.h"
+#include "agent/enforce/process_tracker.h"
 
 namespace bindd {
 
@@ -61,11 +63,12 @@ class RealHostTest : public testing::Test {
   void SetUp() override;
   void start(const std::string& mode);
   void TearDown() override;
-  // A new enforcer on the same state, as after a restart of the agent.
+  // A new tracker and controller on the same state, as after a restart of the agent.
   void restart(const std::string& mode, const std::string& cgroup_root = "");
 
   Result<Attached> attach(GrantNumber grant, const CpuSet& cpus, const Child& child,
                           const AttachOptions& options = {});
+  void forget(GrantNumber grant);
   // Takes events until one for `grant` finds `condition` true. False if none comes.
   bool event_until(GrantNumber grant, const std::function<bool()>& condition);
   bool event_until_empty(GrantNumber grant);
@@ -78,7 +81,8 @@ class RealHostTest : public testing::Test {
   CpuSet first_, second_, both_;  // two CPUs that the test may use
   Hierarchy hierarchy_;
   std::string root_;
-  std::unique_ptr<Enforcer> enforcer_;
+  std::unique_ptr<ProcessTracker> tracker_;
+  std::unique_ptr<Controller> controller_;
 
  private:
   std::string state_dir_;

@@ -1,4 +1,4 @@
-#include "agent/enforce/survivors.h"
+#include "agent/enforce/orphan_finder.h"
 
 #include <algorithm>
 
@@ -18,19 +18,19 @@ bool runs_within(pid_t pid, const CpuSet& cpus) {
 
 }  // namespace
 
-void Lineage::add(const ProcessStat& process) {
+void OrphanFinder::add(const ProcessStat& process) {
   add_ended(process.id);
   if (!pids_.contains(process.parent)) parents_.insert(process.parent);
   if (const std::optional<uid_t> user = effective_uid_of(process.id.pid)) users_.insert(*user);
 }
 
-void Lineage::add_ended(const ProcessId& process) {
+void OrphanFinder::add_ended(const ProcessId& process) {
   start_time_ = std::min(start_time_, process.start_time);
   pids_.insert(process.pid);
 }
 
-std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound, ProcessTree& tree,
-                                          const std::function<bool(pid_t)>& known) const {
+std::vector<ProcessStat> OrphanFinder::find(const CpuSet& cpus, ProcessTree& tree,
+                                            const std::function<bool(pid_t)>& known) const {
   std::vector<ProcessStat> orphans;
   if (pids_.empty()) return orphans;
   std::vector<pid_t> found_reapers;
@@ -54,7 +54,7 @@ std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound,
         one_vanished = true;
       } else if (process->id.start_time >= start_time_ &&
                  std::binary_search(reapers().begin(), reapers().end(), process->parent)) {
-        if (is_ours(*process, job, is_bound)) {
+        if (is_ours(*process, cpus)) {
           orphans.push_back(*std::move(process));
         } else if (!find_process(pid)) {
           one_vanished = true;
@@ -65,7 +65,7 @@ std::vector<ProcessStat> Lineage::orphans(const Confinement& job, bool is_bound,
   return orphans;
 }
 
-std::vector<pid_t> Lineage::possible_reapers() const {
+std::vector<pid_t> OrphanFinder::possible_reapers() const {
   std::set<pid_t> reapers{kInit};
   for (pid_t pid : parents_) {
     while (pid > 0 && reapers.insert(pid).second) {
@@ -76,7 +76,7 @@ std::vector<pid_t> Lineage::possible_reapers() const {
   return {reapers.begin(), reapers.end()};
 }
 
-bool Lineage::is_ours(const ProcessStat& orphan, const Confinement& job, bool is_bound) const {
+bool OrphanFinder::is_ours(const ProcessStat& orphan, const CpuSet& cpus) const {
   const pid_t pid = orphan.id.pid;
   const auto was_led_by_us = [&](pid_t leader) {
     return leader != pid && pids_.contains(leader) && !find_process(leader);
@@ -87,11 +87,10 @@ bool Lineage::is_ours(const ProcessStat& orphan, const Confinement& job, bool is
   const std::optional<uid_t> user = effective_uid_of(pid);
   if (!user || (!users_.empty() && !users_.contains(*user))) return false;
   if (const std::optional<std::string> id = variable_of(pid, "BINDD_JOB")) {
-    return *id == job.job && variable_of(orphan.parent, "BINDD_JOB") != id;
+    return *id == job_ && variable_of(orphan.parent, "BINDD_JOB") != id;
   }
   const bool is_sibling = orphan.parent != kInit && parents_.contains(orphan.parent);
-  return is_bound && !is_sibling && runs_within(pid, job.cpus) &&
-         !runs_within(orphan.parent, job.cpus);
+  return is_bound_ && !is_sibling && runs_within(pid, cpus) && !runs_within(orphan.parent, cpus);
 }
 
 }  // namespace bindd

@@ -7,29 +7,36 @@
 
 #include <functional>
 #include <set>
-#include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
-#include "agent/enforce/enforcer.h"
 #include "agent/enforce/process_tree.h"
+#include "agent/model/cpu_set.h"
 
 namespace bindd {
 
-class Lineage {
+class OrphanFinder {
  public:
+  explicit OrphanFinder(std::string job) : job_(std::move(job)) {}
+
   // Notes a process of the job, while it lives.
   void add(const ProcessStat& process);
   // Notes one that ended while the agent was down.
   void add_ended(const ProcessId& process);
+  // The job was given masks, so that a mask within its CPUs is a sign of it.
+  void trust_masks() { is_bound_ = true; }
 
-  // The job's live orphans, but for those that are `known`. Masks count only if `is_bound`.
-  std::vector<ProcessStat> orphans(const Confinement& job, bool is_bound, ProcessTree& tree,
-                                   const std::function<bool(pid_t)>& known) const;
+  // The job's live orphans, but for those that are `known`.
+  std::vector<ProcessStat> find(const CpuSet& cpus, ProcessTree& tree,
+                                const std::function<bool(pid_t)>& known) const;
 
  private:
   std::vector<pid_t> possible_reapers() const;
-  bool is_ours(const ProcessStat& orphan, const Confinement& job, bool is_bound) const;
+  bool is_ours(const ProcessStat& orphan, const CpuSet& cpus) const;
 
+  std::string job_;
+  bool is_bound_ = false;
   uint64_t start_time_ = UINT64_MAX;
   std::set<pid_t> pids_;
   std::set<pid_t> parents_;

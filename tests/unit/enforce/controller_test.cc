@@ -1,5 +1,6 @@
 // What holds with masks and with cgroups alike.
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <thread>
 
@@ -13,13 +14,13 @@ namespace {
 
 using Method = AttachOptions::Method;
 
-class EnforcerTest : public RealHostTest, public testing::WithParamInterface<const char*> {
+class ControllerTest : public RealHostTest, public testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override { start(GetParam()); }
   static std::string job(GrantNumber grant) { return fmt::format("job-{}-{}", getpid(), grant); }
 };
 
-INSTANTIATE_TEST_SUITE_P(, EnforcerTest, testing::Values("affinity", "cgroup"),
+INSTANTIATE_TEST_SUITE_P(, ControllerTest, testing::Values("affinity", "cgroup"),
                          [](const auto& test) { return std::string(test.param); });
 
 void wait_for_end_of_input() {
@@ -28,7 +29,21 @@ void wait_for_end_of_input() {
   }
 }
 
-TEST_P(EnforcerTest, WidensEveryThreadOfAPinnedProcess) {
+// While it exists, this process can open no file.
+class NoDescriptors {
+ public:
+  NoDescriptors() {
+    getrlimit(RLIMIT_NOFILE, &before_);
+    const rlimit lowered{3, before_.rlim_max};
+    EXPECT_EQ(setrlimit(RLIMIT_NOFILE, &lowered), 0);
+  }
+  ~NoDescriptors() { setrlimit(RLIMIT_NOFILE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+TEST_P(ControllerTest, WidensEveryThreadOfAPinnedProcess) {
   const Child child([&] {
     if (!set_affinity(0, first_)) return;
     const std::jthread one(wait_for_end_of_input);
@@ -43,46 +58,46 @@ TEST_P(EnforcerTest, WidensEveryThreadOfAPinnedProcess) {
   for (const pid_t thread : threads_of(child.pid())) EXPECT_EQ(mask_of(thread), both_);
 }
 
-TEST_P(EnforcerTest, BindsDescendantsAndKnowsTheirGrant) {
+TEST_P(ControllerTest, BindsDescendantsAndKnowsTheirGrant) {
   const Child child = Child::shell("(cat <&3 & echo $!; wait) & wait");
   const pid_t grandchild = child.read_pid();
   ASSERT_TRUE(ok(attach(1, second_, child)));
   EXPECT_EQ(mask_of(grandchild), second_);
-  EXPECT_EQ(enforcer_->grant_of(*enforcer_->identify(grandchild)), 1);
-  EXPECT_EQ(enforcer_->grant_of(*enforcer_->identify(getpid())), std::nullopt);
+  EXPECT_EQ(tracker_->grant_of(*tracker_->identify(grandchild)), 1);
+  EXPECT_EQ(tracker_->grant_of(*tracker_->identify(getpid())), std::nullopt);
 }
 
-TEST_P(EnforcerTest, ReportsTheEndByEvent) {
+TEST_P(ControllerTest, ReportsTheEndByEvent) {
   Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  EXPECT_TRUE(enforcer_->has_processes(1));
+  EXPECT_TRUE(tracker_->has_processes(1));
   child.close_input();
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, IsSilentWhileAJobRuns) {
+TEST_P(ControllerTest, IsSilentWhileAJobRuns) {
   const Child child = Child::shell("while read -r line; do /bin/echo $line; done");
   ASSERT_TRUE(ok(attach(1, first_, child, {.method = Method::kMaskOnly})));
   child.say("forked");
   ASSERT_EQ(child.read_line(), "forked");
-  pollfd events{enforcer_->event_fd(), POLLIN, 0};
+  pollfd events{tracker_->event_fd(), POLLIN, 0};
   EXPECT_EQ(poll(&events, 1, 0), 0);
 }
 
-TEST_P(EnforcerTest, ADaemonisedSurvivorKeepsTheGrant) {
+TEST_P(ControllerTest, ADaemonisedSurvivorKeepsTheGrant) {
   Child child = Child::shell("read -r go; (setsid sh -c 'echo $$; exec cat' <&3 &)", job(1));
   ASSERT_TRUE(ok(attach(1, first_, child, {.is_caller = true})));
   child.say("go");
-  const ProcessId survivor = *enforcer_->identify(child.read_pid());
+  const ProcessId survivor = *tracker_->identify(child.read_pid());
   child.wait();
-  enforcer_->take_events();
-  EXPECT_TRUE(enforcer_->has_processes(1));
-  EXPECT_EQ(enforcer_->grant_of(survivor), 1);
+  tracker_->take_events();
+  EXPECT_TRUE(tracker_->has_processes(1));
+  EXPECT_EQ(tracker_->grant_of(survivor), 1);
   child.close_input();
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, AnOrphanOfAProcessGroupKeepsTheGrantWithoutAnyVariable) {
+TEST_P(ControllerTest, AnOrphanOfAProcessGroupKeepsTheGrantWithoutAnyVariable) {
   Child child([] {
     setsid();
     execl("/bin/sh", "sh", "-c", "exec 3<&0; read -r go; env -i cat <&3 & echo $!", nullptr);
@@ -91,10 +106,10 @@ TEST_P(EnforcerTest, AnOrphanOfAProcessGroupKeepsTheGrantWithoutAnyVariable) {
   child.say("go");
   ASSERT_GT(child.read_pid(), 0);
   child.wait();
-  EXPECT_TRUE(enforcer_->has_processes(1));
+  EXPECT_TRUE(tracker_->has_processes(1));
 }
 
-TEST_P(EnforcerTest, AYoungerSiblingOnTheSameCpusIsNoSurvivor) {
+TEST_P(ControllerTest, AYoungerSiblingOnTheSameCpusIsNoSurvivor) {
   Child child = Child::shell("exec cat", job(1));
   ASSERT_TRUE(ok(attach(1, both_, child)));
   const Child sibling = Child::shell("echo ready; exec cat");
@@ -104,19 +119,19 @@ TEST_P(EnforcerTest, AYoungerSiblingOnTheSameCpusIsNoSurvivor) {
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, NeverTouchesTheReuserOfAPid) {
+TEST_P(ControllerTest, NeverTouchesTheReuserOfAPid) {
   const Child child = Child::shell("exec cat");
   const CpuSet before = mask_of(child.pid());
   const ProcessId earlier{child.pid(), child.id().start_time - 1};
-  const Result<Attached> attached = enforcer_->attach({1, first_}, earlier, {});
+  const Result<Attached> attached = controller_->attach({1, first_}, earlier, {});
   ASSERT_FALSE(attached);
   EXPECT_EQ(attached.error().kind, ErrorKind::kNotFound);
-  enforcer_->restore({1, first_}, {.processes = {earlier}});
-  EXPECT_TRUE(ok(enforcer_->update({1, first_})));
+  controller_->recover({1, first_}, {}, {&earlier, 1});
+  EXPECT_TRUE(ok(controller_->apply({1, first_})));
   EXPECT_EQ(mask_of(child.pid()), before);
 }
 
-TEST_P(EnforcerTest, AFailedAttachmentLeavesAllAsItWas) {
+TEST_P(ControllerTest, AFailedAttachmentLeavesAllAsItWas) {
   const Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(set_affinity(child.pid(), second_)));
   const std::string cgroup = cgroup_of(child.pid());
@@ -125,94 +140,135 @@ TEST_P(EnforcerTest, AFailedAttachmentLeavesAllAsItWas) {
   EXPECT_EQ(attached.error().kind, ErrorKind::kEnforcement);
   EXPECT_EQ(mask_of(child.pid()), second_);
   EXPECT_EQ(cgroup_of(child.pid()), cgroup);
-  EXPECT_FALSE(enforcer_->has_processes(1));
-  EXPECT_EQ(enforcer_->foothold(1), Foothold{});
+  EXPECT_FALSE(tracker_->has_processes(1));
+  EXPECT_EQ(controller_->cgroup_of(1), CgroupRecord{});
+  EXPECT_TRUE(tracker_->watched(1).empty());
 }
 
-TEST_P(EnforcerTest, RefusesAnotherUsersProcess) {
+TEST_P(ControllerTest, RefusesAnotherUsersProcess) {
   const Child child = Child::shell("exec cat");
   const Result<Attached> attached = attach(1, first_, child, {.on_behalf_of = getuid() + 1});
   ASSERT_FALSE(attached);
   EXPECT_EQ(attached.error().kind, ErrorKind::kDenied);
 }
 
-TEST_P(EnforcerTest, AProcessLeavesItsGrantForAnother) {
+TEST_P(ControllerTest, AProcessLeavesItsGrantForAnother) {
   const Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, both_, child)));
   ASSERT_TRUE(ok(attach(2, second_, child)));
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 2);
+  EXPECT_EQ(tracker_->grant_of(child.id()), 2);
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, UpdateMovesAJobAndKeepsItsSlots) {
+TEST_P(ControllerTest, ApplyingMovesAJobAndKeepsItsSlots) {
   const Child whole = Child::shell("exec cat");
   const Child rank = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, both_, whole)));
   ASSERT_TRUE(ok(attach(1, both_, rank, {.slot = second_})));
-  ASSERT_TRUE(ok(enforcer_->update({1, first_})));
+  ASSERT_TRUE(ok(controller_->apply({1, first_})));
   EXPECT_EQ(mask_of(whole.pid()), first_);
   EXPECT_EQ(mask_of(rank.pid()), first_);
-  ASSERT_TRUE(ok(enforcer_->update({1, both_})));
+  ASSERT_TRUE(ok(controller_->apply({1, both_})));
   EXPECT_EQ(mask_of(whole.pid()), both_);
   EXPECT_EQ(mask_of(rank.pid()), second_);
 }
 
-TEST_P(EnforcerTest, UpdateUndoesAnEscapeButNotANarrowing) {
+TEST_P(ControllerTest, ApplyingUndoesAnEscapeButNotANarrowing) {
   const Child escaper = Child::shell("exec cat");
   const Child narrower = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, first_, escaper)));
   ASSERT_TRUE(ok(attach(2, both_, narrower)));
   ASSERT_TRUE(ok(set_affinity(escaper.pid(), both_)));
   ASSERT_TRUE(ok(set_affinity(narrower.pid(), second_)));
-  ASSERT_TRUE(ok(enforcer_->update({1, first_})));
-  ASSERT_TRUE(ok(enforcer_->update({2, both_})));
+  ASSERT_TRUE(ok(controller_->apply({1, first_})));
+  ASSERT_TRUE(ok(controller_->apply({2, both_})));
   EXPECT_EQ(mask_of(escaper.pid()), first_);
   EXPECT_EQ(mask_of(narrower.pid()), second_);
 }
 
-TEST_P(EnforcerTest, EvictionMovesProcessesOffAndLetsThemGo) {
+TEST_P(ControllerTest, EvictionMovesProcessesOffAndLetsThemGo) {
   const Child child = Child::shell("cat <&3 & echo $!; wait");
   const pid_t descendant = child.read_pid();
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  ASSERT_TRUE(ok(enforcer_->evict(1, {second_})));
-  EXPECT_FALSE(enforcer_->has_processes(1));
-  enforcer_->forget(1);
+  ASSERT_TRUE(ok(controller_->evict(1, {second_})));
+  EXPECT_FALSE(tracker_->has_processes(1));
+  forget(1);
   EXPECT_EQ(mask_of(child.pid()), second_);
   EXPECT_EQ(mask_of(descendant), second_);
-  EXPECT_TRUE(enforcer_->find_cgroups().empty());
+  EXPECT_TRUE(controller_->find_cgroups().empty());
 }
 
-TEST_P(EnforcerTest, AFootholdSurvivesARestart) {
+TEST_P(ControllerTest, AGrantIsRecoveredAfterARestart) {
   Child child = Child::shell("exec cat");
   ASSERT_TRUE(ok(attach(1, first_, child)));
-  const Foothold foothold = enforcer_->foothold(1);
+  const CgroupRecord cgroup = controller_->cgroup_of(1);
+  const std::vector<ProcessId> watched = tracker_->watched(1);
   ASSERT_NO_FATAL_FAILURE(restart(GetParam()));
-  enforcer_->restore({1, first_}, foothold);
-  EXPECT_EQ(enforcer_->foothold(1), foothold);
-  EXPECT_EQ(enforcer_->grant_of(child.id()), 1);
+  controller_->recover({1, first_}, cgroup, watched);
+  EXPECT_EQ(controller_->cgroup_of(1), cgroup);
+  EXPECT_EQ(tracker_->watched(1), watched);
+  EXPECT_EQ(tracker_->grant_of(child.id()), 1);
   child.close_input();
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, WatchingChangesNothing) {
+TEST_P(ControllerTest, ASurvivorKeepsTheGrantWhileNoFileCanBeOpened) {
+  Child child = Child::shell("read -r go; (setsid sh -c 'echo $$; exec cat' <&3 &)", job(1));
+  ASSERT_TRUE(ok(attach(1, first_, child, {.is_caller = true})));
+  child.say("go");
+  const pid_t survivor = child.read_pid();
+  child.wait();
+  {
+    const NoDescriptors shortage;
+    tracker_->take_events();
+    EXPECT_TRUE(tracker_->has_processes(1));
+    EXPECT_EQ(tracker_->identify(survivor).error().kind, ErrorKind::kEnforcement);
+    EXPECT_FALSE(controller_->apply({1, second_}));
+    EXPECT_FALSE(controller_->evict(1, {second_}));
+    EXPECT_TRUE(tracker_->has_processes(1));
+  }
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(ControllerTest, AGrantIsRecoveredWhileNoFileCanBeOpened) {
+  Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  const CgroupRecord cgroup = controller_->cgroup_of(1);
+  const std::vector<ProcessId> watched = tracker_->watched(1);
+  ASSERT_NO_FATAL_FAILURE(restart(GetParam()));
+  {
+    const NoDescriptors shortage;
+    controller_->recover({1, first_}, cgroup, watched);
+    EXPECT_TRUE(tracker_->has_processes(1));
+    EXPECT_EQ(tracker_->watched(1), watched);
+    EXPECT_EQ(tracker_->watch_anchor(1, {.process = child.id()}).error().kind,
+              ErrorKind::kEnforcement);
+  }
+  EXPECT_TRUE(event_until(1, [&] { return tracker_->has_processes(1); }));
+  child.close_input();
+  EXPECT_TRUE(event_until_empty(1));
+}
+
+TEST_P(ControllerTest, WatchingChangesNothing) {
   Child child = Child::shell("exec cat");
   const CpuSet before = mask_of(child.pid());
   const Result<Attached> attached = attach(1, first_, child, {.method = Method::kWatchOnly});
   ASSERT_TRUE(ok(attached));
   EXPECT_EQ(attached->enforcement, Enforcement::kNone);
-  EXPECT_TRUE(ok(enforcer_->update({1, first_})));
+  EXPECT_TRUE(ok(controller_->apply({1, first_})));
   EXPECT_EQ(mask_of(child.pid()), before);
   child.close_input();
   EXPECT_TRUE(event_until_empty(1));
 }
 
-TEST_P(EnforcerTest, AProcessAnchorEndsByEvent) {
+TEST_P(ControllerTest, AProcessAnchorEndsByEvent) {
   Child child = Child::shell("exec cat");
-  ASSERT_TRUE(ok(enforcer_->watch_anchor(1, {.process = child.id()})));
-  EXPECT_FALSE(enforcer_->anchor_gone(1));
+  ASSERT_TRUE(ok(tracker_->watch_anchor(1, {.process = child.id()})));
+  EXPECT_FALSE(tracker_->anchor_gone(1));
   child.close_input();
-  EXPECT_TRUE(event_until(1, [&] { return enforcer_->anchor_gone(1); }));
-  EXPECT_FALSE(enforcer_->watch_anchor(2, {.process = child.id()}));
+  EXPECT_TRUE(event_until(1, [&] { return tracker_->anchor_gone(1); }));
+  EXPECT_FALSE(tracker_->watch_anchor(2, {.process = child.id()}));
 }
 
 TEST_F(RealHostTest, ModeNoneWatchesButBindsNothing) {
@@ -220,7 +276,7 @@ TEST_F(RealHostTest, ModeNoneWatchesButBindsNothing) {
   Child child = Child::shell("exec cat");
   const CpuSet before = mask_of(child.pid());
   ASSERT_TRUE(ok(attach(1, cpus("500-503"), child)));
-  EXPECT_TRUE(enforcer_->has_processes(1));
+  EXPECT_TRUE(tracker_->has_processes(1));
   EXPECT_EQ(mask_of(child.pid()), before);
   child.close_input();
   EXPECT_TRUE(event_until_empty(1));

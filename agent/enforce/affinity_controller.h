@@ -1,0 +1,62 @@
+// Confinement by masks alone, which needs no privilege and which a process can undo. The cgroup
+// controller uses one for the processes that it may not move.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "agent/enforce/controller.h"
+#include "agent/enforce/hierarchy.h"
+#include "agent/enforce/kernel_tracker.h"
+
+namespace bindd {
+
+class AffinityController final : public Controller {
+ public:
+  struct Options {
+    bool binds = true;                 // if not, processes are only watched
+    std::optional<Hierarchy> cpusets;  // only ever read
+    std::string warning;               // given with every attachment that asked for a cgroup
+  };
+
+  AffinityController(KernelTracker& tracker, Options options)
+      : tracker_(tracker), options_(std::move(options)) {}
+
+  Enforcement strongest() const override {
+    return options_.binds ? Enforcement::kAffinity : Enforcement::kNone;
+  }
+  std::optional<CpuSet> cpuset_of(const ProcessId& process) override {
+    return limit_of(process.pid);
+  }
+  CgroupRecord cgroup_of(GrantNumber) const override { return {}; }
+  std::optional<CgroupRecord> cgroup_to_take(GrantNumber, const ProcessId&,
+                                             const AttachOptions&) override {
+    return std::nullopt;
+  }
+
+  Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
+                          const AttachOptions& options) override;
+  Result<Attached> attach(Attachment& attachment);
+  Result<> apply(const Confinement& confinement) override;
+  Result<> evict(GrantNumber grant, const Eviction& eviction) override;
+  void remove(GrantNumber grant) override { usable_.erase(grant); }
+
+  void recover(const Confinement& confinement, const CgroupRecord& cgroup,
+               std::span<const ProcessId> processes) override;
+  std::vector<FoundCgroup> find_cgroups() override { return {}; }
+
+  // Fails if an unprivileged caller's process would gain CPUs outside its cpuset.
+  Result<> check_no_gain(pid_t pid, const CpuSet& cpus, const AttachOptions& options) const;
+
+ private:
+  std::optional<CpuSet> limit_of(pid_t pid) const;
+
+  KernelTracker& tracker_;
+  Options options_;
+  // For each grant that has masks, those of its CPUs that were to be had when they were last set.
+  std::map<GrantNumber, CpuSet> usable_;
+};
+
+}  // namespace bindd

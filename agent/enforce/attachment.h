@@ -1,0 +1,62 @@
+// A process that is being attached to a grant, with its descendants. Unless the attachment is
+// committed, the destructor gives every thread its mask back.
+//
+//   BINDD_ASSIGN(Attachment attachment, tracker.begin(confinement, process, options));
+//   BINDD_TRY(attachment.bind(move_to_cgroup));
+//   tracker.add_to_cgroup(attachment);
+#pragma once
+
+#include <functional>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "agent/enforce/controller.h"
+#include "agent/enforce/masks.h"
+#include "agent/enforce/process_tree.h"
+#include "agent/enforce/watch_list.h"
+
+namespace bindd {
+
+class Attachment {
+ public:
+  // Fails if any of the processes may not be touched. The arguments must outlive it.
+  static Result<Attachment> begin(const Confinement& confinement, const ProcessId& process,
+                                  const AttachOptions& options, ProcessTree& tree,
+                                  EventQueue& events);
+  Attachment(Attachment&&) = default;
+  Attachment& operator=(Attachment&&) = delete;
+  ~Attachment() { undo(); }
+
+  const Confinement& confinement() const { return confinement_; }
+  const AttachOptions& options() const { return options_; }
+  const CpuSet& mask() const { return options_.slot ? *options_.slot : confinement_.cpus; }
+  // The process that was named. It comes first in processes().
+  pid_t pid() const { return watch_.id.pid; }
+  const std::vector<ProcessStat>& processes() const { return processes_; }
+
+  // Calls `prepare`, if given, for each process and then binds it. Children born meanwhile join.
+  Result<> bind(const std::function<Result<>(pid_t)>& prepare = {});
+  void undo() { restore_masks(std::exchange(masks_before_, {})); }
+  // Keeps the masks, and gives up the watch on the process that was named.
+  ProcessWatch commit();
+
+ private:
+  Attachment(const Confinement& confinement, const AttachOptions& options, ProcessTree& tree,
+             ProcessWatch watch)
+      : confinement_(confinement), options_(options), tree_(tree), watch_(std::move(watch)) {}
+
+  Result<> admit(ProcessStat process);
+  Result<> admit_descendants();
+  Result<> bind_one(const ProcessStat& process, const std::function<Result<>(pid_t)>& prepare);
+
+  const Confinement& confinement_;
+  const AttachOptions& options_;
+  ProcessTree& tree_;
+  ProcessWatch watch_;
+  std::vector<ProcessStat> processes_;
+  std::set<pid_t> admitted_;
+  std::vector<ThreadMask> masks_before_;
+};
+
+}  // namespace bindd

@@ -1,0 +1,26 @@
+// Which CPUs a thread or a slot gets when those of its grant change.
+#pragma once
+
+#include <optional>
+
+#include "agent/model/cpu_set.h"
+
+namespace bindd {
+
+// If `to` is as large as `from`, the CPUs that have the same ranks in `to`; else `part` itself.
+CpuSet translate(const CpuSet& part, const CpuSet& from, const CpuSet& to);
+
+// A grant's CPUs before and after, and which of them were and are to be had.
+struct CpuChange {
+  CpuSet from;
+  CpuSet usable_before;
+  CpuSet to;
+  CpuSet usable_now;
+
+  // The mask for a thread that had `mask`, in a process that was given `slot`. A thread that
+  // narrowed itself stays narrow; any other gets its whole slot or grant, so that a CPU that has
+  // come back is used again.
+  CpuSet next_mask(const CpuSet& mask, const std::optional<CpuSet>& slot) const;
+};
+
+}  // namespace bindd

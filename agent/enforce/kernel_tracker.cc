@@ -1,0 +1,200 @@
+#include "agent/enforce/kernel_tracker.h"
+
+#include <set>
+
+namespace bindd {
+
+Result<ProcessId> KernelTracker::identify(pid_t pid) {
+  const std::optional<ProcessStat> process = find_process(pid);
+  if (!process) return no_such_process(pid);
+  return process->id;
+}
+
+std::optional<GrantNumber> KernelTracker::grant_of(const ProcessId& process) {
+  const std::optional<GrantNumber> by_descent = loose_grant_of(process);
+  if (cgroups_.empty()) return by_descent;
+  const auto by_cgroup = grant_around(cpusets_->directory_of(process.pid).value_or(""));
+  if (!by_descent || !by_cgroup) return by_descent ? by_descent : by_cgroup;
+  const CpuSet& cpuset = cgroups_.at(*by_cgroup).members().cpus();
+  return cpuset.contains(loose_.at(*by_descent).watches.cpus()) ? by_descent : by_cgroup;
+}
+
+std::optional<GrantNumber> KernelTracker::loose_grant_of(const ProcessId& process) const {
+  if (grants_by_pid_.empty()) return std::nullopt;
+  for (auto stat = find_process(process); stat; stat = find_process(stat->parent)) {
+    const auto owner = grants_by_pid_.find(stat->id.pid);
+    if (owner != grants_by_pid_.end() && loose_.at(owner->second).watches.contains(stat->id)) {
+      return owner->second;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<GrantNumber> KernelTracker::grant_around(std::string directory) const {
+  for (; !directory.empty(); directory = parent_of(directory)) {
+    const auto owner = grants_by_directory_.find(directory);
+    if (owner != grants_by_directory_.end()) return owner->second;
+  }
+  return std::nullopt;
+}
+
+std::vector<ProcessId> KernelTracker::watched(GrantNumber grant) const {
+  std::vector<ProcessId> processes;
+  if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
+    processes = cgroup->second.members().processes();
+  }
+  if (const auto loose = loose_.find(grant); loose != loose_.end()) {
+    const std::vector<ProcessId> more = loose->second.watches.processes();
+    processes.insert(processes.end(), more.begin(), more.end());
+  }
+  return processes;
+}
+
+bool KernelTracker::has_processes(GrantNumber grant) {
+  const auto cgroup = cgroups_.find(grant);
+  if (cgroup != cgroups_.end() && cgroup->second.has_processes()) return true;
+  // Ended processes stay in the list until take_events() has reported them.
+  const auto loose = loose_.find(grant);
+  return loose != loose_.end() &&
+         (loose->second.watches.any_alive() || watch_orphans(grant, loose->second));
+}
+
+void KernelTracker::forget(GrantNumber grant) {
+  anchors_.forget(grant);
+  forget_loose(grant);
+  forget_cgroup(grant);
+}
+
+std::vector<GrantNumber> KernelTracker::take_events() {
+  std::set<GrantNumber> grants = events_.take();
+  if (grants.erase(Anchors::kRemovalTag) > 0) grants.merge(anchors_.take_removed());
+  for (const GrantNumber grant : grants) {
+    if (const auto found = loose_.find(grant); found != loose_.end()) {
+      Loose& loose = found->second;
+      for (const pid_t pid : loose.watches.remove_ended()) grants_by_pid_.erase(pid);
+      if (loose.watches.empty() && !watch_orphans(grant, loose)) loose_.erase(found);
+    }
+    if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
+      cgroup->second.members().remove_ended();
+      cgroup->second.has_processes();  // watches those that are left
+    }
+  }
+  return {grants.begin(), grants.end()};
+}
+
+KernelTracker::Loose& KernelTracker::loose_of(const Confinement& confinement, bool is_bound) {
+  const GrantNumber grant = confinement.grant;
+  Loose fresh{WatchList(events_, grant, confinement.cpus), OrphanFinder(confinement.job)};
+  Loose& loose = loose_.try_emplace(grant, std::move(fresh)).first->second;
+  if (is_bound) loose.orphans.trust_masks();
+  return loose;
+}
+
+void KernelTracker::add_loose(Attachment& attachment, bool is_bound) {
+  const GrantNumber grant = attachment.confinement().grant;
+  Loose& loose = loose_of(attachment.confinement(), is_bound);
+  loose.watches.move_to(attachment.confinement().cpus);
+  loose.watches.add(attachment.commit());
+  for (const ProcessStat& process : attachment.processes()) {
+    const pid_t pid = process.id.pid;
+    loose.orphans.add(process);
+    if (pid != attachment.pid() && !loose.watches.watch(process.id, attachment.options().slot)) {
+      continue;
+    }
+    const auto owner = grants_by_pid_.find(pid);
+    if (owner != grants_by_pid_.end() && owner->second != grant) disown(pid);
+    grants_by_pid_[pid] = grant;
+  }
+}
+
+void KernelTracker::add_to_cgroup(Attachment& attachment) {
+  cgroups_.at(attachment.confinement().grant).members().add(attachment.commit());
+  for (const ProcessStat& process : attachment.processes()) disown(process.id.pid);
+}
+
+void KernelTracker::disown(pid_t pid) {
+  if (const auto owner = grants_by_pid_.extract(pid)) loose_.at(owner.mapped()).watches.remove(pid);
+}
+
+void KernelTracker::adopt_loose(const Confinement& confinement,
+                                std::span<const ProcessId> processes, bool is_bound) {
+  if (processes.empty()) return;
+  const GrantNumber grant = confinement.grant;
+  Loose& loose = loose_of(confinement, is_bound);
+  for (const ProcessId& id : processes) {
+    if (const std::optional<ProcessStat> process = find_process(id)) {
+      loose.orphans.add(*process);
+    } else {
+      loose.orphans.add_ended(id);
+    }
+    if (loose.watches.watch(id)) grants_by_pid_[id.pid] = grant;
+  }
+  if (loose.watches.empty() && !watch_orphans(grant, loose)) loose_.erase(grant);
+}
+
+// False only if there is known to be none.
+bool KernelTracker::watch_orphans(GrantNumber grant, Loose& loose) {
+  if (!check_descriptors()) {
+    events_.announce_later(grant);
+    return true;
+  }
+  const std::vector<ProcessStat> orphans = loose.orphans.find(
+      loose.watches.cpus(), tree_, [this](pid_t pid) { return grants_by_pid_.contains(pid); });
+  for (const ProcessStat& orphan : orphans) {
+    loose.orphans.add(orphan);
+    if (loose.watches.watch(orphan.id)) {
+      grants_by_pid_[orphan.id.pid] = grant;
+    } else {
+      // It may have left orphans of its own: look again at the next turn of the event loop.
+      events_.announce(grant);
+    }
+  }
+  return !orphans.empty();
+}
+
+WatchList* KernelTracker::loose_watches(GrantNumber grant) {
+  const auto loose = loose_.find(grant);
+  return loose == loose_.end() ? nullptr : &loose->second.watches;
+}
+
+// The watched, their orphans and all descendants, but not those that are in another grant now.
+std::vector<pid_t> KernelTracker::find_loose(GrantNumber grant) {
+  const auto loose = loose_.find(grant);
+  if (loose == loose_.end()) return {};
+  watch_orphans(grant, loose->second);
+  std::set<pid_t> pids;
+  for (const ProcessId& ancestor : loose->second.watches.processes()) {
+    if (!find_process(ancestor) || !pids.insert(ancestor.pid).second) continue;
+    for (const ProcessStat& process : tree_.descendants_of(ancestor)) {
+      const auto owner = grants_by_pid_.find(process.id.pid);
+      const bool has_left = owner != grants_by_pid_.end() && owner->second != grant;
+      if (!has_left && process.id.pid != getpid() && pids.contains(process.parent)) {
+        pids.insert(process.id.pid);
+      }
+    }
+  }
+  return {pids.begin(), pids.end()};
+}
+
+void KernelTracker::forget_loose(GrantNumber grant) {
+  const auto loose = loose_.extract(grant);
+  if (!loose) return;
+  for (const ProcessId& id : loose.mapped().watches.processes()) grants_by_pid_.erase(id.pid);
+}
+
+Result<> KernelTracker::watch_cgroup(const Confinement& confinement, const std::string& directory) {
+  const GrantNumber grant = confinement.grant;
+  forget_cgroup(grant);
+  grants_by_directory_[directory] = grant;
+  CgroupWatch& watch =
+      cgroups_.try_emplace(grant, events_, grant, confinement.cpus, directory).first->second;
+  return cpusets_->unified ? watch.open_events() : Done{};
+}
+
+void KernelTracker::forget_cgroup(GrantNumber grant) {
+  if (const auto cgroup = cgroups_.extract(grant)) {
+    grants_by_directory_.erase(cgroup.mapped().directory());
+  }
+}
+
+}  // namespace bindd

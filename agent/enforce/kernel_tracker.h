@@ -1,0 +1,88 @@
+// The tracker of real processes. A grant's processes are those in its cgroup, if it has one, and
+// its *loose* ones: those that were attached without a cgroup, their descendants and their orphans.
+// Controllers say what they have bound, and ask which processes to bind again.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "agent/enforce/anchors.h"
+#include "agent/enforce/attachment.h"
+#include "agent/enforce/cgroup_watch.h"
+#include "agent/enforce/orphan_finder.h"
+#include "agent/enforce/process_tracker.h"
+
+namespace bindd {
+
+class KernelTracker final : public ProcessTracker {
+ public:
+  KernelTracker(EventQueue events, std::optional<Hierarchy> cpusets)
+      : events_(std::move(events)), cpusets_(std::move(cpusets)) {}
+  KernelTracker(const KernelTracker&) = delete;
+  KernelTracker& operator=(const KernelTracker&) = delete;
+
+  Result<ProcessId> identify(pid_t pid) override;
+  std::optional<GrantNumber> grant_of(const ProcessId& process) override;
+  std::vector<ProcessId> watched(GrantNumber grant) const override;
+
+  Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override {
+    return anchors_.watch(grant, anchor, cpusets_, events_);
+  }
+  bool anchor_gone(GrantNumber grant) override { return anchors_.gone(grant); }
+  bool has_processes(GrantNumber grant) override;
+  void forget(GrantNumber grant) override;
+
+  int event_fd() const override { return events_.fd(); }
+  std::vector<GrantNumber> take_events() override;
+
+  // Finds the processes of an attachment. They become the grant's with one of the next two calls.
+  Result<Attachment> begin(const Confinement& confinement, const ProcessId& process,
+                           const AttachOptions& options) {
+    return Attachment::begin(confinement, process, options, tree_, events_);
+  }
+  void add_loose(Attachment& attachment, bool is_bound);
+  void add_to_cgroup(Attachment& attachment);
+
+  // Takes over from an earlier agent or from another grant. Those that ended may have left orphans.
+  void adopt_loose(const Confinement& confinement, std::span<const ProcessId> processes,
+                   bool is_bound);
+  // Null if the grant has no loose process.
+  WatchList* loose_watches(GrantNumber grant);
+  std::vector<pid_t> find_loose(GrantNumber grant);
+  void forget_loose(GrantNumber grant);
+
+  // The cgroup is the grant's even if this fails; it is then watched as on v1.
+  Result<> watch_cgroup(const Confinement& confinement, const std::string& directory);
+  // The grant must have one.
+  CgroupWatch& cgroup_watch(GrantNumber grant) { return cgroups_.at(grant); }
+  // The grant whose cgroup is this directory, or the nearest above it.
+  std::optional<GrantNumber> grant_around(std::string directory) const;
+  void forget_cgroup(GrantNumber grant);
+
+ private:
+  struct Loose {
+    WatchList watches;
+    OrphanFinder orphans;
+  };
+
+  Loose& loose_of(const Confinement& confinement, bool is_bound);
+  std::optional<GrantNumber> loose_grant_of(const ProcessId& process) const;
+  void disown(pid_t pid);
+  bool watch_orphans(GrantNumber grant, Loose& loose);
+
+  EventQueue events_;
+  std::optional<Hierarchy> cpusets_;
+  ProcessTree tree_;
+  Anchors anchors_;
+  std::map<GrantNumber, Loose> loose_;
+  std::unordered_map<pid_t, GrantNumber> grants_by_pid_;  // of the watched loose processes
+  std::map<GrantNumber, CgroupWatch> cgroups_;
+  std::map<std::string, GrantNumber> grants_by_directory_;
+};
+
+}  // namespace bindd

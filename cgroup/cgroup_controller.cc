@@ -1,0 +1,268 @@
+#include "cgroup/cgroup_controller.h"
+
+#include <tuple>
+
+#include "agent/base/text.h"
+#include "cgroup/cpuset.h"
+
+namespace bindd {
+
+using Method = AttachOptions::Method;
+
+CgroupRecord CgroupController::cgroup_of(GrantNumber grant) const {
+  const auto cgroup = cgroups_.all().find(grant);
+  return cgroup == cgroups_.all().end() ? CgroupRecord{} : cgroup->second.record();
+}
+
+std::optional<CgroupRecord> CgroupController::cgroup_to_take(GrantNumber grant,
+                                                             const ProcessId& process,
+                                                             const AttachOptions& options) {
+  if (options.method != Method::kInPlace) return std::nullopt;
+  const std::optional<std::string> from = hierarchy().directory_of(process.pid);
+  if (!from || !confines_in_place(*from, options)) return std::nullopt;
+  const JobCgroup* const own = cgroups_.find(grant);
+  if (own != nullptr && has_processes(*own)) return std::nullopt;
+  const Result<std::string> directory = cgroup_to_confine(process.pid, *from, options);
+  if (!directory) return std::nullopt;
+  return JobCgroup::record_in_place(*directory);
+}
+
+Result<Attached> CgroupController::attach(const Confinement& confinement, const ProcessId& process,
+                                          const AttachOptions& options) {
+  BINDD_ASSIGN(Attachment attachment, tracker_.begin(confinement, process, options));
+  if (options.method == Method::kWatchOnly) return masks_.attach(attachment);
+  const std::optional<std::string> from = hierarchy().directory_of(process.pid);
+  if (!from) return attach_by_mask(attachment, "its cgroup is outside what the agent can see");
+
+  JobCgroup* const own = cgroups_.find(confinement.grant);
+  if (own != nullptr && is_within(*from, own->directory()) &&
+      (own->in_place() || options.method != Method::kStrongest)) {
+    return attach_inside(attachment, *own);
+  }
+  if (options.method == Method::kMaskOnly) return masks_.attach(attachment);
+  if (confines_in_place(*from, options)) return attach_in_place(attachment, *from);
+  return attach_by_moving(attachment, *from);
+}
+
+Result<Attached> CgroupController::attach_by_mask(Attachment& attachment, std::string_view why) {
+  BINDD_TRY(masks_.attach(attachment).context(fmt::format("no cgroup ({}), and no mask", why)));
+  return Attached{Enforcement::kAffinity, fmt::format("bound by affinity only: {}", why)};
+}
+
+Result<Attached> CgroupController::attach_after_failure(Attachment& attachment,
+                                                        const Error& failure) {
+  if (strict_ || failure.kind != ErrorKind::kEnforcement) return failure;
+  return attach_by_mask(attachment, failure.message);
+}
+
+// The process is in the grant's cpuset already, if that still is what it was made.
+Result<Attached> CgroupController::attach_inside(Attachment& attachment, JobCgroup& cgroup) {
+  const Confinement& confinement = attachment.confinement();
+  if (!check_effective(hierarchy(), cgroup.directory(), confinement.cpus, confinement.mems)) {
+    if (Result<> mended = cgroup.apply(confinement, members_of(cgroup)); !mended) {
+      return attach_after_failure(attachment, mended.error());
+    }
+  }
+  BINDD_TRY(attachment.bind());
+  tracker_.add_to_cgroup(attachment);
+  return Attached{Enforcement::kCgroup};
+}
+
+Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
+                                                    const std::string& from) {
+  const Confinement& confinement = attachment.confinement();
+  JobCgroup* own = cgroups_.find(confinement.grant);
+  if (own != nullptr && own->in_place()) {
+    return attach_by_mask(attachment,
+                          fmt::format("it is outside {}, which confines the job in place",
+                                      printable(own->directory())));
+  }
+  const Result<CarriedLimits> limits = may_move_all(attachment, from);
+  if (!limits) return attach_by_mask(attachment, limits.error().message);
+  BINDD_TRY(masks_.check_no_gain(attachment.pid(), confinement.cpus, attachment.options()));
+
+  if (own != nullptr && !check_effective(hierarchy(), own->directory(), confinement.cpus, {})) {
+    if (!exists(own->directory())) {
+      cgroups_.release(confinement.grant);
+      own = nullptr;
+    } else if (Result<> mended = own->apply(confinement, members_of(*own)); !mended) {
+      return attach_after_failure(attachment, mended.error());
+    }
+  }
+  const Result<JobCgroup*> cgroup =
+      own != nullptr ? own : cgroups_.add(JobCgroup::create(*root_, confinement, *limits));
+  if (!cgroup) return attach_after_failure(attachment, cgroup.error());
+  if (Result<> moved = move_all(attachment, **cgroup); !moved) {
+    if (own == nullptr) cgroups_.release(confinement.grant);
+    return attach_after_failure(attachment, moved.error());
+  }
+  tracker_.add_to_cgroup(attachment);
+  return Attached{Enforcement::kCgroup};
+}
+
+Result<CarriedLimits> CgroupController::may_move(const std::string& from,
+                                                 const AttachOptions& options) {
+  if (const JobCgroup* around = cgroups_.around(from); around != nullptr && around->in_place()) {
+    return Error{ErrorKind::kEnforcement, fmt::format("it stays in {}, which is confined in place",
+                                                      printable(around->directory()))};
+  }
+  return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of);
+}
+
+Result<CarriedLimits> CgroupController::may_move_all(const Attachment& attachment,
+                                                     const std::string& from) {
+  BINDD_ASSIGN(CarriedLimits limits, may_move(from, attachment.options()));
+  for (const ProcessStat& descendant : std::span(attachment.processes()).subspan(1)) {
+    const pid_t pid = descendant.id.pid;
+    const std::string at = hierarchy().directory_of(pid).value_or(from);
+    if (at == from) continue;
+    BINDD_TRY(may_move(at, attachment.options()).context(fmt::format("its descendant {}", pid)));
+  }
+  return limits;
+}
+
+// Moves and binds every process, or else none.
+Result<> CgroupController::move_all(Attachment& attachment, const JobCgroup& cgroup) {
+  std::vector<std::pair<pid_t, std::string>> origins;
+  Result<> bound = attachment.bind([&](pid_t pid) -> Result<> {
+    std::optional<std::string> at = hierarchy().directory_of(pid);
+    if (!at) return no_such_process(pid);
+    if (is_within(*at, cgroup.directory())) return Done{};
+    if (pid != attachment.pid()) {
+      BINDD_TRY(may_move(*at, attachment.options()));
+      BINDD_TRY(masks_.check_no_gain(pid, attachment.confinement().cpus, attachment.options()));
+    }
+    BINDD_TRY(move_process(pid, cgroup.directory()));
+    origins.emplace_back(pid, *std::move(at));
+    return Done{};
+  });
+  for (const auto& [pid, origin] : origins) {
+    if (!bound) {
+      std::ignore = move_process(pid, origin);
+    } else if (const JobCgroup* left = cgroups_.around(origin)) {
+      members_of(*left).remove(pid);
+    }
+  }
+  if (!bound) attachment.undo();
+  return bound;
+}
+
+// Neither a cgroup above the agent's nor one of its own is a scheduler's, so a process that is in
+// one loses nothing by being moved instead.
+bool CgroupController::confines_in_place(const std::string& from, const AttachOptions& options) {
+  if (options.method != Method::kInPlace) return false;
+  if (!options.cgroup.empty()) return true;
+  const JobCgroup* const around = cgroups_.around(from);
+  return !is_within(root_->directory(), from) && (around == nullptr || around->in_place());
+}
+
+Result<Attached> CgroupController::attach_in_place(Attachment& attachment,
+                                                   const std::string& from) {
+  const Confinement& confinement = attachment.confinement();
+  BINDD_ASSIGN(const std::string directory,
+               cgroup_to_confine(attachment.pid(), from, attachment.options()));
+  if (const JobCgroup* own = cgroups_.find(confinement.grant); own && has_processes(*own)) {
+    return attach_by_mask(
+        attachment, fmt::format("the job has a cgroup already, {}", printable(own->directory())));
+  }
+  cgroups_.release(confinement.grant);
+  const Result<JobCgroup*> cgroup =
+      cgroups_.add(JobCgroup::confine_in_place(*root_, confinement, directory));
+  if (!cgroup) return attach_after_failure(attachment, cgroup.error());
+  Result<Attached> attached = attach_inside(attachment, **cgroup);
+  if (!attached) {
+    attachment.undo();
+    cgroups_.release(confinement.grant);
+  }
+  return attached;
+}
+
+Result<std::string> CgroupController::cgroup_to_confine(pid_t pid, const std::string& from,
+                                                        const AttachOptions& options) const {
+  if (options.on_behalf_of) {
+    return Error{ErrorKind::kDenied, "-in_place: only root may change a cgroup's cpuset"};
+  }
+  std::string directory = from;
+  if (!options.cgroup.empty()) {
+    BINDD_ASSIGN(directory, hierarchy().directory(options.cgroup).context("-cgroup"));
+  }
+  if (!is_within(from, directory)) {
+    return invalid(fmt::format("-cgroup: process {} is in {}, which is not within {}", pid,
+                               printable(from), printable(directory)));
+  }
+  if (is_within(root_->directory(), directory)) {
+    return invalid(fmt::format("-cgroup: {} holds other jobs' cgroups too", printable(directory)));
+  }
+  for (const auto& [grant, taken] : cgroups_.all()) {
+    if (!is_within(taken.directory(), directory)) continue;
+    return Error{ErrorKind::kEnforcement,
+                 fmt::format("-in_place: {} confines grant {} already; attach without -in_place, "
+                             "or release that first",
+                             printable(taken.directory()), grant)};
+  }
+  return directory;
+}
+
+Result<> CgroupController::apply(const Confinement& confinement) {
+  if (JobCgroup* cgroup = cgroups_.find(confinement.grant)) {
+    BINDD_TRY(cgroup->apply(confinement, members_of(*cgroup)));
+  }
+  return masks_.apply(confinement);
+}
+
+// A failure shows, with its cause, when a grant next needs the root.
+void CgroupController::notice_hotplug() { std::ignore = root_->prepare(); }
+
+Result<> CgroupController::evict(GrantNumber grant, const Eviction& eviction) {
+  BINDD_TRY(masks_.evict(grant, eviction));
+  JobCgroup* const cgroup = cgroups_.find(grant);
+  if (cgroup == nullptr) return Done{};
+  if (has_processes(*cgroup) && !eviction.cpus.empty()) BINDD_TRY(cgroup->abandon(eviction.cpus));
+  if (eviction.heir) BINDD_TRY(hand_over(*cgroup, *eviction.heir));
+  cgroups_.release(grant);
+  return Done{};
+}
+
+Result<> CgroupController::hand_over(const JobCgroup& cgroup, const Confinement& heir) {
+  const AttachOptions options{.method = cgroup.in_place() ? Method::kMaskOnly : Method::kStrongest};
+  for (const pid_t pid : processes_below(cgroup.directory())) {
+    // It may have gone along with an ancestor.
+    if (!is_within(hierarchy().directory_of(pid).value_or(""), cgroup.directory())) continue;
+    const Result<ProcessId> process = tracker_.identify(pid);
+    const Result<Attached> attached = process ? attach(heir, *process, options) : process.error();
+    if (!attached && attached.error().kind != ErrorKind::kNotFound) return attached.error();
+  }
+  return Done{};
+}
+
+void CgroupController::remove(GrantNumber grant) {
+  masks_.remove(grant);
+  cgroups_.release(grant);
+}
+
+// A cgroup that was journaled but not yet confined in place is taken up all the same: it cannot be
+// told from one whose owner has reset it. An attach() or apply() then writes its cpuset.
+void CgroupController::recover(const Confinement& confinement, const CgroupRecord& cgroup,
+                               std::span<const ProcessId> processes) {
+  if (cgroup.directory.empty()) return masks_.recover(confinement, {}, processes);
+  const GrantNumber grant = confinement.grant;
+  const bool remains = is_within(cgroup.directory, hierarchy().mount) && exists(cgroup.directory);
+  if (remains) cgroups_.adopt(JobCgroup(*root_, confinement, cgroup));
+  std::vector<ProcessId> loose;
+  for (const ProcessId& process : processes) {
+    // One that ended in a cgroup left its orphans there.
+    if (!may_be_alive(process)) continue;
+    const std::string at = hierarchy().directory_of(process.pid).value_or("");
+    if (remains && (is_within(at, cgroup.directory) || at == root_->directory())) {
+      tracker_.cgroup_watch(grant).members().watch(process);
+    } else {
+      loose.push_back(process);
+    }
+  }
+  masks_.recover(confinement, {}, loose);
+  if (remains && !tracker_.cgroup_watch(grant).has_processes() && !cgroup.in_place) {
+    cgroups_.release(grant);
+  }
+}
+
+}  // namespace bindd

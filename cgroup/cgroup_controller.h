@@ -1,0 +1,77 @@
+// Confinement by cpuset cgroups, which a process cannot undo. It chooses between moving a process
+// to its grant's cgroup, confining the cgroup that it is in, and masks with a warning.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "agent/enforce/affinity_controller.h"
+#include "cgroup/cgroup_root.h"
+#include "cgroup/cgroup_table.h"
+
+namespace bindd {
+
+class CgroupController final : public Controller {
+ public:
+  // If `strict`, a cpuset that does not take is an error; otherwise masks stand in for it.
+  CgroupController(KernelTracker& tracker, std::unique_ptr<CgroupRoot> root, bool strict)
+      : tracker_(tracker),
+        root_(std::move(root)),
+        masks_(tracker, {.cpusets = root_->hierarchy()}),
+        cgroups_(tracker),
+        strict_(strict) {}
+
+  Enforcement strongest() const override { return Enforcement::kCgroup; }
+  std::optional<CpuSet> cpuset_of(const ProcessId& process) override {
+    return masks_.cpuset_of(process);
+  }
+  CgroupRecord cgroup_of(GrantNumber grant) const override;
+  std::optional<CgroupRecord> cgroup_to_take(GrantNumber grant, const ProcessId& process,
+                                             const AttachOptions& options) override;
+
+  Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
+                          const AttachOptions& options) override;
+  Result<> apply(const Confinement& confinement) override;
+  void notice_hotplug() override;
+  Result<> evict(GrantNumber grant, const Eviction& eviction) override;
+  void remove(GrantNumber grant) override;
+
+  void recover(const Confinement& confinement, const CgroupRecord& cgroup,
+               std::span<const ProcessId> processes) override;
+  std::vector<FoundCgroup> find_cgroups() override { return cgroups_.scan(root_->directory()); }
+
+ private:
+  const Hierarchy& hierarchy() const { return root_->hierarchy(); }
+  WatchList& members_of(const JobCgroup& cgroup) {
+    return tracker_.cgroup_watch(cgroup.grant()).members();
+  }
+  bool has_processes(const JobCgroup& cgroup) {
+    return tracker_.cgroup_watch(cgroup.grant()).has_processes();
+  }
+
+  // `from` is the cgroup that the process is in.
+  Result<Attached> attach_by_moving(Attachment& attachment, const std::string& from);
+  Result<Attached> attach_in_place(Attachment& attachment, const std::string& from);
+  Result<Attached> attach_inside(Attachment& attachment, JobCgroup& cgroup);
+  Result<Attached> attach_by_mask(Attachment& attachment, std::string_view why);
+  Result<Attached> attach_after_failure(Attachment& attachment, const Error& failure);
+
+  Result<CarriedLimits> may_move(const std::string& from, const AttachOptions& options);
+  Result<CarriedLimits> may_move_all(const Attachment& attachment, const std::string& from);
+  Result<> move_all(Attachment& attachment, const JobCgroup& cgroup);
+  bool confines_in_place(const std::string& from, const AttachOptions& options);
+  Result<std::string> cgroup_to_confine(pid_t pid, const std::string& from,
+                                        const AttachOptions& options) const;
+  Result<> hand_over(const JobCgroup& cgroup, const Confinement& heir);
+
+  KernelTracker& tracker_;
+  std::unique_ptr<CgroupRoot> root_;
+  AffinityController masks_;
+  CgroupTable cgroups_;
+  bool strict_;
+};
+
+}  // namespace bindd

@@ -17,10 +17,13 @@ struct Manager {
 };
 
 // A scheduler daemon's own service is not among them: it tracks no job by that.
+// Slurm names a job's cgroup job_ID, and from 26.05 by its SLUID: `s` and 13 digits of base 32.
+// Open Cluster Scheduler puts jobs below SLICE-jobs.slice, where the site chooses SLICE.
 constexpr std::array kManagers = {
-    Manager{"Slurm", "slurm slurm_* *slurmstepd*.scope job_[0-9]*"},
+    Manager{"Slurm", "slurm slurm_* *slurmstepd*.scope job_[0-9]* s[0-9A-F]???????????[0-9A-Z]"},
     Manager{"PBS", "pbs_jobs* pbspro* torque"},
-    Manager{"Grid Engine", "UGE UGE.slice SGE sge sge.slice ocs*.slice ocs*.scope"},
+    Manager{"Grid Engine",
+            "UGE UGE.slice SGE sge sge.slice ocs*.slice ocs*.scope *-jobs.slice *-shepherds.scope"},
     Manager{"LSF", "lsf lsf.slice"},
     Manager{"HTCondor", "htcondor htcondor.slice condor_*"},
     Manager{"a container runtime",

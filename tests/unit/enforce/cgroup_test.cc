@@ -254,5 +254,30 @@ TEST(Tenancy, KnowsSchedulersByTheirCgroups) {
   }
 }
 
+TEST(Tenancy, NotEvenRootMovesAProcessOutOfAJobOfTodaysSchedulers) {
+  const Hierarchy v2{.unified = true, .mount = "/sys/fs/cgroup"};
+  const auto leave = [&](const char* path) {
+    return may_leave(v2, v2.mount + path, v2.mount + "/bindd.slice/bindd-jobs.scope", true);
+  };
+  for (const auto& [path, scheduler] : std::vector<std::pair<const char*, const char*>>{
+           {"/system.slice/slurmstepd.scope/sEKNKTV3WPV500/step_0/user/task_0", "Slurm"},
+           {"/system.slice/node1_slurmstepd.scope/system", "Slurm"},
+           {"/sEKNKTV3WPV500/step_batch/user/task_0", "Slurm"},
+           {"/pbs_jobs.service/jobs/12345", "PBS"},
+           {"/pbs_jobs.service/jobs/12345.1/3", "PBS"},
+           {"/ocs6444.slice/ocs6444-jobs.slice/ocs6444.17.scope", "Grid Engine"},
+           {"/hpc.slice/hpc-jobs.slice/hpc-jobs-17.1.slice/hpc.17.1.master.scope", "Grid Engine"},
+           {"/hpc.slice/hpc-shepherds.scope", "Grid Engine"},
+       }) {
+    const Result<CarriedLimits> left = leave(path);
+    ASSERT_FALSE(left) << path;
+    EXPECT_TRUE(contains(left.error().message, scheduler)) << left.error().message;
+  }
+  for (const char* path : {"/system.slice/slurmd.service", "/hpc.slice/hpc-execd.service",
+                           "/system.slice/smartd.service", "/user.slice/session-3.scope"}) {
+    EXPECT_TRUE(ok(leave(path))) << path;
+  }
+}
+
 }  // namespace
 }  // namespace bindd

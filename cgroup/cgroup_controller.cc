@@ -247,7 +247,7 @@ void CgroupController::recover(const Confinement& confinement, const CgroupRecor
   if (cgroup.directory.empty()) return masks_.recover(confinement, {}, processes);
   const GrantNumber grant = confinement.grant;
   const bool remains = is_within(cgroup.directory, hierarchy().mount) && exists(cgroup.directory);
-  if (remains) cgroups_.adopt(JobCgroup(*root_, confinement, cgroup));
+  if (remains) std::ignore = cgroups_.adopt(JobCgroup(*root_, confinement, cgroup));
   std::vector<ProcessId> loose;
   for (const ProcessId& process : processes) {
     // One that ended in a cgroup left its orphans there.

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <array>
-#include <charconv>
 #include <climits>
 #include <cstdlib>
 #include <tuple>
@@ -28,9 +27,7 @@ std::string suffix_for(const std::string& state_dir) {
   if (path.empty() || path == "/run/bindd") return "";
   uint64_t hash = 0xcbf29ce484222325;
   for (const char byte : path) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  std::array<char, 16> digits;
-  char* const end = std::to_chars(digits.begin(), digits.end(), hash, 16).ptr;
-  return fmt::format("-{}", std::string_view(digits.data(), end));
+  return fmt::format("-{:x}", hash);
 }
 
 Error unusable(const std::string& directory, std::string_view why) {
@@ -87,10 +84,8 @@ CgroupRoot::~CgroupRoot() {
   }
 }
 
-void CgroupRoot::notice_offline_cpus() { never_offline_ &= online_cpus(); }
-
 Result<> CgroupRoot::prepare() {
-  notice_offline_cpus();
+  never_offline_ &= online_cpus();
   if (scope_) BINDD_TRY(scope_->start());
   for (const Level& level : levels_) {
     BINDD_TRY(hierarchy_.unified ? prepare_v2(level) : prepare_v1(level));

@@ -31,7 +31,6 @@ class CgroupRoot {
 
   // Makes whatever is missing. Harmless when nothing is.
   Result<> prepare();
-  void notice_offline_cpus();
 
  private:
   // A cgroup on the way from the mount to the root.

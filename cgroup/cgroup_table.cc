@@ -1,6 +1,5 @@
 #include "cgroup/cgroup_table.h"
 
-#include <tuple>
 #include <utility>
 
 #include "cgroup/cpuset.h"
@@ -24,7 +23,7 @@ JobCgroup* CgroupTable::around(const std::string& directory) {
   return grant ? find(*grant) : nullptr;
 }
 
-Result<> CgroupTable::insert(JobCgroup cgroup) {
+Result<> CgroupTable::adopt(JobCgroup cgroup) {
   Result<> watched = tracker_.watch_cgroup(cgroup.confinement(), cgroup.directory());
   const GrantNumber grant = cgroup.grant();
   cgroups_.insert_or_assign(grant, std::move(cgroup));
@@ -34,13 +33,11 @@ Result<> CgroupTable::insert(JobCgroup cgroup) {
 Result<JobCgroup*> CgroupTable::add(Result<JobCgroup> made) {
   if (!made) return made.error();
   const GrantNumber grant = made->grant();
-  const Result<> watched = insert(*std::move(made));
+  const Result<> watched = adopt(*std::move(made));
   if (watched) return find(grant);
   release(grant);
   return watched.error();
 }
-
-void CgroupTable::adopt(JobCgroup cgroup) { std::ignore = insert(std::move(cgroup)); }
 
 void CgroupTable::release(GrantNumber grant) {
   JobCgroup* const cgroup = find(grant);

@@ -25,15 +25,14 @@ class CgroupTable {
 
   // Takes one that was just made or confined. If it cannot be watched, it is released again.
   Result<JobCgroup*> add(Result<JobCgroup> made);
-  // Takes one that an earlier agent left.
-  void adopt(JobCgroup cgroup);
+  // Takes one that an earlier agent left. It stays even if that fails.
+  Result<> adopt(JobCgroup cgroup);
   // Removes the grant's cgroup, now or once it is empty, or restores one that is confined in place.
   void release(GrantNumber grant);
   // The grants' cgroups below `root` that have processes. The rest are removed.
   std::vector<FoundCgroup> scan(const std::string& root);
 
  private:
-  Result<> insert(JobCgroup cgroup);
   void remove_leftovers();
 
   KernelTracker& tracker_;

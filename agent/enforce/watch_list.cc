@@ -16,28 +16,16 @@ Result<ProcessWatch> ProcessWatch::open(const ProcessId& process, EventQueue& ev
   return ProcessWatch{process, std::move(pidfd)};
 }
 
-// False only if the process is known to have ended.
-bool WatchList::open(ProcessWatch& watch) {
-  Result<ProcessWatch> opened = ProcessWatch::open(watch.id, *events_, grant_);
-  if (opened) {
-    watch.pidfd = std::move(opened->pidfd);
-  } else if (opened.error().kind == ErrorKind::kNotFound) {
-    return false;
-  } else {
-    events_->announce_later(grant_);
-  }
-  return true;
-}
-
 void WatchList::add(ProcessWatch watch) {
   const pid_t pid = watch.id.pid;
   watches_.insert_or_assign(pid, std::move(watch));
 }
 
-bool WatchList::watch(const ProcessId& process, const std::optional<CpuSet>& slot) {
-  ProcessWatch watch{.id = process, .slot = slot};
-  if (!open(watch)) return false;
-  add(std::move(watch));
+bool WatchList::watch(const ProcessId& process, std::optional<CpuSet> slot) {
+  Result<ProcessWatch> opened = ProcessWatch::open(process, *events_, grant_);
+  if (!opened && opened.error().kind == ErrorKind::kNotFound) return false;
+  if (!opened) events_->announce_later(grant_);
+  add({process, opened ? std::move(opened->pidfd) : UniqueFd(), std::move(slot)});
   return true;
 }
 
@@ -53,9 +41,9 @@ std::vector<pid_t> WatchList::remove_ended() {
   if (!requests.empty()) poll(requests.data(), requests.size(), 0);
   std::vector<pid_t> ended;
   auto request = requests.begin();
-  for (auto& [pid, watch] : watches_) {
+  for (const auto& [pid, entry] : watches_) {
     const bool has_fired = (request++)->revents != 0;
-    if (watch.pidfd ? has_fired : !open(watch)) ended.push_back(pid);
+    if (entry.pidfd ? has_fired : !watch(entry.id, entry.slot)) ended.push_back(pid);
   }
   for (const pid_t pid : ended) watches_.erase(pid);
   return ended;

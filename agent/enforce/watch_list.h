@@ -28,7 +28,7 @@ class WatchList {
 
   void add(ProcessWatch watch);
   // False if the process has ended. One that gets no pidfd counts as alive, and is tried again.
-  bool watch(const ProcessId& process, const std::optional<CpuSet>& slot = std::nullopt);
+  bool watch(const ProcessId& process, std::optional<CpuSet> slot = std::nullopt);
   // The process has joined another grant.
   void remove(pid_t pid);
   // Returns their pids.
@@ -46,8 +46,6 @@ class WatchList {
   void move_to(const CpuSet& cpus);
 
  private:
-  bool open(ProcessWatch& watch);
-
   EventQueue* events_;
   GrantNumber grant_;
   CpuSet cpus_;

@@ -215,6 +215,7 @@ TEST_P(ControllerTest, AGrantIsRecoveredAfterARestart) {
 TEST_P(ControllerTest, ASurvivorKeepsTheGrantWhileNoFileCanBeOpened) {
   Child child = Child::shell("read -r go; (setsid sh -c 'echo $$; exec cat' <&3 &)", job(1));
   ASSERT_TRUE(ok(attach(1, first_, child, {.is_caller = true})));
+  ASSERT_TRUE(tracker_->has_processes(1));
   child.say("go");
   const pid_t survivor = child.read_pid();
   child.wait();

@@ -51,6 +51,13 @@ constexpr Field if_any(std::string_view name, std::string_view help = {}) {
 // Numbers by name, in a fixed order. In JSON it is an object.
 using Counts = std::vector<std::pair<std::string, int64_t>>;
 
+inline int64_t count_named(const Counts& counts, std::string_view name) {
+  for (const auto& [own_name, count] : counts) {
+    if (own_name == name) return count;
+  }
+  return 0;
+}
+
 struct IgnoreFields {
   void operator()(const Field& /*field*/, const auto& /*member*/) const {}
 };

@@ -4,6 +4,7 @@
 
 #include "agent/cli/flags.h"
 #include "agent/cli/program.h"
+#include "agent/client/installation.h"
 #include "build_config.h"
 
 namespace bindd::cli {

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "agent/base/text.h"
-#include "agent/cli/flags.h"
 
 namespace bindd::cli {
 namespace {
@@ -32,64 +31,39 @@ std::optional<FlagWord> as_flag(std::string_view word) {
   return flag;
 }
 
-bool is_request_flag(std::string_view name) {
-  return name == "binding" || find_request_field(name) != nullptr;
-}
-
-bool takes_value(const std::string& name) {
-  if (const RequestField* field = find_request_field(name)) {
-    return field->type != RequestField::Type::kBoolean;
+// Whether any verb has a flag of this name that is not a switch.
+bool takes_value(std::string_view name, std::span<const Verb> verbs) {
+  Invocation invocation;
+  Flags common;
+  invocation.declare(common);
+  if (const Flag* flag = common.find(name)) return !flag->value_name.empty();
+  for (const Verb& verb : verbs) {
+    const std::unique_ptr<Command> command = verb.command();
+    Flags flags;
+    command->declare(flags);
+    if (const Flag* flag = flags.find(name)) return !flag->value_name.empty();
   }
-  gflags::CommandLineFlagInfo info;
-  return name == "binding" ||
-         (gflags::GetCommandLineFlagInfo(name.c_str(), &info) && info.type != "bool");
-}
-
-// The value as gflags reads it, or an error that says what is valid.
-Result<std::string> clean_value(std::string_view type, std::string_view value) {
-  if (type == "bool") {
-    BINDD_ASSIGN(const bool on, parse_boolean(value));
-    return std::string(on ? "true" : "false");
-  }
-  if (type == "int32" || type == "int64") {
-    BINDD_ASSIGN(const auto number,
-                 parse_integer(value, 0, type == "int32" ? INT32_MAX : INT64_MAX));
-    return fmt::to_string(number);
-  }
-  return std::string(type == "string" ? value : trim(value));
-}
-
-Result<> set_gflag(const std::string& name, std::string_view text) {
-  const auto before = gflags::GetCommandLineFlagInfoOrDie(name.c_str());
-  BINDD_ASSIGN(const std::string value, clean_value(before.type, text));
-  if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
-    return invalid(fmt::format("{} is not a number", quote(text)));
-  }
-  if (!before.is_default &&
-      before.current_value != gflags::GetCommandLineFlagInfoOrDie(name.c_str()).current_value) {
-    return invalid(
-        fmt::format("given as both {} and {}", quote(before.current_value), quote(value)));
-  }
-  return Done{};
+  return false;
 }
 
 class Parser {
  public:
-  Parser(const Verb& verb, Words words) : verb_(verb), flags_(all_flags(verb)), rest_(words) {}
+  Parser(const Verb& verb, const Flags& flags, Words words)
+      : verb_(verb), flags_(flags), rest_(words) {}
 
-  Result<Invocation> parse() && {
+  Result<std::vector<std::string>> parse() && {
     std::optional<Error> first_error;
     while (!rest_.empty()) {
       const Result<> read = read_next();
       if (!read && !first_error) first_error = read.error();
     }
     if (first_error) return *first_error;
-    for (const Flag& flag : verb_.flags) {
-      if (flag.required && !given(std::string(flag.name).c_str())) {
+    for (const Flag& flag : flags_.all()) {
+      if (flag.is_required && std::ranges::find(given_, &flag) == given_.end()) {
         return invalid(fmt::format("{} needs -{} {}", verb_.name, flag.name, flag.value_name));
       }
     }
-    return std::move(invocation_);
+    return std::move(operands_);
   }
 
  private:
@@ -99,16 +73,10 @@ class Parser {
     return word;
   }
 
-  const Flag* find(std::string_view name) const {
-    const auto flag = std::find_if(flags_.begin(), flags_.end(),
-                                   [&](const Flag& known) { return known.name == name; });
-    return flag == flags_.end() ? nullptr : &*flag;
-  }
-
   Result<> read_next() {
     if (flags_ended_) return read_operand(take());
     const std::string_view word = take();
-    if (const auto flag = as_flag(word)) return read_flag(*flag);
+    if (const auto flag = as_flag(word)) return read_named(*flag);
     flags_ended_ = ends_flags(word);
     // A script with CRLF line ends leaves a blank word after a trailing space.
     return flags_ended_ || trim(word).empty() ? Done{} : read_operand(word);
@@ -120,26 +88,26 @@ class Parser {
           fmt::format("{} is not a flag, and {} takes only flags", quote(word), verb_.name));
     }
     if (verb_.operands == Operands::kCommand) flags_ended_ = true;
-    invocation_.operands.emplace_back(word);
+    operands_.emplace_back(word);
     return Done{};
   }
 
-  Result<> read_flag(const FlagWord& word) {
-    const Flag* flag = find(word.name);
+  Result<> read_named(const FlagWord& word) {
+    const Flag* flag = flags_.find(word.name);
     if (flag == nullptr) return unknown_flag(word.name);
     std::optional<std::string_view> value = word.value;
     if (!value && flag->value_name.empty()) value = switch_value_follows() ? take() : "true";
     if (!value && value_follows()) value = take();
     if (!value && flag->value_name.starts_with('[')) value = "";
     if (!value) return invalid(fmt::format("-{} needs a value: {}", flag->name, flag->value_name));
-    if (is_request_flag(word.name)) return invocation_.request.set(word.name, *value);
-    return set_gflag(word.name, *value).context(fmt::format("-{}", word.name));
+    given_.push_back(flag);
+    return flag->set(*value);
   }
 
   bool value_follows() const {
     if (rest_.empty() || ends_flags(rest_.front())) return false;
     const auto next = as_flag(rest_.front());
-    return !next || find(next->name) == nullptr;
+    return !next || flags_.find(next->name) == nullptr;
   }
 
   // "-wait false" sets the switch, unless `false` may be an operand, such as the command.
@@ -154,49 +122,34 @@ class Parser {
     // Its value must not pass for the command, which would hide a later -json.
     if (value_follows()) take();
     std::vector<std::string_view> names;
-    names.reserve(flags_.size());
-    for (const Flag& flag : flags_) names.push_back(flag.name);
+    names.reserve(flags_.all().size());
+    for (const Flag& flag : flags_.all()) names.push_back(flag.name);
     return invalid(fmt::format("{} has no flag {}; the nearest is -{}", verb_.name,
                                quote(fmt::format("-{}", name)), nearest(name, names)));
   }
 
   const Verb& verb_;
-  std::vector<Flag> flags_;
+  const Flags& flags_;
   Words rest_;
   bool flags_ended_ = false;
-  Invocation invocation_;
+  std::vector<const Flag*> given_;
+  std::vector<std::string> operands_;
 };
 
 }  // namespace
 
-std::optional<size_t> find_verb(Words words) {
+std::optional<size_t> find_verb(Words words, std::span<const Verb> verbs) {
   for (size_t i = 0; i < words.size() && !ends_flags(words[i]); ++i) {
     const auto flag = as_flag(words[i]);
     if (!flag) return i;
-    if (!flag->value && takes_value(flag->name)) ++i;
+    if (!flag->value && takes_value(flag->name, verbs)) ++i;
   }
   return std::nullopt;
 }
 
-Result<Invocation> parse_arguments(const Verb& verb, Words words) {
-  return Parser(verb, words).parse();
-}
-
-std::vector<Flag> request_flags() {
-  std::vector<Flag> flags;
-  for (const RequestField& field : request_fields()) {
-    const bool is_switch = field.type == RequestField::Type::kBoolean;
-    flags.push_back({field.name, is_switch ? "" : field.value_name, field.help});
-  }
-  flags.push_back({"binding", "PAIRS", "any of these in one word: 'bamount=2,bunit=X'"});
-  return flags;
-}
-
-std::vector<Flag> all_flags(const Verb& verb) {
-  std::vector<Flag> flags = verb.takes_request ? request_flags() : std::vector<Flag>();
-  flags.insert(flags.begin(), verb.flags.begin(), verb.flags.end());
-  flags.insert(flags.end(), common_flags().begin(), common_flags().end());
-  return flags;
+Result<std::vector<std::string>> parse_arguments(const Verb& verb, const Flags& flags,
+                                                 Words words) {
+  return Parser(verb, flags, words).parse();
 }
 
 }  // namespace bindd::cli

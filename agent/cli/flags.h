@@ -1,64 +1,95 @@
-// The flags that several verbs share, and the way from flags to a call's parameters.
+// A verb's flags: rows of a table of fields, each tied to the member that takes its value.
 #pragma once
 
-#include <gflags/gflags.h>
-
-#include <cstdint>
-#include <initializer_list>
-#include <optional>
+#include <algorithm>
+#include <filesystem>
+#include <functional>
 #include <span>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "agent/api/json.h"
-#include "agent/base/time_text.h"
-#include "agent/cli/verb.h"
-
-DECLARE_string(socket);
-DECLARE_bool(user);
-DECLARE_string(deadline);
-DECLARE_bool(json);
-DECLARE_bool(help);
-DECLARE_bool(version);
-
-DECLARE_string(job);
-DECLARE_string(source);
-DECLARE_string(creator);
-DECLARE_int32(slot);
-DECLARE_bool(wait);
-DECLARE_string(topology);
-DECLARE_string(config);
+#include "agent/api/decode.h"
+#include "agent/api/field.h"
 
 namespace bindd::cli {
 
-// Those that every verb takes.
-std::span<const Flag> common_flags();
-// -job (required), -source and -creator, then `others`: the flags of a verb that acts on a binding.
-std::vector<Flag> job_flags(std::initializer_list<Flag> others = {});
+// For a flag that may name a file. Unlike text, it need not be UTF-8.
+using Path = std::filesystem::path;
 
-bool given(const char* flag);
-// -config, else $BINDD_CONFIG; nothing means the system's file.
-std::optional<std::string> config_path();
-std::optional<int> chosen_slot();
-// A string flag read as a duration; nothing if it was not given.
-Result<std::optional<Milliseconds>> duration_flag(const char* flag);
+// A switch has no value name, and one in brackets may be left out.
+struct Flag : Field {
+  // An error names the flag.
+  std::function<Result<>(std::string_view text)> set;
+  bool is_of_request = false;
+};
 
-// Copies those of `flags` that were given into `parameters`, under their own names.
-Result<> copy_flags(std::initializer_list<const char*> flags, json::object& parameters);
-// The same for durations, which become seconds, and for users, whose names become numbers.
-Result<> copy_duration_flags(std::initializer_list<const char*> flags, json::object& parameters);
-Result<> copy_user_flag(const char* flag, json::object& parameters);
-// -job, -source and -creator, as far as they were given, and then `others`.
-Result<json::object> job_parameters(std::initializer_list<const char*> others = {});
-// The same and a request.
-Result<json::object> request_parameters(const PartialRequest& request,
-                                        std::initializer_list<const char*> others = {});
-// The same and -wait, -timeout and -gpus, which `run` and `acquire` share.
-Result<json::object> acquire_parameters(const PartialRequest& request,
-                                        std::initializer_list<const char*> others);
-
-// A user's number, from that number or a name.
-Result<int64_t> parse_user(std::string_view text);
-// Each program defines this, as a statically linked one cannot ask the name service.
+// A user's number. Each program defines this, as a static one cannot ask the name service.
 Result<int64_t> look_up_user(const std::string& name);
+// From that number or a name.
+Result<int64_t> parse_user(std::string_view text);
+
+// Each reads a flag's text as the agent would read it from a JSON string.
+Result<> read_flag(std::string_view text, const Field& field, Path& path);
+Result<> read_flag(std::string_view text, const Field& field, std::string& member);
+
+template <typename T>
+Result<> read_flag(std::string_view text, const Field& field, T& member) {
+  if (field.form != Field::Form::kUser) return decode_value(json::value(text), field, member);
+  BINDD_ASSIGN(const int64_t user, parse_user(text));
+  return decode_value(json::value(user), field, member);
+}
+
+template <typename T>
+Result<> read_flag(std::string_view text, const Field& field, std::optional<T>& maybe) {
+  return read_flag(text, field, maybe.emplace());
+}
+
+// With commas between the elements.
+template <typename T>
+Result<> read_flag(std::string_view text, const Field& field, std::vector<T>& elements) {
+  for (const std::string_view piece : split(text, ',')) {
+    if (!trim(piece).empty()) BINDD_TRY(read_flag(piece, field, elements.emplace_back()));
+  }
+  return Done{};
+}
+
+// The members must outlive it.
+class Flags {
+ public:
+  // Giving a flag two different values is an error.
+  template <typename T>
+  void add(const Field& field, T& member) {
+    auto set = [field, &member,
+                first = std::optional<std::string>()](std::string_view text) mutable -> Result<> {
+      T value{};
+      BINDD_TRY(read_flag(text, field, value));
+      if (first && !(value == member)) return given_twice(*first, text);
+      first = text;
+      member = std::move(value);
+      return Done{};
+    };
+    add_named(field, std::move(set));
+  }
+  // Every field of a request, and -binding.
+  void add(const Field& field, PartialRequest& request);
+
+  // Every row of a message's table, but those that the verb fills in or has no use for.
+  template <Message T>
+  void add(T& message, std::initializer_list<std::string_view> except = {}) {
+    T::fields(message, [&](const Field& field, auto& member) {
+      if (std::ranges::find(except, field.name) == except.end()) add(field, member);
+    });
+  }
+
+  std::span<const Flag> all() const { return flags_; }
+  const Flag* find(std::string_view name) const;
+
+ private:
+  static Error given_twice(std::string_view first, std::string_view second);
+  void add_named(const Field& field, std::function<Result<>(std::string_view)> set);
+
+  std::vector<Flag> flags_;
+};
 
 }  // namespace bindd::cli

@@ -1,8 +1,6 @@
 #include "agent/cli/help.h"
 
 #include "agent/base/text.h"
-#include "agent/cli/command_line.h"
-#include "agent/cli/flags.h"
 
 namespace bindd::cli {
 namespace {
@@ -25,17 +23,20 @@ std::string entry(std::string_view term, size_t column, std::string_view text) {
   return fmt::format("{}{}\n", lines, line);
 }
 
-std::string flag_section(std::string_view title, std::span<const Flag> flags) {
-  if (flags.empty()) return "";
-  std::string text = fmt::format("\n{}:\n", title);
-  for (const Flag& flag : flags) {
-    std::string help(flag.help);
-    if (help.empty()) {
-      help = gflags::GetCommandLineFlagInfoOrDie(std::string(flag.name).c_str()).description;
-    }
-    text += entry(fmt::format("-{} {}", flag.name, flag.value_name), kFlagColumn, help);
+std::string flag_section(std::string_view title, const Flags& flags, bool of_request = false) {
+  std::string text;
+  for (const Flag& flag : flags.all()) {
+    if (flag.is_of_request != of_request) continue;
+    text += entry(fmt::format("-{} {}", flag.name, flag.value_name), kFlagColumn, flag.help);
   }
-  return text;
+  return text.empty() ? text : fmt::format("\n{}:\n{}", title, text);
+}
+
+std::string common_section() {
+  Invocation invocation;
+  Flags flags;
+  invocation.declare(flags);
+  return flag_section("Flags of every verb", flags);
 }
 
 std::string example_section(std::string_view example) {
@@ -54,17 +55,18 @@ std::string program_help(std::span<const Verb> verbs) {
   for (const Verb& verb : verbs) text += entry(verb.name, kVerbColumn, verb.summary);
   return fmt::format(
       "{}{}{}\n'bindctl VERB -help' describes a verb, and 'man bindctl' all of them.\n", text,
-      flag_section("Flags of every verb", common_flags()),
-      example_section("bindctl -user run -bamount 2 -- make -j2"));
+      common_section(), example_section("bindctl -user run -bamount 2 -- make -j2"));
 }
 
 std::string verb_help(const Verb& verb) {
+  const std::unique_ptr<Command> command = verb.command();
+  Flags flags;
+  command->declare(flags);
   return fmt::format(
       "Usage: bindctl {}\n\n{}\n{}{}{}{}", trim(fmt::format("{} {}", verb.name, verb.usage)),
       trim(verb.description.empty() ? verb.summary : verb.description),
-      flag_section("Flags", verb.flags),
-      verb.takes_request ? flag_section("REQUEST", request_flags()) : "",
-      flag_section("Flags of every verb", common_flags()), example_section(verb.example));
+      flag_section("Flags", flags), flag_section("REQUEST", flags, /*of_request=*/true),
+      common_section(), example_section(verb.example));
 }
 
 }  // namespace bindd::cli

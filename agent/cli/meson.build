@@ -1,14 +1,13 @@
 cli_dep = declare_dependency(
-  dependencies: [client_dep, gflags],
+  dependencies: [client_dep],
   link_with: static_library(
     'cli',
-    'agent.cc',
     'command_line.cc',
     'flags.cc',
     'help.cc',
+    'invocation.cc',
     'output.cc',
     'program.cc',
-    'user_agent.cc',
     'verb_table.cc',
     'verbs/acquire.cc',
     'verbs/attach.cc',
@@ -18,10 +17,9 @@ cli_dep = declare_dependency(
     'verbs/reconcile.cc',
     'verbs/release.cc',
     'verbs/reserve.cc',
-    'verbs/resume.cc',
     'verbs/run.cc',
-    'verbs/suspend.cc',
-    dependencies: [client_dep, gflags],
+    'verbs/suspension.cc',
+    dependencies: [client_dep],
   ),
 )
 

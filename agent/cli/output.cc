@@ -5,7 +5,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
-#include "agent/cli/flags.h"
+#include "agent/cli/field_text.h"
 
 namespace bindd::cli {
 namespace {
@@ -17,12 +17,13 @@ constexpr std::array<std::string_view, 19> kGrantKeys = {
 };
 constexpr size_t kKeyWidth = 13;
 
-std::string shown_as_text(const json::value& value) {
-  if (value.is_string()) return std::string(value.get_string());
-  if (!value.is_array()) return json::serialize(value);
-  std::vector<std::string> items;
-  for (const json::value& item : value.get_array()) items.push_back(shown_as_text(item));
-  return join(items, "; ");
+std::string main_lines(const FieldTexts& fields) {
+  std::string text;
+  for (const std::string_view key : kGrantKeys) {
+    const auto field = std::ranges::find(fields, key, &FieldTexts::value_type::first);
+    if (field != fields.end()) text += labelled_line(key, field->second);
+  }
+  return text;
 }
 
 }  // namespace
@@ -30,25 +31,22 @@ std::string shown_as_text(const json::value& value) {
 Result<int> print(std::string_view text) {
   if (write_all(STDOUT_FILENO, text)) return 0;
   const Error error = errno_error(ErrorKind::kInvalid, "standard output");
-  FLAGS_json = false;  // the report must go elsewhere
+  prints_json = false;  // the report must go elsewhere
   return error;
 }
 
 Result<int> print_json(const json::object& object) { return print(json::serialize(object) + '\n'); }
 
 Result<int> print_answer(const json::object& answer, std::string_view text) {
-  return FLAGS_json ? print_json(answer) : print(text);
+  return prints_json ? print_json(answer) : print(text);
 }
 
-Result<int> print_grant(const json::object& grant) {
-  if (FLAGS_json) return print_json(grant);
-  std::string text;
-  for (const std::string_view key : kGrantKeys) {
-    const json::value* value = grant.if_contains(key);
-    const std::string shown = value != nullptr ? shown_as_text(*value) : "";
-    if (!shown.empty()) text += labelled_line(key, shown);
-  }
-  return print(text);
+Result<int> print_grant(const Grant& grant) {
+  return prints_json ? print_json(grant) : print(main_lines(field_texts(grant, "; ")));
+}
+
+std::string placement_text(const Placement& placement) {
+  return main_lines(field_texts(placement, "; "));
 }
 
 std::string labelled_line(std::string_view label, std::string_view text) {
@@ -62,7 +60,7 @@ void warn(std::string_view message) {
 }
 
 int report(const Error& error) {
-  if (FLAGS_json && print_json(to_json(error))) return error.exit_code();
+  if (prints_json && print_json(Failure::of(error))) return error.exit_code();
   const std::string_view refusal = error.kind == ErrorKind::kBusy ? "busy: " : "never: ";
   warn(fmt::format("{}{}", error.is_refusal() ? refusal : "", error.message));
   return error.exit_code();

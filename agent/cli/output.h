@@ -3,18 +3,29 @@
 
 #include <string_view>
 
+#include "agent/api/answers.h"
+#include "agent/api/encode.h"
 #include "agent/api/json.h"
 #include "agent/base/result.h"
 
 namespace bindd::cli {
 
+// -json
+inline bool prints_json = false;
+
 // These fail if standard output does. Their value is the exit code 0, so a verb can end on one.
 Result<int> print(std::string_view text);
 Result<int> print_json(const json::object& object);
+Result<int> print_json(const Message auto& message) { return print(encode(message) + '\n'); }
 // `answer` with -json, else `text`.
 Result<int> print_answer(const json::object& answer, std::string_view text);
-// A grant or a placement. As text, one "key  value" line for each key that has something to say.
-Result<int> print_grant(const json::object& grant);
+Result<int> print_answer(const Message auto& answer, std::string_view text) {
+  return prints_json ? print_json(answer) : print(text);
+}
+Result<int> print_grant(const Grant& grant);
+
+// One "key  value" line for each of the main keys that has something to say.
+std::string placement_text(const Placement& placement);
 // One such line.
 std::string labelled_line(std::string_view label, std::string_view text);
 

@@ -5,32 +5,16 @@
 namespace bindd {
 namespace {
 
-bool is_bound(const json::object& grant) {
-  return !text_at(grant, "cpus").empty() && !grant.contains("unbound");
+std::span<const CpuSet> chosen_slots(const Grant& grant, std::optional<int> slot) {
+  if (!grant.is_bound()) return {};
+  const std::span<const CpuSet> slots = grant.slots;
+  return slot && static_cast<size_t>(*slot) < slots.size() ? slots.subspan(*slot, 1) : slots;
 }
 
-std::vector<CpuSet> cpu_sets_at(const json::object& grant, std::string_view key) {
-  std::vector<CpuSet> sets;
-  if (!is_bound(grant)) return sets;
-  for (const json::value& list : array_at(grant, key)) {
-    if (!list.is_string()) continue;
-    if (Result<CpuSet> cpus = CpuSet::parse(list.get_string())) sets.push_back(*std::move(cpus));
-  }
-  return sets;
-}
-
-std::vector<CpuSet> chosen_slots(const json::object& grant, std::optional<int> slot) {
-  std::vector<CpuSet> slots = cpu_sets_at(grant, "slots");
-  if (slot && static_cast<size_t>(*slot) < slots.size()) return {slots[*slot]};
-  return slots;
-}
-
-CpuSet chosen_cpus(const json::object& grant, std::optional<int> slot) {
-  if (!is_bound(grant)) return {};
-  if (slot) {
-    if (auto slots = chosen_slots(grant, slot); slots.size() == 1) return slots.front();
-  }
-  return cpus_at(grant, "cpus");
+CpuSet chosen_cpus(const Grant& grant, std::optional<int> slot) {
+  if (!grant.is_bound()) return {};
+  const std::span<const CpuSet> slots = chosen_slots(grant, slot);
+  return slot && slots.size() == 1 ? slots.front() : grant.cpus;
 }
 
 void extend(std::string& list, char separator, std::string_view item) {
@@ -45,17 +29,11 @@ std::string spell_out(const CpuSet& cpus, char separator) {
   return list;
 }
 
-void add_devices(const json::array& devices, Variables& variables) {
+void add_devices(const std::vector<DeviceInfo>& devices, Variables& variables) {
   std::string gpus, nics, infiniband, addresses;
-  for (const json::value& entry : devices) {
-    if (!entry.is_object()) continue;
-    const json::object& device = entry.get_object();
-    const std::string_view kind = text_at(device, "kind");
-    const std::string_view pci = text_at(device, "pci");
-    const json::array& names = array_at(device, "names");
-    const bool named = !names.empty() && names.front().is_string();
+  for (const auto& [kind, pci, names, cpus] : devices) {
     std::string& of_its_kind = kind == "gpu" ? gpus : kind == "nic" ? nics : infiniband;
-    extend(of_its_kind, ',', named ? std::string_view(names.front().get_string()) : pci);
+    extend(of_its_kind, ',', names.empty() ? pci : names.front());
     if (!pci.empty()) extend(addresses, ',', pci);
   }
   if (!gpus.empty()) variables.emplace_back("BINDD_GPUS", gpus);
@@ -66,75 +44,68 @@ void add_devices(const json::array& devices, Variables& variables) {
 
 }  // namespace
 
-Variables job_environment(const json::object& grant, std::optional<int> slot) {
-  const bool bound = is_bound(grant);
-  const auto if_bound = [&](std::string_view key, std::string_view otherwise) {
-    return std::string(bound ? text_at(grant, key) : otherwise);
-  };
+Variables job_environment(const Grant& grant, std::optional<int> slot) {
+  const bool bound = grant.is_bound();
   const CpuSet cpus = chosen_cpus(grant, slot);
   std::string slots;
-  for (const CpuSet& each : cpu_sets_at(grant, "slots")) extend(slots, ';', each.to_string());
+  for (const CpuSet& each : chosen_slots(grant, std::nullopt)) extend(slots, ';', each.to_string());
 
   Variables variables = {
-      {"BINDD_JOB", std::string(text_at(grant, "job"))},
+      {"BINDD_JOB", grant.job},
       {"BINDD_CPUS", cpus.to_string()},
-      {"BINDD_MEMS", if_bound("mems", "")},
-      {"BINDD_TOPOLOGY", if_bound("topology", "")},
+      {"BINDD_MEMS", bound ? grant.mems.to_string() : ""},
+      {"BINDD_TOPOLOGY", bound ? grant.topology : ""},
       {"BINDD_SLOTS", slots},
-      {"SGE_BINDING_INSTANCE", if_bound("instance", "NONE")},
-      {"SGE_BINDING_TOPOLOGY", if_bound("topology", "NONE")},
+      {"SGE_BINDING_INSTANCE", std::string(bound ? to_string(grant.instance) : "NONE")},
+      {"SGE_BINDING_TOPOLOGY", bound ? grant.topology : "NONE"},
       {"SGE_BINDING_CPUSET", cpus.to_mask()},
   };
   if (!bound) return variables;
   if (slot) variables.emplace_back("BINDD_SLOT", fmt::to_string(*slot));
-  if (grant.contains("pairs")) variables.emplace_back("BINDD_PAIRS", text_at(grant, "pairs"));
-  add_devices(array_at(grant, "devices"), variables);
+  if (grant.pairs) variables.emplace_back("BINDD_PAIRS", *grant.pairs);
+  if (grant.devices) add_devices(*grant.devices, variables);
   return variables;
 }
 
 // Open MPI binds ranks to the host's first cores, whatever its own mask. Told not to bind, it lets
 // them inherit that mask. Its CPU-list settings would do too, but they count relative to an
 // enclosing cpuset and are forwarded to other hosts, where they mean other jobs' cores.
-Variables launcher_defaults(const json::object& grant) {
-  if (!is_bound(grant) || text_at(grant, "enforcement") != "affinity") return {};
+Variables launcher_defaults(const Grant& grant) {
+  if (!grant.is_bound() || grant.enforcement != Enforcement::kAffinity) return {};
   return {
       {"OMPI_MCA_hwloc_base_binding_policy", "none"},
       {"PRTE_MCA_hwloc_default_binding_policy", "none"},
   };
 }
 
-std::string hydra_binding(const json::object& grant, std::optional<int> slot) {
+std::string hydra_binding(const Grant& grant, std::optional<int> slot) {
   std::string ranks;
   for (const CpuSet& cpus : chosen_slots(grant, slot)) extend(ranks, ',', spell_out(cpus, '+'));
   return ranks.empty() ? "none" : "user:" + ranks;
 }
 
-std::string omp_places(const json::object& grant, std::optional<int> slot) {
+std::string omp_places(const Grant& grant, std::optional<int> slot) {
   const CpuSet cpus = chosen_cpus(grant, slot);
   std::string places;
-  for (const CpuSet& core : cpu_sets_at(grant, "cores")) {
+  for (const CpuSet& core : grant.cores.value_or(std::vector<CpuSet>())) {
     if (core.intersects(cpus))
       extend(places, ',', fmt::format("{{{}}}", spell_out(core & cpus, ',')));
   }
   return places.empty() ? "cores" : places;
 }
 
-std::vector<CpuSet> cores_of(const json::object& topology) {
-  const json::array& cpus = array_at(topology, "cpus");
+std::vector<CpuSet> cores_of(const HostDescription& host) {
   std::vector<CpuSet> cores;
-  for (const json::value& entry : array_at(topology, "nodes")) {
-    const json::object& node = entry.as_object();
-    if (text_at(node, "letter") != "C" && text_at(node, "letter") != "E") continue;
+  for (const NodeInfo& node : host.nodes) {
+    if (node.letter != "C" && node.letter != "E") continue;
     CpuSet& core = cores.emplace_back();
-    for (int64_t at = integer_at(node, "first"); at < integer_at(node, "end"); ++at) {
-      core.insert(cpus.at(at).to_number<int>());
-    }
+    for (int at = node.first; at < node.end; ++at) core.insert(host.cpus.at(at));
   }
   return cores;
 }
 
-std::string open_mpi_rankfile(const json::object& grant, std::optional<int> slot,
-                              std::string_view host, std::span<const CpuSet> visible_cores) {
+std::string open_mpi_rankfile(const Grant& grant, std::optional<int> slot, std::string_view host,
+                              std::span<const CpuSet> visible_cores) {
   std::string lines;
   int rank = 0;
   for (const CpuSet& cpus : chosen_slots(grant, slot)) {

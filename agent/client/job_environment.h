@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 #include "agent/model/cpu_set.h"
 
 namespace bindd {
@@ -18,7 +18,7 @@ namespace bindd {
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
 // BINDD_JOB, BINDD_CPUS and the rest. They replace whatever the job inherited.
-Variables job_environment(const json::object& grant, std::optional<int> slot);
+Variables job_environment(const Grant& grant, std::optional<int> slot);
 
 // Those that job_environment() gives only where they apply. Unset them before setting its result.
 inline constexpr std::array<const char*, 6> kOccasionalVariables = {
@@ -27,16 +27,16 @@ inline constexpr std::array<const char*, 6> kOccasionalVariables = {
 
 // What keeps an MPI launcher inside a grant that no cpuset guards. Set only those that the user
 // has not.
-Variables launcher_defaults(const json::object& grant);
+Variables launcher_defaults(const Grant& grant);
 
 // For HYDRA_BINDING: "user:0+1,2+3", one rank a slot; "none" if the job is unbound.
-std::string hydra_binding(const json::object& grant, std::optional<int> slot);
+std::string hydra_binding(const Grant& grant, std::optional<int> slot);
 // For OMP_PLACES: "{0,4},{1,5}", one place a core. The grant must have `cores`.
-std::string omp_places(const json::object& grant, std::optional<int> slot);
-// The CPUs of each core in an answer of Topology, left to right.
-std::vector<CpuSet> cores_of(const json::object& topology);
+std::string omp_places(const Grant& grant, std::optional<int> slot);
+// The CPUs of each core, left to right.
+std::vector<CpuSet> cores_of(const HostDescription& host);
 // One rank a slot. Open MPI numbers the cores that its cpuset shows it: `visible_cores`, in order.
-std::string open_mpi_rankfile(const json::object& grant, std::optional<int> slot,
-                              std::string_view host, std::span<const CpuSet> visible_cores);
+std::string open_mpi_rankfile(const Grant& grant, std::optional<int> slot, std::string_view host,
+                              std::span<const CpuSet> visible_cores);
 
 }  // namespace bindd

@@ -3,9 +3,13 @@ client_dep = declare_dependency(
   dependencies: client_uses,
   link_with: static_library(
     'client',
+    'agent.cc',
     'client.cc',
+    'enter_grant.cc',
+    'installation.cc',
     'job_environment.cc',
     'memory_policy.cc',
+    'user_agent.cc',
     dependencies: client_uses,
   ),
 )

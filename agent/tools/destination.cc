@@ -10,8 +10,6 @@
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 
-DEFINE_string(svg, "", "draw a picture");
-
 namespace bindd::cli {
 namespace {
 

@@ -52,7 +52,7 @@ Result<std::optional<CpuSet>> slurms_choice(spank_t spank, Scope scope, Client& 
   BINDD_ASSIGN(CpuSet cpus, CpuSet::parse(constrained_cpus(spank, scope)));
   if (cpus.empty()) {
     if (!slurm_sets_masks()) return std::optional<CpuSet>();
-    BINDD_ASSIGN(const json::object topology, agent.call("Topology", {}));
+    BINDD_ASSIGN(const HostDescription topology, agent.call(TopologyCall{}));
     BINDD_ASSIGN(cpus, cpus_of_cores(counted_cores(spank, scope), topology));
   }
   return std::optional(std::move(cpus));

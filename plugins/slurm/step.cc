@@ -42,7 +42,7 @@ Result<> apply_memory_policy(const json::object& grant) {
 
 void set_variables(spank_t spank, const json::object& grant, std::optional<int> slot) {
   for (const char* name : kOccasionalVariables) spank_unsetenv(spank, name);
-  for (const auto& [name, value] : job_environment(grant, slot)) {
+  for (const auto& [name, value] : job_environment(*decode_answer<Grant>(grant), slot)) {
     spank_setenv(spank, name.c_str(), value.c_str(), /*overwrite=*/1);
   }
 }

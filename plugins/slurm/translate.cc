@@ -42,8 +42,8 @@ std::string gpu_devices(std::string_view indices) {
   return join(devices, ",");
 }
 
-Result<CpuSet> cpus_of_cores(const CpuSet& cores, const json::object& topology) {
-  const std::vector<CpuSet> all = cores_of(topology);
+Result<CpuSet> cpus_of_cores(const CpuSet& cores, const HostDescription& host) {
+  const std::vector<CpuSet> all = cores_of(host);
   if (cores.empty() || std::cmp_greater_equal(cores.last(), all.size())) {
     return Error{ErrorKind::kEnforcement,
                  fmt::format("Slurm chose cores '{}' on a host of {}; give the node in slurm.conf "

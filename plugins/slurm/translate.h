@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 #include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
@@ -24,7 +24,7 @@ int tasks_on_node(int tasks, std::span<const int> cpus_per_node, size_t node);
 std::string gpu_devices(std::string_view indices);
 
 // The CPUs of Slurm's abstract cores, which count a Topology answer's cores from left to right.
-Result<CpuSet> cpus_of_cores(const CpuSet& cores, const json::object& topology);
+Result<CpuSet> cpus_of_cores(const CpuSet& cores, const HostDescription& host);
 
 // The job_N directory named in the text of /proc/PID/cgroup, relative to the cgroup v2 root; empty
 // if there is none.

@@ -4,13 +4,17 @@
 namespace bindd::cli {
 namespace {
 
-Result<int> check(const Invocation& invocation) {
-  PartialRequest request = invocation.request;
-  for (const std::string& pairs : invocation.operands) BINDD_TRY(request.set("binding", pairs));
-  BINDD_TRY(request.checked());
-  const std::string word = request.to_string();
-  return print_answer({{"binding", word}}, word + '\n');
-}
+struct CheckCommand : Command {
+  PartialRequest request;
+
+  void declare(Flags& flags) override { flags.add(kRequestFields, request); }
+  Result<int> run(const Invocation& invocation) override {
+    for (const std::string& pairs : invocation.operands) BINDD_TRY(request.set("binding", pairs));
+    BINDD_TRY(request.checked());
+    const std::string word = request.to_string();
+    return print_answer({{"binding", word}}, word + '\n');
+  }
+};
 
 }  // namespace
 
@@ -22,10 +26,9 @@ Verb check_verb() {
       .description =
           "Prints a request in its clean one-word form, or says what is wrong with it. It\n"
           "knows no host, so a request that passes may still not fit.",
-      .takes_request = true,
       .operands = Operands::kWords,
       .example = "bindctl check -binding 'bunit=x; bamount=2'",
-      .main = check,
+      .command = make_command<CheckCommand>,
   };
 }
 

@@ -4,7 +4,6 @@
 #include <charconv>
 
 #include "agent/base/text.h"
-#include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 
@@ -44,20 +43,25 @@ Result<int> print_setting(const json::object& settings, std::string_view key) {
       fmt::format("{} is not a setting; the nearest is {}", quote(key), nearest(key, keys)));
 }
 
-Result<int> config(const Invocation& invocation) {
-  if (invocation.operands.size() > 1) return invalid("config takes one key at most");
-  BINDD_ASSIGN(const Config loaded, load_config(config_path()));
-  const json::object whole = to_json(loaded);
-  json::object settings;
-  flatten(whole, "", settings);
-  if (!invocation.operands.empty()) return print_setting(settings, trim(invocation.operands[0]));
+struct ConfigCommand : Command {
+  std::optional<Path> file;
 
-  std::string text;
-  for (const auto& [key, value] : settings) {
-    if (!value.is_object()) text += fmt::format("{}={}\n", printable(key), bare(value));
+  void declare(Flags& flags) override { flags.add(kConfigField, file); }
+  Result<int> run(const Invocation& invocation) override {
+    if (invocation.operands.size() > 1) return invalid("config takes one key at most");
+    BINDD_ASSIGN(const Config loaded, load_config(config_path(file)));
+    const json::object whole = to_json(loaded);
+    json::object settings;
+    flatten(whole, "", settings);
+    if (!invocation.operands.empty()) return print_setting(settings, trim(invocation.operands[0]));
+
+    std::string text;
+    for (const auto& [key, value] : settings) {
+      if (!value.is_object()) text += fmt::format("{}={}\n", printable(key), bare(value));
+    }
+    return print_answer(whole, text);
   }
-  return print_answer(whole, text);
-}
+};
 
 }  // namespace
 
@@ -69,10 +73,9 @@ Verb config_verb() {
       .description =
           "Prints the settings in the site's file, with defaults filled in, or the bare\n"
           "value of one. Adapters learn from it what to do while the agent is down.",
-      .flags = {{"config", "FILE", "the file; else $BINDD_CONFIG, else the system's"}},
       .operands = Operands::kWords,
       .example = "bindctl config adapters.max_requeues",
-      .main = config,
+      .command = make_command<ConfigCommand>,
   };
 }
 

@@ -1,24 +1,22 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdlib>
 
 #include "agent/base/text.h"
-#include "agent/cli/agent.h"
-#include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/job_environment.h"
 #include "agent/model/topology.h"
 
-DEFINE_string(format, "shell", "shell, plain (unquoted), rankfile, hydra or omp");
-
 namespace bindd::cli {
 namespace {
 
-constexpr std::array<std::string_view, 5> kFormats = {"shell", "plain", "rankfile", "hydra", "omp"};
+enum class EnvFormat { kShell, kPlain, kRankfile, kHydra, kOmp };
+constexpr auto names_of(EnvFormat) {
+  return std::to_array<std::string_view>({"shell", "plain", "rankfile", "hydra", "omp"});
+}
 
 std::string shell_quoted(std::string_view text) {
   std::string quoted = "'";
@@ -35,13 +33,13 @@ std::string unset_stale_variables() {
   return lines;
 }
 
-Result<int> print_variables(const Variables& variables, std::string_view format) {
+Result<int> print_variables(const Variables& variables, EnvFormat format) {
   json::object object;
-  std::string text = format == "shell" ? unset_stale_variables() : "";
+  std::string text = format == EnvFormat::kShell ? unset_stale_variables() : "";
   for (const auto& [name, value] : variables) {
     object[name] = value;
-    text += format == "plain" ? fmt::format("{}={}\n", name, value)
-                              : fmt::format("export {}={}\n", name, shell_quoted(value));
+    text += format == EnvFormat::kPlain ? fmt::format("{}={}\n", name, value)
+                                        : fmt::format("export {}={}\n", name, shell_quoted(value));
   }
   return print_answer(object, text);
 }
@@ -56,39 +54,45 @@ CpuSet own_cpuset() {
 }
 
 // The cores are numbered for an mpirun that starts where this process runs.
-Result<int> print_rankfile(Agent& agent, const json::object& grant) {
-  BINDD_ASSIGN(const json::object topology, agent.call("Topology", {}));
-  BINDD_ASSIGN(const json::object host, agent.call("Status", {}));
+Result<int> print_rankfile(Agent& agent, const Grant& grant, std::optional<int> slot) {
+  BINDD_ASSIGN(const HostDescription topology, agent.call(TopologyCall{}));
+  BINDD_ASSIGN(const HostStatus host, agent.call(HostStatusCall{}));
   std::vector<CpuSet> cores = cores_of(topology);
   const CpuSet visible = own_cpuset();
-  if (text_at(host, "enforcement") != "none" && visible.contains(cpus_at(grant, "cpus"))) {
+  if (host.enforcement != Enforcement::kNone && visible.contains(grant.cpus)) {
     std::erase_if(cores, [&](const CpuSet& core) { return !core.intersects(visible); });
   }
   utsname names{};
   uname(&names);
-  const std::string lines = open_mpi_rankfile(grant, chosen_slot(), names.nodename, cores);
+  const std::string lines = open_mpi_rankfile(grant, slot, names.nodename, cores);
   return print_answer({{"rankfile", lines}}, lines);
 }
 
-Result<int> env(const Invocation& /*invocation*/) {
-  const std::string format = to_lower(trim(FLAGS_format));
-  if (std::find(kFormats.begin(), kFormats.end(), format) == kFormats.end()) {
-    return invalid(fmt::format("-format: {} is not one of shell plain rankfile hydra omp",
-                               quote(FLAGS_format)));
-  }
-  BINDD_ASSIGN(json::object parameters, job_parameters({"slot"}));
-  parameters["detail"] = true;
-  BINDD_ASSIGN(Agent agent, Agent::connect());
-  BINDD_ASSIGN(const json::object grant, agent.call("Status", std::move(parameters)));
+struct EnvCommand : Command {
+  JobStatusCall call{.detail = true};
+  EnvFormat format = EnvFormat::kShell;
 
-  const std::optional<int> slot = chosen_slot();
-  if (format == "rankfile") return print_rankfile(agent, grant);
-  if (format == "hydra") {
-    return print_variables({{"HYDRA_BINDING", hydra_binding(grant, slot)}}, format);
+  void declare(Flags& flags) override {
+    flags.add(call.job);
+    flags.add(kSlotField, call.slot);
+    flags.add({"format", "FORMAT", "shell, plain (unquoted), rankfile, hydra or omp"}, format);
   }
-  if (format == "omp") return print_variables({{"OMP_PLACES", omp_places(grant, slot)}}, format);
-  return print_variables(job_environment(grant, slot), format);
-}
+
+  Result<int> run(const Invocation& invocation) override {
+    BINDD_ASSIGN(Agent agent, invocation.connect());
+    BINDD_ASSIGN(const Grant grant, agent.call(call));
+    switch (format) {
+      case EnvFormat::kRankfile:
+        return print_rankfile(agent, grant, call.slot);
+      case EnvFormat::kHydra:
+        return print_variables({{"HYDRA_BINDING", hydra_binding(grant, call.slot)}}, format);
+      case EnvFormat::kOmp:
+        return print_variables({{"OMP_PLACES", omp_places(grant, call.slot)}}, format);
+      default:
+        return print_variables(job_environment(grant, call.slot), format);
+    }
+  }
+};
 
 }  // namespace
 
@@ -101,9 +105,8 @@ Verb env_verb() {
           "Prints the job's variables, quoted for eval, with the devices nearest to the job\n"
           "or the slot. Other formats give an Open MPI rankfile, HYDRA_BINDING for MPICH,\n"
           "and OMP_PLACES.",
-      .flags = job_flags({{"slot", "K"}, {"format", "FORMAT"}}),
       .example = "eval \"$(bindctl env -job 42 -slot 0)\"",
-      .main = env,
+      .command = make_command<EnvCommand>,
   };
 }
 

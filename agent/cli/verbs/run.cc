@@ -1,16 +1,13 @@
 #include <sys/stat.h>
 
 #include <cerrno>
-#include <cstdlib>
 
 #include "agent/base/environment.h"
 #include "agent/base/text.h"
-#include "agent/cli/agent.h"
-#include "agent/cli/flags.h"
 #include "agent/cli/output.h"
+#include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/client/job_environment.h"
-#include "agent/client/memory_policy.h"
+#include "agent/client/enter_grant.h"
 
 namespace bindd::cli {
 namespace {
@@ -44,32 +41,6 @@ int report_failed_start(const Error& error) {
   return error.kind == ErrorKind::kNotFound ? kNoSuchCommand : kCannotExecute;
 }
 
-// Only a process itself can choose its memory policy. A described host has no memory to choose.
-Result<> adopt_memory_policy(const json::object& grant) {
-  const bool enforced = text_at(grant, "enforcement") != "none";
-  const bool binds_itself = text_at(grant, "instance") != "set";
-  if (!(enforced || binds_itself) || !grant.contains("memory_policy")) return Done{};
-  PartialRequest text;
-  BINDD_TRY(text.set("bmem", text_at(grant, "memory_policy")));
-  BINDD_ASSIGN(const Request request, text.checked());
-  const Result<> set = set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
-  return enforced ? set : Done{};
-}
-
-void adopt_environment(const json::object& grant) {
-  for (const char* name : kOccasionalVariables) unsetenv(name);
-  for (const auto& [name, value] : job_environment(grant, chosen_slot())) {
-    setenv(name.c_str(), value.c_str(), /*replace=*/1);
-  }
-  for (const auto& [name, value] : launcher_defaults(grant)) {
-    setenv(name.c_str(), value.c_str(), /*replace=*/0);
-  }
-  // In a Slurm job MPICH would start its ranks through srun, as a step outside this binding.
-  if (environment("SLURM_JOB_NUM_NODES") == "1") {
-    setenv("HYDRA_LAUNCHER", "fork", /*replace=*/0);
-  }
-}
-
 // Returns only if it fails.
 Error become(const std::string& file, std::vector<std::string> words) {
   std::vector<char*> argv;
@@ -82,22 +53,28 @@ Error become(const std::string& file, std::vector<std::string> words) {
           fmt::format("{}: its interpreter is missing, or its #! line ends in CRLF", quote(file))};
 }
 
-Result<int> run(const Invocation& invocation) {
-  if (invocation.operands.empty()) return invalid("run needs a command after --");
-  BINDD_ASSIGN(json::object parameters,
-               acquire_parameters(invocation.request, {"slot", "cpus", "counted", "counted_unit",
-                                                       "implicit", "reservation"}));
-  BINDD_TRY(copy_user_flag("uid", parameters));
-  parameters["run"] = true;
-  const Result<std::string> file = find_command(invocation.operands.front());
-  if (!file) return report_failed_start(file.error());
+struct RunCommand : Command {
+  AcquireCall call{.run = true};
 
-  BINDD_ASSIGN(const json::object grant, call_agent("Acquire", std::move(parameters)));
-  BINDD_TRY(adopt_memory_policy(grant));
-  adopt_environment(grant);
-  if (std::exchange(FLAGS_json, false)) BINDD_TRY(print_json(grant));  // only one object
-  return report_failed_start(become(*file, invocation.operands));
-}
+  void declare(Flags& flags) override {
+    flags.add(job_field("the job to make or to join (run-PID)"), call.job);
+    flags.add(call, /*except=*/{"job", "attempt", "ttl", "pid", "cgroup", "overlap", "run"});
+  }
+
+  Result<int> run(const Invocation& invocation) override {
+    if (invocation.operands.empty()) return invalid("run needs a command after --");
+    BINDD_TRY(check_timeout(call));
+    BINDD_TRY(call.check());
+    const Result<std::string> file = find_command(invocation.operands.front());
+    if (!file) return report_failed_start(file.error());
+
+    BINDD_ASSIGN(const Grant grant, invocation.call(call));
+    BINDD_TRY(adopt_memory_policy(grant));
+    adopt_environment(grant, call.slot);
+    if (std::exchange(prints_json, false)) BINDD_TRY(print_json(grant));  // only one object
+    return report_failed_start(become(*file, invocation.operands));
+  }
+};
 
 }  // namespace
 
@@ -109,22 +86,9 @@ Verb run_verb() {
       .description =
           "Acquires CPUs, binds itself to them and becomes the command. The binding ends\n"
           "with the command's last process. If the job exists, the command joins it.",
-      .flags = {{"job", "ID", "the job to make or to join (run-PID)"},
-                {"source", "NAME"},
-                {"slot", "K"},
-                {"wait"},
-                {"timeout", "SECONDS"},
-                {"uid", "USER"},
-                {"cpus", "LIST"},
-                {"counted", "N"},
-                {"counted_unit", "UNIT"},
-                {"implicit"},
-                {"gpus", "DEVICES"},
-                {"reservation", "NAME"}},
-      .takes_request = true,
       .operands = Operands::kCommand,
       .example = "bindctl run -bunit X -wait -- ./solver input.dat",
-      .main = run,
+      .command = make_command<RunCommand>,
   };
 }
 

@@ -1,4 +1,4 @@
-// Every verb. Each is defined in the file of its name.
+// Every verb.
 #pragma once
 
 #include "agent/cli/verb.h"

@@ -44,12 +44,12 @@ std::optional<Finding> find_escape(const Process& process) {
                                 ? name_process(process)
                                 : fmt::format("{} of the {} threads of {}", escapees,
                                               process.threads.size(), name_process(process));
-    return Finding{"escape", &holder, pid, outside,
+    return Finding{FindingKind::kEscape, &holder, pid, outside,
                    fmt::format("{} holds {}, but {} may also run on {}", holder.label(),
                                name_cpus(holder.cpus), who, name_cpus(outside))};
   }
   if (!holder.has_cpuset || process.is_in_cgroup) return std::nullopt;
-  return Finding{"escape",
+  return Finding{FindingKind::kEscape,
                  &holder,
                  pid,
                  {},
@@ -86,7 +86,7 @@ std::optional<Finding> find_crowding(const Holder& holder, const std::vector<Pro
   if (!worst) return std::nullopt;
   const CpuSet spare = holder.cpus - worst->mask;
   return Finding{
-      "crowding", &holder, worst->pid, worst->mask,
+      FindingKind::kCrowding, &holder, worst->pid, worst->mask,
       fmt::format("{} has {} busy threads on {}{}", holder.label(), worst->threads,
                   name_cpus(worst->mask),
                   spare.empty() ? "" : fmt::format(", though it also holds {}", name_cpus(spare)))};
@@ -111,7 +111,7 @@ void find_stranger(const Process& process, const std::vector<Holder>& holders,
         (holder.parent != 0 && std::any_of(holders.begin(), holders.end(), is_above))) {
       continue;
     }
-    findings.push_back({"stranger", &holder, process.stat.id.pid, taken,
+    findings.push_back({FindingKind::kStranger, &holder, process.stat.id.pid, taken,
                         fmt::format("{} is in no job, and busy on {} of {}", name_process(process),
                                     name_cpus(taken), holder.label())});
   }
@@ -119,15 +119,18 @@ void find_stranger(const Process& process, const std::vector<Holder>& holders,
 
 }  // namespace
 
-json::object Finding::to_json() const {
-  json::object object{{"kind", kind}, {"job", holder->job}};
-  if (!is_utf8(holder->job)) object["job"] = printable(holder->job);
-  if (!holder->source.empty()) object["source"] = holder->source;
-  if (pid != 0) object["pid"] = pid;
-  object["cpus"] = cpus.to_string();
-  object["repairable"] = is_repairable();
-  object["message"] = message;
-  return object;
+std::vector<Finding> find_unbound(const std::vector<Holder>& holders) {
+  std::vector<Finding> findings;
+  for (const Holder& holder : holders) {
+    if (holder.unbound.empty()) continue;
+    findings.push_back(
+        {FindingKind::kUnbound,
+         &holder,
+         0,
+         {},
+         fmt::format("{} runs unbound: {}", holder.label(), printable(holder.unbound))});
+  }
+  return findings;
 }
 
 std::vector<Finding> find_overlaps(const std::vector<Holder>& holders) {
@@ -140,7 +143,7 @@ std::vector<Finding> find_overlaps(const std::vector<Holder>& holders) {
       }
       const CpuSet shared = one->cpus & other->cpus;
       findings.push_back(
-          {"overlap", &*one, 0, shared,
+          {FindingKind::kOverlap, &*one, 0, shared,
            fmt::format("{} and {} share {}", one->label(), other->label(), name_cpus(shared))});
     }
   }
@@ -157,7 +160,7 @@ std::vector<Finding> find_wrong_cpusets(const std::vector<Holder>& holders,
     const CpuSet expected = holder.cpus & online;
     if (effective ? *effective == expected : !exists(holder.cgroup)) continue;
     const CpuSet has = effective ? *effective : online;
-    findings.push_back({"cpuset", &holder, 0, (has - expected) | (expected - has),
+    findings.push_back({FindingKind::kCpuset, &holder, 0, (has - expected) | (expected - has),
                         fmt::format("{} holds {}, but its cgroup {} has {}", holder.label(),
                                     name_cpus(holder.cpus), printable(holder.cgroup),
                                     effective ? name_cpus(has) : "lost the cpuset controller")});

@@ -10,23 +10,39 @@
 
 namespace bindd::cli {
 
-inline constexpr std::array<std::string_view, 5> kFindingKinds = {"cpuset", "escape", "overlap",
-                                                                  "crowding", "stranger"};
+enum class FindingKind { kCpuset, kEscape, kOverlap, kCrowding, kStranger, kUnbound, kUnreachable };
+constexpr auto names_of(FindingKind) {
+  return std::to_array<std::string_view>(
+      {"cpuset", "escape", "overlap", "crowding", "stranger", "unbound", "unreachable"});
+}
 
 struct Finding {
-  std::string_view kind;
-  const Holder* holder = nullptr;
-  pid_t pid = 0;  // 0 if it is about no one process
-  CpuSet cpus;    // those at fault
+  FindingKind kind = FindingKind::kCpuset;
+  const Holder* holder = nullptr;  // none if it is about the agent
+  pid_t pid = 0;                   // 0 if it is about no one process
+  CpuSet cpus;                     // those at fault
   std::string message;
 
   // Whether applying the grant again should end it.
   bool is_repairable() const {
-    return holder->creator && holder->is_bound && (kind == "cpuset" || kind == "escape");
+    return (kind == FindingKind::kCpuset || kind == FindingKind::kEscape) && holder->creator &&
+           holder->is_bound;
   }
-  json::object to_json() const;
+
+  // It is only ever written.
+  static void fields(const Finding& self, auto&& field) {
+    field(always("kind"), self.kind);
+    field(always("job"), self.holder != nullptr ? self.holder->job : "");
+    field(if_any("source"), self.holder != nullptr ? self.holder->source : "");
+    field(if_any("pid"), self.pid);
+    field(always("cpus"), self.cpus);
+    field(always("repairable"), self.is_repairable());
+    field(always("message"), self.message);
+  }
 };
 
+// Jobs that run without the binding that they should have.
+std::vector<Finding> find_unbound(const std::vector<Holder>& holders);
 // Jobs that share CPUs, of which neither is the other's ancestor.
 std::vector<Finding> find_overlaps(const std::vector<Holder>& holders);
 // Cgroups whose effective CPUs are not the granted ones.

@@ -18,6 +18,7 @@ struct Layout {
 
 constexpr Layout kLayouts[] = {
     {"slurm", "*", "job_[0-9]*"},
+    {"slurm", "*slurmstepd.scope", "s[0-9A-F]????????????"},  // a SLUID, from Slurm 26.05
     {"pbs", "jobid", "[0-9]*"},
     {"pbs", "jobs", "[0-9]*"},
     {"pbs", "torque", "[0-9]*"},
@@ -46,12 +47,10 @@ std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::strin
   holder.exempt = processes_below(directory + "/step_extern");
 
   CpuSet masks;
-  holder.is_scheduled = false;
   for (const pid_t pid : processes_below(directory)) {
     const std::optional<ProcessStat> task = find_process(pid);
     if (task && task->name == "slurmstepd") holder.exempt.push_back(pid);
     if (!task || std::count(holder.exempt.begin(), holder.exempt.end(), pid) > 0) continue;
-    holder.is_scheduled |= task->state != 'T';
     for (const ThreadMask& thread : masks_of(pid)) masks |= thread.cpus;
   }
   if (masks.empty()) return std::nullopt;
@@ -61,31 +60,42 @@ std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::strin
   return holder;
 }
 
+// Not if the site chose that it is not, or if the fault is its parent's.
+bool should_be_bound(const Grant& grant) {
+  using enum UnboundCause;
+  return grant.unbound_cause != kNotAsked && grant.unbound_cause != kParentUnbound &&
+         grant.unbound_cause != kDisabled;
+}
+
 }  // namespace
 
 std::string Holder::label() const {
   return fmt::format("job {}{}{}", printable(source), source.empty() ? "" : ":", printable(job));
 }
 
-std::vector<Holder> holders_from_status(const json::object& status) {
+std::vector<Holder> holders_from_status(const HostStatus& status) {
   std::vector<Holder> holders;
-  for (const json::value& value : array_at(status, "jobs")) {
-    const json::object* grant = value.if_object();
-    if (grant == nullptr || grant->contains("unbound")) continue;
-    Holder& holder = holders.emplace_back();
-    holder.job = text_at(*grant, "job");
-    holder.source = text_at(*grant, "source");
-    holder.creator = integer_at(*grant, "creator");
-    holder.grant = integer_at(*grant, "grant");
-    holder.parent = integer_at(*grant, "parent_grant");
-    holder.cpus = cpus_at(*grant, "cpus");
-    holder.cgroup = text_at(*grant, "cgroup");
-    holder.has_cpuset = !holder.cgroup.empty() && text_at(*grant, "enforcement") == "cgroup";
-    holder.is_bound = text_at(*grant, "instance") == "set";
-    holder.is_scheduled = text_at(*grant, "state") != "suspended";
-    for (const json::value& pid : array_at(*grant, "pids")) {
-      if (pid.is_int64()) holder.pids.push_back(static_cast<pid_t>(pid.get_int64()));
-    }
+  for (const Grant& grant : status.jobs) {
+    if (!grant.unbound.empty() && !should_be_bound(grant)) continue;
+    Holder& holder = holders.emplace_back(Holder{.job = grant.job,
+                                                 .source = grant.source,
+                                                 .creator = grant.creator,
+                                                 .grant = grant.grant,
+                                                 .parent = grant.parent_grant,
+                                                 .unbound = grant.unbound});
+    if (!grant.unbound.empty()) continue;
+    holder.cpus = grant.cpus;
+    holder.cgroup = grant.cgroup;
+    holder.pids = grant.pids;
+    holder.has_cpuset = !grant.cgroup.empty() && grant.enforcement == Enforcement::kCgroup;
+    holder.is_bound = grant.instance == Instance::kSet;
+    holder.is_scheduled = grant.state != GrantState::kSuspended;
+  }
+  for (const std::string& name : status.unknown) {
+    const size_t colon = name.find(':');
+    holders.push_back({.job = name.substr(colon + 1),
+                       .source = name.substr(0, colon),
+                       .unbound = "its scheduler lists it, and the agent does not know it"});
   }
   return holders;
 }

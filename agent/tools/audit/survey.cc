@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include <algorithm>
+#include <set>
 
 #include "agent/base/text.h"
 #include "agent/enforce/masks.h"
@@ -103,6 +104,22 @@ void assign_holders(std::vector<Process>& processes, const std::vector<Holder>& 
   }
 }
 
+// A step's daemon, or what keeps a job's extern step alive.
+bool is_slurms_own(const ProcessStat& process) {
+  if (process.name == "slurmstepd") return true;
+  const Result<std::string> cgroups = read_file(proc_path(process.id.pid, "cgroup"));
+  return cgroups && cgroups->find("/step_extern") != std::string::npos;
+}
+
+// By a signal, or in a frozen cgroup, where its state reads as asleep.
+bool is_stopped(const ProcessStat& process, const Hierarchy* hierarchy) {
+  if (process.state == 'T') return true;
+  if (hierarchy == nullptr || !hierarchy->unified) return false;
+  const std::optional<std::string> cgroup = hierarchy->directory_of(process.id.pid);
+  const Result<std::string> events = read_file(cgroup.value_or("") + "/cgroup.events");
+  return events && events->find("frozen 1") != std::string::npos;
+}
+
 }  // namespace
 
 std::vector<Process> survey_processes(const std::vector<Holder>& holders, Milliseconds interval) {
@@ -121,6 +138,22 @@ std::vector<Process> survey_processes(const std::vector<Holder>& holders, Millis
   // One that has ended since may have been caught halfway out of its cgroup.
   std::erase_if(processes, [](const Process& process) { return !find_process(process.stat.id); });
   return processes;
+}
+
+void mark_stopped_jobs(std::vector<Holder>& holders, const Hierarchy* hierarchy) {
+  std::set<const Holder*> stopped, running;
+  for (const Process& process : survey_processes(holders, 0)) {
+    const Holder* holder = process.holder;
+    if (holder == nullptr || is_slurms_own(process.stat)) continue;
+    auto& group = is_stopped(process.stat, hierarchy) ? stopped : running;
+    while (holder != nullptr && group.insert(holder).second) {
+      const auto parent = std::ranges::find(holders, holder->parent, &Holder::grant);
+      holder = holder->parent == 0 || parent == holders.end() ? nullptr : &*parent;
+    }
+  }
+  for (Holder& holder : holders) {
+    if (stopped.contains(&holder) && !running.contains(&holder)) holder.is_scheduled = false;
+  }
 }
 
 }  // namespace bindd::cli

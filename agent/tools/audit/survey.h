@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 #include "agent/base/time_text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/enforce/process.h"
@@ -20,7 +20,7 @@ namespace bindd::cli {
 struct Holder {
   std::string job;
   std::string source;
-  std::optional<int64_t> creator;  // only the agent's jobs have one
+  std::optional<uid_t> creator;  // only the agent's jobs have one
   GrantNumber grant = 0;
   GrantNumber parent = 0;  // 0: none
   CpuSet cpus;
@@ -29,12 +29,13 @@ struct Holder {
   bool has_cpuset = false;    // `cgroup` should confine all of its processes
   bool is_bound = false;      // if not, only its busy threads should be on `cpus`
   bool is_scheduled = true;   // false while it is suspended
+  std::string unbound;        // why it holds nothing, though it should
   std::vector<pid_t> exempt;  // a scheduler's own helpers, which it does not bind
 
   std::string label() const;
 };
 
-std::vector<Holder> holders_from_status(const json::object& status);
+std::vector<Holder> holders_from_status(const HostStatus& status);
 // Slurm's and PBS's jobs below `directory`. One without a cpuset holds what its tasks are bound to.
 std::vector<Holder> holders_from_cgroups(const Hierarchy& hierarchy, const std::string& directory);
 
@@ -55,5 +56,9 @@ struct Process {
 // Every process but kernel threads and this one. A thread is busy if it runs, or waits for a CPU,
 // nearly every time that it is looked at during `interval`.
 std::vector<Process> survey_processes(const std::vector<Holder>& holders, Milliseconds interval);
+
+// A scheduler may stop a job and give its CPUs to another before the agent hears of it. This takes
+// each job of which a process is stopped, and none but the scheduler's own runs, for suspended.
+void mark_stopped_jobs(std::vector<Holder>& holders, const Hierarchy* hierarchy);
 
 }  // namespace bindd::cli

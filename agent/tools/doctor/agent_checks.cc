@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "agent/base/text.h"
-#include "agent/cli/flags.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/tools/doctor/checks.h"
@@ -46,16 +45,15 @@ class IdleProcess {
   pid_t pid_ = -1;
 };
 
-std::string warnings_of(const json::object& answer) {
-  std::vector<std::string> warnings;
-  for (const json::value& warning : array_at(answer, "warnings")) {
-    if (warning.is_string()) warnings.emplace_back(warning.get_string());
-  }
-  return join(warnings, "; ");
+Result<> ask_agent(CheckContext& context) {
+  BINDD_ASSIGN(Agent agent, context.invocation.connect());
+  BINDD_ASSIGN(context.status, agent.call(HostStatusCall{}));
+  BINDD_ASSIGN(context.description, agent.call(TopologyCall{}));
+  context.agent = std::move(agent);
+  return Done{};
 }
 
-void explain_unreachable(const Error& error, Report& report) {
-  const std::string path = FLAGS_socket.empty() ? default_socket_path() : FLAGS_socket;
+void explain_unreachable(const std::string& path, const Error& error, Report& report) {
   struct stat status{};
   if (error.kind == ErrorKind::kInvalid) {
     report.fault(error.message, "correct -socket, -deadline or $BINDD_SOCKET");
@@ -74,42 +72,40 @@ void explain_unreachable(const Error& error, Report& report) {
   }
 }
 
-void judge_binding(const json::object& grant, pid_t pid, Patient& patient, Report& report) {
-  const CpuSet granted = cpus_at(grant, "cpus");
+void judge_binding(const Grant& grant, pid_t pid, CheckContext& context, Report& report) {
+  const CpuSet& granted = grant.cpus;
   const Result<CpuSet> mask = affinity_of(pid);
   if (!mask || *mask != granted) {
     return report.fault(fmt::format("a test process was granted CPUs {} but runs on {}", granted,
                                     mask ? mask->to_string() : "unknown ones"),
                         "stop whatever else sets masks, and see that no override sets binstance");
   }
-  if (text_at(grant, "enforcement") != "cgroup") {
-    const std::string why = warnings_of(grant);
-    if (text_at(patient.status, "enforcement") == "cgroup" && geteuid() == 0) {
+  if (grant.enforcement != Enforcement::kCgroup) {
+    const std::string why = join(grant.warnings, "; ");
+    if (context.status.enforcement == Enforcement::kCgroup && geteuid() == 0) {
       return report.fault(fmt::format("a test process got only a mask: {}", why),
                           "do as that says; from a scheduler's job, run the doctor outside it");
     }
     return report.ok(fmt::format("a test process read back CPUs {}, by affinity", granted));
   }
-  patient.job_cgroup = text_at(grant, "cgroup");
+  context.job_cgroup = grant.cgroup;
   std::ignore = set_affinity(pid, online_cpus());
   if (const Result<CpuSet> widened = affinity_of(pid); widened && *widened != granted) {
     return report.fault(
         fmt::format("a test process left CPUs {} for {}", granted, *widened),
-        fmt::format("stop whatever else writes the cpuset of {}", patient.job_cgroup));
+        fmt::format("stop whatever else writes the cpuset of {}", context.job_cgroup));
   }
   report.ok(fmt::format("a test process read back CPUs {}, and could not leave them", granted));
 }
 
-Result<> try_binding(const json::object& job, Patient& patient, Report& report) {
+Result<> try_binding(const JobName& job, CheckContext& context, Report& report) {
   const IdleProcess process;
   if (process.pid() < 0) return errno_error(ErrorKind::kBusy, "fork");
-  json::object call = job;
-  call["pid"] = process.pid();
-  json::object request = call;
-  request.insert({{"bunit", "T"}, {"bamount", 1}, {"binstance", "set"}});
-  BINDD_TRY(patient.agent->call("Acquire", std::move(request)));
-  BINDD_ASSIGN(const json::object grant, patient.agent->call("Attach", std::move(call)));
-  judge_binding(grant, process.pid(), patient, report);
+  AcquireCall call{.job = job.id, .source = *job.source, .pid = process.pid()};
+  BINDD_TRY(call.request.set("binding", "bunit=T,bamount=1,binstance=set"));
+  BINDD_TRY(context.agent->call(call));
+  BINDD_ASSIGN(const Grant grant, context.agent->call(AttachCall{job, process.pid()}));
+  judge_binding(grant, process.pid(), context, report);
   return Done{};
 }
 
@@ -123,13 +119,13 @@ std::string unit_around(std::string directory, const Hierarchy& hierarchy) {
 
 }  // namespace
 
-void check_config(Patient& patient, Report& report) {
-  Result<Config> config = load_config(config_path());
+void check_config(CheckContext& context, Report& report) {
+  Result<Config> config = load_config(config_path(context.options.config));
   if (!config) {
     return report.fault(config.error().message, "correct the file, then systemctl reload bindd");
   }
-  patient.config = *std::move(config);
-  const std::optional<VerifierConfig>& verifier = patient.config.verifier;
+  context.config = *std::move(config);
+  const std::optional<VerifierConfig>& verifier = context.config.verifier;
   if (verifier && geteuid() == 0 && access(verifier->program.c_str(), X_OK) != 0) {
     report.fault(fmt::format("the verifier {} cannot be run", verifier->program),
                  "install it with mode 0755, or remove the `verifier` key");
@@ -137,38 +133,35 @@ void check_config(Patient& patient, Report& report) {
   report.ok("the configuration is valid");
 }
 
-void check_socket(Patient& patient, Report& report) {
-  Result<Agent> agent = Agent::connect();
-  if (!agent) return explain_unreachable(agent.error(), report);
-  Result<json::object> status = agent->call("Status", {});
-  if (!status) return explain_unreachable(status.error(), report);
-  patient.agent = *std::move(agent);
-  patient.status = *std::move(status);
+void check_socket(CheckContext& context, Report& report) {
+  if (const Result<> asked = ask_agent(context); !asked) {
+    return explain_unreachable(context.invocation.socket_path(), asked.error(), report);
+  }
 
-  const std::string& path = patient.agent->socket();
+  const std::string& path = context.agent->socket();
   struct stat file{};
-  if (!FLAGS_user && stat(path.c_str(), &file) == 0 && file.st_uid == 0 &&
+  if (!context.invocation.user && stat(path.c_str(), &file) == 0 && file.st_uid == 0 &&
       (file.st_mode & S_IWOTH) == 0) {
     report.fault(fmt::format("jobs' users may not use {}", path),
                  "give it mode 0666 (SocketMode=0666): the agent checks each caller itself");
   }
   report.ok(
-      fmt::format("the agent answers on {}, and is {}", path, text_at(patient.status, "mode")));
+      fmt::format("the agent answers on {}, and is {}", path, to_string(context.status.mode)));
 }
 
-void check_cgroup(Patient& patient, Report& report) {
-  if (FLAGS_user) return report.skip("a user's own agent binds by affinity");
+void check_cgroup(CheckContext& context, Report& report) {
+  if (context.invocation.user) return report.skip("a user's own agent binds by affinity");
   const Result<Hierarchy> hierarchy = find_hierarchy();
   if (!hierarchy) {
     return report.fault("no mounted cgroup hierarchy has the cpuset controller",
                         "take cgroup_disable=cpuset off the kernel's command line; in a container, "
                         "delegate cpuset to it");
   }
-  const std::string_view enforcement = text_at(patient.status, "enforcement");
-  const std::string why = warnings_of(patient.status);
-  if (enforcement == "none") {
+  const Enforcement enforcement = context.status.enforcement;
+  const std::string why = join(context.status.warnings, "; ");
+  if (context.agent && enforcement == Enforcement::kNone) {
     report.fault("the agent binds no process", "start bindd without -enforce none and -topology");
-  } else if (enforcement == "affinity") {
+  } else if (enforcement == Enforcement::kAffinity) {
     report.fault("the agent sets only masks, which a job can undo",
                  why.empty() ? "start bindd as root, without -enforce affinity"
                              : fmt::format("mend this, then restart bindd: {}", why));
@@ -177,15 +170,15 @@ void check_cgroup(Patient& patient, Report& report) {
                         hierarchy->mount));
 }
 
-void check_binding(Patient& patient, Report& report) {
-  if (!patient.agent) return report.skip(kNoAgent);
-  if (text_at(patient.status, "mode") != "enforcing" ||
-      text_at(patient.status, "enforcement") == "none") {
+void check_binding(CheckContext& context, Report& report) {
+  if (!context.agent) return report.skip(kNoAgent);
+  if (context.status.mode != AgentMode::kEnforcing ||
+      context.status.enforcement == Enforcement::kNone) {
     return report.skip("the agent is set to bind nothing");
   }
-  const json::object job{{"job", fmt::format("doctor-{}", getpid())}, {"source", "doctor"}};
-  const Result<> tried = try_binding(job, patient, report);
-  std::ignore = patient.agent->call("Release", job);
+  const JobName job{fmt::format("doctor-{}", getpid()), "doctor"};
+  const Result<> tried = try_binding(job, context, report);
+  std::ignore = context.agent->call(ReleaseCall{job});
   if (tried) return;
   const Error& error = tried.error();
   if (error.kind == ErrorKind::kBusy)
@@ -197,12 +190,12 @@ void check_binding(Patient& patient, Report& report) {
                    : "see that filter, reserved_cpus, overrides and the verifier leave a thread");
 }
 
-void check_delegation(Patient& patient, Report& report) {
+void check_delegation(CheckContext& context, Report& report) {
   const Result<Hierarchy> hierarchy = find_hierarchy();
-  if (!hierarchy || patient.job_cgroup.empty()) return report.skip("no test cgroup was made");
-  const std::string root = parent_of(patient.job_cgroup);
+  if (!hierarchy || context.job_cgroup.empty()) return report.skip("no test cgroup was made");
+  const std::string root = parent_of(context.job_cgroup);
   const Result<CpuSet> offered = hierarchy->effective_cpus(root);
-  if (const CpuSet missing = offered ? cpus_at(patient.status, "free") - *offered : CpuSet();
+  if (const CpuSet missing = offered ? context.status.free - *offered : CpuSet();
       !missing.empty()) {
     report.fault(fmt::format("{} lacks CPUs {}, which the agent would grant", root, missing),
                  "add them to cpuset.cpus there and above, or withhold them with reserved_cpus");

@@ -1,41 +1,16 @@
 // The doctor's checks. Each adds what it finds to a report, and every fault comes with its fix.
 #pragma once
 
-#include <sys/types.h>
-
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "agent/cli/agent.h"
+#include "agent/cli/invocation.h"
 #include "agent/config/config.h"
+#include "agent/tools/doctor/report.h"
 
 namespace bindd::cli {
-
-struct Diagnosis {
-  std::string_view check;
-  std::string_view status;  // ok, fault or skipped
-  std::string detail;
-  std::string fix;
-};
-
-// What one check has to say.
-class Report {
- public:
-  explicit Report(std::string_view check) : check_(check) {}
-
-  void fault(std::string detail, std::string fix);
-  void skip(std::string why);
-  // Says nothing if the check has found a fault.
-  void ok(std::string detail);
-
-  const std::vector<Diagnosis>& diagnoses() const { return diagnoses_; }
-
- private:
-  std::string_view check_;
-  std::vector<Diagnosis> diagnoses_;
-};
 
 // How many CPUs a scheduler believes that it may give out on this host.
 struct SchedulerCount {
@@ -45,29 +20,46 @@ struct SchedulerCount {
   std::string setting;  // where to change it
 };
 
-// What the checks know of the host. Each may use what those before it have learnt.
-struct Patient {
+struct DoctorOptions {
+  std::optional<Path> config;
   std::string host;
-  std::string slurm_conf;  // these three are empty for the usual places
-  std::string pbs_conf;
-  std::string qconf;
+  Path slurm_conf;  // these three are empty for the usual places
+  Path pbs_conf;
+  Path qconf;
+
+  static void fields(auto& self, auto&& field) {
+    field(kConfigField, self.config);
+    field({"host", "NAME", "this host's name in the scheduler (its short host name)"}, self.host);
+    field({"slurm_conf", "FILE", "Slurm's file; else $SLURM_CONF, else the usual places"},
+          self.slurm_conf);
+    field({"pbs_conf", "FILE", "PBS's file; else $PBS_CONF_FILE, else /etc/pbs.conf"},
+          self.pbs_conf);
+    field({"qconf", "PROGRAM", "Grid Engine's qconf; else the one in $PATH"}, self.qconf);
+  }
+};
+
+// What the checks know of the host. Each may use what those before it have learnt.
+struct CheckContext {
+  const Invocation& invocation;
+  const DoctorOptions& options;
 
   Config config = default_config();
-  std::optional<Agent> agent;
-  json::object status;
+  std::optional<Agent> agent;  // the next two are its answers
+  HostStatus status;
+  HostDescription description;
   std::string job_cgroup;  // where the test binding was confined
   std::vector<SchedulerCount> counts;
 };
 
-void check_config(Patient& patient, Report& report);
-void check_socket(Patient& patient, Report& report);
-void check_cgroup(Patient& patient, Report& report);
-void check_binding(Patient& patient, Report& report);
-void check_delegation(Patient& patient, Report& report);
-void check_slurm(Patient& patient, Report& report);
-void check_pbs(Patient& patient, Report& report);
-void check_gridengine(Patient& patient, Report& report);
-void check_count(Patient& patient, Report& report);
-void check_rivals(Patient& patient, Report& report);
+void check_config(CheckContext& context, Report& report);
+void check_socket(CheckContext& context, Report& report);
+void check_cgroup(CheckContext& context, Report& report);
+void check_binding(CheckContext& context, Report& report);
+void check_delegation(CheckContext& context, Report& report);
+void check_slurm(CheckContext& context, Report& report);
+void check_pbs(CheckContext& context, Report& report);
+void check_gridengine(CheckContext& context, Report& report);
+void check_count(CheckContext& context, Report& report);
+void check_rivals(CheckContext& context, Report& report);
 
 }  // namespace bindd::cli

@@ -71,39 +71,42 @@ Settings list_at(const Settings& settings, std::string_view key) {
 
 }  // namespace
 
-void check_gridengine(Patient& patient, Report& report) {
-  const std::string qconf = patient.qconf.empty() ? "qconf" : patient.qconf;
+void check_gridengine(CheckContext& context, Report& report) {
+  const std::string qconf =
+      context.options.qconf.empty() ? "qconf" : context.options.qconf.string();
   const Result<std::string> names = output_of({qconf, "-sql"});
-  if (!names && patient.qconf.empty()) return report.skip("no Grid Engine answers");
+  if (!names && context.options.qconf.empty()) return report.skip("no Grid Engine answers");
   if (!names) return report.fault(names.error().message, "name Grid Engine's program with -qconf");
 
   int queues = 0;
   int64_t slots = 0;
   for (const std::string_view name : words_of(*names)) {
     // A queue instance has this host's own values, and does not exist if the queue is elsewhere.
-    const Result<Settings> queue = show(qconf, "-sq", fmt::format("{}@{}", name, patient.host));
+    const Result<Settings> queue =
+        show(qconf, "-sq", fmt::format("{}@{}", name, context.options.host));
     if (!queue) continue;
     ++queues;
     slots += queue->number("slots", 0);
     check_queue(std::string(name), *queue, report);
   }
-  if (queues == 0) return report.skip(fmt::format("Grid Engine has no queue on {}", patient.host));
+  if (queues == 0)
+    return report.skip(fmt::format("Grid Engine has no queue on {}", context.options.host));
   check_execution_host(report);
-  if (const Result<Settings> host = show(qconf, "-se", patient.host)) {
+  if (const Result<Settings> host = show(qconf, "-se", context.options.host)) {
     slots = std::min(slots, list_at(*host, "complex_values").number("slots", slots));
   }
-  patient.counts.push_back(
-      {"Grid Engine", slots, slots, fmt::format("the slots of {}", patient.host)});
+  context.counts.push_back(
+      {"Grid Engine", slots, slots, fmt::format("the slots of {}", context.options.host)});
 
   Settings configuration;
-  for (const std::string& scope : {std::string("global"), patient.host}) {
+  for (const std::string& scope : {std::string("global"), context.options.host}) {
     if (const Result<Settings> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
   }
   if (list_at(configuration, "execd_params").is_on("enable_binding")) {
     report.fault("Grid Engine's own -binding competes with the agent",
                  "take ENABLE_BINDING out of execd_params, with qconf -mconf");
   }
-  report.ok(fmt::format("every queue on {} calls the agent", patient.host));
+  report.ok(fmt::format("every queue on {} calls the agent", context.options.host));
 }
 
 }  // namespace bindd::cli

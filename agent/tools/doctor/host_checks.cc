@@ -3,6 +3,7 @@
 #include <array>
 
 #include "agent/base/text.h"
+#include "agent/client/job_environment.h"
 #include "agent/enforce/process.h"
 #include "agent/tools/doctor/checks.h"
 #include "cgroup/cpuset.h"
@@ -27,22 +28,12 @@ struct Capacity {
   int64_t threads = 0;
 };
 
-Capacity capacity_of(const json::object& topology, const CpuSet& withheld) {
-  const json::array& cpus = array_at(topology, "cpus");
+Capacity capacity_of(const HostDescription& host, const CpuSet& withheld) {
   Capacity capacity;
-  for (const json::value& value : array_at(topology, "nodes")) {
-    const json::object* node = value.if_object();
-    if (node == nullptr || (text_at(*node, "letter") != "C" && text_at(*node, "letter") != "E")) {
-      continue;
-    }
-    const int64_t before = capacity.threads;
-    for (int64_t at = integer_at(*node, "first"); at < integer_at(*node, "end"); ++at) {
-      const json::value* cpu = cpus.if_contains(at);
-      if (cpu != nullptr && cpu->is_int64() && !withheld.contains(cpu->get_int64())) {
-        ++capacity.threads;
-      }
-    }
-    if (capacity.threads > before) ++capacity.cores;
+  for (const CpuSet& core : cores_of(host)) {
+    const int threads = (core - withheld).size();
+    capacity.threads += threads;
+    if (threads > 0) ++capacity.cores;
   }
   return capacity;
 }
@@ -66,18 +57,16 @@ std::vector<std::string> other_agents(const Hierarchy& hierarchy, const std::str
 
 }  // namespace
 
-void check_count(Patient& patient, Report& report) {
-  if (patient.counts.empty()) return report.skip("no scheduler says how many CPUs this host has");
-  if (!patient.agent) return report.skip("there is no agent to compare with");
-  const Result<json::object> topology = patient.agent->call("Topology", {});
-  if (!topology) return report.skip(topology.error().message);
+void check_count(CheckContext& context, Report& report) {
+  if (context.counts.empty()) return report.skip("no scheduler says how many CPUs this host has");
+  if (!context.agent) return report.skip("there is no agent to compare with");
 
-  const CpuSet withheld = cpus_at(patient.status, "withheld") | cpus_at(patient.status, "offline");
-  const Capacity capacity = capacity_of(*topology, withheld);
-  const bool by_thread = patient.config.scheduler_cpu == CpuUnit::kThread;
+  const CpuSet withheld = context.status.withheld | context.status.offline;
+  const Capacity capacity = capacity_of(context.description, withheld);
+  const bool by_thread = context.config.scheduler_cpu == CpuUnit::kThread;
   const int64_t ours = by_thread ? capacity.threads : capacity.cores;
   const std::string unit = by_thread ? " threads" : " cores";
-  for (const SchedulerCount& count : patient.counts) {
+  for (const SchedulerCount& count : context.counts) {
     const int64_t theirs = by_thread ? count.threads : count.cores;
     if (theirs == ours) continue;
     std::string fix = fmt::format("make {} come to {}{}", count.setting, ours, unit);
@@ -93,7 +82,7 @@ void check_count(Patient& patient, Report& report) {
   report.ok(fmt::format("the scheduler and the agent both count {}{}", ours, unit));
 }
 
-void check_rivals(Patient& patient, Report& report) {
+void check_rivals(CheckContext& context, Report& report) {
   for (const pid_t pid : all_pids()) {
     const std::optional<ProcessStat> process = find_process(pid);
     for (const Rival& rival : kRivals) {
@@ -104,8 +93,8 @@ void check_rivals(Patient& patient, Report& report) {
     }
   }
   const Result<Hierarchy> hierarchy = find_hierarchy();
-  if (hierarchy && !patient.job_cgroup.empty()) {
-    for (const std::string& root : other_agents(*hierarchy, parent_of(patient.job_cgroup))) {
+  if (hierarchy && !context.job_cgroup.empty()) {
+    for (const std::string& root : other_agents(*hierarchy, parent_of(context.job_cgroup))) {
       report.fault(fmt::format("another agent has jobs in {}, which this one does not know", root),
                    "let them end, and run one agent a host");
     }

@@ -26,7 +26,11 @@ bool makes_cpusets(const std::string& configuration) {
   const Result<std::string> text = read_file(configuration);
   if (!text) return false;
   const Result<json::object> settings = parse_json_object(*text, JsonDialect::kHandWritten);
-  return settings && flag_at(object_at(object_at(*settings, "cgroup"), "cpuset"), "enabled");
+  if (!settings) return false;
+  boost::system::error_code absent;
+  const json::value whole = *settings;
+  const json::value* enabled = whole.find_pointer("/cgroup/cpuset/enabled", absent);
+  return enabled != nullptr && *enabled == true;
 }
 
 bool is_classic_adapter(const std::string& script) {
@@ -63,26 +67,26 @@ void check_classic(const std::string& mom, bool has_hook, bool pbs_chooses, Repo
 }
 
 // A host that is split into vnodes gives each its share.
-void learn_count(const Settings& pbs, Patient& patient) {
+void learn_count(const Settings& pbs, CheckContext& context) {
   const Result<std::string> vnodes = output_of({pbs.text("pbs_exec") + "/bin/pbsnodes", "-av"});
   if (!vnodes) return;
   int64_t cpus = 0;
   const std::string text = *vnodes + "\n\n";
   for (size_t start = 0, end = 0; (end = text.find("\n\n", start)) != text.npos; start = end + 2) {
     const Settings vnode = Settings::from_lines(text.substr(start, end - start), '=');
-    if (split(vnode.text("resources_available.host"), '.').front() == patient.host) {
+    if (split(vnode.text("resources_available.host"), '.').front() == context.options.host) {
       cpus += vnode.number("resources_available.ncpus", 0);
     }
   }
   if (cpus == 0) return;
-  patient.counts.push_back(
-      {"PBS", cpus, cpus, fmt::format("resources_available.ncpus of {}", patient.host)});
+  context.counts.push_back(
+      {"PBS", cpus, cpus, fmt::format("resources_available.ncpus of {}", context.options.host)});
 }
 
 }  // namespace
 
-void check_pbs(Patient& patient, Report& report) {
-  std::string path = patient.pbs_conf;
+void check_pbs(CheckContext& context, Report& report) {
+  std::string path = context.options.pbs_conf.string();
   if (const char* given = std::getenv("PBS_CONF_FILE"); path.empty() && given != nullptr)
     path = given;
   if (path.empty()) {
@@ -95,7 +99,7 @@ void check_pbs(Patient& patient, Report& report) {
   const std::string mom =
       pbs.text(pbs.has("pbs_mom_home") ? "pbs_mom_home" : "pbs_home") + "/mom_priv";
   if (access(mom.c_str(), R_OK | X_OK) != 0) return report.skip(fmt::format("cannot read {}", mom));
-  learn_count(pbs, patient);
+  learn_count(pbs, context);
 
   const std::optional<Settings> hook = read_enabled_hook(mom + "/hooks/bindd.HK");
   std::optional<Settings> cgroups = read_enabled_hook(mom + "/hooks/pbs_cgroups.HK");

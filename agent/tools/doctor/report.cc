@@ -1,15 +1,18 @@
-#include "agent/tools/doctor/checks.h"
+#include "agent/tools/doctor/report.h"
 
 namespace bindd::cli {
 
-void Report::fault(std::string detail, std::string fix) {
-  diagnoses_.push_back({check_, "fault", std::move(detail), std::move(fix)});
+void Report::fault(std::string_view detail, std::string_view fix, Changes changes) {
+  diagnoses_.push_back(
+      {check_, Health::kFault, printable(detail), printable(fix), std::move(changes)});
 }
 
-void Report::skip(std::string why) { diagnoses_.push_back({check_, "skipped", std::move(why)}); }
+void Report::skip(std::string_view why) {
+  diagnoses_.push_back({check_, Health::kSkipped, printable(why)});
+}
 
-void Report::ok(std::string detail) {
-  if (diagnoses_.empty()) diagnoses_.push_back({check_, "ok", std::move(detail)});
+void Report::ok(std::string_view detail) {
+  if (diagnoses_.empty()) diagnoses_.push_back({check_, Health::kOk, printable(detail)});
 }
 
 }  // namespace bindd::cli

@@ -140,12 +140,13 @@ SchedulerCount count_of(const Settings& node, const std::string& host) {
 
 }  // namespace
 
-void check_slurm(Patient& patient, Report& report) {
-  const std::string path = patient.slurm_conf.empty() ? find_slurm_conf() : patient.slurm_conf;
+void check_slurm(CheckContext& context, Report& report) {
+  const std::string path =
+      context.options.slurm_conf.empty() ? find_slurm_conf() : context.options.slurm_conf.string();
   if (path.empty()) return report.skip("there is no slurm.conf");
-  const Result<Slurm> slurm = read_slurm(path, patient.host);
+  const Result<Slurm> slurm = read_slurm(path, context.options.host);
   if (!slurm) return report.fault(slurm.error().message, "name Slurm's file with -slurm_conf");
-  if (slurm->node) patient.counts.push_back(count_of(*slurm->node, patient.host));
+  if (slurm->node) context.counts.push_back(count_of(*slurm->node, context.options.host));
 
   const std::string plugin = find_plugin(*slurm);
   const bool has_scripts = slurm->general.mentions("prolog", "slurm-prolog");

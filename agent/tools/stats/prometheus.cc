@@ -35,9 +35,8 @@ class Exposition {
     text_ += fmt::format("{}{}{} {}\n", name_, suffix,
                          labels.empty() ? "" : fmt::format("{{{}}}", labels), value);
   }
-  void samples(std::string_view label_name, const json::object& counts) {
-    for (const auto& [key, count] : counts)
-      sample(count.to_number<int64_t>(), label(label_name, key));
+  void samples(std::string_view label_name, const Counts& counts) {
+    for (const auto& [key, count] : counts) sample(count, label(label_name, key));
   }
   const std::string& text() const { return text_; }
 
@@ -46,91 +45,82 @@ class Exposition {
   std::string text_;
 };
 
-void add_counters(const json::object& stats, Exposition& out) {
+void add_counters(const Statistics& stats, Exposition& out) {
   out.family("uptime_seconds", "gauge", "Time since the agent started.");
-  out.sample(integer_at(stats, "uptime"));
+  out.sample(stats.uptime);
   out.family("requests_total", "counter", "Requests for a binding, by outcome.");
-  out.samples("outcome", object_at(stats, "outcomes"));
+  out.samples("outcome", stats.outcomes);
   out.family("refusals_total", "counter", "Requests turned away, by the stage that did it.");
-  out.samples("stage", object_at(stats, "stages"));
+  out.samples("stage", stats.stages);
   out.family("releases_total", "counter", "Bindings that have ended.");
-  out.sample(integer_at(stats, "releases"));
+  out.sample(stats.releases);
 
   out.family("request_duration_seconds", "histogram", "Time taken to answer a request.");
-  for (const json::value& entry : array_at(stats, "latency")) {
-    const json::object& bucket = entry.as_object();
-    out.sample(integer_at(bucket, "count"), label("le", seconds_text(integer_at(bucket, "le_us"))),
-               "_bucket");
+  for (const LatencyBucket& bucket : stats.latency) {
+    out.sample(bucket.count, label("le", seconds_text(bucket.le_us)), "_bucket");
   }
-  out.sample(integer_at(stats, "latency_count"), label("le", "+Inf"), "_bucket");
-  out.sample(seconds_text(integer_at(stats, "latency_sum_us")), {}, "_sum");
-  out.sample(integer_at(stats, "latency_count"), {}, "_count");
+  out.sample(stats.latency_count, label("le", "+Inf"), "_bucket");
+  out.sample(seconds_text(stats.latency_sum_us), {}, "_sum");
+  out.sample(stats.latency_count, {}, "_count");
 }
 
-void add_host(const json::object& status, Exposition& out) {
+void add_host(const HostStatus& status, Exposition& out) {
   out.family("info", "gauge", "The agent's mode, and the strongest enforcement that works.");
-  out.sample(1, fmt::format("{},{}", label("mode", text_at(status, "mode")),
-                            label("enforcement", text_at(status, "enforcement"))));
-  const CpuSet free = cpus_at(status, "free");
-  const CpuSet withheld = cpus_at(status, "withheld");
+  out.sample(1, fmt::format("{},{}", label("mode", to_string(status.mode)),
+                            label("enforcement", to_string(status.enforcement))));
+  const CpuSet& free = status.free;
+  const CpuSet& withheld = status.withheld;
   CpuSet held;
-  for (const char* list : {"jobs", "reservations"}) {
-    for (const json::value& job : array_at(status, list)) held |= cpus_at(job.as_object(), "cpus");
-  }
+  for (const Grant& job : status.jobs) held |= job.cpus;
+  for (const Grant& reservation : status.reservations) held |= reservation.cpus;
   out.family("threads", "gauge", "Hardware threads, by state.");
   out.samples("state", {{"free", free.size()},
                         {"held", (held - free - withheld).size()},
                         {"withheld", withheld.size()}});
   out.family("available_units", "gauge",
              "The largest amount of each unit that a request could have.");
-  out.samples("unit", object_at(status, "available"));
+  out.samples("unit", status.available);
   out.family("waiters", "gauge", "Requests in the queue.");
-  out.sample(array_at(status, "waiters").size());
+  out.sample(status.waiters.size());
   out.family("reservations", "gauge", "Advance reservations, begun or not.");
-  out.sample(array_at(status, "reservations").size());
+  out.sample(status.reservations.size());
   out.family("unknown_jobs", "gauge", "Jobs that a scheduler runs and the agent does not know.");
-  out.sample(array_at(status, "unknown").size());
+  out.sample(status.unknown.size());
 }
 
-void add_jobs(const json::array& jobs, Exposition& out) {
-  json::object states = {{"held", 0}, {"running", 0}, {"lingering", 0}, {"suspended", 0}};
-  json::object troubles = {{"unbound", 0}, {"overlaps", 0}, {"warnings", 0}};
-  const auto count = [](json::object& counts, std::string_view key) {
-    counts[key] = integer_at(counts, key) + 1;
-  };
-  for (const json::value& entry : jobs) {
-    const json::object& job = entry.as_object();
-    count(states, text_at(job, "state"));
-    if (!text_at(job, "unbound").empty()) count(troubles, "unbound");
-    for (const char* list : {"overlaps", "warnings"}) {
-      if (!array_at(job, list).empty()) count(troubles, list);
-    }
+void add_jobs(const std::vector<Grant>& jobs, Exposition& out) {
+  Counts states;
+  for (const std::string_view state : names_of(GrantState{})) states.emplace_back(state, 0);
+  int64_t unbound = 0, overlapping = 0, warned = 0;
+  for (const Grant& job : jobs) {
+    ++states[static_cast<size_t>(job.state)].second;
+    if (!job.unbound.empty()) ++unbound;
+    if (!job.overlaps.empty()) ++overlapping;
+    if (!job.warnings.empty()) ++warned;
   }
   out.family("jobs", "gauge", "Bindings, by state.");
   out.samples("state", states);
   out.family("troubled_jobs", "gauge", "Bindings that are unbound, overlap or have warnings.");
-  out.samples("trouble", troubles);
+  out.samples("trouble", {{"unbound", unbound}, {"overlaps", overlapping}, {"warnings", warned}});
 
   // Prometheus keeps the label "job" for the scrape. The grant tells apart equal ids.
   out.family("job_threads", "gauge", "Hardware threads in each binding.");
   for (const json::value& entry : jobs) {
-    const json::object& job = entry.as_object();
-    out.sample(cpus_at(job, "cpus").size(),
-               fmt::format("{},{},{},{},{}", label("job_id", text_at(job, "job")),
-                           label("source", text_at(job, "source")),
-                           label("parent", text_at(job, "parent")),
-                           label("uid", fmt::to_string(integer_at(job, "uid"))),
-                           label("grant", fmt::to_string(integer_at(job, "grant")))));
+    const Grant& job = entry.as_object();
+    out.sample(job.cpus.size(),
+               fmt::format("{},{},{},{},{}", label("job_id", job.job), label("source", job.source),
+                           label("parent", job.parent), label("uid", fmt::to_string(job.uid)),
+                           label("grant", fmt::to_string(job.grant))));
   }
 }
 
 }  // namespace
 
-std::string prometheus_text(const json::object& stats, const json::object& status) {
+std::string prometheus_text(const Statistics& stats, const HostStatus& status) {
   Exposition out;
   add_counters(stats, out);
   add_host(status, out);
-  add_jobs(array_at(status, "jobs"), out);
+  add_jobs(status.jobs, out);
   return out.text();
 }
 

@@ -38,11 +38,11 @@ constexpr std::array<Meaning, 6> kStages = {{
     {"scan", "enough were free, but not in the shape asked for"},
 }};
 
-std::string counts_text(std::string heading, const json::object& counts,
+std::string counts_text(std::string heading, const Counts& counts,
                         std::span<const Meaning> meanings) {
   Table table({{std::move(heading)}, {"REQUESTS", kRight}, {"", kWrapped}});
   for (const auto& [key, words] : meanings) {
-    table.add({std::string(key), fmt::to_string(integer_at(counts, key)), std::string(words)});
+    table.add({std::string(key), fmt::to_string(count_named(counts, key)), std::string(words)});
   }
   return table.to_string(kColumns);
 }
@@ -53,19 +53,17 @@ std::string microseconds_text(int64_t time) {
                                : fmt::format("{} s", time / 1'000'000);
 }
 
-std::string histogram_text(const json::object& stats) {
+std::string histogram_text(const Statistics& stats) {
   struct Bar {
     std::string bound;
     int64_t count;
   };
   std::vector<Bar> bars;
   int64_t below = 0;
-  for (const json::value& entry : array_at(stats, "latency")) {
-    const int64_t count = integer_at(entry.as_object(), "count");
-    bars.push_back({"up to " + microseconds_text(integer_at(entry.as_object(), "le_us")),
-                    count - std::exchange(below, count)});
+  for (const auto& [le_us, count] : stats.latency) {
+    bars.push_back({"up to " + microseconds_text(le_us), count - std::exchange(below, count)});
   }
-  bars.push_back({"longer", integer_at(stats, "latency_count") - below});
+  bars.push_back({"longer", stats.latency_count - below});
   while (bars.size() > 1 && bars.back().count == 0) bars.pop_back();
 
   int64_t most = 1;
@@ -80,19 +78,16 @@ std::string histogram_text(const json::object& stats) {
 
 }  // namespace
 
-std::string stats_text(const json::object& stats) {
+std::string stats_text(const Statistics& stats) {
   int64_t requests = 0;
-  for (const auto& [outcome, count] : object_at(stats, "outcomes")) {
-    requests += count.to_number<int64_t>();
-  }
-  std::string text = fmt::format("{} and {} in {}\n\n{}\n{}", count_of(requests, "request"),
-                                 count_of(integer_at(stats, "releases"), "release"),
-                                 format_duration(integer_at(stats, "uptime") * 1000),
-                                 counts_text("OUTCOME", object_at(stats, "outcomes"), kOutcomes),
-                                 counts_text("REFUSED AT", object_at(stats, "stages"), kStages));
-  if (const int64_t timed = integer_at(stats, "latency_count"); timed > 0) {
-    text += fmt::format("\n{}mean {} us\n", histogram_text(stats),
-                        integer_at(stats, "latency_sum_us") / timed);
+  for (const auto& [outcome, count] : stats.outcomes) requests += count;
+  std::string text =
+      fmt::format("{} and {} in {}\n\n{}\n{}", count_of(requests, "request"),
+                  count_of(stats.releases, "release"), format_duration(stats.uptime * 1000),
+                  counts_text("OUTCOME", stats.outcomes, kOutcomes),
+                  counts_text("REFUSED AT", stats.stages, kStages));
+  if (const int64_t timed = stats.latency_count; timed > 0) {
+    text += fmt::format("\n{}mean {} us\n", histogram_text(stats), stats.latency_sum_us / timed);
   }
   return text;
 }

@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 
 namespace bindd {
 
-std::string stats_text(const json::object& stats);
+std::string stats_text(const Statistics& stats);
 // The gauges come from `status`.
-std::string prometheus_text(const json::object& stats, const json::object& status);
+std::string prometheus_text(const Statistics& stats, const HostStatus& status);
 
 }  // namespace bindd

@@ -17,15 +17,12 @@ struct TreeNode {
   int number;  // among the nodes with its letter
 };
 
-std::vector<TreeNode> read_tree(const json::object& topology) {
+std::vector<TreeNode> read_tree(const HostDescription& host) {
   std::vector<TreeNode> tree;
   std::map<char, int> counts;
-  for (const json::value& entry : array_at(topology, "nodes")) {
-    const json::object& node = entry.as_object();
-    const auto number_at = [&](const char* key) { return static_cast<int>(integer_at(node, key)); };
-    const char letter = text_at(node, "letter").at(0);
-    tree.push_back(
-        {letter, number_at("parent"), number_at("first"), number_at("end"), counts[letter]++});
+  for (const NodeInfo& node : host.nodes) {
+    const char letter = node.letter.at(0);
+    tree.push_back({letter, node.parent, node.first, node.end, counts[letter]++});
   }
   return tree;
 }
@@ -42,16 +39,15 @@ std::string levels_of(const std::vector<TreeNode>& tree) {
 }
 
 // NUMA nodes go by the kernel's numbers, which are those of a grant's `mems` and of numactl.
-void number_numa_nodes(const json::object& topology, const std::vector<int>& cpus,
-                       std::vector<TreeNode>& tree) {
+void number_numa_nodes(const HostDescription& host, std::vector<TreeNode>& tree) {
   for (TreeNode& node : tree) {
     if (node.letter != 'N') continue;
     int smallest = INT32_MAX;
-    for (const json::value& memory : array_at(topology, "memory")) {
-      const CpuSet local = cpus_at(memory.as_object(), "cpus");
-      if (!local.contains(cpus.at(node.first)) || local.size() >= smallest) continue;
-      smallest = local.size();
-      node.number = static_cast<int>(integer_at(memory.as_object(), "id"));
+    for (const MemoryInfo& memory : host.memory) {
+      if (!memory.cpus.contains(host.cpus.at(node.first)) || memory.cpus.size() >= smallest)
+        continue;
+      smallest = memory.cpus.size();
+      node.number = memory.id;
     }
   }
 }
@@ -59,23 +55,21 @@ void number_numa_nodes(const json::object& topology, const std::vector<int>& cpu
 // Says for each CPU what it is used for.
 class Uses {
  public:
-  Uses(const json::object& status, const Marks& marks)
-      : free_(cpus_at(status, "free")),
-        withheld_(cpus_at(status, "withheld")),
-        offline_(cpus_at(status, "offline")),
-        isolated_(cpus_at(status, "isolated")) {
-    for (const json::value& entry : array_at(status, "reservations")) {
-      const json::object& reservation = entry.as_object();
-      if (flag_at(reservation, "active")) paint(reservation, marks);
-      promised_ |= cpus_at(reservation, "cpus");
+  Uses(const HostStatus& status, const Marks& marks)
+      : free_(status.free),
+        withheld_(status.withheld),
+        offline_(status.offline),
+        isolated_(status.isolated) {
+    for (const json::value& entry : status.reservations) {
+      const Grant& reservation = entry.as_object();
+      if (reservation.active.value_or(false)) paint(reservation, marks);
+      promised_ |= reservation.cpus;
     }
     // A child is younger than its parent, and so is painted over it.
-    std::map<int64_t, const json::object*> by_age;
-    for (const json::value& job : array_at(status, "jobs")) {
-      by_age[integer_at(job.as_object(), "grant")] = &job.as_object();
-    }
+    std::map<GrantNumber, const Grant*> by_age;
+    for (const Grant& job : status.jobs) by_age[job.grant] = &job;
     for (const auto& [grant, job] : by_age) {
-      if (text_at(*job, "state") != "suspended") paint(*job, marks);
+      if (job->state != GrantState::kSuspended) paint(*job, marks);
     }
   }
 
@@ -93,10 +87,10 @@ class Uses {
   }
 
  private:
-  void paint(const json::object& grant, const Marks& marks) {
-    const CpuSet cpus = cpus_at(grant, "cpus");
+  void paint(const Grant& grant, const Marks& marks) {
+    const CpuSet& cpus = grant.cpus;
     for (const int cpu : cpus) marks_[cpu] = marks.of(grant);
-    if (array_at(grant, "overlaps").empty()) return;
+    if (grant.overlaps.empty()) return;
     shared_ |= overlapping_ & cpus;
     overlapping_ |= cpus;
   }
@@ -123,18 +117,15 @@ std::vector<int> domains_of(const TreeNode& core, const std::vector<TreeNode>& t
 
 }  // namespace
 
-void Marks::update(const json::object& status) {
-  std::set<int64_t> live;
-  for (const char* list : {"jobs", "reservations"}) {
-    for (const json::value& grant : array_at(status, list)) {
-      live.insert(integer_at(grant.as_object(), "grant"));
-    }
-  }
+void Marks::update(const HostStatus& status) {
+  std::set<GrantNumber> live;
+  for (const Grant& job : status.jobs) live.insert(job.grant);
+  for (const Grant& reservation : status.reservations) live.insert(reservation.grant);
   std::erase_if(by_grant_, [&](const auto& entry) { return !live.contains(entry.first); });
   std::set<int> taken;
   for (const auto& [grant, mark] : by_grant_) taken.insert(mark);
   int next = 0;
-  for (const int64_t grant : live) {
+  for (const GrantNumber grant : live) {
     if (by_grant_.contains(grant)) continue;
     while (!taken.insert(next).second) ++next;
     by_grant_[grant] = next;
@@ -182,12 +173,9 @@ std::string_view level_name(char level) {
   return level == 'N' ? "NUMA" : "L3";
 }
 
-HostMap make_host_map(const json::object& topology, const json::object& status,
-                      const Marks& marks) {
-  std::vector<int> cpus;
-  for (const json::value& cpu : array_at(topology, "cpus")) cpus.push_back(cpu.to_number<int>());
-  std::vector<TreeNode> tree = read_tree(topology);
-  number_numa_nodes(topology, cpus, tree);
+HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks) {
+  std::vector<TreeNode> tree = read_tree(host);
+  number_numa_nodes(host, tree);
   const Uses uses(status, marks);
 
   HostMap map{.levels = levels_of(tree)};
@@ -203,8 +191,8 @@ HostMap make_host_map(const json::object& topology, const json::object& status,
     HostMap::Row& row = map.rows.back();
     HostMap::Core& core = row.cores.emplace_back(HostMap::Core{efficiency});
     for (int position = node.first; position < node.end; ++position) {
-      core.threads.push_back(uses.of(cpus.at(position), efficiency));
-      row.cpus.insert(cpus[position]);
+      core.threads.push_back(uses.of(host.cpus.at(position), efficiency));
+      row.cpus.insert(host.cpus[position]);
       seen.insert(core.threads.back().use);
     }
   }

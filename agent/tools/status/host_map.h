@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 #include "agent/model/cpu_set.h"
 
 namespace bindd {
@@ -14,14 +14,14 @@ namespace bindd {
 // update to the next, so that a map that is being watched holds still.
 class Marks {
  public:
-  void update(const json::object& status);
-  int of(const json::object& grant) const { return by_grant_.at(integer_at(grant, "grant")); }
+  void update(const HostStatus& status);
+  int of(const Grant& grant) const { return by_grant_.at(grant.grant); }
   // "A". With more bindings than letters and digits, all labels are longer: "AA".
   std::string label(int mark) const;
   int label_width() const { return label_width_; }
 
  private:
-  std::map<int64_t, int> by_grant_;
+  std::map<GrantNumber, int> by_grant_;
   int label_width_ = 1;
 };
 
@@ -61,8 +61,7 @@ struct HostMap {
   std::vector<Use> legend;  // the symbols that occur
 };
 
-// From the answers of the Topology and Status methods.
-HostMap make_host_map(const json::object& topology, const json::object& status, const Marks& marks);
+HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks);
 
 // "socket", "NUMA" or "L3"
 std::string_view level_name(char level);

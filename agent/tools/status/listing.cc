@@ -14,59 +14,53 @@ namespace bindd {
 namespace {
 
 int64_t count_letters(std::string_view topology, std::string_view letters) {
-  return std::count_if(topology.begin(), topology.end(),
+  return std::count_if(host.begin(), host.end(),
                        [&](char letter) { return letters.find(letter) != letters.npos; });
 }
 
-JobLine line_of(const json::object& job, int depth, const json::object& status, int mark) {
+JobLine line_of(const Grant& job, int depth, const HostStatus& status, int mark) {
   constexpr int kDeepestIndent = 3;
-  const std::string_view cpus = text_at(job, "cpus");
-  const auto slots = static_cast<int64_t>(array_at(job, "slots").size());
   return {mark,
           std::string(std::min(depth, kDeepestIndent), ' ') + job_name(job),
-          user_name(integer_at(job, "uid")),
-          brief_request(text_at(job, "binding"), slots),
-          cpus.empty() ? "unbound" : printable(cpus),
-          age_of(job, status),
-          printable(text_at(job, "state")),
-          printable(text_at(job, "enforcement"))};
+          user_name(job.uid),
+          brief_request(job.binding, std::ssize(job.slots)),
+          job.cpus.empty() ? "unbound" : job.cpus.to_string(),
+          age_of(job.since, status),
+          std::string(to_string(job.state)),
+          std::string(to_string(job.enforcement))};
 }
 
-void add_job_warnings(const json::object& job, std::vector<std::string>& warnings) {
+void add_job_warnings(const Grant& job, std::vector<std::string>& warnings) {
   const std::string name = job_name(job);
-  if (const std::string_view why = text_at(job, "unbound"); !why.empty()) {
-    warnings.push_back(fmt::format("{} is unbound: {}", name, printable(why)));
+  if (!job.unbound.empty()) {
+    warnings.push_back(fmt::format("{} is unbound: {}", name, printable(job.unbound)));
   }
-  if (const json::array& others = array_at(job, "overlaps"); !others.empty()) {
-    warnings.push_back(fmt::format("{} overlaps {}", name, words_of(others)));
+  if (!job.overlaps.empty()) {
+    warnings.push_back(fmt::format("{} overlaps {}", name, printable(join(job.overlaps, ", "))));
   }
 }
 
 }  // namespace
 
-std::string headline(const json::object& topology, const json::object& status) {
-  const std::string letters = to_lower(text_at(topology, "topology"));
+std::string headline(const HostDescription& host, const HostStatus& status) {
+  const std::string letters = to_lower(host.topology);
   const int64_t sockets = count_letters(letters, "s");
-  const auto size_of = [](const json::array& list) { return static_cast<int64_t>(list.size()); };
   return fmt::format("{}{}, {}: {} free, {}", sockets > 0 ? count_of(sockets, "socket") + ", " : "",
                      count_of(count_letters(letters, "ce"), "core"),
-                     count_of(size_of(array_at(topology, "cpus")), "thread"),
-                     cpus_at(status, "free").size(),
-                     count_of(size_of(array_at(status, "jobs")), "job"));
+                     count_of(std::ssize(host.cpus), "thread"), status.free.size(),
+                     count_of(std::ssize(status.jobs), "job"));
 }
 
-std::vector<JobLine> job_lines(const json::object& status, const Marks& marks) {
-  std::map<int64_t, const json::object*> jobs;
-  for (const json::value& job : array_at(status, "jobs")) {
-    jobs[integer_at(job.as_object(), "grant")] = &job.as_object();
-  }
+std::vector<JobLine> job_lines(const HostStatus& status, const Marks& marks) {
+  std::map<GrantNumber, const Grant*> jobs;
+  for (const Grant& job : status.jobs) jobs[job.grant] = &job;
   // Sorting by the grants on the way down from the top puts each tree in pre-order.
-  std::map<std::vector<int64_t>, const json::object*> by_lineage;
+  std::map<std::vector<GrantNumber>, const Grant*> by_lineage;
   for (const auto& [grant, job] : jobs) {
-    std::vector<int64_t> lineage = {grant};
-    for (auto above = jobs.find(integer_at(*job, "parent_grant", -1));
+    std::vector<GrantNumber> lineage = {grant};
+    for (auto above = jobs.find(job->parent_grant);
          above != jobs.end() && lineage.size() < jobs.size();
-         above = jobs.find(integer_at(*above->second, "parent_grant", -1))) {
+         above = jobs.find(above->second->parent_grant)) {
       lineage.insert(lineage.begin(), above->first);
     }
     by_lineage[lineage] = job;
@@ -79,24 +73,25 @@ std::vector<JobLine> job_lines(const json::object& status, const Marks& marks) {
   return lines;
 }
 
-std::vector<std::string> warnings_of(const json::object& status) {
+std::vector<std::string> warnings_of(const HostStatus& status) {
   std::vector<std::string> warnings;
-  const std::string_view mode = text_at(status, "mode");
-  if (mode == "observing") warnings.emplace_back("observing: nothing is refused or bound");
-  if (mode == "disabled") warnings.emplace_back("disabled: every request succeeds, unbound");
-  for (const json::value& warning : array_at(status, "warnings")) {
-    warnings.push_back(words_of(warning));
+  if (status.mode == AgentMode::kObserving) {
+    warnings.emplace_back("observing: nothing is refused or bound");
+  } else if (status.mode == AgentMode::kDisabled) {
+    warnings.emplace_back("disabled: every request succeeds, unbound");
   }
-  if (const json::array& unknown = array_at(status, "unknown"); !unknown.empty()) {
-    warnings.push_back("running, but unknown to the agent: " + words_of(unknown));
+  for (const std::string& warning : status.warnings) warnings.push_back(printable(warning));
+  if (!status.unknown.empty()) {
+    warnings.push_back("running, but unknown to the agent: " +
+                       printable(join(status.unknown, ", ")));
   }
   // One cause often troubles every job; it is said once.
   std::map<std::string, std::vector<std::string>> jobs_by_warning;
-  for (const char* list : {"jobs", "reservations"}) {
-    for (const json::value& job : array_at(status, list)) {
-      add_job_warnings(job.as_object(), warnings);
-      for (const json::value& warning : array_at(job.as_object(), "warnings")) {
-        jobs_by_warning[words_of(warning)].push_back(job_name(job.as_object()));
+  for (const std::vector<Grant>* list : {&status.jobs, &status.reservations}) {
+    for (const Grant& job : *list) {
+      add_job_warnings(job, warnings);
+      for (const std::string& warning : job.warnings) {
+        jobs_by_warning[printable(warning)].push_back(job_name(job));
       }
     }
   }
@@ -106,7 +101,7 @@ std::vector<std::string> warnings_of(const json::object& status) {
   return warnings;
 }
 
-std::string largest_requests(const json::object& status) {
+std::string largest_requests(const HostStatus& status) {
   struct Named {
     std::string_view unit;
     char needs;  // without this letter the unit only stands in for another
@@ -119,19 +114,19 @@ std::string largest_requests(const json::object& status) {
                                             {"S", 's', "socket"},
                                             {"E", 'e', "efficiency core"},
                                             {"EX", 'x', "efficiency L3 cache"}}};
-  const std::string letters = to_lower(text_at(status, "topology"));
+  const std::string letters = to_lower(status.topology);
   std::vector<std::string> requests;
   for (const auto& [unit, needs, noun] : kUnits) {
-    const int64_t count = integer_at(object_at(status, "available"), unit);
+    const int64_t count = count_named(status.available, unit);
     if (count == 0 || letters.find(needs) == std::string::npos) continue;
     requests.push_back(fmt::format("{} ({})", count_of(count, noun), unit));
   }
   return requests.empty() ? "nothing" : join(requests, " or ");
 }
 
-std::string job_name(const json::object& grant) {
-  const std::string_view source = text_at(grant, "source");
-  return printable(fmt::format("{}{}{}", source, source.empty() ? "" : ":", text_at(grant, "job")));
+std::string job_name(const Grant& grant) {
+  const std::string_view source = grant.source;
+  return printable(fmt::format("{}{}{}", source, source.empty() ? "" : ":", grant.job));
 }
 
 std::string user_name(int64_t uid) {
@@ -170,17 +165,8 @@ std::string brief_request(std::string_view binding, int64_t slots) {
       fmt::format("{}{} {}{}", slots > 1 ? fmt::format("{}x", slots) : "", amount, unit, rest));
 }
 
-std::string age_of(const json::object& grant, const json::object& status) {
-  const int64_t seconds = integer_at(status, "now") - integer_at(grant, "since");
-  return format_duration(std::max<int64_t>(seconds, 0) * 1000);
-}
-
-std::string words_of(const json::value& value) {
-  if (value.is_string()) return printable(value.get_string());
-  if (!value.is_array()) return printable(json::serialize(value));
-  std::vector<std::string> pieces;
-  for (const json::value& piece : value.get_array()) pieces.push_back(words_of(piece));
-  return join(pieces, ", ");
+std::string age_of(int64_t since, const HostStatus& status) {
+  return format_duration(std::max<int64_t>(status.now - since, 0) * 1000);
 }
 
 }  // namespace bindd

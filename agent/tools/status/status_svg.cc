@@ -235,29 +235,25 @@ class Picture {
 
 }  // namespace
 
-std::string status_svg(const json::object& topology, const json::object& status,
-                       const Marks& marks) {
-  const HostMap map = make_host_map(topology, status, marks);
-  const std::string title = headline(topology, status);
+std::string status_svg(const HostDescription& host, const HostStatus& status, const Marks& marks) {
+  const HostMap map = make_host_map(host, status, marks);
+  const std::string title = headline(host, status);
   Picture picture(map, marks);
   picture.add_title(title);
   picture.add_map();
   picture.add_legend();
   picture.add_jobs(job_lines(status, marks));
-  for (const json::value& entry : array_at(status, "waiters")) {
-    const json::object& waiter = entry.as_object();
-    picture.add_note(
-        fmt::format("Waiting: {} for {}", job_name(waiter),
-                    brief_request(text_at(waiter, "binding"), integer_at(waiter, "slots"))),
-        Svg::kInk);
-  }
-  for (const json::value& entry : array_at(status, "reservations")) {
-    const json::object& held = entry.as_object();
-    const std::string symbol = flag_at(held, "active") ? marks.label(marks.of(held)) : "+";
-    picture.add_note(printable(fmt::format("Reservation {} ({}): CPUs {} from {} until {}",
-                                           job_name(held), symbol, text_at(held, "cpus"),
-                                           text_at(held, "from"), text_at(held, "until"))),
+  for (const WaiterInfo& waiter : status.waiters) {
+    picture.add_note(fmt::format("Waiting: {} for {}", printable(waiter.job),
+                                 brief_request(waiter.binding, waiter.slots)),
                      Svg::kInk);
+  }
+  for (const Grant& held : status.reservations) {
+    const std::string symbol = held.active.value_or(false) ? marks.label(marks.of(held)) : "+";
+    picture.add_note(
+        printable(fmt::format("Reservation {} ({}): CPUs {} from {} until {}", job_name(held),
+                              symbol, held.cpus, held.from, held.until)),
+        Svg::kInk);
   }
   picture.add_note("Largest request that fits: " + largest_requests(status), Svg::kFaintInk);
   for (const std::string& warning : warnings_of(status)) {

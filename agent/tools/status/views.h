@@ -1,9 +1,9 @@
-// A host's status for people, from the answers of the Topology and Status methods.
+// A host's status for people.
 #pragma once
 
 #include <string>
 
-#include "agent/api/json.h"
+#include "agent/api/answers.h"
 #include "agent/tools/status/host_map.h"
 
 namespace bindd {
@@ -15,12 +15,11 @@ struct Screen {
   bool short_of_lines = false;
 };
 
-std::string status_text(const json::object& topology, const json::object& status,
-                        const Marks& marks, const Screen& screen);
-std::string status_svg(const json::object& topology, const json::object& status,
-                       const Marks& marks);
+std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                        const Screen& screen);
+std::string status_svg(const HostDescription& host, const HostStatus& status, const Marks& marks);
 // One binding, a key a line.
-std::string grant_text(const json::object& grant, const Screen& screen);
+std::string grant_text(const Grant& grant, const Screen& screen);
 
 // The map alone, with its legend.
 std::string map_text(const HostMap& map, const Marks& marks, const Screen& screen);

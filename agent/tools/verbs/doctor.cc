@@ -2,42 +2,33 @@
 #include <climits>
 
 #include "agent/base/text.h"
-#include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/doctor/checks.h"
-#include "agent/tools/name_list.h"
-
-DEFINE_string(skip, "", "checks to leave out, such as binding,rivals");
-DEFINE_string(host, "", "this host's name in the scheduler (its short host name)");
-DEFINE_string(slurm_conf, "", "Slurm's file; else $SLURM_CONF, else the usual places");
-DEFINE_string(pbs_conf, "", "PBS's file; else $PBS_CONF_FILE, else /etc/pbs.conf");
-DEFINE_string(qconf, "", "Grid Engine's qconf; else the one in $PATH");
 
 namespace bindd::cli {
 namespace {
 
-struct Check {
-  std::string_view name;
-  void (*run)(Patient&, Report&);
-};
-
 // In this order: later ones use what earlier ones learnt.
-constexpr std::array kChecks = {
-    Check{"config", check_config},
-    Check{"socket", check_socket},
-    Check{"cgroup", check_cgroup},
-    Check{"binding", check_binding},
-    Check{"delegation", check_delegation},
-    Check{"slurm", check_slurm},
-    Check{"pbs", check_pbs},
-    Check{"gridengine", check_gridengine},
-    Check{"count", check_count},
-    Check{"rivals", check_rivals},
-};
+enum class Check : size_t {};  // an index into both lists
+constexpr auto names_of(Check) {
+  return std::to_array<std::string_view>({"config", "socket", "cgroup", "binding", "delegation",
+                                          "slurm", "pbs", "gridengine", "count", "rivals"});
+}
+constexpr auto kChecks = std::to_array<void (*)(CheckContext&, Report&)>(
+    {check_config, check_socket, check_cgroup, check_binding, check_delegation, check_slurm,
+     check_pbs, check_gridengine, check_count, check_rivals});
+static_assert(kChecks.size() == names_of(Check{}).size());
 
-constexpr size_t kStatusWidth = 9;
-constexpr size_t kCheckWidth = 12;
+struct DoctorAnswer {
+  int64_t faults = 0;
+  std::vector<Diagnosis> checks;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("faults"), self.faults);
+    field(always("checks"), self.checks);
+  }
+};
 
 std::string short_host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
@@ -45,56 +36,65 @@ std::string short_host_name() {
   return std::string(split(name.data(), '.').front());
 }
 
-std::string padded(std::string_view text, size_t width) {
-  std::string column(text);
-  column.resize(width, ' ');
-  return column;
+std::string report_line(std::string_view status, std::string_view check, std::string_view text) {
+  return fmt::format("{:9}{:12}{}\n", status, check, text);
 }
 
-// Details hold text from the site's files, so they are made printable here.
-Result<int> show(const std::vector<Diagnosis>& diagnoses) {
-  std::string text;
-  json::array checks;
-  int faults = 0;
-  for (const Diagnosis& diagnosis : diagnoses) {
-    const bool is_fault = diagnosis.status == "fault";
-    const std::string detail = printable(diagnosis.detail);
-    json::object check{
-        {"check", diagnosis.check}, {"status", diagnosis.status}, {"detail", detail}};
-    text += fmt::format("{}{}{}\n", padded(is_fault ? "FAULT" : diagnosis.status, kStatusWidth),
-                        padded(diagnosis.check, kCheckWidth), detail);
-    if (is_fault) {
-      ++faults;
-      check["fix"] = printable(diagnosis.fix);
-      text += fmt::format("{}fix: {}\n", padded("", kStatusWidth + kCheckWidth),
-                          printable(diagnosis.fix));
+// In the manner of a diff.
+std::string change_text(const Change& change) {
+  std::string text =
+      report_line("", "",
+                  change.line > 0 ? fmt::format("{}, line {}:", printable(change.file), change.line)
+                                  : fmt::format("{}, at the end:", printable(change.file)));
+  for (auto [sign, lines] : {std::pair('-', change.old_text), std::pair('+', change.new_text)}) {
+    if (lines.empty()) continue;
+    std::erase(lines, '\r');
+    std::ranges::replace(lines, '\t', ' ');
+    for (const std::string_view line : split(lines, '\n')) {
+      text += report_line("", "", fmt::format("{} {}", sign, printable(line)));
     }
-    checks.push_back(std::move(check));
   }
-  BINDD_TRY(print_answer({{"faults", faults}, {"checks", std::move(checks)}}, text));
-  return faults == 0 ? 0 : 1;
+  return text;
 }
 
-Result<int> doctor(const Invocation& /*invocation*/) {
-  std::vector<std::string_view> names;
-  names.reserve(kChecks.size());
-  for (const Check& check : kChecks) names.push_back(check.name);
-  BINDD_ASSIGN(const std::set<std::string_view> skipped,
-               parse_names(FLAGS_skip, names).context("-skip"));
-
-  Patient patient{.host = FLAGS_host.empty() ? short_host_name() : std::string(trim(FLAGS_host)),
-                  .slurm_conf = FLAGS_slurm_conf,
-                  .pbs_conf = FLAGS_pbs_conf,
-                  .qconf = FLAGS_qconf};
-  std::vector<Diagnosis> diagnoses;
-  for (const Check& check : kChecks) {
-    if (skipped.contains(check.name)) continue;
-    Report report(check.name);
-    check.run(patient, report);
-    diagnoses.insert(diagnoses.end(), report.diagnoses().begin(), report.diagnoses().end());
+std::string diagnosis_text(const Diagnosis& diagnosis) {
+  if (diagnosis.status != Health::kFault) {
+    return report_line(to_string(diagnosis.status), diagnosis.check, diagnosis.detail);
   }
-  return show(diagnoses);
+  std::string text = report_line("FAULT", diagnosis.check, diagnosis.detail) +
+                     report_line("", "", "fix: " + diagnosis.fix);
+  for (const Change& change : diagnosis.changes) text += change_text(change);
+  return text;
 }
+
+struct DoctorCommand : Command {
+  std::vector<Check> skipped;
+  DoctorOptions options;
+
+  void declare(Flags& flags) override {
+    flags.add({"skip", "CHECKS", "checks to leave out, such as binding,rivals"}, skipped);
+    flags.add(options);
+  }
+
+  Result<int> run(const Invocation& invocation) override {
+    options.host = options.host.empty() ? short_host_name() : std::string(trim(options.host));
+    CheckContext context{invocation, options};
+    DoctorAnswer answer;
+    std::string text;
+    for (size_t index = 0; index < kChecks.size(); ++index) {
+      if (std::ranges::count(skipped, Check{index}) > 0) continue;
+      Report report(to_string(Check{index}));
+      kChecks.at(index)(context, report);
+      for (const Diagnosis& diagnosis : report.diagnoses()) {
+        if (diagnosis.status == Health::kFault) ++answer.faults;
+        answer.checks.push_back(diagnosis);
+        text += diagnosis_text(diagnosis);
+      }
+    }
+    BINDD_TRY(print_answer(answer, text));
+    return answer.faults == 0 ? 0 : 1;
+  }
+};
 
 }  // namespace
 
@@ -107,14 +107,8 @@ Verb doctor_verb() {
           "Checks config, socket, cgroup, binding, delegation, slurm, pbs, gridengine,\n"
           "count and rivals, prints the fix for each fault, and exits 1 if there is one.\n"
           "The test binding holds one thread for a moment; nothing else is changed.",
-      .flags = {{"skip", "CHECKS"},
-                {"config", "FILE", "the file; else $BINDD_CONFIG, else the system's"},
-                {"host", "NAME"},
-                {"slurm_conf", "FILE"},
-                {"pbs_conf", "FILE"},
-                {"qconf", "PROGRAM"}},
       .example = "bindctl doctor",
-      .main = doctor,
+      .command = make_command<DoctorCommand>,
   };
 }
 

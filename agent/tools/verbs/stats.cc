@@ -1,24 +1,30 @@
-#include "agent/cli/agent.h"
-#include "agent/cli/flags.h"
+#include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/destination.h"
 #include "agent/tools/stats/views.h"
 
-DEFINE_bool(prometheus, false, "print metrics in Prometheus's text format");
-DEFINE_string(output, "", "replace this file in one step, and print nothing");
-
 namespace bindd::cli {
 namespace {
 
-Result<int> stats(const Invocation& /*invocation*/) {
-  if (FLAGS_prometheus && FLAGS_json) return invalid("choose one of -prometheus and -json");
-  BINDD_ASSIGN(Agent agent, Agent::connect());
-  BINDD_ASSIGN(const json::object counts, agent.call("Stats", {}));
-  if (FLAGS_json) return write_to(FLAGS_output, json::serialize(counts) + '\n');
-  if (!FLAGS_prometheus) return write_to(FLAGS_output, stats_text(counts));
-  BINDD_ASSIGN(const json::object status, agent.call("Status", {}));
-  return write_to(FLAGS_output, prometheus_text(counts, status));
-}
+struct StatsCommand : Command {
+  bool prometheus = false;
+  Path output;
+
+  void declare(Flags& flags) override {
+    flags.add({"prometheus", "", "print metrics in Prometheus's text format"}, prometheus);
+    flags.add({"output", "FILE", "replace this file in one step, and print nothing"}, output);
+  }
+
+  Result<int> run(const Invocation& invocation) override {
+    if (prometheus && prints_json) return invalid("choose one of -prometheus and -json");
+    BINDD_ASSIGN(Agent agent, invocation.connect());
+    BINDD_ASSIGN(const Statistics counts, agent.call(StatsCall{}));
+    if (prints_json) return write_to(output, encode(counts) + '\n');
+    if (!prometheus) return write_to(output, stats_text(counts));
+    BINDD_ASSIGN(const HostStatus status, agent.call(HostStatusCall{}));
+    return write_to(output, prometheus_text(counts, status));
+  }
+};
 
 }  // namespace
 
@@ -30,9 +36,8 @@ Verb stats_verb() {
       .description =
           "Shows the requests since the agent started by outcome, the stage at which each\n"
           "refused one was turned away, and a histogram of the time that they took.",
-      .flags = {{"prometheus"}, {"output", "FILE"}},
       .example = "bindctl stats -prometheus",
-      .main = stats,
+      .command = make_command<StatsCommand>,
   };
 }
 

@@ -2,14 +2,10 @@
 
 #include "agent/base/environment.h"
 #include "agent/base/text.h"
-#include "agent/cli/agent.h"
-#include "agent/cli/flags.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/destination.h"
 #include "agent/tools/status/views.h"
-
-DEFINE_bool(watch, false, "show it again after every change");
 
 namespace bindd::cli {
 namespace {
@@ -21,10 +17,10 @@ winsize terminal_size() {
   return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size : winsize{};
 }
 
-Screen present_screen() {
+Screen present_screen(bool watch) {
   constexpr int kNarrowest = 40;
   Screen screen{.colour = is_capable_terminal() && environment("NO_COLOR").empty(),
-                .short_of_lines = FLAGS_watch && is_capable_terminal()};
+                .short_of_lines = watch && is_capable_terminal()};
   if (const int columns = terminal_size().ws_col; columns > 0) {
     screen.columns = std::max(columns, kNarrowest);
   }
@@ -43,61 +39,67 @@ std::string as_frame(std::string_view text) {
   return frame + "\x1b[J";
 }
 
-class Viewer {
- public:
-  Result<int> show(const json::object& status) {
-    if (FLAGS_json) return print_json(status);
-    if (given("job")) return show_text(grant_text(status, present_screen()));
-    BINDD_TRY(refresh_topology(status));
-    marks_.update(status);
-    if (given("svg")) return write_to(FLAGS_svg, status_svg(topology_, status, marks_));
-    return show_text(status_text(topology_, status, marks_, present_screen()));
+struct StatusCommand : Command {
+  JobStatusCall job_call;
+  bool watch = false;
+  std::optional<Path> svg;
+
+  HostDescription host;
+  Marks marks;
+
+  void declare(Flags& flags) override {
+    flags.add(job_call, /*except=*/{"detail", "mine"});
+    flags.add({"watch", "", "show it again after every change"}, watch);
+    flags.add({"svg", "[FILE]", "draw a picture, into FILE or on standard output"}, svg);
   }
 
- private:
-  // The tree changes only when a CPU is seen for the first time, or the site reclassifies cores.
-  Result<> refresh_topology(const json::object& status) {
-    if (to_lower(text_at(status, "topology")) != to_lower(text_at(topology_, "topology"))) {
-      BINDD_ASSIGN(topology_, call_agent("Topology", {}));
+  Result<int> run(const Invocation& invocation) override {
+    const bool of_job = !job_call.job.id.empty();
+    if (svg && (prints_json || of_job)) {
+      return invalid(fmt::format("-svg draws the whole host, and cannot go with {}",
+                                 prints_json ? "-json" : "-job"));
     }
-    return Done{};
+    if (svg && watch && is_standard_output(*svg)) {
+      return invalid("-watch with -svg needs a file to keep up to date: -svg FILE");
+    }
+    return of_job ? follow(invocation, job_call) : follow(invocation, HostStatusCall{});
   }
 
-  static Result<int> show_text(const std::string& text) {
-    if (!FLAGS_watch) return print(text);
+  // Watching ends with an error once the agent is gone for longer than the deadline, or the job is.
+  template <typename Call>
+  Result<int> follow(const Invocation& invocation, const Call& call) {
+    BINDD_ASSIGN(Agent agent, invocation.connect());
+    while (true) {
+      auto status = agent.call(call, /*more=*/watch);
+      BINDD_TRY(status);
+      agent.client().set_timeout(std::nullopt);
+      for (; status; status = agent.client().receive<typename Call::Answer>()) {
+        BINDD_TRY(prints_json ? print_json(*status) : show(invocation, *status));
+        if (!watch) return 0;
+      }
+      if (status.error().kind != ErrorKind::kUnreachable) return status.error();
+    }
+  }
+
+  Result<int> show(const Invocation& /*invocation*/, const Grant& grant) const {
+    return show_text(grant_text(grant, present_screen(watch)));
+  }
+
+  Result<int> show(const Invocation& invocation, const HostStatus& status) {
+    // The tree changes only when a CPU is seen for the first time, or the site reclassifies cores.
+    if (to_lower(status.topology) != to_lower(host.topology)) {
+      BINDD_ASSIGN(host, invocation.call(TopologyCall{}));
+    }
+    marks.update(status);
+    if (svg) return write_to(*svg, status_svg(host, status, marks));
+    return show_text(status_text(host, status, marks, present_screen(watch)));
+  }
+
+  Result<int> show_text(const std::string& text) const {
+    if (!watch) return print(text);
     return print(is_capable_terminal() ? as_frame(text) : text + '\n');
   }
-
-  json::object topology_;
-  Marks marks_;
 };
-
-// Ends with an error once the agent is gone for longer than the deadline, or the job is.
-Result<int> watch(const json::object& parameters) {
-  Viewer viewer;
-  BINDD_ASSIGN(Agent agent, Agent::connect());
-  while (true) {
-    Result<json::object> status = agent.call("Status", parameters, /*more=*/true);
-    if (!status) return status.error();
-    agent.client().set_timeout(std::nullopt);
-    for (; status; status = agent.client().receive()) BINDD_TRY(viewer.show(*status));
-    if (status.error().kind != ErrorKind::kUnreachable) return status.error();
-  }
-}
-
-Result<int> status(const Invocation& /*invocation*/) {
-  if (given("svg") && (FLAGS_json || given("job"))) {
-    return invalid(fmt::format("-svg draws the whole host, and cannot go with {}",
-                               FLAGS_json ? "-json" : "-job"));
-  }
-  if (given("svg") && FLAGS_watch && is_standard_output(FLAGS_svg)) {
-    return invalid("-watch with -svg needs a file to keep up to date: -svg FILE");
-  }
-  BINDD_ASSIGN(const json::object parameters, job_parameters({"slot"}));
-  if (FLAGS_watch) return watch(parameters);
-  BINDD_ASSIGN(const json::object answer, call_agent("Status", parameters));
-  return Viewer().show(answer);
-}
 
 }  // namespace
 
@@ -110,14 +112,8 @@ Verb status_verb() {
           "Draws the host with a character for each thread and a word for each core. A\n"
           "job's threads carry its letter. Then come the jobs, the waiters, the\n"
           "reservations and the largest request that fits. NO_COLOR turns colour off.",
-      .flags = {{"job", "ID", "show this binding alone"},
-                {"source", "NAME"},
-                {"creator", "USER"},
-                {"slot", "K"},
-                {"watch"},
-                {"svg", "[FILE]", "draw a picture, into FILE or on standard output"}},
       .example = "bindctl status",
-      .main = status,
+      .command = make_command<StatusCommand>,
   };
 }
 

@@ -32,10 +32,9 @@ TEST(GpuDevices, NameSlurmsIndices) {
 }
 
 TEST(CpusOfCores, CountsCoresOfBothKindsFromTheLeft) {
-  const json::object topology = *parse_json_object(R"({"cpus": [0, 2, 1, 3, 4], "nodes": [
-    {"letter": "S", "first": 0, "end": 5},
-    {"letter": "C", "first": 0, "end": 2}, {"letter": "T", "first": 0, "end": 1},
-    {"letter": "C", "first": 2, "end": 4}, {"letter": "E", "first": 4, "end": 5}]})");
+  const HostDescription topology{
+      .cpus = {0, 2, 1, 3, 4},
+      .nodes = {{"S", -1, 0, 5}, {"C", 0, 0, 2}, {"T", 1, 0, 1}, {"C", 0, 2, 4}, {"E", 0, 4, 5}}};
   EXPECT_EQ(cpus_of_cores(CpuSet::range(0, 0), topology)->to_string(), "0,2");
   EXPECT_EQ(cpus_of_cores(CpuSet::range(1, 2), topology)->to_string(), "1,3-4");
   EXPECT_FALSE(cpus_of_cores(CpuSet::range(2, 3), topology));

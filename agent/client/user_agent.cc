@@ -1,4 +1,4 @@
-#include "agent/cli/user_agent.h"
+#include "agent/client/user_agent.h"
 
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -12,11 +12,11 @@
 
 #include "agent/base/environment.h"
 #include "agent/base/text.h"
-#include "agent/cli/program.h"
 #include "agent/client/backoff.h"
+#include "agent/client/installation.h"
 #include "build_config.h"
 
-namespace bindd::cli {
+namespace bindd {
 namespace {
 
 // A batch job is known by its scheduler's `mark`, and named by that and `detail`. Grid Engine's
@@ -174,4 +174,4 @@ Result<Client> connect_user_agent(const std::string& socket, Milliseconds until)
   return Starter(std::move(program), socket).connect(until);
 }
 
-}  // namespace bindd::cli
+}  // namespace bindd

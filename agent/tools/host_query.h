@@ -1,0 +1,55 @@
+// Calls that need no state. The agent answers them for this host, and the same code inside this
+// program for a host that -topology describes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/cli/invocation.h"
+#include "agent/service/offline.h"
+
+namespace bindd::cli {
+
+inline constexpr Field kTopologyField{
+    "topology", "SOURCE", "an hwloc XML file, a topology string or synthetic:DESCRIPTION"};
+
+class HostQuery {
+ public:
+  void declare(Flags& flags);
+  // Comes before the calls. Described hosts get the settings of -config, and never this host's.
+  Result<> prepare(const Invocation& invocation);
+
+  // `source` describes the host, in place of -topology. The host is kept for the next call.
+  template <Message Call>
+  Result<typename Call::Answer> call(const Call& call, std::optional<std::string> source = {}) {
+    if (!source && topology_) source = *topology_;
+    if (source) {
+      BINDD_ASSIGN(const json::object answer, call_offline(*source, Call::kMethod, encode(call)));
+      return decode_answer<typename Call::Answer>(answer);
+    }
+    BINDD_ASSIGN(Agent* const connected, agent());
+    auto answer = connected->call(call);
+    failure_ = connected->client().failure();
+    return answer;
+  }
+  // What was said with the last call's error.
+  const std::optional<Failure>& failure() const { return failure_; }
+
+ private:
+  Result<Agent*> agent();
+  Result<json::object> call_offline(const std::string& source, std::string_view method,
+                                    std::string_view parameters);
+
+  std::optional<Path> topology_;
+  std::optional<Path> config_file_;
+
+  const Invocation* invocation_ = nullptr;
+  Config config_;
+  std::optional<Result<Agent>> agent_;
+  std::string source_;
+  std::optional<OfflineAgent> described_;
+  std::optional<Failure> failure_;
+};
+
+}  // namespace bindd::cli

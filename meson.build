@@ -40,6 +40,7 @@ configure_file(
     'BINDD_PREFIX': '"@0@"'.format(prefix),
     'BINDD_BINDIR': '"@0@"'.format(bindir),
     'BINDD_SBINDIR': '"@0@"'.format(sbindir),
+    'BINDD_PLUGINDIR': '"@0@"'.format(prefix / get_option('libdir') / 'bindd'),
     'BINDD_LIBEXECDIR': '"@0@"'.format(pkglibexecdir),
   },
 )

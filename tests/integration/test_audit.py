@@ -177,6 +177,7 @@ def scheduler_job(sandbox, root, path, cpus):
     ("slurm", "slurm/uid_1000/job_{}"),
     ("slurm", "system.slice/slurmstepd.scope/job_{}"),
     ("pbs", "pbs_jobs.service/jobid/{}"),
+    ("pbs", "pbs_jobs.service/jobs/{}"),
 ])
 def test_with_no_agent_the_schedulers_cgroups_are_audited(sandbox, cpus, source, layout):
     root = sandbox.cpuset("scheduler")
@@ -193,6 +194,52 @@ def test_with_no_agent_the_schedulers_cgroups_are_audited(sandbox, cpus, source,
     third.send_signal(signal.SIGSTOP)  # a suspended job's CPUs may be lent out
     wait_until(lambda: ") T " in Path(f"/proc/{third.pid}/stat").read_text(), "it to stop")
     sandbox.ctl(*audit)
+
+
+def test_a_cgroup_named_by_a_sluid_or_an_array_index_is_a_job(sandbox, cpus):
+    root = sandbox.cpuset("scheduler")
+    scheduler_job(sandbox, root, "node1_slurmstepd.scope/sEKNKTV3WPV500", cpus[:1])
+    scheduler_job(sandbox, root, "node1_slurmstepd.scope/system", cpus[:1])
+    scheduler_job(sandbox, root, "pbs_jobs.service/jobs/12345.1", cpus[:1])
+    report = sandbox.json(*AUDIT, "-sample", "0", "-cgroup_root", root, expect=1)
+    [finding] = report["findings"]
+    assert "slurm:sEKNKTV3WPV500" in finding["message"] and "pbs:12345.1" in finding["message"]
+
+
+def test_a_job_that_was_stopped_behind_the_agents_back_overlaps_nobody(sandbox, cpus):
+    agent = sandbox.agent()
+    for job in "ab":
+        agent.ctl("acquire", "-job", job, "-cpus", cpus[0], "-overlap")
+    step = agent.job("-job", "a.0", "-parent", "a", "-bunit", "T")
+    assert ("overlap", "a", None) in summary(agent.json(*AUDIT, expect=1)["findings"])
+    step.send_signal(signal.SIGSTOP)
+    wait_until(lambda: ") T " in Path(f"/proc/{step.pid}/stat").read_text(), "it to stop")
+    agent.ctl(*AUDIT)
+
+
+def test_a_job_that_runs_unbound_is_named(sandbox):
+    agent = sandbox.agent(topology="SCC")
+    agent.ctl("acquire", "-job", "full", "-bamount", "2")
+    agent.ctl("acquire", "-job", "7", "-source", "pbs", "-implicit", "-counted", "1")
+    agent.ctl("reconcile", "-source", "pbs", "7", "8")
+    assert summary(agent.json("audit", expect=1)["findings"]) == [
+        ("unbound", "7", None), ("unbound", "8", None)]
+    agent.ctl("audit", "-ignore", "unbound")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_an_agent_that_is_down_is_named_with_the_jobs_that_it_missed(sandbox, how):
+    sandbox.cpuset("proof-that-there-are-cpusets")
+    agent = sandbox.agent(topology="SCC")
+    agent.stop(how)
+    (sandbox.directory / "812.unbound").write_text("node1: no agent\x1b; the job runs unbound\n")
+    audit = (*AUDIT, "-deadline", "0.1", "-slurm_state_dir", sandbox.directory)
+    down, unbound = agent.json(*audit, expect=1)["findings"]
+    assert down["kind"] == "unreachable" and str(agent.socket) in down["message"]
+    assert unbound["message"] == (
+        r"job slurm:812 runs unbound: node1: no agent\x1b; the job runs unbound")
+    assert summary(agent.json(*audit, "-scheduler", expect=1)["findings"]) == [
+        ("unbound", "812", None)]
 
 
 def test_bad_flags_are_named(sandbox):

@@ -38,6 +38,14 @@ const char* scheduler_of(const std::string& directory) {
   return nullptr;
 }
 
+// From its title, "slurmstepd: [123.extern]".
+std::optional<std::string> job_of_step_daemon(pid_t pid) {
+  constexpr std::string_view kTitle = "slurmstepd: [";
+  const Result<std::string> title = read_file(proc_path(pid, "cmdline"));
+  if (!title || !title->starts_with(kTitle)) return std::nullopt;
+  return title->substr(kTitle.size(), title->find('.') - kTitle.size());
+}
+
 // Nothing if the job has no task.
 std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::string& directory,
                                     const char* source) {
@@ -49,7 +57,10 @@ std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::strin
   CpuSet masks;
   for (const pid_t pid : processes_below(directory)) {
     const std::optional<ProcessStat> task = find_process(pid);
-    if (task && task->name == "slurmstepd") holder.exempt.push_back(pid);
+    if (task && task->name == "slurmstepd") {
+      holder.exempt.push_back(pid);
+      if (holder.job.starts_with('s')) holder.job = job_of_step_daemon(pid).value_or(holder.job);
+    }
     if (!task || std::count(holder.exempt.begin(), holder.exempt.end(), pid) > 0) continue;
     for (const ThreadMask& thread : masks_of(pid)) masks |= thread.cpus;
   }
@@ -88,7 +99,7 @@ std::vector<Holder> holders_from_status(const HostStatus& status) {
     holder.cgroup = grant.cgroup;
     holder.pids = grant.pids;
     holder.has_cpuset = !grant.cgroup.empty() && grant.enforcement == Enforcement::kCgroup;
-    holder.is_bound = grant.instance == Instance::kSet;
+    holder.is_bound = grant.instance == Instance::kSet && grant.enforcement != Enforcement::kNone;
     holder.is_scheduled = grant.state != GrantState::kSuspended;
   }
   for (const std::string& name : status.unknown) {
@@ -114,6 +125,20 @@ std::vector<Holder> holders_from_cgroups(const Hierarchy& hierarchy, const std::
     }
   }
   return holders;
+}
+
+void note_unbound_slurm_jobs(const std::filesystem::path& directory, std::vector<Holder>& holders) {
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::directory_iterator(directory, absent)) {
+    if (entry.path().extension() != ".unbound") continue;
+    const Result<std::string> reason = read_file(entry.path());
+    if (!reason) continue;  // the job has just ended
+    const std::string job = entry.path().stem();
+    auto holder = std::ranges::find_if(
+        holders, [&](const Holder& known) { return known.source == "slurm" && known.job == job; });
+    if (holder == holders.end()) holder = holders.insert(holder, {.job = job, .source = "slurm"});
+    holder->unbound = trim(*reason);
+  }
 }
 
 }  // namespace bindd::cli

@@ -114,10 +114,22 @@ bool is_slurms_own(const ProcessStat& process) {
 // By a signal, or in a frozen cgroup, where its state reads as asleep.
 bool is_stopped(const ProcessStat& process, const Hierarchy* hierarchy) {
   if (process.state == 'T') return true;
-  if (hierarchy == nullptr || !hierarchy->unified) return false;
-  const std::optional<std::string> cgroup = hierarchy->directory_of(process.id.pid);
-  const Result<std::string> events = read_file(cgroup.value_or("") + "/cgroup.events");
-  return events && events->find("frozen 1") != std::string::npos;
+  const Result<std::string> cgroups = read_file(proc_path(process.id.pid, "cgroup"));
+  if (hierarchy == nullptr || !cgroups) return false;
+  const auto says = [](const std::string& path, std::string_view words) {
+    const Result<std::string> text = read_file(path);
+    return text && text->find(words) != std::string::npos;
+  };
+  if (hierarchy->unified) {
+    return says(hierarchy->directory_of(process.id.pid).value_or("") + "/cgroup.events",
+                "frozen 1");
+  }
+  return std::ranges::any_of(split(*cgroups, '\n'), [&](std::string_view line) {
+    const std::vector<std::string_view> fields = split(line, ':');
+    return fields.size() == 3 && fields[1] == "freezer" &&
+           says(fmt::format("{}/freezer{}/freezer.state", parent_of(hierarchy->mount), fields[2]),
+                "FROZEN");
+  });
 }
 
 }  // namespace

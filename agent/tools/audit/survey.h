@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -38,6 +39,8 @@ struct Holder {
 std::vector<Holder> holders_from_status(const HostStatus& status);
 // Slurm's and PBS's jobs below `directory`. One without a cpuset holds what its tasks are bound to.
 std::vector<Holder> holders_from_cgroups(const Hierarchy& hierarchy, const std::string& directory);
+// Slurm's adapters leave a file JOB.unbound in `directory` for each such job, even with no agent.
+void note_unbound_slurm_jobs(const std::filesystem::path& directory, std::vector<Holder>& holders);
 
 struct Thread {
   pid_t id = 0;

@@ -18,6 +18,12 @@ struct SchedulerCount {
   int64_t threads = 0;  // what it counts if the site's scheduler_cpu is "thread"
   int64_t cores = 0;    // and if that is "core"
   std::string setting;  // where to change it
+
+  CpuSet unseen;    // CPUs that it does not know of
+  CpuSet withheld;  // and those that it keeps from jobs
+  // Only if those are not the cores that the agent withholds.
+  std::string fix;
+  Changes changes;
 };
 
 struct DoctorOptions {

@@ -6,6 +6,7 @@
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/tools/doctor/checks.h"
+#include "agent/tools/doctor/command.h"
 #include "agent/tools/doctor/settings.h"
 
 namespace bindd::cli {
@@ -105,6 +106,18 @@ void check_gridengine(CheckContext& context, Report& report) {
   if (list_at(configuration, "execd_params").is_on("enable_binding")) {
     report.fault("Grid Engine's own -binding competes with the agent",
                  "take ENABLE_BINDING out of execd_params, with qconf -mconf");
+  }
+  // From Open Cluster Scheduler 9.1 the scheduler binds, and knows nothing of the agent's grants.
+  const Settings binding = list_at(configuration, "binding_params");
+  if (binding.is_on("enabled") && !binding.is_on("implicit")) {
+    std::string params = configuration.text("binding_params");
+    params.replace(to_lower(params).find("enabled="), binding.text("enabled").size() + 8,
+                   "enabled=false");
+    report.fault(
+        "the scheduler chooses the CPUs of some jobs, and the agent those of the rest",
+        fmt::format(
+            "let it bind every job, with implicit=true; or with qconf -mconf set binding_params {}",
+            params));
   }
   report.ok(fmt::format("every queue on {} calls the agent", context.options.host));
 }

@@ -38,6 +38,32 @@ Capacity capacity_of(const HostDescription& host, const CpuSet& withheld) {
   return capacity;
 }
 
+void compare_count(const SchedulerCount& count, const CheckContext& context, Report& report) {
+  const CpuSet withheld = context.status.withheld | context.status.offline;
+  const Capacity capacity = capacity_of(context.description, withheld | count.unseen);
+  const bool by_thread = context.config.scheduler_cpu == CpuUnit::kThread;
+  const int64_t ours = by_thread ? capacity.threads : capacity.cores;
+  const int64_t theirs = by_thread ? count.threads : count.cores;
+  const std::string_view unit = by_thread ? "threads" : "cores";
+  if (theirs == ours && count.fix.empty()) {
+    return report.ok(fmt::format("the scheduler and the agent both count {} {}", ours, unit));
+  }
+  if (theirs == ours) {
+    return report.fault(fmt::format("{} withholds CPUs {}, and the agent {}", count.scheduler,
+                                    count.withheld, withheld),
+                        count.fix, count.changes);
+  }
+  std::string fix = fmt::format("make {} come to {} {}", count.setting, ours, unit);
+  if (count.threads == count.cores && theirs == (by_thread ? capacity.cores : capacity.threads)) {
+    fix += fmt::format(R"(, or set scheduler_cpu to "{}")", by_thread ? "core" : "thread");
+  }
+  report.fault(
+      fmt::format("{} counts {} {} and the agent has {}{}{}", count.scheduler, theirs, unit, ours,
+                  withheld.empty() ? "" : fmt::format(" (it withholds CPUs {})", withheld),
+                  theirs > ours ? ": jobs are sent that cannot fit" : ": some stay idle"),
+      count.fix.empty() ? fix : count.fix, count.changes);
+}
+
 // The default roots of agents other than `ours` in which jobs run.
 std::vector<std::string> other_agents(const Hierarchy& hierarchy, const std::string& ours) {
   std::vector<std::string> roots = child_cgroups(hierarchy.mount);
@@ -61,25 +87,7 @@ void check_count(CheckContext& context, Report& report) {
   if (context.counts.empty()) return report.skip("no scheduler says how many CPUs this host has");
   if (!context.agent) return report.skip("there is no agent to compare with");
 
-  const CpuSet withheld = context.status.withheld | context.status.offline;
-  const Capacity capacity = capacity_of(context.description, withheld);
-  const bool by_thread = context.config.scheduler_cpu == CpuUnit::kThread;
-  const int64_t ours = by_thread ? capacity.threads : capacity.cores;
-  const std::string unit = by_thread ? " threads" : " cores";
-  for (const SchedulerCount& count : context.counts) {
-    const int64_t theirs = by_thread ? count.threads : count.cores;
-    if (theirs == ours) continue;
-    std::string fix = fmt::format("make {} come to {}{}", count.setting, ours, unit);
-    if (count.threads == count.cores && theirs == (by_thread ? capacity.cores : capacity.threads)) {
-      fix += fmt::format(R"(, or set scheduler_cpu to "{}")", by_thread ? "core" : "thread");
-    }
-    report.fault(
-        fmt::format("{} counts {}{} and the agent has {}{}{}", count.scheduler, theirs, unit, ours,
-                    withheld.empty() ? "" : fmt::format(" (it withholds CPUs {})", withheld),
-                    theirs > ours ? ": jobs are sent that cannot fit" : ": some stay idle"),
-        fix);
-  }
-  report.ok(fmt::format("the scheduler and the agent both count {}{}", ours, unit));
+  for (const SchedulerCount& count : context.counts) compare_count(count, context, report);
 }
 
 void check_rivals(CheckContext& context, Report& report) {

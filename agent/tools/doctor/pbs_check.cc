@@ -6,6 +6,7 @@
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/tools/doctor/checks.h"
+#include "agent/tools/doctor/command.h"
 #include "agent/tools/doctor/settings.h"
 
 namespace bindd::cli {

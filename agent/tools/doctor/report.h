@@ -9,9 +9,9 @@
 
 namespace bindd::cli {
 
-enum class Health { kOk, kFault, kSkipped };
+enum class Health { kOk, kWarning, kFault, kSkipped };
 constexpr auto names_of(Health) {
-  return std::to_array<std::string_view>({"ok", "fault", "skipped"});
+  return std::to_array<std::string_view>({"ok", "warning", "fault", "skipped"});
 }
 
 struct Diagnosis {
@@ -36,8 +36,10 @@ class Report {
   explicit Report(std::string_view check) : check_(check) {}
 
   void fault(std::string_view detail, std::string_view fix, Changes changes = {});
+  // Jobs are bound all the same.
+  void warn(std::string_view detail, std::string_view fix, Changes changes = {});
   void skip(std::string_view why);
-  // Says nothing if the check has found a fault, or had to skip a part.
+  // Says nothing if the check has found a fault, or had to skip a part. A fault takes it back.
   void ok(std::string_view detail);
 
   const std::vector<Diagnosis>& diagnoses() const { return diagnoses_; }

@@ -105,8 +105,7 @@ void add_jobs(const std::vector<Grant>& jobs, Exposition& out) {
 
   // Prometheus keeps the label "job" for the scrape. The grant tells apart equal ids.
   out.family("job_threads", "gauge", "Hardware threads in each binding.");
-  for (const json::value& entry : jobs) {
-    const Grant& job = entry.as_object();
+  for (const Grant& job : jobs) {
     out.sample(job.cpus.size(),
                fmt::format("{},{},{},{},{}", label("job_id", job.job), label("source", job.source),
                            label("parent", job.parent), label("uid", fmt::to_string(job.uid)),

@@ -60,8 +60,7 @@ class Uses {
         withheld_(status.withheld),
         offline_(status.offline),
         isolated_(status.isolated) {
-    for (const json::value& entry : status.reservations) {
-      const Grant& reservation = entry.as_object();
+    for (const Grant& reservation : status.reservations) {
       if (reservation.active.value_or(false)) paint(reservation, marks);
       promised_ |= reservation.cpus;
     }

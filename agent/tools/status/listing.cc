@@ -14,7 +14,7 @@ namespace bindd {
 namespace {
 
 int64_t count_letters(std::string_view topology, std::string_view letters) {
-  return std::count_if(host.begin(), host.end(),
+  return std::count_if(topology.begin(), topology.end(),
                        [&](char letter) { return letters.find(letter) != letters.npos; });
 }
 

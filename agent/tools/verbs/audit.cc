@@ -20,6 +20,7 @@ struct AuditOptions {
   std::optional<Milliseconds> sample;
   bool scheduler = false;
   Path cgroup_root;
+  Path slurm_state_dir = "/run/bindd-slurm";
 
   static void fields(auto& self, auto&& field) {
     field({"repair", "", "apply the agent's grants again where they are not kept"}, self.repair);
@@ -29,6 +30,9 @@ struct AuditOptions {
     field({"scheduler", "", "audit the scheduler's cgroups even if an agent runs"}, self.scheduler);
     field({"cgroup_root", "PATH", "look for a scheduler's jobs only below this cgroup"},
           self.cgroup_root);
+    field(
+        {"slurm_state_dir", "PATH", "where Slurm's adapter notes unbound jobs (/run/bindd-slurm)"},
+        self.slurm_state_dir);
   }
   bool ignores(FindingKind kind) const { return std::ranges::count(ignored, kind) > 0; }
 };
@@ -62,6 +66,7 @@ Audit examine(std::vector<Holder> holders, const AuditOptions& options, bool hos
   };
   const Result<Hierarchy> hierarchy = find_hierarchy();
   if (host_is_real) mark_stopped_jobs(audit.holders, hierarchy ? &*hierarchy : nullptr);
+  note_unbound_slurm_jobs(options.slurm_state_dir, audit.holders);
   add(find_unbound(audit.holders));
   add(find_overlaps(audit.holders));
   if (!host_is_real) return audit;
@@ -103,12 +108,12 @@ Result<Audit> audit_agent(Agent& agent, const AuditOptions& options) {
   }
   std::erase_if(audit.findings, [&](const Finding& finding) {
     const auto is_unchanged = [&](const Holder& holder) {
-      return holder.grant == finding.holder->grant && holder.job == finding.holder->job &&
-             holder.cpus == finding.holder->cpus;
+      return holder.grant == finding.holder->grant && holder.cpus == finding.holder->cpus;
     };
     const auto joined = grants_now.find(finding.pid);
     const bool has_joined = joined != grants_now.end() && (finding.kind == FindingKind::kStranger ||
                                                            joined->second != finding.holder->grant);
+    if (finding.kind == FindingKind::kUnbound) return false;
     return has_joined || std::none_of(now.begin(), now.end(), is_unchanged);
   });
   return audit;

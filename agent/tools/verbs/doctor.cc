@@ -58,11 +58,10 @@ std::string change_text(const Change& change) {
 }
 
 std::string diagnosis_text(const Diagnosis& diagnosis) {
-  if (diagnosis.status != Health::kFault) {
-    return report_line(to_string(diagnosis.status), diagnosis.check, diagnosis.detail);
-  }
-  std::string text = report_line("FAULT", diagnosis.check, diagnosis.detail) +
-                     report_line("", "", "fix: " + diagnosis.fix);
+  const bool is_fault = diagnosis.status == Health::kFault;
+  std::string text = report_line(is_fault ? "FAULT" : to_string(diagnosis.status), diagnosis.check,
+                                 diagnosis.detail);
+  if (!diagnosis.fix.empty()) text += report_line("", "", "fix: " + diagnosis.fix);
   for (const Change& change : diagnosis.changes) text += change_text(change);
   return text;
 }

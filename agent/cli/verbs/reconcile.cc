@@ -1,25 +1,9 @@
-#include "agent/base/file.h"
-#include "agent/base/line_reader.h"
-#include "agent/base/text.h"
+#include "agent/cli/job_list.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 
 namespace bindd::cli {
 namespace {
-
-// A list that is misread would release live jobs, so one bad line fails it all.
-Result<> read_ids(const std::string& path, std::vector<std::string>& ids) {
-  const UniqueFd file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return errno_error(ErrorKind::kNotFound, path);
-  for (LineReader lines(file.get()); !lines.at_end();) {
-    BINDD_ASSIGN(const std::string line, lines.next().context(path));
-    const std::string_view id = trim(line);
-    if (id.empty()) continue;
-    BINDD_TRY(check_job_id(id).context(fmt::format("{}: line {}", path, lines.number())));
-    ids.emplace_back(id);
-  }
-  return Done{};
-}
 
 struct ReconcileCommand : Command {
   ReconcileCall call;
@@ -27,24 +11,16 @@ struct ReconcileCommand : Command {
 
   void declare(Flags& flags) override {
     flags.add(call, /*except=*/{"jobs"});
-    flags.add({"jobs_from", "FILE", "read ids from this file, one a line; - is standard input"},
-              jobs_from);
+    flags.add(kJobsFromField, jobs_from);
   }
 
   Result<int> run(const Invocation& invocation) override {
-    if (invocation.operands.empty() && !jobs_from) {
-      return invalid("reconcile needs the live jobs; if there are none, give -jobs_from /dev/null");
-    }
-    for (const std::string& id : invocation.operands) BINDD_TRY(check_job_id(id));
-    call.jobs = invocation.operands;
-    if (jobs_from) BINDD_TRY(read_ids(*jobs_from, call.jobs).context("-jobs_from"));
-    BINDD_ASSIGN(const Reconciled answer, invocation.call(call));
-
-    std::string text;
-    Reconciled::fields(answer, [&](const Field& fate, const std::vector<std::string>& ids) {
-      for (const std::string& id : ids) text += fmt::format("{} {}\n", fate.name, printable(id));
-    });
-    return print_answer(answer, text);
+    BINDD_ASSIGN(const JobList list, JobList::read(invocation.operands, jobs_from));
+    BINDD_ASSIGN(Agent agent, invocation.connect());
+    BINDD_ASSIGN(const HostStatus host, agent.call(HostStatusCall{}));
+    BINDD_ASSIGN(call.jobs, list.ids(host, call.source));
+    BINDD_ASSIGN(const Reconciled answer, agent.call(call));
+    return print_lists(answer);
   }
 };
 

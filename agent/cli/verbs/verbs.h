@@ -14,6 +14,7 @@ Verb release_verb();
 Verb suspend_verb();
 Verb resume_verb();
 Verb reconcile_verb();
+Verb hook_verb();
 Verb reserve_verb();
 Verb check_verb();
 Verb config_verb();

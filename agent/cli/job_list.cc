@@ -1,0 +1,174 @@
+#include "agent/cli/job_list.h"
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "agent/api/json.h"
+#include "agent/base/file.h"
+#include "agent/base/line_reader.h"
+#include "agent/base/text.h"
+
+namespace bindd::cli {
+namespace {
+
+using Ids = std::vector<std::string>;
+using IdSet = std::set<std::string, std::less<>>;
+
+bool is_one_of(char letter, std::string_view letters) {
+  return letters.find(letter) != std::string_view::npos;
+}
+
+bool is_alphanumeric(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
+
+std::string without(std::string text, std::string_view letters) {
+  std::erase_if(text, [&](char letter) { return is_one_of(letter, letters); });
+  return text;
+}
+
+// "JOBID", "Job id", "job-ID" and the like, or the rule below one.
+bool is_heading(std::string_view line) {
+  const std::string letters = without(to_lower(line), " \t,;|\"'_-=#");
+  return letters.empty() || letters == "jobid" || letters == "jobidraw";
+}
+
+// What a scheduler would call a job: 101, 10[2].node1 or 7_3, but no word and no time.
+bool looks_like_an_id(std::string_view word) {
+  return is_one_of(word.front(), "0123456789") && std::ranges::all_of(word, [](char letter) {
+           return is_alphanumeric(letter) || is_one_of(letter, "._-[]@");
+         });
+}
+
+// Splits at blanks, commas, semicolons and bars, but not inside quotes. Nothing if it is no list of
+// ids: a row of a table, say, or a message.
+std::optional<Ids> split_ids(std::string_view line, const IdSet& held) {
+  if (held.contains(line)) return Ids{std::string(line)};
+  Ids words(1);
+  char open_quote = 0;
+  for (const char letter : line) {
+    if (letter == open_quote) {
+      open_quote = 0;
+    } else if (open_quote == 0 && is_one_of(letter, "\"'")) {
+      open_quote = letter;
+    } else if (open_quote == 0 && is_one_of(letter, " \t,;|")) {
+      words.emplace_back();
+    } else {
+      words.back() += letter;
+    }
+  }
+  std::erase(words, "");
+  const bool are_ids = words.size() == 1 || std::ranges::all_of(words, [&](const auto& word) {
+                         return held.contains(word) || looks_like_an_id(word);
+                       });
+  return open_quote == 0 && are_ids ? std::optional(words) : std::nullopt;
+}
+
+// Whether `part` is in `text`, and not in the middle of a word or number there.
+bool mentions(std::string_view text, std::string_view part) {
+  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) {
+    const size_t end = at + part.size();
+    if ((at == 0 || !is_alphanumeric(text[at - 1])) &&
+        (end == text.size() || !is_alphanumeric(text[end]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Whether a line that does not list `id` may be meant to: 101 for 101.server or the reverse, 1,001
+// for 1001, an id with a blank among others, or one that qstat or sacct shortened.
+bool may_mean(const std::string& line, const Ids& listed, const std::string& id,
+              const IdSet& held) {
+  if (held.contains(line) && without(line, " \t,;|") == line) return false;
+  if (mentions(line, id) || without(line, " ,'\"") == id) return true;
+  return std::ranges::any_of(listed, [&](std::string_view word) {
+    const bool is_shortened = is_one_of(word.back(), "*+");
+    if (is_shortened) word.remove_suffix(1);
+    return !held.contains(word) && id.starts_with(word) && (is_shortened || mentions(id, word));
+  });
+}
+
+Result<std::string> read_lines(const Path& path) {
+  BINDD_ASSIGN(const UniqueFd file,
+               path == "-" ? Result(UniqueFd(dup(STDIN_FILENO))) : open_to_read(path));
+  std::string text;
+  for (LineReader lines(file.get()); !lines.at_end();) {
+    BINDD_ASSIGN(const std::string line, lines.next().context(printable(path.native())));
+    text += line + '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<JobList> JobList::read(std::span<const std::string> operands,
+                              const std::optional<Path>& path) {
+  if (operands.empty() && !path) {
+    return invalid("reconcile needs the live jobs; if there are none, give -jobs_from /dev/null");
+  }
+  JobList list;
+  for (const std::string& operand : operands) BINDD_TRY(list.add(operand, "an operand"));
+  if (path) {
+    BINDD_ASSIGN(const std::string text, read_lines(*path).context("-jobs_from"));
+    BINDD_TRY(list.add(text, "-jobs_from: " + printable(path->native())));
+  }
+  return list;
+}
+
+Result<> JobList::add(std::string_view text, std::string_view origin) {
+  const Result<json::object> wrapped = parse_json_object(fmt::format(R"({{"":{}}})", trim(text)));
+  if (wrapped && wrapped->size() == 1 && wrapped->at("").is_array()) {
+    for (const json::value& element : wrapped->at("").get_array()) {
+      // 10.10 is the same number as 10.1, but another id.
+      if (!element.is_string() && !element.is_int64()) {
+        return invalid(fmt::format("{}: an array's ids are strings or whole numbers", origin));
+      }
+      BINDD_TRY(
+          decode_value(element, {.form = Field::Form::kId}, exact_.emplace_back()).context(origin));
+    }
+    return Done{};
+  }
+  int number = 0;
+  for (const std::string_view line : split(text, '\n')) {
+    std::string where = fmt::format("{}: line {}", origin, ++number);
+    if (!trim(line).empty()) lines_.push_back({std::string(trim(line)), std::move(where)});
+  }
+  return Done{};
+}
+
+Result<Ids> JobList::ids(const HostStatus& host, std::string_view source) const {
+  IdSet held;
+  IdSet unlisted;  // those that would be released: a job's steps end only with it
+  for (const Grant& grant : host.jobs) {
+    if (grant.source != source || grant.state == GrantState::kLingering) continue;
+    held.insert(grant.job);
+    const auto parent = std::ranges::find(host.jobs, grant.parent_grant, &Grant::grant);
+    if (parent == host.jobs.end()) unlisted.insert(grant.job);
+  }
+
+  Ids ids = exact_;
+  std::vector<std::pair<const Line*, std::optional<Ids>>> readings;
+  for (const Line& line : lines_) {
+    if (is_heading(line.text) && !held.contains(line.text)) continue;
+    const std::optional<Ids>& listed =
+        readings.emplace_back(&line, split_ids(line.text, held)).second;
+    for (const std::string& id : listed.value_or(Ids{line.text})) {
+      BINDD_TRY(check_job_id(id).context(line.where));
+      ids.push_back(id);
+    }
+  }
+  for (const std::string& id : ids) unlisted.erase(id);
+
+  for (const auto& [line, listed] : readings) {
+    for (const std::string& id : unlisted) {
+      if (listed && !may_mean(line->text, *listed, id, held)) continue;
+      return invalid(fmt::format(
+          "{}: {} leaves it in doubt whether job {} is live; give one whole id a line, or a JSON "
+          "array of them",
+          line->where, quote(line->text), quote(id)));
+    }
+  }
+  return ids;
+}
+
+}  // namespace bindd::cli

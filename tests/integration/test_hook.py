@@ -1,0 +1,74 @@
+"""What `bindctl hook` offers a script. test_adapters.py has its policy."""
+
+import re
+
+import pytest
+
+from support.harness import REPORT_AND_STAY, ROOT, cpu_set, read_line
+
+JOB = ("-source", "s", "-job")
+
+
+@pytest.fixture
+def agent(sandbox):
+    return sandbox.agent(topology="SCCCC")
+
+
+def test_the_guides_adapter_binds_a_job_and_keeps_its_id_as_text(sandbox):
+    agent = sandbox.agent(config={"scheduler_cpu": "thread"})
+    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/adapters.md").read_text(), re.S)[1]
+    job = "it's $(touch made) \\n *"
+    report = 'printf "%s\\n" "$BINDD_JOB"; ' + REPORT_AND_STAY[-1]
+    task = sandbox.launch(["sh", "-c", script, "starter", "sh", "-c", report],
+                          env=agent.variables | {"JOB_ID": job, "JOB_CPUS": 1})
+    assert read_line(task) == job
+    assert cpu_set(read_line(task)) == cpu_set(agent.jobs()[job]["cpus"])
+    assert not (sandbox.directory / "made").exists()
+
+
+@pytest.mark.parametrize("request_word", [b"bunit=\xff", "bunit=C\naction run", "bunit=\x1b[2J"])
+def test_any_request_gets_one_verdict(agent, request_word):
+    lines = agent.ctl("hook", "start", *JOB, 1, "-request", request_word, expect=64).stdout
+    assert re.findall("^action .*", lines, re.M) == ["action fail"]
+    assert all(line.isprintable() for line in lines.split("\n"))
+
+
+def test_a_choice_of_the_users_own_is_refused_where_the_schedulers_is_not(agent):
+    agent.ctl("acquire", "-job", "other", "-allowed", "0")
+    start = ("hook", "start", *JOB, 1, "-cpus", "0-1")
+    assert agent.json(*start, "-user_chose", expect=75)["action"] == "requeue"
+    assert agent.json(*start)["message"].endswith("runs on the CPUs that were chosen for it")
+
+
+def test_a_step_with_a_request_fails_unless_it_may_share(agent):
+    agent.json("hook", "start", *JOB, 1, "-request", "bamount=2", "-counted", 2)
+    step = ("hook", "start", *JOB, "1.0", "-parent", 1, "-parent_request", "bamount=2")
+    assert agent.json(*step, "-slots", 2, expect=65)["action"] == "fail"
+    assert agent.json(*step, "-slots", 2, "-may_share")["job"] == "1"
+    assert agent.json(*step, "-slots", 2, "-request", "bamount=1")["grant"]["slots"] == ["0", "1"]
+
+
+def test_sync_reports_a_job_that_cannot_resume_and_tries_again(agent):
+    agent.json("hook", "start", *JOB, 1, "-counted", 4)
+    sync = ("hook", "sync", "-source", "s", 1)
+    assert agent.json(*sync, "-suspended", 1)["suspended"] == ["1"]
+    assert agent.json(*sync)["resumed"] == []  # this list says nothing of suspension
+    agent.ctl("acquire", "-job", "other")
+    assert "cannot resume" in agent.json(*sync, "-suspended=")["problems"][0]
+    agent.ctl("release", "-job", "other")
+    assert agent.json(*sync, "-suspended=")["resumed"] == ["1"]
+
+
+def test_a_bad_configuration_leaves_the_defaults(agent):
+    agent.config.write_text("{")
+    done = agent.ctl("hook", "start", *JOB, 1, "-counted", 1)
+    assert "export BINDD_CPUS=0\n" in done.stdout and "using the defaults" in done.stderr
+
+
+@pytest.mark.parametrize("words, message", [
+    ([], "start task end"), (["begin"], "'begin' is not one of"), (["start"], "-source"),
+    (["end", "-source", "s"], "-job"), (["task", *JOB, 1], "-pid"),
+    (["sync", "-source", "s"], "the live jobs")])
+def test_bad_usage_gets_no_verdict(agent, words, message):
+    done = agent.ctl("hook", *words, expect=64)
+    assert message in done.stderr and not done.stdout

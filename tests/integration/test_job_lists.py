@@ -1,0 +1,63 @@
+"""A list of live jobs is read rightly or refused, and a live job is never released."""
+
+import pytest
+
+VERBS = pytest.mark.parametrize("verb", ["reconcile", "hook sync"])
+
+
+@pytest.fixture
+def agent(sandbox):
+    return sandbox.agent(topology="SCCCCCCCC")
+
+
+def hold(agent, *jobs):
+    for job in jobs:
+        agent.call("Acquire", job=job, source="s")
+
+
+def sweep(agent, verb, *words, **options):
+    return agent.json(*verb.split(), "-source", "s", "-grace", 0, *words, **options)
+
+
+@VERBS
+def test_every_usual_form_means_what_one_id_a_line_does(agent, verb):
+    for text in [
+            "101 102", "101,102\n", "101, 102,", "101;102", "101\t102", "101|\n102|", "101\r102\r",
+            '"101" "102"', "'101','102'", '"101"\r\n"102"\r\n', "[101, 102]", '["101","102"]',
+            '[\n  "101",\n  102\n]\n', "JOBID\n101\n102\n", "Job id\n------\n101\n102\n",
+            "\ufeff101\r\n102\r\n", '"job_id"\n101\n\n102\n101']:
+        for words, given in ((["-jobs_from", "-"], text), ([text.replace("\r", "\n")], "")):
+            hold(agent, "101", "102", "103")
+            answer = sweep(agent, verb, *words, input=given)
+            assert (answer["released"], answer["unknown"]) == (["103"], []), text
+
+
+@VERBS
+@pytest.mark.parametrize("held, text", [
+    ("101", "101 debug solver alice R 0:05"), ("101", "JOBID STATE\n102 RUNNING"),
+    ("101", "slurm_load_jobs error: Unable to contact slurm controller"),
+    ("101", '{"jobs": [101]}'), ("101", '[{"id": 101}]'), ("101", "[101,"), ("101", "['101']"),
+    ("101", '"101'), ("101", "JobId=101"), ("101", "101.0"), ("101", "101\u00a0102"),
+    ("101.10", "[101.10]"), ("1001", "1,001"), ("101.server", "101"), ("101.server", "101.se*"),
+    ("my job", "my job,102"), ("1 2", "1 2 3")])
+def test_a_list_that_leaves_a_doubt_is_refused(agent, verb, held, text):
+    hold(agent, held, "999")
+    answer = sweep(agent, verb, "-jobs_from", "-", input=text, expect=64)
+    assert answer["error"].startswith("-jobs_from: -: ")
+    assert set(agent.jobs()) == {held, "999"}
+
+
+@VERBS
+@pytest.mark.parametrize("text", [
+    "my job\na,b\nit's\n[7]x\nJOBID", '"my job" "a,b" "it\'s" [7]x JOBID',
+    '["my job", "a,b", "it\'s", "[7]x", "JOBID"]'])
+def test_an_id_may_have_any_character(agent, verb, text):
+    hold(agent, "my job", "a,b", "it's", "[7]x", "JOBID", "dead")
+    answer = sweep(agent, verb, "-jobs_from", "-", input=text)
+    assert (answer["released"], answer["unknown"]) == (["dead"], [])
+
+
+def test_a_line_that_is_one_job_or_two_needs_an_array(agent):
+    hold(agent, "1 2", "1", "2")
+    assert "JSON array" in sweep(agent, "reconcile", "1 2", expect=64)["error"]
+    assert sweep(agent, "reconcile", '["1 2"]')["released"] == ["1", "2"]

@@ -7,10 +7,10 @@ import os
 import pwd
 import re
 import subprocess
-from typing import Dict, List, Optional
+from typing import List, Set
 
 import bindd_adapter as adapter
-from bindd_adapter import Failure, Job
+from bindd_adapter import Facts, Fault, Verdict
 
 SOURCE = "gridengine"
 # The job's GPUs, from a resource map or from a site's earlier prolog.
@@ -26,7 +26,7 @@ class Shepherd:
         self.spool = os.readlink(f"/proc/{pid}/cwd")
         name = re.search(r"/active_jobs/([0-9]+\.[0-9]+)(/[^/]+)?$", self.spool)
         if not name:
-            raise Failure(adapter.NOT_PERMITTED, f"{self.spool} is no job's spool directory")
+            raise Fault(f"{self.spool} is no job's spool directory")
         self.job_id = name.group(1)
         self.uid = pwd.getpwnam(self.setting("job_owner")).pw_uid
         pairs = (line.partition("=") for line in self.lines("environment"))
@@ -42,7 +42,7 @@ class Shepherd:
                 program = os.readlink(f"/proc/{pid}/exe")
                 if re.search(r"/sge_shepherd( \(deleted\))?$", program):
                     return cls(pid, program)
-        raise Failure(adapter.NOT_PERMITTED, "the caller is not part of a Grid Engine job")
+        raise Fault("the caller is not part of a Grid Engine job")
 
     def lines(self, name: str) -> List[str]:
         with open(os.path.join(self.spool, name), "rb") as file:
@@ -57,52 +57,88 @@ class Shepherd:
             file.write(f"{line}\n".encode())
 
     def setting(self, name: str) -> str:
-        # The file also holds the job's arguments, in which a newline could forge a line.
-        values = {line.partition("=")[2] for line in self.lines("config")
-                  if line.startswith(f"{name}=")}
+        values = self._values(name)
         if len(values) != 1:
-            raise Failure(adapter.INVALID, f"the job's spool has {len(values)} values of {name}")
+            raise Fault(f"the job's spool has {len(values)} values of {name}")
         return values.pop()
 
-    def job(self, timeout: float) -> Job:
+    def decide(self, event: str, **facts: object) -> Verdict:
+        """Has the shepherd bound, and with it all that it starts."""
+        facts.update(source=SOURCE, job=self.job_id, request=self.request, pid=self.pid)
+        verdict = adapter.decide(event, facts, self._share)
+        if verdict.summary or not any(map(cpus_of_mask, self._values("binding_cpuset"))):
+            return verdict
+        # The scheduler's own binding stands, and so does what it told the job.
+        return verdict._replace(export={})
+
+    def set_variables(self, verdict: Verdict) -> None:
+        """The shepherd reads this file anew for each program that it starts."""
+        replaced = {*verdict.unset, *verdict.export}
+        kept = [line for line in self.lines("environment") if line.split("=")[0] not in replaced]
+        self.rewrite("environment", kept + ["=".join(pair) for pair in verdict.export.items()])
+
+    def _values(self, name: str) -> Set[str]:
+        # The file also holds the job's arguments, in which a newline could forge a line.
+        return {line.partition("=")[2] for line in self.lines("config")
+                if line.startswith(f"{name}=")}
+
+    def _share(self) -> Facts:
         slots = int(self.setting("host_slots"))
-        record = self._query(timeout)
-        limit = re.search(r"^hard resource_list:.*?\bh_rt=([0-9:]+)", record, re.MULTILINE)
+        record = self._query()
+        limit = re.search(r"^hard[ _]resource_list:.*?\bh_rt=([0-9:]+)", record, re.MULTILINE)
         reservation = re.search(r"^ar_id:\s*([0-9]+)", record, re.MULTILINE)
         gpus = next(filter(None, map(self._variables.get, GPU_VARIABLES)), "")
-        return Job(
-            id=self.job_id, uid=self.uid, request=self.request, slots=slots, counted=slots,
-            walltime=seconds(limit.group(1)) if limit else None, gpus=adapter.gpu_names(gpus),
-            reservation=f"ar{reservation.group(1)}" if reservation else None,
-            cpus=self._chosen_cpus())
+        share: Facts = dict(
+            uid=self.uid, slots=slots, counted=slots, gpus=adapter.gpu_names(gpus),
+            walltime=seconds(limit.group(1)) or None if limit else None,
+            reservation=f"ar{reservation.group(1)}" if reservation else None)
+        # Open Cluster Scheduler 9.1 writes the second in place of the first.
+        is_older, is_newer = self._values("binding"), self._values("binding_cpuset")
+        if is_older and is_newer:
+            raise Fault("the job's spool has both binding and binding_cpuset")
+        share.update(self._schedulers_choice() if is_newer else self._users_choice())
+        return share
 
-    def set_variables(self, variables: Dict[str, str]) -> None:
-        """The shepherd reads this file anew for each program that it starts."""
-        replaced = {*adapter.STALE_VARIABLES, *variables}
-        kept = [line for line in self.lines("environment") if line.split("=")[0] not in replaced]
-        self.rewrite("environment", kept + [f"{name}={value}" for name, value in variables.items()])
-
-    def _chosen_cpus(self) -> Optional[str]:
-        """With qsub -binding, the shepherd has already bound itself to Grid Engine's choice."""
+    def _users_choice(self) -> Facts:
+        """With qsub -binding, the shepherd has already bound itself."""
         if not self.setting("binding").startswith(("linear", "striding", "explicit")):
-            return None
-        return adapter.process_status(self.pid)["Cpus_allowed_list"]
+            return {}
+        return {"cpus": adapter.process_status(self.pid)["Cpus_allowed_list"], "user_chose": True}
 
-    def _query(self, timeout: float) -> str:
+    def _schedulers_choice(self) -> Facts:
+        # Under systemd the job will move to a scope, by which the scheduler tracks it.
+        facts: Facts = {"mask_only": "1" in self._values("enable_systemd")}
+        cpus = cpus_of_mask(self.setting("binding_cpuset"))
+        if cpus:
+            instance = self.setting("binding_instance")
+            facts.update(cpus=cpus, counted=None,
+                         binstance=instance if instance in ("env", "pe") else None)
+        return facts
+
+    def _query(self) -> str:
         """The spool has neither time limit nor reservation. A job can do without both."""
         qstat = os.path.join(os.path.dirname(self._program), "qstat")
         try:
             # The shepherd's own environment is the execution daemon's, and names the cell.
             return subprocess.check_output(
                 [qstat, "-j", self.job_id.split(".")[0]], stderr=subprocess.DEVNULL,
-                env=adapter.process_environment(self.pid), timeout=timeout).decode(errors="replace")
+                env=adapter.process_environment(self.pid),
+                timeout=adapter.timeout()).decode(errors="replace")
         except (OSError, subprocess.SubprocessError):
             return ""
 
 
-def seconds(limit: str) -> str:
+def cpus_of_mask(mask: str) -> str:
+    """hwloc's masks are in words of 32 bits, and leave out zeros: 0x1,,0x3 is 0,1,64."""
+    bits = 0
+    for word in mask.split(",") if re.fullmatch(r"0x[0-9a-f]+(,(0x[0-9a-f]+)?)*", mask) else ():
+        bits = bits << 32 | int(word or "0", 16)
+    return ",".join(str(cpu) for cpu in range(bits.bit_length()) if bits >> cpu & 1)
+
+
+def seconds(limit: str) -> int:
     """Grid Engine's times may leave out zeros: 1::30 is an hour and thirty seconds."""
     total = 0
     for part in limit.split(":"):
         total = total * 60 + int(part or 0)
-    return str(total)
+    return total

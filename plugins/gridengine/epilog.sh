@@ -5,16 +5,13 @@
 # It always succeeds, since a failure would disable the queue. If the release fails, the binding
 # still ends with the shepherd.
 
-bindctl=${0%/*}/bindctl
-
 # The shepherd works in active_jobs/JOB.TASK. A site's own epilog may stand between it and this.
 pid=$PPID
 while [ "$pid" -gt 1 ]; do
   case $(readlink "/proc/$pid/exe") in
     */sge_shepherd*)
       spool=$(readlink "/proc/$pid/cwd")
-      deadline=$("$bindctl" config adapters.timeout) || deadline=10
-      "$bindctl" release -job "${spool##*/}" -source gridengine -deadline "$deadline" >/dev/null
+      "${0%/*}/bindctl" hook end -source gridengine -job "${spool##*/}"
       break
       ;;
   esac

@@ -7,13 +7,14 @@ many slots it has here. The answer is one JSON object.
 """
 
 import json
+import os
 import socket
 import struct
 import sys
+from typing import Any, Dict
 
-import bindd_adapter as adapter
-from bindd_adapter import Agent, Answer, Failure
-from bindd_shepherd import SOURCE, Shepherd
+from bindd_adapter import Fault
+from bindd_shepherd import Shepherd
 
 CREDENTIALS = struct.Struct("iII")  # struct ucred
 
@@ -23,32 +24,17 @@ def calling_shepherd(connection: socket.socket) -> Shepherd:
         connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))
     shepherd = Shepherd.above(pid)
     if uid != shepherd.uid:
-        raise Failure(adapter.NOT_PERMITTED, f"the caller does not own job {shepherd.job_id}")
+        raise Fault(f"the caller does not own job {shepherd.job_id}")
     return shepherd
 
 
-def bind(agent: Agent, shepherd: Shepherd) -> Answer:
-    attach = [*agent.naming(shepherd.job_id), f"-pid={shepherd.pid}"]
-    try:
-        return agent.call("attach", *attach)
-    except Failure as failure:
-        if failure.code != adapter.NOT_FOUND:
-            raise
-    # No epilog runs on a job's other hosts. So the first task there makes the binding with `run`,
-    # which ends with its last process: the shepherd of the last task.
-    return agent.acquire(shepherd.job(agent.timeout), "--", adapter.BINDCTL,
-                         *agent.command("attach", *attach), verb="run")
-
-
-def answer(connection: socket.socket) -> Answer:
+def answer(connection: socket.socket) -> Dict[str, Any]:
     try:
         shepherd = calling_shepherd(connection)
-        agent = Agent(SOURCE)
-        grant = bind(agent, shepherd)
-        return {"summary": adapter.summary(grant), "variables": agent.environment(shepherd.job_id)}
-    except Exception as error:
-        failure = adapter.as_failure(error)
-        return {"code": failure.code, "error": str(failure)}
+    except (Fault, OSError, KeyError) as error:
+        return {"code": os.EX_NOPERM, "error": str(error)}
+    # No epilog runs on a job's other hosts, so there the binding ends with its last task.
+    return shepherd.decide("task", no_requeue=True, ends_with_tasks=True)._asdict()
 
 
 if __name__ == "__main__":

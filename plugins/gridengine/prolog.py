@@ -10,16 +10,10 @@ import os
 import sys
 
 import bindd_adapter as adapter
-from bindd_adapter import Agent, Failure, Verdict
-from bindd_shepherd import SOURCE, Shepherd
+from bindd_shepherd import Shepherd
 
-EXIT_STATUS = {Verdict.RUN: 0, Verdict.REQUEUE: 99, Verdict.GIVE_UP: 100, Verdict.END: 100}
+EXIT_STATUS = {"run": 0, "requeue": 99, "hold": 100, "fail": 100}
 REFUSALS = "/run/bindd-gridengine/refusals"
-
-
-def forget_refusals(job_id: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(os.path.join(REFUSALS, job_id))
 
 
 def write_pairs(shepherd: Shepherd, pairs: str) -> None:
@@ -30,47 +24,31 @@ def write_pairs(shepherd: Shepherd, pairs: str) -> None:
         "pe_hostfile", [" ".join(row[:3] + [pairs] if row[0] == host else row) for row in rows])
 
 
-def bind(agent: Agent, shepherd: Shepherd) -> None:
-    shepherd.set_variables(adapter.UNBOUND_ENVIRONMENT)
+def admit(shepherd: Shepherd) -> str:
+    tally = os.path.join(REFUSALS, shepherd.job_id)
     # Anchored to the shepherd, the binding ends even if no epilog runs.
-    agent.acquire(shepherd.job(agent.timeout), f"-pid={shepherd.pid}")
-    grant = agent.call_for("attach", shepherd.job_id, f"-pid={shepherd.pid}")
-    shepherd.set_variables(agent.environment(shepherd.job_id))
-    if grant.get("pairs"):
-        write_pairs(shepherd, grant["pairs"])
-    adapter.say(adapter.summary(grant))
-
-
-def refuse(agent: Agent, shepherd: Shepherd, failure: Failure) -> Verdict:
-    requeues = adapter.count_refusal(REFUSALS, shepherd.job_id)  # Grid Engine has no count
-    return agent.verdict(failure, bool(shepherd.request), requeues)
-
-
-def admit() -> Verdict:
-    agent = Agent(SOURCE)
-    shepherd = Shepherd.above(os.getpid())
-    verdict = Verdict.RUN
-    try:
-        bind(agent, shepherd)
-    except Exception as error:
-        failure = adapter.as_failure(error)
-        verdict = refuse(agent, shepherd, failure)
-        adapter.say(f"{failure}; {verdict.value}")
-        if verdict is not Verdict.RUN:
-            # Grid Engine shows this file as the job's "error reason".
-            with contextlib.suppress(OSError):
-                shepherd.append("error", f"bindd: {adapter.host_name()}: {failure}")
-    if verdict is not Verdict.REQUEUE:
-        forget_refusals(shepherd.job_id)
-    return verdict
+    verdict = shepherd.decide("start", anchor=shepherd.pid, requeues=adapter.count_start(tally))
+    adapter.say(verdict.message or verdict.summary)
+    if verdict.action != "requeue":
+        with contextlib.suppress(OSError):
+            os.unlink(tally)
+    if verdict.action == "run":
+        shepherd.set_variables(verdict)
+        if "BINDD_PAIRS" in verdict.export and os.path.exists(f"{shepherd.spool}/pe_hostfile"):
+            write_pairs(shepherd, verdict.export["BINDD_PAIRS"])
+    else:
+        # Grid Engine shows this file as the job's "error reason".
+        with contextlib.suppress(OSError):
+            shepherd.append("error", f"bindd: {adapter.host_name()}: {verdict.reason}")
+    return verdict.action
 
 
 def main() -> int:
     try:
-        return EXIT_STATUS[admit()]
+        return EXIT_STATUS[admit(Shepherd.above(os.getpid()))]
     except Exception as error:
-        adapter.say(f"{adapter.as_failure(error)}; {Verdict.END.value}")
-        return EXIT_STATUS[Verdict.END]
+        adapter.say(f"{error!r}; the job cannot start")
+        return EXIT_STATUS["fail"]
 
 
 if __name__ == "__main__":

@@ -4,15 +4,13 @@
 import sys
 
 import bindd_adapter as adapter
-from bindd_shepherd import SOURCE
 
 
 def main() -> None:
-    agent = adapter.Agent(SOURCE)
     for line in sys.stdin:
         if line.strip() == "quit":
             return
-        values = [f"{adapter.host_name()}:{name}:{n}" for name, n in agent.free_units().items()]
+        values = [f"{adapter.host_name()}:{name}:{n}" for name, n in adapter.free_units().items()]
         print("begin", *values, "end", sep="\n", flush=True)
 
 

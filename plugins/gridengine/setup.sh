@@ -2,8 +2,10 @@
 # Makes Grid Engine's queues use bindd. Run it as a manager; running it again changes nothing.
 set -eu
 
+complain() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+
 if [ $# -eq 0 ]; then
-  echo "usage: ${0##*/} [-force] QUEUE..." >&2
+  printf 'usage: %s [-force] QUEUE...\n' "${0##*/}" >&2
   exit 64
 fi
 
@@ -11,9 +13,9 @@ bootstrap=${SGE_ROOT:-/var/lib/gridengine}/${SGE_CELL:-default}/common/bootstrap
 if [ "$1" = -force ]; then
   shift
 elif ! grep -Eiq '^admin_user\s+(none|root)\s*$' "$bootstrap"; then
-  echo "${0##*/}: unless the execution hosts have 'admin_user none' in $bootstrap," \
+  complain "unless the execution hosts have 'admin_user none' in $bootstrap," \
     "Grid Engine 8.1.9 kills every prolog of a qrsh job, and disables the queue." \
-    "If theirs differs from this host's, give -force." >&2
+    "If theirs differs from this host's, give -force."
   exit 78
 fi
 
@@ -30,7 +32,8 @@ done
 qconf -Mc "$work/complexes"
 
 # Other load sensors stay. qconf names a configuration after its file.
-SGE_SINGLE_LINE=1 qconf -sconf global | awk -v sensor="$home/gridengine-sensor" '
+SGE_SINGLE_LINE=1 qconf -sconf global | SENSOR=$home/gridengine-sensor awk '
+  BEGIN { sensor = ENVIRON["SENSOR"] }
   $1 == "load_sensor" && !index($0, sensor) {
     $0 = tolower($2) == "none" ? $1 " " sensor : $0 "," sensor
   }
@@ -44,7 +47,7 @@ set_method() {
     NONE) qconf -mattr queue "$2" "$3" "$1" ;;
     "$3") ;;
     *)
-      echo "${0##*/}: $1 already has the $2 $present: make that run ${3#root@}" >&2
+      complain "$1 already has the $2 $present: make that run ${3#root@}"
       status=1
       ;;
   esac

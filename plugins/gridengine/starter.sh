@@ -18,7 +18,7 @@ bindd_spool_has() {
 
 bindd_enlist() {
   local bindd_variables
-  bindd_variables=$("$bindd_home/enlist" "$@") || exit
+  bindd_variables=$("$bindd_home/enlist" "$1" $$) || exit
   eval "$bindd_variables"
 }
 
@@ -26,8 +26,10 @@ bindd_enlist() {
 # process itself can set its memory policy; it is confined either way.
 bindd_become() {
   local bindd_name=$1
-  local bindd_job=(-job "${BINDD_JOB-}" -source "$bindd_source" -deadline 10)
+  local bindd_job=(-job="${BINDD_JOB-}" -source "$bindd_source" -deadline 10)
   shift
+  # The shepherd was kept off the reserved CPUs, but a move to a systemd scope can undo that.
+  [[ -n ${BINDD_CPUS-} ]] || "$bindd_home/bindctl" hook task -unbound -pid $$ &>/dev/null
   if [[ -n ${BINDD_JOB-} ]] && "$bindd_home/bindctl" env "${bindd_job[@]}" &>/dev/null; then
     # shellcheck disable=SC2016 # for the inner shell
     exec "$bindd_home/bindctl" run "${bindd_job[@]}" -- \
@@ -48,7 +50,7 @@ if (($# == 0)); then
 fi
 
 if [[ $bindd_mode == wrapper ]]; then
-  bindd_enlist wrapped $$
+  bindd_enlist wrapped
   bindd_become "$1" "$@"
 fi
 

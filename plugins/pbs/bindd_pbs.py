@@ -30,6 +30,16 @@ def ranks_by_chunk(select: str) -> List[int]:
     return ranks
 
 
+def cgroup_names(job_id: str) -> List[str]:
+    """What PBS may call a job's cgroup: on v1 its id. On v2, 12345.server is 12345 or 12345.1,
+    and the subjob 12345[4].server is 12345.5."""
+    parts = re.match(r"([0-9]+)(?:\[([0-9]+)\])?", job_id)
+    if not parts:
+        return [job_id]
+    number, index = parts.groups()
+    return [job_id, parts.group(), f"{number}.{int(index or 0) + 1}"]
+
+
 def reservation_of(queue: str) -> Optional[str]:
     """An advance, standing or maintenance reservation is a queue named like R123."""
     return queue if re.fullmatch(r"[RSM][0-9]+", queue) else None

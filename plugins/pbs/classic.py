@@ -14,24 +14,27 @@ from typing import Dict
 
 import bindd_adapter as adapter
 import bindd_pbs
-from bindd_adapter import Agent, Failure, Job, Verdict
+from bindd_adapter import Facts, Fault
 
 QSTAT_PATH = f"{adapter.HOME}:/opt/pbs/bin:/usr/local/bin:/usr/bin"
-EXIT_STATUS = {Verdict.RUN: 0, Verdict.REQUEUE: 2, Verdict.GIVE_UP: 1, Verdict.END: 1}
+EXIT_STATUS = {"run": 0, "requeue": 2, "hold": 1, "fail": 1}
 
 Attributes = Dict[str, str]
 
 
-def query(job_id: str, timeout: float) -> Attributes:
+def query(job_id: str) -> Attributes:
     """The arguments hold neither the request nor this host's share, so ask the server."""
     try:
         output = subprocess.check_output(
-            ["qstat", "-f", job_id], env={"PATH": QSTAT_PATH}, timeout=timeout)
+            ["qstat", "-f", job_id], env={"PATH": QSTAT_PATH}, timeout=adapter.timeout())
     except (OSError, subprocess.SubprocessError) as error:
-        raise Failure(adapter.UNREACHABLE, f"cannot ask the server: {error}") from error
+        raise Fault(f"cannot ask the server: {error}") from error
     unfolded = output.decode(errors="replace").replace("\n\t", "")
     # The first of two wins: a variable's value may hold a line that looks like an attribute.
-    return dict(reversed(re.findall(r"^    (\S+) = (.*)$", unfolded, re.MULTILINE)))
+    job = dict(reversed(re.findall(r"^    (\S+) = (.*)$", unfolded, re.MULTILINE)))
+    if "exec_host" not in job:
+        raise Fault("the server does not say where the job runs")
+    return job
 
 
 def request_of(job: Attributes) -> str:
@@ -51,61 +54,61 @@ def cpu_count(chunk: str) -> int:
     return sum(int(run[-1]) - int(run[0]) + 1 for run in runs)
 
 
-def local_share(job_id: str, user: str, job: Attributes) -> Job:
+def local_share(user: str, job: Attributes) -> Facts:
     def is_local(name: str) -> bool:
         return bindd_pbs.same_host(name, adapter.host_name())
 
     chunks = job["exec_host"].split("+")
     if not any(map(is_local, chunks)):
-        raise Failure(adapter.UNREACHABLE, f"this host is not in exec_host, {job['exec_host']}")
+        raise Fault(f"this host is not in exec_host, {job['exec_host']}")
     select = job.get("Resource_List.select")
     ranks = bindd_pbs.ranks_by_chunk(select) if select else [cpu_count(c) for c in chunks]
     gpus = re.findall(r"([^+]+)-gpu/([0-9]+)", job.get("exec_gpus", ""))
-    return Job(
-        id=job_id, uid=pwd.getpwnam(user).pw_uid, request=request_of(job),
-        slots=sum(count for chunk, count in zip(chunks, ranks) if is_local(chunk)),
+    return dict(
+        uid=pwd.getpwnam(user).pw_uid,
+        slots=sum(count for chunk, count in zip(chunks, ranks) if is_local(chunk)) or 1,
         counted=sum(cpu_count(chunk) for chunk in chunks if is_local(chunk)),
-        attempt=run_count(job), walltime=job.get("Resource_List.walltime"),
+        walltime=job.get("Resource_List.walltime"),
         gpus=adapter.gpu_names(",".join(index for host, index in gpus if is_local(host))),
         reservation=bindd_pbs.reservation_of(job.get("queue", "")))
 
 
-def run_count(job: Attributes) -> int:
-    return max(int(job.get("run_count") or job.get("start_count") or 1), 1)
+def requeues_of(job: Attributes) -> int:
+    runs = job.get("run_count") or job.get("start_count") or ""
+    return max(int(runs) - 1, 0) if runs.isdigit() else 0
 
 
 def parent_becomes_job() -> bool:
     """True below the copy of pbs_mom that starts a job; never directly below the daemon."""
-    parent = adapter.process_status(os.getppid())
-    return adapter.process_status(int(parent["PPid"]))["Name"] == parent["Name"]
-
-
-def prologue(agent: Agent, job_id: str, user: str, first_host: bool) -> int:
-    job: Attributes = {}
     try:
-        job = query(job_id, agent.timeout)
-        grant = agent.acquire(local_share(job_id, user, job))
-        if first_host and parent_becomes_job():
-            grant = agent.call_for("attach", job_id, f"-pid={os.getppid()}")
-        adapter.say(adapter.summary(grant))
-        return 0
-    except Exception as error:
-        failure = adapter.as_failure(error)
-    verdict = agent.verdict(failure, bool(request_of(job)), run_count(job) - 1)
-    if verdict is Verdict.REQUEUE and not job:  # the server's count is out of reach
-        tallies = os.path.join(os.path.dirname(sys.argv[0]), "bindd-refusals")
-        verdict = agent.verdict(failure, False, adapter.count_refusal(tallies, job_id))
-    adapter.say(f"{failure}; {verdict.value}")
-    if failure.code != adapter.UNREACHABLE:
-        epilogue(agent, job_id)  # none follows a prologue that failed
-    return EXIT_STATUS[verdict]
+        parent = adapter.process_status(os.getppid())
+        return adapter.process_status(int(parent["PPid"]))["Name"] == parent["Name"]
+    except OSError:
+        return False
 
 
-def epilogue(agent: Agent, job_id: str) -> int:
+def prologue(job_id: str, user: str, first_host: bool) -> int:
+    known: Facts = {"source": bindd_pbs.SOURCE, "job": job_id}
     try:
-        agent.call_for("release", job_id)
-    except Failure as failure:
-        adapter.say(f"cannot release the job's CPUs: {failure}")
+        job = query(job_id)
+    except Fault as fault:  # the server's count is out of reach too
+        tally = os.path.join(os.path.dirname(sys.argv[0]), "bindd-refusals", job_id)
+        job = {}
+        known.update(fault=fault, requeues=adapter.count_start(tally))
+    else:
+        known.update(request=request_of(job), requeues=requeues_of(job))
+    if first_host and parent_becomes_job():
+        known["pid"] = os.getppid()
+    verdict = adapter.decide("start", known, lambda: local_share(user, job) if job else {})
+    adapter.say(verdict.message or verdict.summary)
+    return EXIT_STATUS[verdict.action]
+
+
+def epilogue(job_id: str) -> int:
+    try:
+        adapter.bindctl("hook", "end", source=bindd_pbs.SOURCE, job=job_id)
+    except Fault as fault:
+        adapter.say(f"cannot release the job's CPUs: {fault}")
     return 0
 
 
@@ -113,11 +116,10 @@ def main() -> int:
     role = os.path.basename(sys.argv[0])
     if len(sys.argv) < 3 or not role.startswith(("prologue", "epilogue")):
         print("usage: prologue|epilogue[.parallel] JOB USER ...", file=sys.stderr)
-        return adapter.INVALID
-    agent = Agent(bindd_pbs.SOURCE)
+        return os.EX_USAGE
     if role.startswith("epilogue"):
-        return epilogue(agent, sys.argv[1])
-    return prologue(agent, sys.argv[1], sys.argv[2], first_host=role == "prologue")
+        return epilogue(sys.argv[1])
+    return prologue(sys.argv[1], sys.argv[2], first_host=role == "prologue")
 
 
 if __name__ == "__main__":

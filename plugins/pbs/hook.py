@@ -10,6 +10,7 @@ import json
 import os
 import pwd
 import re
+import shlex
 import sys
 from typing import Any, Callable, Dict, Iterator, List, Optional
 
@@ -19,7 +20,7 @@ sys.path.append("@LIBEXECDIR@")
 try:
     import bindd_adapter as adapter
     import bindd_pbs
-    from bindd_adapter import Agent, Answer, Failure, Job, Verdict
+    from bindd_adapter import Facts, Verdict
 except ImportError:
     # PBS sends a hook to every host, also to those without bindd.
     if pbs.event().type == pbs.EXECJOB_BEGIN and pbs.event().job.Resource_List["binding"]:
@@ -27,7 +28,8 @@ except ImportError:
     pbs.event().accept()
 
 # Where pbs_cgroups keeps its jobs' cpusets, on cgroup v1 and v2.
-JOB_CGROUPS = "/sys/fs/cgroup/cpuset/*.service/jobid:/sys/fs/cgroup/*.service/jobid"
+JOB_CGROUPS = ("/sys/fs/cgroup/cpuset/*.service/jobid:/sys/fs/cgroup/*.service/jobid:"
+               "/sys/fs/cgroup/*.service/jobs")
 SUBSTATE_RUNNING = 42
 REFUSAL_VARIABLE = "BINDD_LAST_REFUSAL"
 
@@ -51,15 +53,13 @@ def request_of(job: Any) -> str:
 def cgroup_of(job: Any) -> Optional[str]:
     """The job's cgroup in the hierarchy that has the cpusets, if PBS has made one."""
     for pattern in os.environ.get("BINDD_PBS_CGROUPS", JOB_CGROUPS).split(":"):
-        for directory in glob.glob(os.path.join(pattern, glob.escape(str(job.id)))):
-            return directory
+        for name in bindd_pbs.cgroup_names(str(job.id)):
+            for directory in glob.glob(os.path.join(pattern, glob.escape(name))):
+                return directory
     return None
 
 
-def chosen_cpus(job: Any) -> Optional[str]:
-    cgroup = cgroup_of(job)
-    if cgroup is None:
-        return None
+def chosen_cpus(cgroup: str) -> Optional[str]:
     return read(os.path.join(cgroup, "cpuset.cpus")) or read(os.path.join(cgroup, "cpus")) or None
 
 
@@ -72,7 +72,7 @@ def gpus_of(job: Any) -> Optional[str]:
     return adapter.gpu_names(visible.group(1)) if visible else None
 
 
-def local_share(job: Any) -> Job:
+def local_share(job: Any) -> Facts:
     # exec_host2, exec_vnode and schedselect list the same chunks in the same order.
     hosts = str(job.exec_host2).split("+")
     vnodes = re.findall(r"\((.*?)\)", str(job.exec_vnode))
@@ -82,34 +82,27 @@ def local_share(job: Any) -> Job:
              if bindd_pbs.same_host(host, here) or bindd_pbs.same_host(vnode, here)]
     ncpus = sum(bindd_pbs.amount(vnode, "ncpus") or 0 for vnode, _ in local)
     walltime = job.Resource_List["walltime"]
-    cpus = chosen_cpus(job)
-    return Job(
-        id=str(job.id), uid=pwd.getpwnam(str(job.euser)).pw_uid, request=request_of(job),
-        slots=sum(count for _, count in local), counted=None if cpus else ncpus,
-        attempt=int(job.run_count or 1), walltime=str(int(walltime)) if walltime else None,
-        gpus=gpus_of(job), reservation=bindd_pbs.reservation_of(str(job.queue)), cpus=cpus)
+    cgroup = cgroup_of(job)
+    cpus = chosen_cpus(cgroup) if cgroup else None
+    return dict(
+        uid=pwd.getpwnam(str(job.euser)).pw_uid, slots=sum(count for _, count in local) or 1,
+        cpus=cpus, counted=None if cpus else ncpus, walltime=int(walltime) if walltime else None,
+        gpus=gpus_of(job), reservation=bindd_pbs.reservation_of(str(job.queue)),
+        # PBS tracks a job by its cgroup, so a process that is in one stays there.
+        mask_only=bool(cpus), in_place=bool(cgroup and not cpus))
 
 
-def record(job: Any, text: str) -> None:
-    """PBS merges the hosts' JSON objects, and shows the result in qstat -f and the accounting."""
-    job.resources_used["bindd"] = json.dumps({pbs.get_local_nodename(): text})
+def decide(event: str, job: Any, **facts: object) -> Verdict:
+    facts.update(source=bindd_pbs.SOURCE, job=job.id, request=request_of(job),
+                 requeues=max(int(job.run_count or 1) - 1, 0))
+    verdict = adapter.decide(event, facts, lambda: local_share(job))
+    if verdict.message and not verdict.grant:  # the agent has logged the others
+        log(f"{job.id}: {verdict.message}")
+    return verdict
 
 
-def acquire(agent: Agent, job: Any) -> None:
-    share = local_share(job)
-    record(job, adapter.summary(agent.acquire(share, *(["-overlap"] if share.cpus else []))))
-
-
-def attach(agent: Agent, job: Any, pid: int) -> Answer:
-    # PBS tracks a job by its cgroup, so a process that is in one stays there.
-    how = ["-mask_only"] if chosen_cpus(job) else ["-in_place"] if cgroup_of(job) else []
-    try:
-        return agent.call_for("attach", str(job.id), f"-pid={pid}", *how)
-    except Failure as failure:
-        if failure.code != adapter.NOT_FOUND:
-            raise
-    acquire(agent, job)  # the job began while the agent was down
-    return agent.call_for("attach", str(job.id), f"-pid={pid}", *how)
+def for_user(text: str) -> str:
+    return f"bindd: {pbs.get_local_nodename()}: {text}"
 
 
 def escaped(value: str) -> str:
@@ -117,22 +110,38 @@ def escaped(value: str) -> str:
     return value.replace(",", "\\,")
 
 
-def set_environment(event: Any, variables: Dict[str, str]) -> None:
-    for name in (*adapter.STALE_VARIABLES, REFUSAL_VARIABLE):
-        event.env.pop(name, None)
-    for name, value in variables.items():
-        event.env[name] = escaped(value)
+def record(job: Any, verdict: Verdict) -> None:
+    """PBS merges the hosts' JSON objects, and shows the result in qstat -f and the accounting."""
+    text = verdict.summary or f"unbound ({verdict.reason})"
+    job.resources_used["bindd"] = json.dumps({pbs.get_local_nodename(): text})
 
 
-def start_through_bindctl(agent: Agent, event: Any) -> None:
-    """`run` sets the memory policy, and keeps mpirun inside a mask that no cpuset guards."""
+def obey(event: Any, verdict: Verdict, later_task: bool = False) -> None:
+    """Returns only if the job is to run."""
+    job = event.job
+    if verdict.action == "run":
+        return
+    if not later_task:  # whose rejection fails the task, and leaves the running job alone
+        # The server keeps a rejection's message to its log. This is all that reaches `qstat -f`.
+        refusal = re.sub(r"""['"\\]""", "", for_user(verdict.reason))
+        job.Variable_List[REFUSAL_VARIABLE] = escaped(refusal)
+        if verdict.action == "hold":
+            job.Hold_Types = pbs.hold_types("u")
+        if verdict.action == "fail":
+            job.delete()
+        else:
+            job.rerun()
+    event.reject(for_user(verdict.message))
+
+
+def start_through(event: Any, wrapper: List[str], first: str = ":") -> None:
+    """Starts the task through `wrapper` and a bash, which runs the command `first`."""
     # A script's shell comes with no arguments, and PBS would now mark it as a login shell by a
     # dash in argv[0]. bash passes that on.
     name, *arguments = event.argv or ["-" + os.path.basename(event.progname)]
-    event.argv = [
-        "bindctl", "run", f"-deadline={agent.timeout}", *agent.naming(str(event.job.id)), "--",
-        "/bin/bash", "-pc", 'exec -a "$0" "$@"', name, event.progname, *arguments]
-    event.progname = adapter.BINDCTL
+    command = [*wrapper, "/bin/bash", "--noprofile", "-pc", f'{first}; exec -a "$0" "$@"']
+    event.argv = [*command, name, event.progname, *arguments]
+    event.progname = command[0]
 
 
 def session_leaders(job: Any) -> Iterator[int]:
@@ -145,97 +154,72 @@ def session_leaders(job: Any) -> Iterator[int]:
                 yield pid
 
 
-def on_begin(agent: Agent, event: Any) -> None:
-    acquire(agent, event.job)
+def on_begin(event: Any) -> None:
+    verdict = decide("start", event.job)
+    obey(event, verdict)
+    record(event.job, verdict)
 
 
-def on_launch(agent: Agent, event: Any) -> None:
-    set_environment(event, adapter.UNBOUND_ENVIRONMENT)
-    grant = attach(agent, event.job, os.getppid())
-    set_environment(event, agent.environment(str(event.job.id)))
-    needs_run = grant.get("memory_policy") or grant["enforcement"] == "affinity"
-    if needs_run and not chosen_cpus(event.job):
-        start_through_bindctl(agent, event)
+def on_launch(event: Any) -> None:
+    job = event.job
+    later_task = job.substate == SUBSTATE_RUNNING or event.env.get("PBS_NODENUM", "0") != "0"
+    verdict = decide("task", job, pid=os.getppid(), no_requeue=later_task)
+    for name in (*verdict.unset, REFUSAL_VARIABLE):
+        event.env.pop(name, None)
+    for name, value in verdict.export.items():
+        event.env[name] = escaped(value)
+    obey(event, verdict, later_task)
+    record(job, verdict)
+    if verdict.message and not later_task:  # the hook's own output does not reach the user
+        start_through(event, [], f"echo {shlex.quote(for_user(verdict.message))} >&2")
+    # `run` sets the memory policy, and keeps mpirun inside a mask that no cpuset guards.
+    elif verdict.grant.get("memory_policy") or verdict.grant.get("enforcement") == "affinity":
+        if not local_share(job)["cpus"]:
+            start_through(event, [adapter.BINDCTL, "run", f"-deadline={adapter.timeout()}",
+                                  f"-source={bindd_pbs.SOURCE}", f"-job={job.id}", "--"])
 
 
-def on_attach(agent: Agent, event: Any) -> None:
-    attach(agent, event.job, int(event.pid))
+def on_attach(event: Any) -> None:
+    obey(event, decide("task", event.job, pid=int(event.pid), no_requeue=True), later_task=True)
 
 
-def on_end(agent: Agent, event: Any) -> None:
-    agent.call_for("release", str(event.job.id))
+def on_end(event: Any) -> None:
+    adapter.bindctl("hook", "end", source=bindd_pbs.SOURCE, job=event.job.id)
 
 
-def on_suspend(agent: Agent, event: Any) -> None:
-    agent.call_for("suspend", str(event.job.id))
+def on_suspend(event: Any) -> None:
+    adapter.bindctl("hook", "suspend", source=bindd_pbs.SOURCE, job=event.job.id)
 
 
-def on_resume(agent: Agent, event: Any) -> None:
-    try:
-        record(event.job, adapter.summary(agent.call_for("resume", str(event.job.id))))
-    except Failure as failure:
-        # Only a refusal keeps the job suspended; PBS then tries again later.
-        if failure.code not in (adapter.BUSY, adapter.NEVER):
-            raise
-        event.reject(f"bindd: {pbs.get_local_nodename()}: {failure}; the job stays suspended")
+def on_resume(event: Any) -> None:
+    verdict = adapter.decide("resume", {"source": bindd_pbs.SOURCE, "job": event.job.id})
+    if verdict.action != "run":
+        event.reject(for_user(verdict.message))  # PBS tries again later
+    if verdict.grant:
+        record(event.job, verdict)
 
 
-def publish(agent: Agent, event: Any) -> None:
+def publish(event: Any) -> None:
     resources = event.vnode_list[pbs.get_local_nodename()].resources_available
-    for name, count in agent.free_units().items():
+    for name, count in adapter.free_units().items():
         resources[name] = count
 
 
-def adopt(agent: Agent, job: Any) -> None:
-    """Binds a running job that the agent does not know. One that does not fit stays flagged."""
-    try:
-        for pid in session_leaders(job):
-            attach(agent, job, pid)
-    except Failure as failure:
-        log(f"cannot adopt {job.id}: {failure}")
-
-
-def on_periodic(agent: Agent, event: Any) -> None:
+def on_periodic(event: Any) -> None:
     jobs = event.job_list
     try:
-        live = list(jobs) or ["-jobs_from=/dev/null"]
-        unknown: List[str] = agent.call("reconcile", f"-source={agent.source}", *live)["unknown"]
-        for job in (jobs[job_id] for job_id in unknown):
-            if job.substate == SUBSTATE_RUNNING:
-                adopt(agent, job)
+        report = adapter.bindctl("hook", "sync", given=json.dumps(list(jobs)),
+                                 source=bindd_pbs.SOURCE, jobs_from="-")
+        # These began while the agent was down. One that does not fit stays flagged, and runs on.
+        for job in (jobs[job_id] for job_id in report["unknown"]):
+            for pid in session_leaders(job) if job.substate == SUBSTATE_RUNNING else ():
+                decide("task", job, pid=pid, no_requeue=True)
     finally:
-        publish(agent, event)
-
-
-def is_later_task(event: Any) -> bool:
-    if event.type != pbs.EXECJOB_LAUNCH:
-        return bool(event.type == pbs.EXECJOB_ATTACH)
-    return bool(event.job.substate == SUBSTATE_RUNNING or event.env.get("PBS_NODENUM", "0") != "0")
-
-
-def refuse(agent: Agent, event: Any, failure: Failure) -> None:
-    """Applies the site's policy to a job, or a task of one, that could not be bound."""
-    job = event.job
-    verdict = agent.verdict(failure, bool(request_of(job)), int(job.run_count or 1) - 1)
-    if verdict is Verdict.RUN:
-        record(job, f"unbound ({failure})")
-        return
-    message = f"bindd: {pbs.get_local_nodename()}: {failure}"
-    if is_later_task(event):
-        event.reject(message)  # fails the task, and leaves the running job alone
-    # The server keeps the message of a rejection to its log. This is all that reaches `qstat -f`.
-    job.Variable_List[REFUSAL_VARIABLE] = escaped(re.sub(r"""['"\\]""", "", message))
-    if verdict is Verdict.END:
-        job.delete()
-    else:
-        if verdict is Verdict.GIVE_UP:
-            job.Hold_Types = pbs.hold_types("u")
-        job.rerun()
-    event.reject(f"{message}; {verdict.value}")
+        publish(event)
 
 
 def main() -> None:
-    handlers: Dict[int, Callable[[Agent, Any], None]] = {
+    handlers: Dict[int, Callable[[Any], None]] = {
         pbs.EXECJOB_BEGIN: on_begin,
         pbs.EXECJOB_LAUNCH: on_launch,
         pbs.EXECJOB_ATTACH: on_attach,
@@ -248,14 +232,10 @@ def main() -> None:
         pbs.EXECHOST_STARTUP: publish,
     }
     event = pbs.event()
-    agent = Agent(bindd_pbs.SOURCE)
     try:
-        handlers[event.type](agent, event)
+        handlers[event.type](event)
     except Exception as error:  # one that escaped would reject every job on this host
-        failure = adapter.as_failure(error)
-        log(str(failure))
-        if event.type in (pbs.EXECJOB_BEGIN, pbs.EXECJOB_LAUNCH, pbs.EXECJOB_ATTACH):
-            refuse(agent, event, failure)
+        log(repr(error))
     event.accept()
 
 

@@ -1,37 +1,15 @@
 """The classic prologue and epilogue, and the starter as a job wrapper, with a real agent."""
 
 import os
-import pwd
 import time
 
 import pytest
 
-from support.adapters import install_adapters, write_script
+from support.adapters import install_adapters
 from support.harness import NOBODY, REPORT_AND_STAY, cpu_set, finish, read_line, wait_until
+from support.pbs_mom import HERE, USER, MomPriv
 
-HERE = os.uname().nodename
-USER = pwd.getpwuid(os.getuid()).pw_name
 THREADS = {"scheduler_cpu": "thread", "default_unit": "T"}
-
-
-class MomPriv:
-    """The links that docs/pbs.md makes, and a qstat that knows job 1.server."""
-
-    def __init__(self, agent):
-        self.agent = agent
-        self.home = install_adapters(agent)
-        for name in ("prologue", "epilogue", "prologue.parallel"):
-            (agent.directory / name).symlink_to(self.home / "pbs-classic")
-        write_script(self.home / "qstat", f'[ "$*" = "-f 1.server" ] && /bin/cat {self.home}/job')
-
-    def describe(self, attributes):
-        lines = [f"    {name} = {value}" for name, value in attributes.items()]
-        folded = ["\n\t".join(line[i:i + 40] for i in range(0, len(line), 40)) for line in lines]
-        (self.home / "job").write_text("Job Id: 1.server\n" + "\n".join(folded) + "\n")
-
-    def run(self, name, expect=0):
-        command = [self.agent.directory / name, "1.server", USER, "users"]
-        return self.agent.sandbox.run(command, expect=expect).stderr
 
 
 @pytest.fixture

@@ -190,6 +190,25 @@ def test_where_pbs_chooses_its_sets_are_recorded_even_if_they_overlap(mom):
     assert mom.launch(first).did["env"]["BINDD_CPUS"] == "3,6"
 
 
+@pytest.mark.parametrize("number, cgroup", [("12", "12"), ("12", "12.1"), ("12[4]", "12.5")])
+def test_a_jobs_cpuset_is_found_under_its_name_on_cgroup_v2(mom, number, cgroup):
+    job = pbs_job(number)
+    mom.give_cpuset(job, "5", cgroup)
+    for other in ("1", "120", "12.2"):
+        mom.give_cpuset(job, "6", other)
+    assert grant_of(mom, job)["cpus"] == "5"
+
+
+def test_an_unbound_script_is_told_so_and_still_has_a_login_shell(mom):
+    mom.agent.ctl("acquire", "-job", "it's $(full)", "-bamount", 8)
+    task = mom.launch(pbs_job(1), script="echo 0")
+    assert Path(f"/proc/{task.pid}/cmdline").read_text() == "-sh\0"
+    finish(task)
+    told = task.stderr.readline()
+    assert told.startswith("bindd: node1: ") and "it's $(full)" in told
+    assert told.endswith("; the job runs unbound\n")
+
+
 def test_where_pbs_chooses_a_task_stays_in_its_cgroup(sandbox):
     mom = Mom(sandbox.agent(enforce="cgroup"))
     job = pbs_job(1)
@@ -241,7 +260,7 @@ def test_a_host_without_bindd_runs_only_jobs_without_a_request(mom):
 def test_the_periodic_event_releases_lost_jobs_and_publishes_free_units(mom):
     bindctl = mom.home / "bindctl"  # as if the jobs had aged past the grace period
     bindctl.write_text(bindctl.read_text().replace(
-        "\n", '\n[ "$1" = reconcile ] && set -- "$@" -grace=0\n', 1))
+        "\n", '\n[ "$2" = sync ] && set -- "$@" -grace=0\n', 1))
     live, lost = pbs_job(1, "bunit=C"), pbs_job(2, "bunit=X", ncpus=4)
     for job in (live, lost):
         grant_of(mom, job)

@@ -10,17 +10,19 @@ import re
 import sys
 from pathlib import Path
 
-from support.adapters import install_adapters
+from support.adapters import install_adapters, write_script
 from support.harness import REPORT_AND_STAY, cpu_set, read_line
 
 STAND_INS = Path(__file__).parent / "pbs"
 HELD_AT_RUN = 21
+HERE = os.uname().nodename
+USER = pwd.getpwuid(os.getuid()).pw_name
 
 
 def pbs_job(number, binding=None, ncpus=1, **attributes):
     """By default it has one chunk, on node1."""
     return {
-        "id": f"{number}.server", "euser": pwd.getpwuid(os.getuid()).pw_name, "queue": "workq",
+        "id": f"{number}.server", "euser": USER, "queue": "workq",
         "binding": binding, "walltime": None, "run_count": 1, "substate": 42,
         "exec_host2": f"node1.example.org:15002/0*{ncpus}",
         "exec_vnode": f"(node1:ncpus={ncpus})", "schedselect": f"1:ncpus={ncpus}", **attributes}
@@ -78,7 +80,28 @@ class Mom:
         task.cpus = cpu_set(read_line(task))
         return task
 
-    def give_cpuset(self, job, cpus):
+    def give_cpuset(self, job, cpus, name=None):
         """Leaves what the stock pbs_cgroups hook does."""
-        (self.cgroups / job["id"]).mkdir(parents=True)
-        (self.cgroups / job["id"] / "cpuset.cpus").write_text(f"{cpus}\n")
+        cgroup = self.cgroups / (name or job["id"])
+        cgroup.mkdir(parents=True)
+        (cgroup / "cpuset.cpus").write_text(f"{cpus}\n")
+
+
+class MomPriv:
+    """The links that docs/pbs.md makes, and a qstat that knows job 1.server."""
+
+    def __init__(self, agent):
+        self.agent = agent
+        self.home = install_adapters(agent)
+        for name in ("prologue", "epilogue", "prologue.parallel"):
+            (agent.directory / name).symlink_to(self.home / "pbs-classic")
+        write_script(self.home / "qstat", f'[ "$*" = "-f 1.server" ] && /bin/cat {self.home}/job')
+
+    def describe(self, attributes):
+        lines = [f"    {name} = {value}" for name, value in attributes.items()]
+        folded = ["\n\t".join(line[i:i + 40] for i in range(0, len(line), 40)) for line in lines]
+        (self.home / "job").write_text("Job Id: 1.server\n" + "\n".join(folded) + "\n")
+
+    def run(self, name, expect=0):
+        command = [self.agent.directory / name, "1.server", USER, "users"]
+        return self.agent.sandbox.run(command, expect=expect).stderr

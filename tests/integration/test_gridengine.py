@@ -1,0 +1,76 @@
+"""The Grid Engine adapter under stand-ins for the releases that tests/system/gridengine lacks."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from support.harness import cpu_set, finish, read_line
+from support.shepherd import RELEASES, Shepherd
+
+HOST = "NS" + "C" * 72
+
+
+def running(shepherd):
+    """The job, with the CPUs that it reports, and its binding if it has one."""
+    job = shepherd.launch()
+    job.cpus = cpu_set(read_line(job))
+    assert job.cpus, job.stderr.read()
+    return job, shepherd.agent.jobs().get("7.1") if shepherd.agent.process else None
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_job_that_its_scheduler_does_not_bind_gets_its_request_and_time_limit(sandbox, release):
+    shepherd = Shepherd(sandbox.agent(config={"scheduler_cpu": "thread"}), release)
+    shepherd.write_spool({"BINDD_REQUEST": "bunit=T"})
+    job, grant = running(shepherd)
+    assert job.cpus == cpu_set(grant["cpus"]) and len(job.cpus) == 1
+    assert grant["ends"] - grant["since"] == 1200
+
+
+@pytest.mark.parametrize("mask, cpus", [
+    ("0x0000000c", "2-3"), ("0x00000001,0x0", "32"), ("0x00000001,,0x00000003", "0-1,64")])
+def test_the_cpus_that_9_1_chose_are_recorded_whatever_the_slots(sandbox, mask, cpus):
+    shepherd = Shepherd(sandbox.agent(topology=HOST), "9.1")
+    shepherd.write_spool({}, binding_instance="set", binding_cpuset=mask)
+    _, grant = running(shepherd)
+    assert grant["cpus"] == shepherd.variables()["BINDD_CPUS"] == cpus
+    assert shepherd.variables()["SGE_BINDING_INSTANCE"] == "set"
+
+
+def test_a_binding_that_9_1_leaves_to_the_job_is_not_enforced(sandbox):
+    shepherd = Shepherd(sandbox.agent(), "9.1")
+    cpu = max(os.sched_getaffinity(0))
+    words = ",".join([f"{1 << cpu % 32:#010x}"] + ["0x0"] * (cpu // 32))
+    shepherd.write_spool({}, binding_instance="env", binding_cpuset=words)
+    job, grant = running(shepherd)
+    assert (job.cpus, grant["cpus"]) == (os.sched_getaffinity(0), str(cpu))
+    assert shepherd.variables()["SGE_BINDING_INSTANCE"] == "env"
+
+
+def test_without_the_agent_a_job_keeps_what_9_1_told_it(sandbox):
+    shepherd = Shepherd(sandbox.agent(start=False), "9.1")
+    shepherd.write_spool({"SGE_BINDING_CPUSET": "0x00000003", "BINDD_CPUS": "9"},
+                         binding_instance="set", binding_cpuset="0x00000003")
+    running(shepherd)
+    assert shepherd.variables()["SGE_BINDING_CPUSET"] == "0x00000003"
+    assert "BINDD_CPUS" not in shepherd.variables()
+
+
+def test_a_shepherd_that_9_1_tracks_by_systemd_stays_in_its_cgroup(sandbox):
+    shepherd = Shepherd(sandbox.agent(enforce="cgroup", config={"scheduler_cpu": "thread"}), "9.1")
+    shepherd.write_spool({}, enable_systemd=1)
+    job, grant = running(shepherd)
+    assert job.cpus == cpu_set(grant["cpus"])
+    assert Path(f"/proc/{job.pid}/cgroup").read_text() == Path("/proc/self/cgroup").read_text()
+
+
+@pytest.mark.parametrize("release, forged", [
+    ("8.1.9", "binding_cpuset=0xff\nbinding_instance=set"), ("9.1", "binding_cpuset=0xff"),
+    ("9.1", "binding=linear:8"), ("9.0", "host_slots=8")])
+def test_a_jobs_arguments_cannot_forge_its_share(sandbox, release, forged):
+    shepherd = Shepherd(sandbox.agent(topology=HOST), release)
+    shepherd.write_spool({"BINDD_REQUEST": "bunit=C"}, arguments=f"x\n{forged}")
+    job = shepherd.launch()
+    assert (read_line(job), finish(job)) == ("", 99)
+    assert "the job's spool has" in job.stderr.read()

@@ -15,7 +15,7 @@ constexpr size_t kDeepest = 32;
 // Builds a value as Boost's own parser does, but stops at an object that repeats a key.
 class Builder {
  public:
-  using Code = json::error_code;
+  using Code = boost::system::error_code;
   using Text = json::string_view;
 
   static constexpr size_t max_object_size = json::object::max_size();
@@ -95,7 +95,7 @@ Result<json::object> parse_json_object(std::string_view text, JsonDialect dialec
   }
 
   json::basic_parser<Builder> parser(options);
-  json::error_code code;
+  boost::system::error_code code;
   const size_t used = parser.write_some(false, text.data(), text.size(), code);
   if (const auto& key = parser.handler().repeated_key()) {
     return invalid(fmt::format("the key {} is repeated", quote(*key)));

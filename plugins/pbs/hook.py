@@ -14,7 +14,7 @@ import shlex
 import sys
 from typing import Any, Callable, Dict, Iterator, List, Optional
 
-import pbs  # type: ignore[import]  # exists only inside PBS
+import pbs  # type: ignore  # exists only inside PBS
 
 sys.path.append("@LIBEXECDIR@")
 try:

@@ -26,7 +26,7 @@ _bindctl_value() {
     format:FORMAT) choices=$(printf '%s\n' shell plain rankfile hydra omp) ;;
     bpolicy:*) choices=$("$1" config | sed -n 's/^policies\.\([^.]*\)\..*/\1/p' | uniq) ;;
     *:USER) choices=$(compgen -u) ;;
-    *:FILE | *:\[FILE\] | *:PATH | *:SOURCE) compopt -o default ;;
+    *:FILE | *:\[FILE\] | *:PATH | *:DIR | *:SOURCE) compopt -o default ;;
   esac
   _bindctl_offer "$word" <<<"$choices"
 } 2>/dev/null

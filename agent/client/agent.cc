@@ -54,19 +54,19 @@ bool Agent::is_lost(const Error& error) const {
   return error.kind == ErrorKind::kUnreachable && !client_->failure();
 }
 
-void Agent::Sending::queue(std::optional<Milliseconds> timeout) {
+void Agent::CallTimer::queue(std::optional<Milliseconds> timeout) {
   queues_ = true;
   if (timeout) queue_time_.emplace(steady_now() + *timeout);
 }
 
-std::optional<Milliseconds> Agent::Sending::begin() {
+std::optional<Milliseconds> Agent::CallTimer::begin() {
   began_ = steady_now();
   if (!queues_) limit_ = backoff_.left();
   if (queue_time_) limit_ = queue_time_->left() + deadline_;
   return limit_;
 }
 
-bool Agent::Sending::pause() {
+bool Agent::CallTimer::pause() {
   const Milliseconds waited = steady_now() - began_;
   if (limit_ && waited >= *limit_) return false;
   if (queues_) backoff_.extend(waited);

@@ -29,17 +29,17 @@ class Agent {
   // has its effect once. `more` asks for a stream of answers, of which this is the first.
   template <typename Call>
   Result<typename Call::Answer> call(Call call, bool more = false) {
-    Sending sending(deadline_);
+    CallTimer timer(deadline_);
     if constexpr (requires { call.wait; }) {
-      if (call.wait) sending.queue(call.timeout);
+      if (call.wait) timer.queue(call.timeout);
     }
     for (const CallId id = new_call_id();;) {
-      client_->set_timeout(sending.begin());
+      client_->set_timeout(timer.begin());
       auto answer = client_->call(call, {id, more});
-      if (answer || !is_lost(answer.error()) || !sending.pause()) return answer;
-      BINDD_TRY(reopen(sending.until()));
+      if (answer || !is_lost(answer.error()) || !timer.pause()) return answer;
+      BINDD_TRY(reopen(timer.until()));
       if constexpr (requires { call.wait; }) {
-        if (call.timeout) call.timeout = sending.queue_time_left();
+        if (call.timeout) call.timeout = timer.queue_time_left();
       }
     }
   }
@@ -50,9 +50,9 @@ class Agent {
 
  private:
   // The time that one call has left.
-  class Sending {
+  class CallTimer {
    public:
-    explicit Sending(Milliseconds deadline)
+    explicit CallTimer(Milliseconds deadline)
         : deadline_(deadline), backoff_(steady_now() + deadline) {}
     void queue(std::optional<Milliseconds> timeout);
 

@@ -1,6 +1,7 @@
 """`bindctl audit`, on real processes that escape, crowd and intrude."""
 
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -204,6 +205,16 @@ def test_a_cgroup_named_by_a_sluid_or_an_array_index_is_a_job(sandbox, cpus):
     report = sandbox.json(*AUDIT, "-sample", "0", "-cgroup_root", root, expect=1)
     [finding] = report["findings"]
     assert "slurm:sEKNKTV3WPV500" in finding["message"] and "pbs:12345.1" in finding["message"]
+
+
+def test_a_step_daemons_title_gives_the_id_of_a_sluid(sandbox, cpus):
+    root = sandbox.cpuset("scheduler")
+    for name in ("sEKNKTV3WPV500", "job_7"):
+        scheduler_job(sandbox, root, f"slurmstepd.scope/{name}", cpus[:1])
+    program = shutil.copy("/bin/cat", sandbox.directory / "slurmstepd")
+    daemon = sandbox.launch(["slurmstepd: [123.extern]"], executable=program)
+    (root / "slurmstepd.scope/sEKNKTV3WPV500/cgroup.procs").write_text(str(daemon.pid))
+    assert "job slurm:123 " in sandbox.ctl(*AUDIT, "-cgroup_root", root, expect=1).stdout
 
 
 def test_a_job_that_was_stopped_behind_the_agents_back_overlaps_nobody(sandbox, cpus):

@@ -110,6 +110,7 @@ def test_a_sound_slurm(sandbox, site, words):
     ({"files": {"bin/version": "slurm 25.05.0"}}, "is for Slurm 24.11 and this host has 25.05"),
     ({"extra": "ProctrackType=proctrack/linuxproc"}, "proctrack/cgroup"),
     ({"extra": "PrologFlags=Alloc"}, "add Contain"),
+    ({"extra": "PrologFlags=NoHold,Serial"}, "rules out NoHold"),
     (AGENT_CHOOSES | {"extra": "PartitionName=p OverSubscribe=FORCE:2"}, "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "PartitionName=DEFAULT Shared=YES\nPartitionName=p Nodes=node07"},
      "counts on sharing"),
@@ -133,6 +134,9 @@ def test_a_fault_in_slurm(sandbox, site, words):
     ({"extra": "NodeName=node07 CPUs=many"}, "CPUs: 'many'"),
     ({"extra": "NodeName=node07 CPUs=8 CpuSpecList=8"}, "Slurm ignores CpuSpecList=8"),
     ({"files": {"slurm.conf": "\ufeff# saved on Windows\n" + SOUND}}, "byte-order mark"),
+    ({"files": {"slurm.conf": "# an old Mac\r" + SOUND.replace("\n", "\r")}}, "CR alone"),
+    ({"extra": "NodeName=node07\u00a0CPUs=8"}, "slurm.conf:7: Slurm cannot read a no-break space"),
+    ({"extra": 'NodeName="node07 CPUs=8"'}, "is not a list of names"),
     ({"files": {"slurm.conf": ""}}, "sets nothing"),
     ({"cgroup": "ConstrainCores yes"}, "cgroup.conf:1:"),
     ({"cgroup": None, "files": {"cgroup.conf/file": ""}}, "cgroup.conf: Is a directory"),
@@ -167,6 +171,12 @@ def test_a_script_of_the_site_may_call_ours_or_only_share_its_name(sandbox):
     assert_sound(doctor(sandbox, "slurm", *flags))
     slurm(sandbox, **site, files={"prolog.d/50-cpus": "/usr/libexec/bindd/slurm-prolog\n"})
     assert_fault(doctor(sandbox, "slurm", *flags), "slurm", "both the plugin and")
+
+
+def test_the_shipped_scripts_are_known(sandbox):
+    scripts = {"Prolog": "prolog", "TaskProlog": "task-prolog", "Epilog": "epilog"}
+    lines = "".join(f"{key}={BUILD}/plugins/slurm/slurm-{name}\n" for key, name in scripts.items())
+    assert_sound(doctor(sandbox, "slurm", *slurm(sandbox, lines, plugged=False, **AGENT_CHOOSES)))
 
 
 SITE = """SelectTypeParameters=CR_Core_Memory
@@ -291,9 +301,17 @@ def test_efficiency_cores_that_slurm_ignores_are_a_warning(sandbox):
     assert_fault(doctor(agent, "socket slurm count", *flags), "count", "the agent has 6")
 
 
+def test_cpuspeclist_counts_no_core_that_slurm_ignores(sandbox):
+    agent = sandbox.agent(topology="SEE" + HOST[1:], config={"reserved_cpus": "2-3"})
+    flags = slurm(sandbox, "NodeName=node07 CPUs=8 CpuSpecList=2-3\n")
+    assert_fault(doctor(agent, "socket slurm count", *flags), "count", "CpuSpecList=0-1")
+
+
 def test_counting_threads_is_a_warning_where_the_agent_chooses(sandbox):
-    flags = slurm(sandbox, "SelectTypeParameters=CR_CPU_Memory", **AGENT_CHOOSES)
-    assert statuses(doctor(sandbox, "slurm", *flags)) == ["ok", "warning"]
+    flags = slurm(sandbox, "SelectTypeParameters=CR_CPU_Memory,CR_LLN", **AGENT_CHOOSES)
+    results = doctor(sandbox, "slurm", *flags)
+    assert statuses(results) == ["ok", "warning"]
+    assert follow(sandbox, results)[0]["new"] == "SelectTypeParameters=CR_LLN,CR_Core_Memory"
 
 
 def two_cards():

@@ -30,9 +30,8 @@ struct AuditOptions {
     field({"scheduler", "", "audit the scheduler's cgroups even if an agent runs"}, self.scheduler);
     field({"cgroup_root", "PATH", "look for a scheduler's jobs only below this cgroup"},
           self.cgroup_root);
-    field(
-        {"slurm_state_dir", "PATH", "where Slurm's adapter notes unbound jobs (/run/bindd-slurm)"},
-        self.slurm_state_dir);
+    field({"slurm_state_dir", "DIR", "where Slurm's adapter notes unbound jobs (/run/bindd-slurm)"},
+          self.slurm_state_dir);
   }
   bool ignores(FindingKind kind) const { return std::ranges::count(ignored, kind) > 0; }
 };

@@ -54,8 +54,9 @@ class SlurmCheck {
       for (const std::string& file : files) {
         const Result<std::string> text = read_file(file);
         const bool is_named = name_of(file) == script;
-        const std::string sign = is_named ? "bindd" : fmt::format("bindd/{}", script);
-        if (text ? text->find(sign) != std::string::npos : is_named) return true;
+        const auto has = [&](std::string_view word) { return text->find(word) != text->npos; };
+        if (is_named && (!text || has("bindctl"))) return true;
+        if (text && has(fmt::format("bindd/{}", script))) return true;
       }
     }
     return false;
@@ -98,8 +99,9 @@ class SlurmCheck {
   void check_plugin(const std::string& plugstack, std::string file) {
     if (!file.starts_with('/')) {
       const std::string directories = slurm_.value("PluginDir");
-      if (directories.empty())
+      if (directories.empty()) {
         return report_.skip(fmt::format("{} is unchecked: Slurm does not say its PluginDir", file));
+      }
       for (const std::string_view directory : split(directories, ':')) {
         std::string found = fmt::format("{}/{}", directory, file);
         if (!file.starts_with('/') && exists(found)) file = std::move(found);
@@ -181,13 +183,13 @@ class SlurmCheck {
                                 partition.text("PartitionName")),
                     fmt::format("{}; or do without OverSubscribe there", kOtherMode));
     }
-    const bool has_threads = slurm_.node() && slurm_.node()->cpus_per_core() > 1;
-    if (has_threads && (slurm_.lists("SelectTypeParameters", "CR_CPU") ||
-                        slurm_.lists("SelectTypeParameters", "CR_CPU_Memory"))) {
-      report_.warn(
-          "with CR_CPU Slurm may count two jobs on one core, and the agent gives each a whole one",
-          fmt::format("{}; or write CR_Core for CR_CPU, and CR_Core_Memory for CR_CPU_Memory",
-                      kOtherMode));
+    if (!slurm_.node() || slurm_.node()->cpus_per_core() == 1) return;
+    for (const auto& [threads, cores] :
+         {std::pair("CR_CPU", "CR_Core"), std::pair("CR_CPU_Memory", "CR_Core_Memory")}) {
+      if (!slurm_.lists("SelectTypeParameters", threads)) continue;
+      report_.warn("Slurm may count two jobs on one core, and the agent gives each a whole one",
+                   fmt::format("{}; or have it count cores", kOtherMode),
+                   slurm_.edit_list("SelectTypeParameters", cores, {threads}));
     }
   }
 
@@ -198,55 +200,7 @@ class SlurmCheck {
                    fmt::format("systemctl enable --now {}", kTimer));
     }
     if (context_.agent) check_gpus(slurm_, context_.description, report_);
-    context_.counts.push_back(count());
-  }
-
-  SchedulerCount count() {
-    const SlurmNode& node = *slurm_.node();
-    const int64_t usable = node.cores() - node.special_cores.size();
-    SchedulerCount count{
-        "Slurm", usable * node.threads_per_core, usable,
-        fmt::format("the NodeName line of {} (as `slurmd -C` prints it, less CpuSpecList)",
-                    node.name)};
-    if (ignores_efficiency_cores(slurm_, context_.description)) {
-      count.unseen = efficiency_cpus_of(context_.description);
-    }
-    if (!context_.status.withheld.contains(count.unseen)) {
-      report_.warn(fmt::format("Slurm ignores the efficiency cores, CPUs {}", count.unseen),
-                   "to use them, add allow_ecores to SlurmdParameters, and describe the node anew "
-                   "with `slurmd -C`",
-                   slurm_.edit_list("SlurmdParameters", "allow_ecores"));
-    }
-    compare_withheld_cores(count);
-    return count;
-  }
-
-  void compare_withheld_cores(SchedulerCount& count) {
-    const SlurmNode& node = *slurm_.node();
-    const std::vector<CpuSet> cores = cpus_of_slurms_cores(slurm_, context_.description);
-    const CpuSet withheld = context_.status.withheld - context_.status.offline;
-    CpuSet list;  // the right CpuSpecList
-    bool differ = false;
-    for (int core = 0; core < std::ssize(cores); ++core) {
-      const bool by_slurm = node.special_cores.contains(core);
-      const bool by_agent = withheld.contains(cores[core]);
-      differ |= by_slurm != by_agent;
-      if (by_slurm) count.withheld |= cores[core];
-      if (by_agent)
-        list.insert_range(core * node.cpus_per_core(), (core + 1) * node.cpus_per_core() - 1);
-    }
-    if (!differ) return;
-    std::vector<std::string> fixes;
-    if (!list.empty()) {
-      count.changes = slurm_.set_on_node("CpuSpecList", list.to_string());
-      std::ranges::move(slurm_.set_on_node("CoreSpecCount", ""), std::back_inserter(count.changes));
-      fixes.push_back(fmt::format(
-          "give {} CpuSpecList={}, in Slurm's own numbers, and restart Slurm", node.name, list));
-    }
-    if (!count.withheld.empty()) {
-      fixes.push_back(fmt::format(R"(set the agent's reserved_cpus to "{}")", count.withheld));
-    }
-    count.fix = join(fixes, "; or ");
+    context_.counts.push_back(slurms_count(slurm_, context_, report_));
   }
 
   SlurmSetup slurm_;

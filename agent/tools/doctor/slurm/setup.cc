@@ -83,15 +83,14 @@ Result<SlurmNode> describe_node(std::string name, const Settings& given, bool sp
     BINDD_ASSIGN(const int64_t value, parse_integer(given.text(key), 0, 65535).context(key));
     return std::max(static_cast<int>(value), key == "CoreSpecCount" ? 0 : 1);
   };
-  SlurmNode node{.name = std::move(name), .gres = given.text("Gres")};
+  SlurmNode node{.name = std::move(name), .cpus = 0, .gres = given.text("Gres")};
   BINDD_ASSIGN(node.cores_per_socket, number("CoresPerSocket", 1));
   BINDD_ASSIGN(node.threads_per_core, number("ThreadsPerCore", 1));
   BINDD_ASSIGN(const int boards, number("Boards", 1));
   BINDD_ASSIGN(const int per_board, number("SocketsPerBoard", 0));
-  BINDD_ASSIGN(node.cpus, number(given.has("CPUTot") ? "CPUTot"
-                                 : given.has("CPUs") ? "CPUs"
-                                                     : "Procs",
-                                 0));
+  for (const char* key : {"Procs", "CPUs", "CPUTot"}) {  // an old name, today's, and scontrol's
+    BINDD_ASSIGN(node.cpus, number(key, node.cpus));
+  }
   const int64_t per_socket = int64_t{node.cores_per_socket} * node.threads_per_core;
   const bool implies_sockets = node.cpus > 0 && node.cpus % per_socket == 0;
   BINDD_ASSIGN(
@@ -136,6 +135,7 @@ Result<std::optional<SlurmSetup>> SlurmSetup::read(std::string path, const std::
 
 Result<> SlurmSetup::read_files(const std::string& host) {
   BINDD_ASSIGN(lines_, read_slurm_file(path_));
+  edited_ = lines_;
   if (lines_.empty()) return invalid(fmt::format("{} sets nothing", path_));
   if (const std::string cgroup = *path_of("cgroup.conf"); exists(cgroup)) {
     BINDD_ASSIGN(const std::vector<SlurmLine> lines, read_slurm_file(cgroup));
@@ -212,8 +212,11 @@ Result<> SlurmSetup::ask_controller(const std::string& host) {
   const std::string name = node_ ? node_->name : host;
   const Result<std::string> node = ask({"scontrol", "--oneliner", "show", "node", name});
   if (!node) return Done{};
-  BINDD_ASSIGN(node_, describe_node(name, Settings::from_words(*node),
-                                    lists("SchedulerParameters", "spec_cores_first"))
+  // Until a node has registered, the controller shows none of its GRES.
+  Settings shown;
+  if (node_) shown.set("Gres", node_->gres);
+  shown.merge(Settings::from_words(*node));
+  BINDD_ASSIGN(node_, describe_node(name, shown, lists("SchedulerParameters", "spec_cores_first"))
                           .context("scontrol show node"));
   const Result<std::string> all = ask({"scontrol", "--all", "--oneliner", "show", "partition"});
   if (!all) return Done{};
@@ -221,8 +224,8 @@ Result<> SlurmSetup::ask_controller(const std::string& host) {
   for (const std::string_view line : split(*all, '\n')) {
     Settings partition = Settings::from_words(line);
     BINDD_ASSIGN(const auto nodes, expand_hostlist(partition.text("Nodes")));
-    if (std::count(nodes.begin(), nodes.end(), name) > 0)
-      partitions_.push_back(std::move(partition));
+    if (std::count(nodes.begin(), nodes.end(), name) == 0) continue;
+    partitions_.push_back(std::move(partition));
   }
   return Done{};
 }
@@ -264,21 +267,21 @@ std::optional<std::string> SlurmSetup::path_of(std::string_view name) const {
 bool SlurmSetup::is_configless() const { return path_.empty() || path_ == kCachedConf; }
 
 std::string SlurmSetup::written(std::string_view key) const {
-  return last_value(lines_, key).value_or(path_.empty() ? value(key) : "");
+  return last_value(edited_, key).value_or(path_.empty() ? value(key) : "");
 }
 
 Changes SlurmSetup::add_line(std::string_view key, std::string_view value) {
-  return {lines_.emplace_back(path_.empty() ? "slurm.conf" : path_).set(key, value)};
+  return {edited_.emplace_back(path_.empty() ? "slurm.conf" : path_).set(key, value)};
 }
 
 Changes SlurmSetup::set(std::string_view key, std::string_view value) {
-  const std::vector<size_t> found = lines_that_set(lines_, key);
-  return found.empty() ? add_line(key, value) : unless_idle(lines_[found.back()].set(key, value));
+  const std::vector<size_t> found = lines_that_set(edited_, key);
+  return found.empty() ? add_line(key, value) : unless_idle(edited_[found.back()].set(key, value));
 }
 
 Changes SlurmSetup::repeat(std::string_view key, std::string_view value) {
-  for (const size_t at : lines_that_set(lines_, key)) {
-    if (lines_[at].value(key) == value) return {};
+  for (const size_t at : lines_that_set(edited_, key)) {
+    if (edited_[at].value(key) == value) return {};
   }
   return add_line(key, value);
 }
@@ -298,7 +301,7 @@ Changes SlurmSetup::edit_list(std::string_view key, std::string_view added,
 }
 
 Changes SlurmSetup::set_on_node(std::string_view key, std::string_view value) {
-  return node_line_ ? unless_idle(lines_[*node_line_].set(key, value)) : Changes();
+  return node_line_ ? unless_idle(edited_[*node_line_].set(key, value)) : Changes();
 }
 
 }  // namespace bindd::cli

@@ -73,6 +73,7 @@ class SlurmSetup {
 
   std::string path_;  // empty if there is no file
   std::vector<SlurmLine> lines_;
+  std::vector<SlurmLine> edited_;  // the same after the changes so far
   std::optional<size_t> node_line_;
   std::optional<Settings> running_;
 

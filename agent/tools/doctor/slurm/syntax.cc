@@ -38,6 +38,17 @@ CleanLine clean_line(std::string_view text) {
   return line;
 }
 
+// What an editor or a web page may leave, and Slurm would take for part of a word.
+std::string_view stray_character(std::string_view written, const CleanLine& line) {
+  if (line.text.starts_with("\ufeff") || line.text.starts_with("\xff\xfe"))
+    return "a byte-order mark";
+  if (line.text.substr(0, line.text.find('"')).find("\u00a0") != std::string::npos)
+    return "a no-break space";
+  const bool has_bare_cr =
+      written.find('\n') == written.npos && trim(written).find('\r') != written.npos;
+  return has_bare_cr ? "lines that end in CR alone" : "";
+}
+
 bool is_key(std::string_view word) {
   return !word.empty() && std::all_of(word.begin(), word.end(), [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter == '_' || letter == '.';
@@ -57,6 +68,9 @@ class SlurmFileReader {
     for (std::string_view rest = text; !rest.empty();) {
       const CleanLine line = clean_line(rest);
       const std::string_view written = rest.substr(0, line.end);
+      if (const std::string_view stray = stray_character(written, line); !stray.empty()) {
+        return invalid(fmt::format("{}:{}: Slurm cannot read {}", path.string(), number, stray));
+      }
       const std::vector<std::string_view> words = words_of(line.text);
       if (words.size() == 2 && to_lower(words[0]) == "include") {
         BINDD_TRY(read(included_file(std::string(words[1]), path), depth + 1));
@@ -124,10 +138,8 @@ Result<SlurmLine> SlurmLine::parse(const std::string& file, int number, std::str
     key = key.substr(0, key.find_last_not_of(kBlanks) + 1);
     const size_t start = all.find_first_not_of(kBlanks, equals + 1);
     if (!is_key(key) || start == all.npos) {
-      const bool is_marked = all.starts_with("\xef\xbb\xbf") || all.starts_with("\xff\xfe");
-      return invalid(fmt::format("{}:{}: {}", file, number,
-                                 is_marked ? "Slurm cannot read a byte-order mark"
-                                           : quote(trim(all.substr(at))) + " is not Key=value"));
+      return invalid(
+          fmt::format("{}:{}: {} is not Key=value", file, number, quote(trim(all.substr(at)))));
     }
     const size_t close = all[start] == '"' ? all.find('"', start + 1) : all.npos;
     end = close != all.npos ? close + 1 : std::min(all.find_first_of(kBlanks, start), all.size());
@@ -194,6 +206,8 @@ Result<std::vector<SlurmLine>> read_slurm_file(const std::string& path) {
 }
 
 Result<std::vector<std::string>> expand_hostlist(std::string_view list) {
+  if (list.find('=') != list.npos)
+    return invalid(fmt::format("{} is not a list of names", quote(list)));
   std::vector<std::string> names;
   size_t start = 0;
   bool in_brackets = false;

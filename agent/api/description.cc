@@ -29,18 +29,18 @@ error Unavailable (error: string)
 class Describer {
  public:
   template <typename Call>
-  void add_method() {
-    add_method<Call>(rows_of<typename Call::Answer>());
+  void add_method(const Call& /*call*/) {
+    add_text<Call>(rows_of<typename Call::Answer>());
   }
 
   // Status has the keys of either of its answers.
-  void add_status() {
+  void add_method(const JobStatusCall& /*call*/) {
     Rows either = rows_of<HostStatus>();
     for (const Row& row : rows_of<Grant>()) {
       if (std::ranges::count(either, row.name, &Row::name) == 0) either.push_back(row);
     }
     for (Row& row : either) row.is_required = false;
-    add_method<JobStatusCall>(either);
+    add_text<JobStatusCall>(either);
   }
 
   std::string text() const {
@@ -59,7 +59,7 @@ class Describer {
   using Rows = std::vector<Row>;
 
   template <typename Call>
-  void add_method(const Rows& answer) {
+  void add_text(const Rows& answer) {
     methods_ += fmt::format("\n# {}\nmethod {}{} -> {}\n", Call::kSummary, Call::kMethod,
                             listed(rows_of<Call>()), listed(answer));
   }
@@ -128,18 +128,7 @@ class Describer {
 
 std::string interface_description() {
   Describer describer;
-  describer.add_method<AcquireCall>();
-  describer.add_method<AttachCall>();
-  describer.add_method<ReleaseCall>();
-  describer.add_method<SuspendCall>();
-  describer.add_method<ResumeCall>();
-  describer.add_method<ReconcileCall>();
-  describer.add_method<ReserveCall>();
-  describer.add_method<PlaceCall>();
-  describer.add_status();
-  describer.add_method<TopologyCall>();
-  describer.add_method<RepairCall>();
-  describer.add_method<StatsCall>();
+  std::apply([&](const auto&... calls) { (describer.add_method(calls), ...); }, AllCalls());
   return describer.text();
 }
 

@@ -16,6 +16,8 @@ template <typename T>
 bool is_left_out(const T& member) {
   if constexpr (requires { member.has_value(); }) {
     return !member.has_value();
+  } else if constexpr (Message<T>) {
+    return false;
   } else if constexpr (requires { member.empty(); }) {
     return member.empty();
   } else {

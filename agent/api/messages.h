@@ -3,6 +3,7 @@
 #pragma once
 
 #include <climits>
+#include <tuple>
 
 #include "agent/api/answers.h"
 #include "agent/model/topology.h"
@@ -276,5 +277,10 @@ struct StatsCall {
 
   static void fields(auto& /*self*/, auto&& /*field*/) {}
 };
+
+// One for each method.
+using AllCalls =
+    std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
+               ReserveCall, PlaceCall, JobStatusCall, TopologyCall, RepairCall, StatsCall>;
 
 }  // namespace bindd

@@ -1,16 +1,19 @@
 #include "agent/api/varlink.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
-#include "agent/base/text.h"
+#include "agent/api/decode.h"
 
 namespace bindd {
 namespace {
 
 constexpr std::string_view kCallIdKey = "io.bindd.call_id";
 
-constexpr std::array<std::pair<ErrorKind, std::string_view>, 8> kErrorNames = {{
+using ErrorName = std::pair<ErrorKind, std::string_view>;
+
+constexpr std::array<ErrorName, 8> kErrorNames = {{
     {ErrorKind::kBusy, "io.bindd.Agent.Busy"},
     {ErrorKind::kNever, "io.bindd.Agent.Never"},
     {ErrorKind::kInvalid, "io.bindd.Agent.Invalid"},
@@ -25,11 +28,16 @@ constexpr std::array<std::pair<ErrorKind, std::string_view>, 8> kErrorNames = {{
 
 Result<MethodCall> open_envelope(std::string_view message) {
   BINDD_ASSIGN(json::object envelope, parse_json_object(message));
-  MethodCall call{.method = std::string(text_at(envelope, "method")),
-                  .more = flag_at(envelope, "more"),
-                  .oneway = flag_at(envelope, "oneway"),
-                  .id = static_cast<CallId>(integer_at(envelope, kCallIdKey))};
-  if (call.method.empty()) return invalid("method: a name such as io.bindd.Agent.Status is needed");
+  MethodCall call;
+  ObjectReader in(envelope, "");
+  const Decoder read{in};
+  read({"method"}, call.method);
+  read({"more"}, call.more);
+  read({"oneway"}, call.oneway);
+  read({kCallIdKey}, call.id);
+  if (call.method.empty() || !envelope.at("method").is_string())
+    return invalid("method: a name such as io.bindd.Agent.Status is needed");
+  BINDD_TRY(in.first_failure());
   if (json::value* given = envelope.if_contains("parameters"); given && !given->is_null()) {
     if (!given->is_object()) return invalid("parameters: an object is expected");
     call.parameters = std::move(given->get_object());
@@ -47,30 +55,37 @@ std::string encode_call(std::string_view method, std::string_view parameters, bo
 std::string encode_reply(const Reply& reply, bool continues) {
   return fmt::format(R"({}"parameters":{}{}{})",
                      reply.error.empty() ? "{" : fmt::format(R"({{"error":"{}",)", reply.error),
-                     json::serialize(reply.parameters), continues ? R"(,"continues":true})" : "}",
-                     '\0');
+                     reply.parameters, continues ? R"(,"continues":true})" : "}", '\0');
 }
 
-Reply to_reply(const Error& error) {
-  Reply reply{.parameters = to_json(error)};
-  for (const auto& [kind, name] : kErrorNames) {
-    if (kind == error.kind) reply.error = name;
-  }
-  return reply;
+Reply to_reply(const Error& error, std::vector<StageInfo> explain) {
+  Failure failure = Failure::of(error);
+  failure.explain = std::move(explain);
+  const auto* known = std::ranges::find(kErrorNames, error.kind, &ErrorName::first);
+  return {encode(failure), std::string(known->second)};
 }
 
-Reply to_reply(Result<json::object> result) {
-  return result ? Reply{.parameters = *std::move(result)} : to_reply(result.error());
+Reply varlink_error(std::string_view name, std::string_view key, std::string_view value) {
+  json::object parameters;
+  parameters[key] = value;
+  return {json::serialize(parameters), fmt::format("org.varlink.service.{}", name)};
 }
 
-Error to_error(const Reply& reply) {
-  for (const auto& [kind, name] : kErrorNames) {
-    if (name != reply.error) continue;
-    Error error{kind};
-    error.message = text_at(reply.parameters, error.is_refusal() ? "reason" : "error");
-    return error;
-  }
-  return invalid(printable(fmt::format("{} {}", reply.error, json::serialize(reply.parameters))));
+Result<json::object> open_reply(std::string_view message, std::optional<Failure>& failure) {
+  Result<json::object> envelope = parse_json_object(message);
+  if (!envelope)
+    return Error{ErrorKind::kUnreachable, "the agent's answer is " + envelope.error().message};
+  json::object parameters;
+  if (json::object* given = (*envelope)["parameters"].if_object()) parameters = std::move(*given);
+  const json::string* name = (*envelope)["error"].if_string();
+  if (!name) return parameters;
+
+  const Result<Failure> said = decode_answer<Failure>(parameters);
+  failure = said ? *said : Failure();
+  const auto* known = std::ranges::find(kErrorNames, std::string_view(*name), &ErrorName::second);
+  if (known == kErrorNames.end())
+    return invalid(printable(fmt::format("{} {}", *name, json::serialize(parameters))));
+  return Error{known->first, failure->refused.empty() ? failure->error : failure->reason};
 }
 
 }  // namespace bindd

@@ -1,19 +1,18 @@
 // Varlink's envelopes, and the names of the agent's errors.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "agent/api/answers.h"
+#include "agent/api/call_id.h"
+#include "agent/api/encode.h"
 #include "agent/api/json.h"
-#include "agent/base/result.h"
 
 namespace bindd {
 
 inline constexpr std::string_view kInterface = "io.bindd.Agent";
-
-// A client that sends a call again, not knowing what became of it, gives it the same random id.
-// That goes in the envelope, where an older agent ignores it. 0 is no id.
-using CallId = uint64_t;
 
 struct MethodCall {
   std::string method;  // with its interface
@@ -24,18 +23,26 @@ struct MethodCall {
 };
 
 struct Reply {
-  json::object parameters;
-  std::string error;  // empty for success
+  std::string parameters;  // a JSON object
+  std::string error;       // empty for success
 };
 
-Result<MethodCall> open_envelope(std::string_view message);
+template <Message Answer>
+Reply to_reply(const Answer& answer) {
+  return {encode(answer)};
+}
+Reply to_reply(const Error& error, std::vector<StageInfo> explain = {});
+// One of org.varlink.service's own, which have one parameter each.
+Reply varlink_error(std::string_view name, std::string_view key, std::string_view value);
+
 // Each ends in its NUL byte.
 std::string encode_call(std::string_view method, std::string_view parameters, bool more,
                         CallId id = 0);
 std::string encode_reply(const Reply& reply, bool continues = false);
 
-Reply to_reply(const Error& error);
-Reply to_reply(Result<json::object> result);
-Error to_error(const Reply& reply);
+// These take a message without its NUL byte.
+Result<MethodCall> open_envelope(std::string_view message);
+// Gives its parameters. If it is an error, `failure` gets those instead.
+Result<json::object> open_reply(std::string_view message, std::optional<Failure>& failure);
 
 }  // namespace bindd

@@ -1,12 +1,29 @@
-// The clock for a client's deadlines, which setting the date does not disturb.
+// The clocks. Setting the date steps the wall clock, so order and age never depend on it.
 #pragma once
 
+#include <cstdlib>
 #include <ctime>
 
 #include "agent/base/time_text.h"
 
 namespace bindd {
 
+struct Moment {
+  Milliseconds wall = 0;
+  Milliseconds since_boot = 0;
+
+  Moment operator+(Milliseconds time) const { return {wall + time, since_boot + time}; }
+  Milliseconds operator-(Moment earlier) const { return since_boot - earlier.since_boot; }
+
+  // What the wall clock, as it is set now, reads at the other moment.
+  Milliseconds wall_at(Moment other) const {
+    const Milliseconds projected = wall + (other - *this);
+    // The two clocks are not read at the same instant, and that is no step.
+    return std::abs(projected - other.wall) < 1000 ? other.wall : projected;
+  }
+};
+
+// For a client's deadlines.
 inline Milliseconds steady_now() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 namespace bindd {
@@ -40,12 +41,16 @@ Error errno_error(ErrorKind kind, std::string_view what);
 
 struct Done {};
 
-template <typename T = Done>
+// `E` may be a kind of Error that says more.
+template <typename T = Done, typename E = Error>
 class [[nodiscard]] Result {
  public:
   Result(const T& value) : value_(value) {}
   Result(T&& value) : value_(std::move(value)) {}
-  Result(Error error) : error_(std::move(error)) {}
+  Result(E error) : error_(std::move(error)) {}
+  Result(Error error)
+    requires(!std::is_same_v<E, Error>)
+      : error_{std::move(error)} {}
 
   explicit operator bool() const { return value_.has_value(); }
   T& operator*() & { return *value_; }
@@ -53,7 +58,7 @@ class [[nodiscard]] Result {
   T&& operator*() && { return *std::move(value_); }
   T* operator->() { return &*value_; }
   const T* operator->() const { return &*value_; }
-  const Error& error() const { return error_; }
+  const E& error() const { return error_; }
 
   // Puts "where: " before an error's message.
   Result context(std::string_view where) && {
@@ -63,7 +68,7 @@ class [[nodiscard]] Result {
 
  private:
   std::optional<T> value_;
-  Error error_;
+  E error_;
 };
 
 }  // namespace bindd

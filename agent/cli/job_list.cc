@@ -90,7 +90,7 @@ bool may_mean(const std::string& line, const Ids& listed, const std::string& id,
 
 Result<std::string> read_lines(const Path& path) {
   BINDD_ASSIGN(const UniqueFd file,
-               path == "-" ? Result(UniqueFd(dup(STDIN_FILENO))) : open_to_read(path));
+               path == "-" ? Result<UniqueFd>(UniqueFd(dup(STDIN_FILENO))) : open_to_read(path));
   std::string text;
   for (LineReader lines(file.get()); !lines.at_end();) {
     BINDD_ASSIGN(const std::string line, lines.next().context(printable(path.native())));

@@ -75,7 +75,6 @@ Result<> Client::await(short events, std::optional<Milliseconds> deadline) const
 }
 
 Result<> Client::send(std::string_view method, std::string_view parameters, CallOptions options) {
-  error_parameters_.clear();
   failure_.reset();
   const std::string message = encode_call(method, parameters, options.more, options.id);
   if (message.size() - 1 > kLargestRequest) {
@@ -102,7 +101,7 @@ Result<json::object> Client::receive() {
   std::array<char, 16384> block;
   while (true) {
     BINDD_ASSIGN(const auto message, frames_.next());
-    if (message) return read_reply(*message);
+    if (message) return open_reply(*message, failure_);
     BINDD_TRY(await(POLLIN, deadline));
     const ssize_t count = recv(fd(), block.data(), block.size(), MSG_DONTWAIT);
     if (count > 0) {
@@ -111,20 +110,6 @@ Result<json::object> Client::receive() {
       return unreachable("lost the connection to the agent");
     }
   }
-}
-
-Result<json::object> Client::read_reply(std::string_view message) {
-  Result<json::object> envelope = parse_json_object(message);
-  if (!envelope) return unreachable("the agent's answer is " + envelope.error().message);
-  Reply reply{.error = std::string(text_at(*envelope, "error"))};
-  if (json::object* parameters = (*envelope)["parameters"].if_object()) {
-    reply.parameters = std::move(*parameters);
-  }
-  if (reply.error.empty()) return std::move(reply.parameters);
-  error_parameters_ = reply.parameters;
-  Result<Failure> failure = decode_answer<Failure>(reply.parameters);
-  failure_ = failure ? *std::move(failure) : Failure();
-  return to_error(reply);
 }
 
 Result<json::object> Client::call(std::string_view method, const json::object& parameters,

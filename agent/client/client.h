@@ -62,19 +62,15 @@ class Client {
   Result<> send(std::string_view method, std::string_view parameters, CallOptions options);
   Result<json::object> receive();
 
-  // The parameters of the last error that the agent sent.
-  const json::object& error_parameters() const { return error_parameters_; }
   int fd() const { return socket_.get(); }
 
  private:
   Client(UniqueFd socket, std::optional<Milliseconds> timeout);
   Result<> await(short events, std::optional<Milliseconds> deadline) const;
-  Result<json::object> read_reply(std::string_view message);
 
   UniqueFd socket_;
   std::optional<Milliseconds> timeout_;
   FrameReader frames_;
-  json::object error_parameters_;
   std::optional<Failure> failure_;
 };
 

@@ -7,10 +7,12 @@
 #include <cstdlib>
 
 #include "agent/base/text.h"
+#include "agent/daemon/directory_watch.h"
 #include "agent/daemon/host_monitor.h"
 #include "agent/daemon/logging.h"
 #include "agent/daemon/server.h"
 #include "agent/enforce/affinity.h"
+#include "agent/ledger/file_store.h"
 #include "agent/service/policy.h"
 #include "build_config.h"
 #include "cgroup/choose_controller.h"
@@ -21,6 +23,9 @@ namespace {
 
 // Watchers and systemd hear of a burst of changes once.
 constexpr Milliseconds kPublishDelay = 50;
+// An `rm -r` should have finished before the files are put back, or it fails.
+constexpr Milliseconds kRestoreDelay = 100;
+constexpr Milliseconds kRetryWhileDiskIsFull = 1000;
 // The kernel rewrites cpusets some time after it announces a CPU.
 constexpr Milliseconds kHotplugSettleTime = 500;
 
@@ -65,11 +70,13 @@ void take_over_signals() {
 class Daemon {
  public:
   Daemon(const Options& options, EventLoop& loop, HostMonitor& host, const Enforcers& enforcers,
-         Service& service, Server& server)
+         const Store& store, Listener& listener, Service& service, Server& server)
       : options_(options),
         loop_(loop),
         host_(host),
         enforcers_(enforcers),
+        store_(store),
+        listener_(listener),
         service_(service),
         server_(server) {}
 
@@ -82,6 +89,10 @@ class Daemon {
   void follow_host();
   std::optional<CpuSet> callers_cpus(pid_t caller);
   void apply_fence();
+  void restore_files();
+  bool holds_anything() const {
+    return !service_.ledger().bindings().empty() || !service_.ledger().reservations().empty();
+  }
   void publish();
   void set_timers();
 
@@ -89,13 +100,17 @@ class Daemon {
   EventLoop& loop_;
   HostMonitor& host_;
   const Enforcers& enforcers_;
+  const Store& store_;
+  Listener& listener_;
   Service& service_;
   Server& server_;
+  DirectoryWatch directories_{{options_.state_dir, options_.reservations_dir}};
   std::vector<EventSource> sources_;
   EventSource wall_alarm_;
   EventSource boot_alarm_;
   EventSource publishing_;
   EventSource settling_;
+  EventSource restoring_;
   EventSource idling_;
   bool under_systemd_ = std::getenv("NOTIFY_SOCKET") != nullptr;
   uint64_t published_ = 0;
@@ -114,7 +129,7 @@ Result<> Daemon::add_sources() {
   BINDD_TRY(keep(loop_.on_signal(SIGINT, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { reload(); })));
   if (enforcers_.tracker->event_fd() >= 0) {
-    const auto reclaim = [this](uint32_t) { service_.reclaim_reported(); };
+    const auto reclaim = [this](uint32_t) { service_.catch_up(read_clocks()); };
     BINDD_ASSIGN(sources_.emplace_back(),
                  loop_.on_ready(enforcers_.tracker->event_fd(), EPOLLIN, reclaim));
   }
@@ -127,12 +142,18 @@ Result<> Daemon::add_sources() {
     })));
   }
 
+  if (directories_.fd() >= 0) {
+    BINDD_TRY(keep(loop_.on_ready(directories_.fd(), EPOLLIN, [this](uint32_t) {
+      if (directories_.take_news()) restoring_.set_time(read_clocks().since_boot + kRestoreDelay);
+    })));
+  }
   using Clock = EventLoop::Clock;
-  // These two need only wake the loop.
-  BINDD_ASSIGN(wall_alarm_, loop_.timer(Clock::kWall, [] {}));
-  BINDD_ASSIGN(boot_alarm_, loop_.timer(Clock::kSinceBoot, [] {}));
+  const auto catch_up = [this] { service_.catch_up(read_clocks()); };
+  BINDD_ASSIGN(wall_alarm_, loop_.timer(Clock::kWall, catch_up));
+  BINDD_ASSIGN(boot_alarm_, loop_.timer(Clock::kSinceBoot, catch_up));
   BINDD_ASSIGN(publishing_, loop_.timer(Clock::kSinceBoot, [this] { publish(); }));
   BINDD_ASSIGN(settling_, loop_.timer(Clock::kSinceBoot, [this] { follow_host(); }));
+  BINDD_ASSIGN(restoring_, loop_.timer(Clock::kSinceBoot, [this] { restore_files(); }));
   BINDD_ASSIGN(idling_, loop_.timer(Clock::kSinceBoot, stop));
   return Done{};
 }
@@ -189,26 +210,37 @@ void Daemon::apply_fence() {
   service_.set_warning("fence", fenced ? "" : "fence: " + fenced.error().message);
 }
 
+void Daemon::restore_files() {
+  service_.restore_store();
+  directories_.renew();
+  if (!listener_.is_lost()) return;
+  Result<> listening = listener_.listen_again();
+  if (listening) listening = server_.accept_from_listener();
+  log_line(Severity::kWarning,
+           listening ? "the socket was removed, and is back" : listening.error().message);
+}
+
 void Daemon::publish() {
   server_.publish();
-  published_ = service_.changes();
+  published_ = server_.revision();
   const Ledger& ledger = service_.ledger();
-  sd_notifyf(0, "STATUS=%zu jobs hold %d of %d CPUs",
-             ledger.bindings().size() - ledger.reservations().size(),
-             ledger.held_on(kNoParent).size(), service_.site().online().size());
+  sd_notifyf(0, "STATUS=%zu jobs hold %d of %d CPUs", ledger.bindings().size(),
+             ledger.held_below(kNoGrant).size(), service_.site().online().size());
 }
 
 void Daemon::set_timers() {
-  const Now now = read_clocks();
-  const Service::Alarms alarms = service_.alarms(now);
+  const Moment now = read_clocks();
+  const Service::Alarms alarms = service_.alarms();
   wall_alarm_.set_time(alarms.wall);
   boot_alarm_.set_time(alarms.since_boot);
+  if (store_.is_behind() && !restoring_.is_set())
+    restoring_.set_time(now.since_boot + kRetryWhileDiskIsFull);
   const bool has_audience = under_systemd_ || server_.has_watchers();
-  if (has_audience && published_ != service_.changes() && !publishing_.is_set()) {
+  if (has_audience && published_ != server_.revision() && !publishing_.is_set()) {
     publishing_.set_time(now.since_boot + kPublishDelay);
   }
   if (!options_.idle_exit) return;
-  if (server_.has_clients() || !service_.ledger().bindings().empty()) {
+  if (server_.has_clients() || holds_anything()) {
     idling_.set_time(std::nullopt);
   } else if (!idling_.is_set()) {
     idling_.set_time(now.since_boot + *options_.idle_exit);
@@ -219,6 +251,8 @@ Result<> Daemon::run() {
   BINDD_TRY(add_sources());
   BINDD_TRY(server_.start([this](pid_t caller) { return callers_cpus(caller); }));
   apply_fence();
+  restore_files();
+  service_.catch_up(read_clocks());
   publish();
   sd_notify(0, "READY=1");
   while (!stopping_) {
@@ -227,6 +261,7 @@ Result<> Daemon::run() {
     BINDD_TRY(loop_.run_once());
   }
   sd_notify(0, "STOPPING=1");
+  if (holds_anything() || store_.is_behind()) service_.restore_store();
   log_line(Severity::kInfo, "stopping; jobs keep their CPUs");
   return Done{};
 }
@@ -245,24 +280,24 @@ Result<> serve(const Options& options) {
   const size_t descriptors = raise_descriptor_limit();
   BINDD_ASSIGN(HostMonitor host, HostMonitor::open(options));
   BINDD_ASSIGN(Config config, read_config(options, host.state()));
-  BINDD_ASSIGN(const auto store,
-               Store::open({options.state_dir, options.reservations_dir}, boot_id()));
+  BINDD_ASSIGN(StateLock lock, StateLock::take(options.state_dir));
+  FileStore store(std::move(lock), {options.state_dir, options.reservations_dir}, boot_id());
   BINDD_ASSIGN(const Enforcers chosen,
                choose_controller({options.enforce, options.cgroup_root, options.state_dir}));
   BINDD_ASSIGN(EventLoop loop, EventLoop::create());
   BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
 
-  Service service(Site(std::move(config), host.state()), *chosen.tracker, *chosen.controller,
-                  store.get(), log_line);
+  Service service(Site(std::move(config), host.state()),
+                  {store, *chosen.tracker, *chosen.controller}, log_line);
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());
   log_line(
       Severity::kInfo,
-      fmt::format("{}{}, enforcement {}, {} bindings restored",
-                  "bindd " BINDD_VERSION " is ready: CPUs ", service.site().online(),
-                  to_string(chosen.controller->strongest()), service.ledger().bindings().size()));
+      fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored", BINDD_VERSION,
+                  service.site().online(), to_string(chosen.controller->strongest()),
+                  service.ledger().bindings().size()));
   Server server(loop, *listener, service, *chosen.tracker, descriptors);
-  return Daemon(options, loop, host, chosen, service, server).run();
+  return Daemon(options, loop, host, chosen, store, *listener, service, server).run();
 }
 
 }  // namespace bindd

@@ -24,7 +24,7 @@ Result<> check(int status) {
 
 }  // namespace
 
-Now read_clocks() { return {read_clock(CLOCK_REALTIME), read_clock(CLOCK_BOOTTIME)}; }
+Moment read_clocks() { return {read_clock(CLOCK_REALTIME), read_clock(CLOCK_BOOTTIME)}; }
 
 void EventSource::set_events(uint32_t events) {
   sd_event_source_set_io_events(source_.get(), events);

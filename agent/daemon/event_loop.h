@@ -8,12 +8,12 @@
 #include <memory>
 #include <optional>
 
+#include "agent/base/clock.h"
 #include "agent/base/result.h"
-#include "agent/service/calls.h"
 
 namespace bindd {
 
-Now read_clocks();
+Moment read_clocks();
 
 class EventSource {
  public:

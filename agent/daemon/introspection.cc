@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "agent/api/description.h"
+#include "agent/api/object_reader.h"
 #include "agent/base/text.h"
 #include "build_config.h"
 
@@ -26,37 +27,39 @@ error MethodNotImplemented (method: string)
 error InvalidParameter (parameter: string)
 )";
 
-Reply failure(std::string_view name, std::string_view key, std::string_view value) {
-  Reply reply{.error = fmt::format("{}.{}", kService, name)};
-  reply.parameters[key] = value;
-  return reply;
-}
+struct Info {
+  static void fields(auto& /*self*/, auto&& field) {
+    field(always("vendor"), std::string("bindd"));
+    field(always("product"), std::string("bindd"));
+    field(always("version"), std::string(BINDD_VERSION));
+    field(always("url"), std::string("man:bindd(8)"));
+    field(always("interfaces"), std::vector{std::string(kService), std::string(kInterface)});
+  }
+};
+
+struct Description {
+  std::string text;
+
+  static void fields(auto& self, auto&& field) { field(always("description"), self.text); }
+};
 
 }  // namespace
 
 Reply introspect(const MethodCall& call) {
   const std::string_view method = call.method;
   const std::string_view interface = method.substr(0, method.rfind('.'));
-  if (interface != kService) return failure("InterfaceNotFound", "interface", interface);
-  if (method.ends_with(".GetInfo")) {
-    return {{{"vendor", "bindd"},
-             {"product", "bindd"},
-             {"version", BINDD_VERSION},
-             {"url", "man:bindd(8)"},
-             {"interfaces", json::array{kService, kInterface}}}};
-  }
+  if (interface != kService) return varlink_error("InterfaceNotFound", "interface", interface);
+  if (method.ends_with(".GetInfo")) return to_reply(Info());
   if (!method.ends_with(".GetInterfaceDescription")) {
-    return failure("MethodNotFound", "method", method);
+    return varlink_error("MethodNotFound", "method", method);
   }
-  const std::string_view wanted = text_at(call.parameters, "interface");
-  if (wanted.empty()) return failure("InvalidParameter", "parameter", "interface");
+  const std::string wanted = ObjectReader(call.parameters, "").text("interface").value_or("");
+  if (wanted.empty()) return varlink_error("InvalidParameter", "parameter", "interface");
   if (wanted != kService && wanted != kInterface) {
-    return failure("InterfaceNotFound", "interface", wanted);
+    return varlink_error("InterfaceNotFound", "interface", wanted);
   }
-  Reply reply;
-  reply.parameters["description"] =
-      wanted == kService ? std::string(kServiceText) : interface_description();
-  return reply;
+  return to_reply(
+      Description{wanted == kService ? std::string(kServiceText) : interface_description()});
 }
 
 }  // namespace bindd

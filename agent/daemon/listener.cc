@@ -32,25 +32,7 @@ Result<> remove_dead_socket(const std::string& path, const SocketAddress& addres
   return Done{};
 }
 
-}  // namespace
-
-Listener::Listener(UniqueFd socket, std::string own_path)
-    : socket_(std::move(socket)), own_path_(std::move(own_path)), spare_(any_descriptor()) {}
-
-Listener::~Listener() {
-  if (!own_path_.empty()) unlink(own_path_.c_str());
-}
-
-Result<std::unique_ptr<Listener>> Listener::open(const std::string& path, mode_t mode) {
-  if (const int passed = sd_listen_fds(1); passed > 0) {
-    const int fd = SD_LISTEN_FDS_START;
-    if (passed != 1 || sd_is_socket_unix(fd, SOCK_STREAM, 1, nullptr, 0) <= 0) {
-      return invalid("systemd must pass exactly one listening Unix stream socket");
-    }
-    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
-    return std::make_unique<Listener>(UniqueFd(fd), "");
-  }
-
+Result<UniqueFd> listen_at(const std::string& path, mode_t mode) {
   BINDD_ASSIGN(const SocketAddress address, SocketAddress::of(path));
   if (const size_t slash = path.rfind('/'); slash != std::string::npos && slash > 0) {
     BINDD_TRY(make_directories(path.substr(0, slash)).context("-socket"));
@@ -64,7 +46,52 @@ Result<std::unique_ptr<Listener>> Listener::open(const std::string& path, mode_t
     return errno_error(errno == EACCES ? ErrorKind::kDenied : ErrorKind::kInvalid,
                        "-socket: " + printable(path));
   }
-  return std::make_unique<Listener>(std::move(socket), path);
+  return socket;
+}
+
+std::string path_of(int socket) {
+  sockaddr_un address{};
+  socklen_t size = sizeof address - 1;  // keeps a NUL at its end
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return address.sun_path;
+}
+
+}  // namespace
+
+Listener::Listener(UniqueFd socket, mode_t mode, bool is_own)
+    : socket_(std::move(socket)),
+      path_(path_of(socket_.get())),
+      mode_(mode),
+      is_own_(is_own),
+      spare_(any_descriptor()) {}
+
+Listener::~Listener() {
+  if (is_own_) unlink(path_.c_str());
+}
+
+Result<std::unique_ptr<Listener>> Listener::open(const std::string& path, mode_t mode) {
+  if (const int passed = sd_listen_fds(1); passed > 0) {
+    const int fd = SD_LISTEN_FDS_START;
+    if (passed != 1 || sd_is_socket_unix(fd, SOCK_STREAM, 1, nullptr, 0) <= 0) {
+      return invalid("systemd must pass exactly one listening Unix stream socket");
+    }
+    fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
+    return std::make_unique<Listener>(UniqueFd(fd), mode, false);
+  }
+
+  BINDD_ASSIGN(UniqueFd socket, listen_at(path, mode));
+  return std::make_unique<Listener>(std::move(socket), mode, true);
+}
+
+bool Listener::is_lost() const {
+  return !path_.empty() && access(path_.c_str(), F_OK) != 0 && errno == ENOENT;
+}
+
+Result<> Listener::listen_again() {
+  BINDD_ASSIGN(UniqueFd socket, listen_at(path_, mode_));
+  lost_ = std::exchange(socket_, std::move(socket));
+  is_own_ = true;
+  return Done{};
 }
 
 UniqueFd Listener::accept() {

@@ -11,7 +11,7 @@ namespace bindd {
 class Listener {
  public:
   static Result<std::unique_ptr<Listener>> open(const std::string& path, mode_t mode);
-  Listener(UniqueFd socket, std::string own_path);
+  Listener(UniqueFd socket, mode_t mode, bool is_own);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
   ~Listener();
@@ -20,9 +20,17 @@ class Listener {
   // The next connection, if there is one and a descriptor can be had for it.
   UniqueFd accept();
 
+  // Whether somebody has removed its file, so that no client can reach it.
+  bool is_lost() const;
+  // Afterwards fd() is another.
+  Result<> listen_again();
+
  private:
   UniqueFd socket_;
-  std::string own_path_;
+  UniqueFd lost_;  // the event loop may still watch it
+  std::string path_;
+  mode_t mode_;
+  bool is_own_;
   UniqueFd spare_;
 };
 

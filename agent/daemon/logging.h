@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "agent/service/calls.h"
+#include "agent/service/log.h"
 
 namespace bindd {
 

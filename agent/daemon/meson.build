@@ -10,6 +10,7 @@ daemon_deps = [
 daemon_sources = files(
   'connection.cc',
   'daemon.cc',
+  'directory_watch.cc',
   'event_loop.cc',
   'host_monitor.cc',
   'introspection.cc',

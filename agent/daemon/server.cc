@@ -25,10 +25,16 @@ Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTra
       room_for_users_(descriptors / 2),
       verifier_(loop, [this](Ticket ticket, Verdict verdict) {
         on_verdict(ticket, std::move(verdict));
-      }) {}
+      }) {
+  service_.subscribe(revision_);
+}
 
 Result<> Server::start(CallersCpus callers_cpus) {
   callers_cpus_ = std::move(callers_cpus);
+  return accept_from_listener();
+}
+
+Result<> Server::accept_from_listener() {
   BINDD_ASSIGN(accepting_, loop_.on_ready(listener_.fd(), EPOLLIN, [this](uint32_t) { accept(); }));
   return Done{};
 }
@@ -114,7 +120,7 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   Result<MethodCall> call = open_envelope(*message);
   peer.oneway = call && call->oneway;
   if (!call) {
-    service_.stats().count_failure(call.error(), Stage::kValidation);
+    service_.stats().count({call.error()});
     answer(peer, to_reply(call.error()));
     return Done{};
   }
@@ -126,35 +132,43 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
 
   std::string method = call->method.substr(dot + 1);
   // A client that gave up on its answer would never release the grant.
-  if (hung_up && !call->oneway && method != "Release") return Done{};
-  peer.watching = call->more && !call->oneway && method == "Status";
-  peer.pending = Call{peer.ticket, peer.caller, std::move(method), std::move(call->parameters)};
-  peer.pending->arrival = read_clocks();
+  if (hung_up && !call->oneway && method != ReleaseCall::kMethod) return Done{};
+  peer.watching = call->more && !call->oneway && method == JobStatusCall::kMethod;
+  peer.pending = {{peer.ticket, peer.caller, call->id, read_clocks()},
+                  std::move(method),
+                  std::move(call->parameters)};
   if (peer.watching) watchers_.insert(peer.ticket);
   dispatch(peer);
   return Done{};
 }
 
+Response Server::handle(const PendingCall& call) {
+  const Moment now = read_clocks();
+  // The loop may not have come to the end of a process that the caller has already seen.
+  service_.catch_up(now);
+  return service_.handle(call.context, call.method, call.parameters, now);
+}
+
 void Server::dispatch(Peer& peer) {
-  const Call& call = *peer.pending;
+  const PendingCall& call = *peer.pending;
   const auto start = std::chrono::steady_clock::now();
-  Outcome outcome = service_.handle(call, read_clocks());
-  if (auto* question = std::get_if<Question>(&outcome)) {
-    verifier_.ask(peer.ticket, question->owner, *service_.site().config().verifier,
-                  std::move(question->text));
+  Response response = handle(call);
+  if (auto* question = std::get_if<Question>(&response)) {
+    verifier_.ask(peer.ticket, question->uid, *service_.site().config().verifier,
+                  encode(*question) + '\n');
     return;
   }
-  if (call.method == "Acquire") {
+  if (call.method == AcquireCall::kMethod) {
     const auto took = std::chrono::steady_clock::now() - start;
     service_.stats().count_latency(took / std::chrono::microseconds(1));
   }
-  if (const auto* reply = std::get_if<Reply>(&outcome)) answer(peer, *reply);
+  if (const auto* reply = std::get_if<Reply>(&response)) answer(peer, *reply);
 }
 
 void Server::on_verdict(Ticket ticket, Verdict verdict) {
   Peer& peer = peers_.at(ticket);
   if (peer.connection.has_hung_up()) return close(peer);
-  peer.pending->verdict = std::move(verdict);
+  peer.pending->context.verdict = std::move(verdict);
   dispatch(peer);
   settle(peer);
 }
@@ -165,7 +179,7 @@ void Server::answer(Peer& peer, const Reply& reply) {
     watchers_.erase(peer.ticket);
   }
   if (!peer.oneway) peer.connection.send(encode_reply(reply, peer.watching));
-  peer.published = service_.changes();
+  peer.published = revision();
   if (!peer.watching) peer.pending.reset();
 }
 
@@ -203,7 +217,7 @@ void Server::advance() {
     if (reply) {
       answer(peer, *reply);
     } else {
-      peer.pending->verdict.reset();
+      peer.pending->context.verdict.reset();
       dispatch(peer);
     }
     settle(peer);
@@ -212,7 +226,7 @@ void Server::advance() {
 }
 
 bool Server::is_behind(const Peer& watcher) const {
-  return watcher.published != service_.changes() && !watcher.connection.has_unsent();
+  return watcher.published != revision() && !watcher.connection.has_unsent();
 }
 
 void Server::publish() {
@@ -224,7 +238,7 @@ void Server::publish() {
     if (!peer.pending->parameters.empty()) {
       dispatch(peer);
     } else {
-      if (!whole_map) whole_map = std::get<Reply>(service_.handle(*peer.pending, read_clocks()));
+      if (!whole_map) whole_map = std::get<Reply>(handle(*peer.pending));
       answer(peer, *whole_map);
     }
     settle(peer);

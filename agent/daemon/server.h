@@ -10,6 +10,7 @@
 #include "agent/daemon/connection.h"
 #include "agent/daemon/event_loop.h"
 #include "agent/daemon/listener.h"
+#include "agent/daemon/revision.h"
 #include "agent/daemon/verifier.h"
 #include "agent/service/service.h"
 
@@ -30,19 +31,29 @@ class Server {
   // Tells the watchers of the present state.
   void publish();
 
+  // The listener has a new socket.
+  Result<> accept_from_listener();
+
+  uint64_t revision() const { return revision_.number(); }
   bool has_clients() const { return !peers_.empty(); }
   bool has_watchers() const { return !watchers_.empty(); }
 
  private:
+  struct PendingCall {
+    CallContext context;
+    std::string method;  // without the interface's name
+    json::object parameters;
+  };
+
   struct Peer {
     Ticket ticket;
     Connection connection;
     Caller caller;
     EventSource source;
-    std::optional<Call> pending;  // not answered yet, or a watch
+    std::optional<PendingCall> pending;  // not answered yet, or a watch
     bool oneway = false;
     bool watching = false;
-    uint64_t published = 0;  // the service's changes() that it has seen
+    uint64_t published = 0;  // the revision that it has seen
     size_t charged = 0;      // of its user's buffered bytes
   };
   struct Usage {
@@ -54,6 +65,7 @@ class Server {
   Result<> check_room_for(const Caller& caller);
   void on_ready(Ticket ticket, uint32_t events);
   Result<> take_call(Peer& peer, bool hung_up);
+  Response handle(const PendingCall& call);
   void dispatch(Peer& peer);
   void on_verdict(Ticket ticket, Verdict verdict);
   void answer(Peer& peer, const Reply& reply);
@@ -68,6 +80,7 @@ class Server {
   ProcessTracker& tracker_;
   size_t room_for_users_;
   Verifier verifier_;
+  Revision revision_;
   CallersCpus callers_cpus_;
   EventSource accepting_;
   Ticket next_ticket_ = 1;

@@ -17,17 +17,15 @@ namespace {
 
 // For each user, so that nobody's slow verifiers hold up another's.
 constexpr int kMostAtOnce = 32;
-constexpr off_t kLargestOutput = 64 << 10;
+constexpr size_t kLargestOutput = 64 << 10;
 
 Error failure(std::string_view what) { return errno_error(ErrorKind::kInvalid, printable(what)); }
 
-// Files in memory rather than pipes: neither side can block on them.
-Result<UniqueFd> memory_file(std::string_view text, off_t size) {
-  UniqueFd file(memfd_create("verifier", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  if (!file || !write_all(file.get(), text) || ftruncate(file.get(), size) != 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_GROW) != 0 || lseek(file.get(), 0, SEEK_SET) != 0) {
+// Rather than a pipe, which would block the agent if the verifier did not read.
+Result<UniqueFd> memory_file(std::string_view text) {
+  UniqueFd file(memfd_create("verifier", MFD_CLOEXEC));
+  if (!file || !write_all(file.get(), text) || lseek(file.get(), 0, SEEK_SET) != 0)
     return failure("memfd");
-  }
   return file;
 }
 
@@ -58,15 +56,12 @@ Result<pid_t> spawn(std::string program, int input, int output) {
   return pid;
 }
 
-Verdict read_verdict(int status, int output) {
+Verdict verdict_of(int status, std::string_view output) {
   if (WIFSIGNALED(status)) return invalid(fmt::format("it died of signal {}", WTERMSIG(status)));
   if (WEXITSTATUS(status) != 0)
     return invalid(fmt::format("it exited with {}", WEXITSTATUS(status)));
-  std::string text(kLargestOutput, '\0');
-  const ssize_t count = pread(output, text.data(), text.size(), 0);
-  if (count < 0) return failure("its output");
-  text.resize(std::min<size_t>(count, text.find('\0')));
-  return text;
+  if (output.size() > kLargestOutput) return invalid("it wrote more than 64 KiB");
+  return read_verdict(output);
 }
 
 }  // namespace
@@ -104,10 +99,16 @@ void Verifier::start_due() {
 }
 
 Result<> Verifier::start(Runs::iterator run) {
-  const auto size = static_cast<off_t>(run->question.size());
-  BINDD_ASSIGN(const UniqueFd input, memory_file(run->question, size));
-  BINDD_ASSIGN(run->output, memory_file("", kLargestOutput));
-  BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), run->output.get()));
+  BINDD_ASSIGN(const UniqueFd input, memory_file(run->question));
+  // A pipe keeps all that is written, even by a script that opens /dev/stdout anew.
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) return failure("pipe");
+  run->output.reset(ends[0]);
+  const UniqueFd its_end(ends[1]);
+  fcntl(ends[0], F_SETFL, O_NONBLOCK);
+  BINDD_ASSIGN(run->reading,
+               loop_.on_ready(ends[0], EPOLLIN, [run](uint32_t) { read_output(*run); }));
+  BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), its_end.get()));
   run->process.reset(static_cast<int>(syscall(SYS_pidfd_open, run->pid, 0)));
   if (!run->process) return failure("pidfd_open");
 
@@ -126,10 +127,23 @@ void Verifier::answer(Run& run, Verdict verdict) {
   if (!std::exchange(run.answered, true)) deliver_(run.ticket, std::move(verdict));
 }
 
+void Verifier::read_output(Run& run) {
+  std::array<char, 4096> block;
+  while (run.said.size() <= kLargestOutput) {
+    const ssize_t count = read(run.output.get(), block.data(), block.size());
+    if (count < 0) return;
+    if (count == 0) break;
+    run.said.append(block.data(), count);
+  }
+  run.reading = {};
+  run.output.reset();
+}
+
 void Verifier::reap(Runs::iterator run) {
+  read_output(*run);
   int status = 0;
   const bool reaped = waitpid(run->pid, &status, WNOHANG) > 0;
-  answer(*run, reaped ? read_verdict(status, run->output.get()) : failure("waitpid"));
+  answer(*run, reaped ? verdict_of(status, run->said) : failure("waitpid"));
   running_.erase(run);
 }
 

@@ -9,7 +9,7 @@
 #include "agent/base/file.h"
 #include "agent/config/config.h"
 #include "agent/daemon/event_loop.h"
-#include "agent/service/service.h"
+#include "agent/service/call.h"
 
 namespace bindd {
 
@@ -37,7 +37,9 @@ class Verifier {
     pid_t pid = 0;
     bool answered = false;
     UniqueFd output;
+    std::string said;
     UniqueFd process;
+    EventSource reading;
     EventSource exit;
     EventSource deadline;
   };
@@ -45,6 +47,7 @@ class Verifier {
 
   Result<> start(Runs::iterator run);
   void answer(Run& run, Verdict verdict);
+  static void read_output(Run& run);
   void reap(Runs::iterator run);
 
   EventLoop& loop_;

@@ -1,92 +1,70 @@
-// One entry of the ledger: a job's hold on CPUs, or a reservation.
+// A job's hold on CPUs.
 #pragma once
-
-#include <sys/types.h>
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "agent/base/time_text.h"
-#include "agent/model/cpu_set.h"
-#include "agent/model/foothold.h"
-#include "agent/model/request.h"
+#include "agent/api/answers.h"
+#include "agent/ledger/holding.h"
+#include "agent/model/process_id.h"
 
 namespace bindd {
 
-inline constexpr GrantNumber kNoParent = 0;
-// How `unbound` begins where only the `observe` setting kept a job from a refusal.
-inline constexpr std::string_view kWouldBeRefused = "observing; it would be refused: ";
-
-// Ids are separate for each creator and source.
-struct JobKey {
-  std::string id;
-  std::string source;
-  uid_t creator = 0;
-
-  bool operator==(const JobKey&) const = default;
+enum class BindingState {
+  kActive,
+  kSuspended,            // it lends its CPUs out, by a call of its own
+  kSuspendedWithParent,  // the same, and it must resume when its parent does
+  kLingering,            // it has ended, and stays until its processes are gone
 };
 
-struct Reservation {
-  Milliseconds from = 0;
-  Milliseconds until = 0;
-  std::vector<uid_t> users;
+// Why a binding confines nothing.
+struct Unbound {
+  UnboundCause cause = UnboundCause::kNone;
+  std::string refusal;  // that it was spared, if any
 
-  bool operator==(const Reservation&) const = default;
+  explicit operator bool() const { return cause != UnboundCause::kNone; }
+  bool operator==(const Unbound&) const = default;
+
+  // The sentence of answers and of the journal, and its way back.
+  std::string to_string() const;
+  static Unbound parse(std::string_view sentence);
 };
 
-// What a scheduler counted for a job on this host.
-struct Count {
-  int cpus = 0;
-  bool threads = false;  // else cores
-
-  bool operator==(const Count&) const = default;
-};
-
-// All that a caller asked for, so that a repeated call can be told from a different one.
-struct Ask {
-  PartialRequest request;
-  std::optional<CpuSet> cpus;  // chosen by a scheduler
-  bool overlap = false;
-  bool implicit = false;
-  std::optional<Count> counted;
-
-  bool operator==(const Ask&) const = default;
-};
-
-struct Binding {
-  GrantNumber grant = 0;
-  GrantNumber parent = kNoParent;
-  JobKey key;
-  uid_t owner = 0;
-  int64_t attempt = 0;
-
-  Ask ask;
-  PartialRequest request;  // as site policy left it
-  std::vector<std::string> changed;
-
-  CpuSet cpus;
-  std::vector<CpuSet> slots;
-  std::vector<std::string> relaxed;
-  std::string unbound;  // why it confines nothing, if so
-
+// What ends a binding, besides a call.
+struct Lifetime {
   bool ends_when_empty = false;  // made by `run`
   Anchor anchor;
   std::optional<Milliseconds> ttl;
   std::optional<Milliseconds> expires;  // on the clock that counts from boot
-  Milliseconds since = 0;
-  std::optional<Milliseconds> walltime_ends;
-  std::optional<Milliseconds> suspended_at;
-  bool ended = false;  // and lingering: it stays until its processes are gone
-  std::optional<Reservation> reservation;
+};
 
+// How its processes are confined and found again after a restart.
+struct Presence {
   Enforcement enforcement = Enforcement::kNone;
-  Foothold foothold;
-  std::string warning;
+  std::string warning;  // why that is no cgroup
+  CgroupRecord cgroup;
+  std::vector<ProcessId> processes;
 
-  // A reservation only keeps others off its CPUs; its jobs hold them.
-  bool holds_cpus() const { return !suspended_at && !reservation; }
-  bool is_bound() const { return unbound.empty() && !cpus.empty(); }
+  bool operator==(const Presence&) const = default;
+};
+
+struct Binding : Holding {
+  GrantNumber parent = kNoGrant;
+  GrantNumber reservation = kNoGrant;  // only where it has no parent
+  int64_t attempt = 0;
+  Unbound unbound;
+  Lifetime lifetime;
+  std::optional<Moment> walltime_ends;
+  BindingState state = BindingState::kActive;
+  Moment suspended_at;
+  Presence presence;
+
+  // The binding or the reservation that it draws from.
+  GrantNumber drawn_from() const { return parent != kNoGrant ? parent : reservation; }
+  bool is_lingering() const { return state == BindingState::kLingering; }
+  bool is_suspended() const { return state != BindingState::kActive && !is_lingering(); }
+  bool is_bound() const { return !unbound && !cpus().empty(); }
 };
 
 }  // namespace bindd

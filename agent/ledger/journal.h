@@ -3,10 +3,9 @@
 //
 //   1c291ca3 {"version":1,"boot":"5f0c...","next_grant":7}
 //   9e83486d {"put":[{"grant":7,"job":"42","cpus":"0-3",...}]}
-//   0b1d47e2 {"drop":[7]}
+//   0b1d47e2 {"drop":[7],"receipts":[[0,8471620935,7]]}
 #pragma once
 
-#include <span>
 #include <string>
 #include <string_view>
 
@@ -16,18 +15,21 @@ namespace bindd {
 
 inline constexpr int kJournalVersion = 1;
 
-std::string journal_header(std::string_view boot_id, GrantNumber next_grant);
-std::string journal_put(std::span<const Binding* const> bindings);
-std::string journal_drop(GrantNumber grant);
+// Bindings and reservations have a file each, in the same format.
+enum class JournalKind { kBindings, kReservations };
+
+// That part of the change which belongs in this file.
+std::string journal_line(JournalKind kind, const Change& change);
+// A whole file.
+std::string journal_snapshot(JournalKind kind, const Ledger& ledger, std::string_view boot_id);
 
 struct JournalContents {
   std::string boot_id;  // empty if the header is lost
-  GrantNumber next_grant = 1;
-  Ledger::Bindings bindings;
+  Ledger ledger;
   std::string damage;  // the first fault, if any
 };
 
 // All that can be trusted of `text`: bad lines are skipped.
-JournalContents read_journal(std::string_view text);
+JournalContents read_journal(std::string_view text, Moment now);
 
 }  // namespace bindd

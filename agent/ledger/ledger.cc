@@ -1,85 +1,104 @@
 #include "agent/ledger/ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace bindd {
 namespace {
 
+// A client sends its call again within a tenth of a second of the agent's return.
+constexpr size_t kReceiptsOfAUser = 1024;
+
 size_t hash_of(std::string_view id) { return std::hash<std::string_view>()(id); }
+
+template <typename Map>
+const typename Map::mapped_type* value_at(const Map& map, const typename Map::key_type& key) {
+  const auto entry = map.find(key);
+  return entry == map.end() ? nullptr : &entry->second;
+}
 
 }  // namespace
 
-void Ledger::skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }
-
-const Binding& Ledger::put(Binding binding) {
-  const GrantNumber grant = binding.grant;
-  auto entry = grant < next_grant_ ? bindings_.find(grant) : bindings_.end();
-  if (entry == bindings_.end()) {
-    entry = bindings_.emplace_hint(entry, grant, std::move(binding));
-  } else {
-    unindex(entry->second);
-    entry->second = std::move(binding);
+Change Ledger::apply(Change change) {
+  Change undo;
+  for (const GrantNumber grant : change.drop) {
+    if (auto node = bindings_.extract(grant))
+      unindex(undo.put.emplace_back(std::move(node.mapped())));
   }
-  skip_to_grant(grant + 1);
-  index(entry->second);
-  return entry->second;
+  for (Binding& binding : change.put) {
+    const GrantNumber grant = binding.grant;
+    const auto [entry, is_new] = bindings_.try_emplace(grant);
+    if (is_new) {
+      undo.drop.push_back(grant);
+    } else {
+      unindex(undo.put.emplace_back(std::move(entry->second)));
+    }
+    index(entry->second = std::move(binding));
+    skip_to_grant(grant + 1);
+  }
+  for (const GrantNumber grant : change.cancel) {
+    if (auto node = reservations_.extract(grant)) undo.reserve.push_back(std::move(node.mapped()));
+  }
+  for (Reservation& reservation : change.reserve) {
+    const GrantNumber grant = undo.cancel.emplace_back(reservation.grant);
+    reservations_[grant] = std::move(reservation);
+    skip_to_grant(grant + 1);
+  }
+  for (const Receipt& receipt : change.receipts) {
+    std::deque<Receipt>& latest = receipts_[receipt.caller];
+    latest.push_front(receipt);
+    if (latest.size() > kReceiptsOfAUser) latest.pop_back();
+  }
+  return undo;
 }
 
-void Ledger::drop(GrantNumber grant) {
-  const auto entry = bindings_.find(grant);
-  if (entry == bindings_.end()) return;
-  unindex(entry->second);
-  bindings_.erase(entry);
-}
-
-void Ledger::hold(Level& level, const CpuSet& cpus) {
-  level.has_overlap |= level.held.intersects(cpus);
-  level.held |= cpus;
+void Ledger::Siblings::hold(const CpuSet& cpus) {
+  has_overlap |= held.intersects(cpus);
+  held |= cpus;
 }
 
 void Ledger::index(const Binding& binding) {
   by_id_hash_.emplace(hash_of(binding.key.id), binding.grant);
   ++created_by_[binding.key.creator];
-  if (binding.parent != kNoParent) children_[binding.parent].insert(binding.grant);
-  if (binding.reservation) reservations_.insert(binding.grant);
-  if (!binding.holds_cpus()) return;
-  Level& level = levels_[level_below(binding.parent)];
-  level.holders.insert(binding.grant);
-  hold(level, binding.cpus);
+  if (binding.drawn_from() != kNoGrant) children_[binding.drawn_from()].insert(binding.grant);
+  if (binding.lifetime.expires && !binding.is_lingering()) {
+    expiries_.emplace(*binding.lifetime.expires, binding.grant);
+  }
+  if (binding.is_suspended()) return;
+  Siblings& siblings = siblings_[binding.parent];
+  siblings.holders.insert(binding.grant);
+  siblings.hold(binding.cpus());
 }
 
 void Ledger::unindex(const Binding& binding) {
   by_id_hash_.erase({hash_of(binding.key.id), binding.grant});
   if (--created_by_[binding.key.creator] == 0) created_by_.erase(binding.key.creator);
-  if (const auto siblings = children_.find(binding.parent); siblings != children_.end()) {
-    siblings->second.erase(binding.grant);
-    if (siblings->second.empty()) children_.erase(siblings);
+  if (const auto children = children_.find(binding.drawn_from()); children != children_.end()) {
+    children->second.erase(binding.grant);
+    if (children->second.empty()) children_.erase(children);
   }
-  reservations_.erase(binding.grant);
-  if (!binding.holds_cpus()) return;
+  if (binding.lifetime.expires) expiries_.erase({*binding.lifetime.expires, binding.grant});
+  if (binding.is_suspended()) return;
 
-  const auto entry = levels_.find(level_below(binding.parent));
-  Level& level = entry->second;
-  level.holders.erase(binding.grant);
-  if (level.holders.empty()) {
-    levels_.erase(entry);
-  } else if (std::exchange(level.has_overlap, false)) {
+  const auto entry = siblings_.find(binding.parent);
+  Siblings& siblings = entry->second;
+  siblings.holders.erase(binding.grant);
+  if (siblings.holders.empty()) {
+    siblings_.erase(entry);
+  } else if (std::exchange(siblings.has_overlap, false)) {
     // Some of these CPUs may have a second holder.
-    level.held = {};
-    for (const GrantNumber holder : level.holders) hold(level, at(holder).cpus);
+    siblings.held = {};
+    for (const GrantNumber holder : siblings.holders) siblings.hold(at(holder).cpus());
   } else {
-    level.held -= binding.cpus;
+    siblings.held -= binding.cpus();
   }
 }
 
-const Binding* Ledger::find(GrantNumber grant) const {
-  const auto entry = bindings_.find(grant);
-  return entry == bindings_.end() ? nullptr : &entry->second;
-}
+const Binding* Ledger::find(GrantNumber grant) const { return value_at(bindings_, grant); }
 
 const Binding* Ledger::find(const JobKey& key) const {
   for (const Binding* binding : with_id(key.id)) {
-    if (binding->key == key && !binding->ended) return binding;
+    if (binding->key == key && !binding->is_lingering()) return binding;
   }
   return nullptr;
 }
@@ -94,19 +113,44 @@ std::vector<const Binding*> Ledger::with_id(std::string_view id) const {
   return found;
 }
 
-const std::set<GrantNumber>& Ledger::children_of(GrantNumber parent) const {
-  static const std::set<GrantNumber> none;
-  const auto entry = children_.find(parent);
-  return entry == children_.end() ? none : entry->second;
+int Ledger::count_created_by(uid_t creator) const {
+  const int* count = value_at(created_by_, creator);
+  return count ? *count : 0;
 }
 
-std::vector<GrantNumber> Ledger::tree_of(GrantNumber grant) const {
-  std::vector<GrantNumber> tree = {grant};
-  for (size_t i = 0; i < tree.size(); ++i) {
-    const std::set<GrantNumber>& children = children_of(tree[i]);
-    tree.insert(tree.end(), children.begin(), children.end());
+const Binding* Ledger::next_to_expire() const {
+  return expiries_.empty() ? nullptr : &at(expiries_.begin()->second);
+}
+
+const Reservation* Ledger::find_reservation(GrantNumber grant) const {
+  return value_at(reservations_, grant);
+}
+
+const Reservation* Ledger::find_reservation(const JobKey& key) const {
+  for (const auto& [grant, reservation] : reservations_) {
+    if (reservation.key == key) return &reservation;
   }
-  return tree;
+  return nullptr;
+}
+
+const Holding* Ledger::find_holding(GrantNumber grant) const {
+  if (const Binding* binding = find(grant)) return binding;
+  return find_reservation(grant);
+}
+
+const std::set<GrantNumber>& Ledger::children_of(GrantNumber grant) const {
+  static const std::set<GrantNumber> none;
+  const std::set<GrantNumber>* children = value_at(children_, grant);
+  return children ? *children : none;
+}
+
+std::vector<GrantNumber> Ledger::descendants_of(GrantNumber grant) const {
+  std::vector<GrantNumber> found(children_of(grant).begin(), children_of(grant).end());
+  for (size_t i = 0; i < found.size(); ++i) {
+    const std::set<GrantNumber>& children = children_of(found[i]);
+    found.insert(found.end(), children.begin(), children.end());
+  }
+  return found;
 }
 
 bool Ledger::is_within(GrantNumber grant, GrantNumber ancestor) const {
@@ -116,32 +160,30 @@ bool Ledger::is_within(GrantNumber grant, GrantNumber ancestor) const {
   return false;
 }
 
-int Ledger::count_created_by(uid_t creator) const {
-  const auto entry = created_by_.find(creator);
-  return entry == created_by_.end() ? 0 : entry->second;
-}
-
-GrantNumber Ledger::level_below(GrantNumber parent) const {
-  return parent == kNoParent || at(parent).reservation ? kNoParent : parent;
-}
-
-const CpuSet& Ledger::held_on(GrantNumber level) const {
+const CpuSet& Ledger::held_below(GrantNumber parent) const {
   static const CpuSet none;
-  const auto entry = levels_.find(level);
-  return entry == levels_.end() ? none : entry->second.held;
+  const Siblings* siblings = value_at(siblings_, parent);
+  return siblings ? siblings->held : none;
 }
 
-bool Ledger::has_overlap_on(GrantNumber level) const {
-  const auto entry = levels_.find(level);
-  return entry != levels_.end() && entry->second.has_overlap;
+bool Ledger::has_overlap_below(GrantNumber parent) const {
+  const Siblings* siblings = value_at(siblings_, parent);
+  return siblings && siblings->has_overlap;
 }
 
-std::vector<const Binding*> Ledger::holders_on(GrantNumber level) const {
+std::vector<const Binding*> Ledger::holders_below(GrantNumber parent) const {
   std::vector<const Binding*> holders;
-  if (const auto entry = levels_.find(level); entry != levels_.end()) {
-    for (const GrantNumber grant : entry->second.holders) holders.push_back(&at(grant));
+  if (const Siblings* siblings = value_at(siblings_, parent)) {
+    for (const GrantNumber grant : siblings->holders) holders.push_back(&at(grant));
   }
   return holders;
+}
+
+GrantNumber Ledger::grant_of_call(uid_t caller, CallId call) const {
+  const std::deque<Receipt>* latest = call == 0 ? nullptr : value_at(receipts_, caller);
+  if (!latest) return kNoGrant;
+  const auto receipt = std::ranges::find(*latest, call, &Receipt::call);
+  return receipt == latest->end() ? kNoGrant : receipt->grant;
 }
 
 }  // namespace bindd

@@ -1,33 +1,53 @@
-// Who holds what. Bindings form a forest, and each one competes for CPUs only with those on its
-// *level*: the children of one parent, or all that draw from the host itself. A reservation's jobs
-// are on the host's level, since a job that overruns into a reservation must keep them out.
+// Who holds what. Bindings form a forest, and each competes for CPUs only with its siblings. A
+// reservation's jobs are siblings of the host's, since one that overruns must keep them out.
 #pragma once
 
 #include <boost/container/flat_map.hpp>
 #include <boost/container/flat_set.hpp>
+#include <deque>
 #include <map>
 #include <set>
-#include <string>
 #include <string_view>
 #include <vector>
 
+#include "agent/api/call_id.h"
 #include "agent/ledger/binding.h"
+#include "agent/ledger/reservation.h"
 
 namespace bindd {
 
+// Says which grant a call took effect on, in case its answer is lost and it comes again.
+struct Receipt {
+  uid_t caller = 0;
+  CallId call = 0;
+  GrantNumber grant = kNoGrant;
+};
+
+// It is made, and journalled, whole or not at all.
+struct Change {
+  std::vector<Binding> put;  // new ones, or in place of those with their grant numbers
+  std::vector<GrantNumber> drop;
+  std::vector<Reservation> reserve;
+  std::vector<GrantNumber> cancel;
+  std::vector<Receipt> receipts;
+
+  bool touches_bindings() const { return !put.empty() || !drop.empty() || !receipts.empty(); }
+  bool touches_reservations() const { return !reserve.empty() || !cancel.empty(); }
+};
+
 class Ledger {
  public:
+  // In order of granting, so parents come before their children.
   using Bindings = std::map<GrantNumber, Binding>;
+  using Reservations = std::map<GrantNumber, Reservation>;
+  using Receipts = std::map<uid_t, std::deque<Receipt>>;
+
+  // Gives the change that undoes it.
+  Change apply(Change change);
 
   GrantNumber next_grant() const { return next_grant_; }
-  void skip_to_grant(GrantNumber grant);
+  void skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }
 
-  // Adds the binding, or replaces the one with its grant number. Its parent must be here.
-  const Binding& put(Binding binding);
-  // It must have no children left.
-  void drop(GrantNumber grant);
-
-  // In order of granting, so parents come before their children.
   const Bindings& bindings() const { return bindings_; }
   const Binding* find(GrantNumber grant) const;
   const Binding& at(GrantNumber grant) const { return bindings_.at(grant); }
@@ -35,38 +55,54 @@ class Ledger {
   const Binding* find(const JobKey& key) const;
   // Lingering ones too, oldest first.
   std::vector<const Binding*> with_id(std::string_view id) const;
-  const std::set<GrantNumber>& children_of(GrantNumber parent) const;
-  // The binding and its descendants, parents first.
-  std::vector<GrantNumber> tree_of(GrantNumber grant) const;
-  bool is_within(GrantNumber grant, GrantNumber ancestor) const;
-  const std::set<GrantNumber>& reservations() const { return reservations_; }
   int count_created_by(uid_t creator) const;
+  // The binding whose ttl runs out first.
+  const Binding* next_to_expire() const;
 
-  // The level of this parent's children: itself, or kNoParent for the host's.
-  GrantNumber level_below(GrantNumber parent) const;
-  const CpuSet& held_on(GrantNumber level) const;
-  bool has_overlap_on(GrantNumber level) const;
-  std::vector<const Binding*> holders_on(GrantNumber level) const;
+  const Reservations& reservations() const { return reservations_; }
+  const Reservation* find_reservation(GrantNumber grant) const;
+  const Reservation* find_reservation(const JobKey& key) const;
+  // Of either kind.
+  const Holding* find_holding(GrantNumber grant) const;
+
+  // Of a binding or of a reservation.
+  const std::set<GrantNumber>& children_of(GrantNumber grant) const;
+  // Parents come before their children.
+  std::vector<GrantNumber> descendants_of(GrantNumber grant) const;
+  bool is_within(GrantNumber grant, GrantNumber ancestor) const;
+
+  // These are about the children of `parent` that are not suspended; kNoGrant is the host.
+  const CpuSet& held_below(GrantNumber parent) const;
+  bool has_overlap_below(GrantNumber parent) const;
+  std::vector<const Binding*> holders_below(GrantNumber parent) const;
+
+  // Only each user's latest are kept.
+  const Receipts& receipts() const { return receipts_; }
+  // kNoGrant if the call is new.
+  GrantNumber grant_of_call(uid_t caller, CallId call) const;
 
  private:
-  struct Level {
+  struct Siblings {
     CpuSet held;
     boost::container::flat_set<GrantNumber> holders;
     bool has_overlap = false;
+
+    void hold(const CpuSet& cpus);
   };
 
   void index(const Binding& binding);
   void unindex(const Binding& binding);
-  void hold(Level& level, const CpuSet& cpus);
 
   GrantNumber next_grant_ = 1;
   Bindings bindings_;
   // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
   boost::container::flat_set<std::pair<size_t, GrantNumber>> by_id_hash_;
   boost::container::flat_map<uid_t, int> created_by_;
-  std::map<GrantNumber, Level> levels_;
+  std::map<GrantNumber, Siblings> siblings_;
   std::map<GrantNumber, std::set<GrantNumber>> children_;
-  std::set<GrantNumber> reservations_;
+  std::set<std::pair<Milliseconds, GrantNumber>> expiries_;
+  Reservations reservations_;
+  Receipts receipts_;
 };
 
 }  // namespace bindd

@@ -1,11 +1,16 @@
+ledger_uses = [api_dep]
 ledger_dep = declare_dependency(
-  dependencies: api_dep,
+  dependencies: ledger_uses,
   link_with: static_library(
     'ledger',
-    'binding_json.cc',
+    'binding.cc',
+    'file_store.cc',
+    'invariants.cc',
     'journal.cc',
+    'journal_file.cc',
     'ledger.cc',
-    'store.cc',
-    dependencies: api_dep,
+    'record.cc',
+    'state_lock.cc',
+    dependencies: ledger_uses,
   ),
 )

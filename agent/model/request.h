@@ -110,6 +110,11 @@ class PartialRequest {
  public:
   using Texts = std::map<std::string, std::string, std::less<>>;
 
+  PartialRequest() = default;
+  // With every field given.
+  explicit PartialRequest(Request whole)
+      : given_(2 * bit_of(RequestKey::kWalltime) - 1), request_(std::move(whole)) {}
+
   // Reads a field as people type it. An error reads "-bsort: 'Q' is not one of ...". The name
   // "binding" takes the one-word form. Giving a field two different values is an error.
   Result<> set(std::string_view name, std::string_view text);

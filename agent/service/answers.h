@@ -1,44 +1,46 @@
-// The agent's state in the JSON forms of its interface.
+// The agent's state as the messages of its interface. It changes nothing.
 #pragma once
 
-#include <optional>
-
-#include "agent/api/json.h"
-#include "agent/service/keeper.h"
+#include "agent/api/answers.h"
+#include "agent/enforce/process_tracker.h"
+#include "agent/ledger/ledger.h"
+#include "agent/service/site.h"
 
 namespace bindd {
 
-json::object describe_topology(const Topology& topology);
+HostDescription describe_topology(const Topology& topology);
+
+// The jobs that still hold CPUs of a reservation that has begun.
+std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
 
 class Answers {
  public:
-  Answers(const Site& site, const Keeper& keeper, Now now)
-      : site_(site), keeper_(keeper), ledger_(keeper.ledger()), now_(now) {}
+  Answers(const Ledger& ledger, const Site& site, Moment now)
+      : ledger_(ledger), site_(site), now_(now) {}
 
-  // What Place says of a draft.
-  json::object placement(const Binding& binding) const;
-  json::object grant(const Binding& binding) const;
-  // With the devices nearest to `cpus`, and its cores.
-  json::object detailed_grant(const Binding& binding, const CpuSet& cpus) const;
-  // What is free.
-  json::object map() const;
-  // The map, the jobs and the reservations.
-  json::object status() const;
+  // Of a binding that need not be in the ledger.
+  Placement placement(const Binding& binding) const;
+  // Of a binding or a reservation. With `slot`, its memory policy is that slot's.
+  Grant grant(GrantNumber grant, ProcessTracker& tracker,
+              std::optional<int> slot = std::nullopt) const;
+  // Adds its cores, and the devices nearest to `cpus`.
+  void add_detail(Grant& grant, const CpuSet& cpus) const;
 
-  // The jobs that still hold CPUs of a reservation that has begun.
-  std::vector<const Binding*> overrunning(const Binding& reservation) const;
+  FreeCpus free_cpus() const;
+  // The host, its jobs and its reservations.
+  HostStatus status(ProcessTracker& tracker) const;
 
  private:
-  bool is_active(const Binding& reservation) const;
-  std::string_view state_of(const Binding& binding) const;
-  std::vector<std::string> warnings_for(const Binding& binding) const;
-  std::vector<std::string> overlapping(const Binding& binding) const;
-  void add_times(json::object& answer, const Binding& binding) const;
+  Placement placement(const Holding& holding) const;
+  Grant common_keys(const Holding& holding, Placement placed) const;
+  Grant grant(const Binding& binding, ProcessTracker& tracker) const;
+  Grant grant(const Reservation& reservation, ProcessTracker& tracker) const;
+  void add_memory_policy(Grant& grant, const Holding& holding, std::optional<int> slot) const;
+  void add_overlaps(Grant& grant, const Binding& binding) const;
 
-  const Site& site_;
-  const Keeper& keeper_;
   const Ledger& ledger_;
-  Now now_;
+  const Site& site_;
+  Moment now_;
 };
 
 }  // namespace bindd

@@ -1,21 +1,15 @@
 #include "agent/service/naming.h"
 
 #include <algorithm>
-#include <vector>
-
-#include "agent/base/text.h"
 
 namespace bindd {
 namespace {
 
-using Candidates = std::vector<const Binding*>;
+using Candidates = std::vector<const Holding*>;
 
 // Narrows the candidates to those that pass, unless none does.
-template <typename Test>
-void prefer(Candidates& candidates, Test passes) {
-  if (std::any_of(candidates.begin(), candidates.end(), passes)) {
-    std::erase_if(candidates, std::not_fn(passes));
-  }
+void prefer(Candidates& candidates, auto passes) {
+  if (std::ranges::any_of(candidates, passes)) std::erase_if(candidates, std::not_fn(passes));
 }
 
 std::string in_quotes(std::string_view text) {
@@ -24,69 +18,75 @@ std::string in_quotes(std::string_view text) {
     if (letter == '"' || letter == '\\') escaped += '\\';
     escaped += letter;
   }
-  return fmt::format(R"("{}")", printable(escaped));
+  return '"' + printable(escaped) + '"';
 }
 
 Error ambiguity(const JobName& name, const Candidates& candidates) {
   std::vector<std::string> choices;
-  for (const Binding* binding : candidates) {
+  for (const Holding* holding : candidates) {
     choices.push_back(
-        fmt::format("-creator {} -source {}", binding->key.creator, quote(binding->key.source)));
+        fmt::format("-creator {} -source {}", holding->key.creator, quote(holding->key.source)));
   }
   return invalid(fmt::format("several jobs are called {}; choose one with {}", quote(name.id),
-                             join(choices, ", or ")));
+                             fmt::join(choices, ", or ")));
 }
 
 }  // namespace
 
-Result<const Binding*> find_job(const Ledger& ledger, const Caller& caller, const JobName& name,
-                                Include include) {
+Result<GrantNumber> find_job(const Ledger& ledger, const Caller& caller, const JobName& name,
+                             Include include) {
   // An adapter names its source, and must never meet a user's imitation of its job.
   std::optional<uid_t> creator = name.creator;
   if (!creator && caller.privileged && !name.source.value_or("").empty()) creator = caller.uid;
+  const auto is_live = [&](const Holding* holding) {
+    const Binding* binding = ledger.find(holding->grant);
+    return !binding || !binding->is_lingering();
+  };
 
-  Candidates candidates = ledger.with_id(name.id);
-  std::erase_if(candidates, [&](const Binding* binding) {
-    return (binding->ended && include == Include::kLive) ||
-           (name.source && binding->key.source != *name.source) ||
-           (creator && binding->key.creator != *creator);
+  Candidates candidates;
+  for (const Binding* binding : ledger.with_id(name.id)) candidates.push_back(binding);
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.key.id == name.id) candidates.push_back(&reservation);
+  }
+  std::erase_if(candidates, [&](const Holding* holding) {
+    return (include == Include::kLive && !is_live(holding)) ||
+           (name.source && holding->key.source != *name.source) ||
+           (creator && holding->key.creator != *creator);
   });
   if (candidates.empty()) return Error{ErrorKind::kNotFound, "no job " + quote(name.id)};
 
-  prefer(candidates, [&](const Binding* b) { return b->key.creator == caller.uid; });
-  prefer(candidates, [&](const Binding* b) { return !b->ended; });
+  // Its own lingering 42 comes before a scheduler's live one: -force follows a plain release.
+  prefer(candidates, [&](const Holding* job) {
+    return job->key.creator == caller.uid && job->key.source.empty();
+  });
+  prefer(candidates, [&](const Holding* job) { return job->key.creator == caller.uid; });
   prefer(candidates,
-         [&](const Binding* b) { return b->key.creator == caller.uid && b->key.source.empty(); });
-  const Binding* newest = candidates.back();
-  const auto is_other_job = [&](const Binding* b) { return b->key != newest->key; };
-  if (std::any_of(candidates.begin(), candidates.end(), is_other_job)) {
+         [&](const Holding* job) { return is_open_to(ledger, job->grant, caller.uid); });
+  prefer(candidates, is_live);
+  const Holding* newest = candidates.back();
+  if (std::ranges::any_of(candidates,
+                          [&](const Holding* job) { return job->key != newest->key; })) {
     return ambiguity(name, candidates);
   }
-  return newest;
+  return newest->grant;
 }
 
-bool is_open_to(const Binding& binding, uid_t user) {
-  if (binding.owner == user || binding.key.creator == user) return true;
-  if (!binding.reservation) return false;
-  const std::vector<uid_t>& users = binding.reservation->users;
-  return std::find(users.begin(), users.end(), user) != users.end();
+bool is_open_to(const Ledger& ledger, GrantNumber grant, uid_t user) {
+  const Holding& holding = *ledger.find_holding(grant);
+  const Reservation* reservation = ledger.find_reservation(grant);
+  return holding.owner == user || holding.key.creator == user ||
+         (reservation && std::ranges::count(reservation->users, user) > 0);
 }
 
-Result<> check_may_use(const Binding& binding, const Caller& caller) {
-  if (caller.privileged || is_open_to(binding, caller.uid)) return Done{};
-  return Error{ErrorKind::kDenied,
-               fmt::format("{} is not for user {}", name_of(binding), caller.uid)};
+std::string name_of(const Binding& binding) { return "job " + printable(binding.key.id); }
+
+std::string name_of(const Reservation& reservation) {
+  return "reservation " + printable(reservation.key.id);
 }
 
-Result<> check_may_manage(const Binding& binding, const Caller& caller) {
-  if (caller.privileged || binding.key.creator == caller.uid) return Done{};
-  return Error{ErrorKind::kDenied, fmt::format("only user {}, who created {}, may do that",
-                                               binding.key.creator, name_of(binding))};
-}
-
-std::string name_of(const Binding& binding) {
-  return fmt::format("{}{}", binding.reservation ? "reservation " : "job ",
-                     printable(binding.key.id));
+std::string name_of(const Ledger& ledger, GrantNumber grant) {
+  const Reservation* reservation = ledger.find_reservation(grant);
+  return reservation ? name_of(*reservation) : name_of(ledger.at(grant));
 }
 
 std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus) {
@@ -95,9 +95,9 @@ std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus) {
                      cpus.empty() ? "none" : cpus.to_string());
 }
 
-std::string log_fields(const Binding& binding) {
-  return fmt::format("{} grant={}", log_fields(binding.key, binding.owner, binding.cpus),
-                     binding.grant);
+std::string log_fields(const Holding& holding) {
+  return fmt::format("{} grant={}", log_fields(holding.key, holding.owner, holding.cpus()),
+                     holding.grant);
 }
 
 }  // namespace bindd

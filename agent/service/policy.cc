@@ -1,170 +1,149 @@
 #include "agent/service/policy.h"
 
-#include "agent/api/object_reader.h"
-#include "agent/base/text.h"
-#include "agent/placement/explain.h"
+#include <algorithm>
+
+#include "agent/service/allocate.h"
 
 namespace bindd {
 namespace {
 
-std::optional<std::string> value_of(const PartialRequest& request, std::string_view name) {
-  const auto texts = request.texts();
-  const auto entry = texts.find(name);
-  return entry == texts.end() ? std::nullopt : std::optional(entry->second);
-}
-
 // Makes `next` the request, and notes how it differs.
-void change_to(ShapedRequest& shaped, PartialRequest next, std::string_view who) {
-  std::vector<std::string> differences;
-  for (const auto& [name, value] : next.texts()) {
-    const std::optional<std::string> old = value_of(shaped.request, name);
-    if (old != value)
-      differences.push_back(fmt::format("{}={}{}", name, value, old ? ", not " + *old : ""));
+void change_to(Spec& spec, PartialRequest next, std::string_view who) {
+  const PartialRequest::Texts before = spec.request.texts();
+  const PartialRequest::Texts after = next.texts();
+  for (const auto& [name, text] : after) {
+    const auto old = before.find(name);
+    if (old != before.end() && old->second == text) continue;
+    spec.changed.push_back(fmt::format("{}: {}={}{}", who, name, text,
+                                       old == before.end() ? "" : ", not " + old->second));
   }
-  for (const auto& [name, value] : shaped.request.texts()) {
-    if (!next.texts().contains(name)) differences.push_back(fmt::format("no {}", name));
+  for (const auto& [name, text] : before) {
+    if (!after.contains(name)) spec.changed.push_back(fmt::format("{}: no {}", who, name));
   }
-  for (const std::string& difference : differences) {
-    shaped.changed.push_back(fmt::format("{}: {}", who, difference));
-  }
-  shaped.request = std::move(next);
+  spec.request = std::move(next);
 }
 
-void fill(ShapedRequest& shaped, const PartialRequest& fields, std::string_view who) {
+void fill(Spec& spec, const PartialRequest& fields, std::string_view who) {
   if (fields.empty()) return;
-  PartialRequest next = shaped.request;
+  PartialRequest next = spec.request;
   next.fill_gaps_from(fields);
-  change_to(shaped, std::move(next), who);
+  change_to(spec, std::move(next), who);
 }
 
 Result<const PartialRequest*> find_policy(const Config& config, const std::string& name) {
-  const auto policy = config.policies.find(to_lower(name));
+  const auto policy = config.policies.find(name);
   if (policy != config.policies.end()) return &policy->second;
   std::vector<std::string> names;
   names.reserve(config.policies.size());
   for (const auto& entry : config.policies) names.push_back(entry.first);
-  return invalid(fmt::format("-bpolicy: {} is not one of {}", quote(name), join(names, " ")));
+  return invalid(fmt::format("-bpolicy: {} is not one of {}", quote(name), fmt::join(names, " ")));
 }
 
 // `fields` win, and so do the keys of a policy that they newly name.
-Result<> impose(ShapedRequest& shaped, PartialRequest fields, const Config& config,
+Result<> impose(Spec& spec, const PartialRequest& fields, const Config& config,
                 std::string_view who) {
   if (fields.empty()) return Done{};
-  if (const auto name = value_of(fields, "bpolicy")) {
-    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, *name));
-    fields.fill_gaps_from(*policy);
+  PartialRequest next = fields;
+  if (fields.has(RequestKey::kPolicy)) {
+    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, fields->policy));
+    next.fill_gaps_from(*policy);
   }
-  fields.fill_gaps_from(shaped.request);
-  change_to(shaped, std::move(fields), who);
+  next.fill_gaps_from(spec.request);
+  change_to(spec, std::move(next), who);
   return Done{};
 }
 
-enum class Ruling { kAccept, kChange, kReject, kBusy };
-constexpr auto names_of(Ruling) {
-  return std::to_array<std::string_view>({"accept", "change", "reject", "busy"});
+// An error is the verifier's own fault.
+Result<Spec> follow_verifier(Spec spec, const Config& config, VerifierAnswer answer) {
+  // It may send the whole request back; what it merely repeats is no change.
+  for (const RequestField& field : request_fields()) {
+    if (spec.request.has(field.key) &&
+        answer.imposed.text(field.key) == spec.request.text(field.key)) {
+      answer.imposed.erase(field.key);
+    }
+  }
+  if (answer.imposed.has(RequestKey::kParent)) return invalid("request.parent: this cannot change");
+  PartialRequest rest = spec.request;
+  for (const RequestKey key : answer.removed) rest.erase(key);
+  change_to(spec, std::move(rest), "verifier");
+  BINDD_TRY(impose(spec, answer.imposed, config, "verifier"));
+  if (answer.action == VerifierAction::kChange) BINDD_TRY(spec.request.checked());
+  if (!answer.message.empty()) spec.changed.push_back("verifier: " + answer.message);
+  return spec;
 }
 
-// A rejection is a refusal; any other error is the verifier's own fault.
-Result<> follow_verifier(ShapedRequest& shaped, const Config& config, std::string_view output) {
-  if (trim(output).empty()) return Done{};
-  BINDD_ASSIGN(const json::object answer, parse_json_object(output));
-  ObjectReader in(answer, "");
-  in.require("action");
-  const Ruling action = in.choice("action", Ruling::kAccept);
-  const std::string message = printable(in.text("message").value_or("").substr(0, 1000));
-  const json::object* fields = in.object("request");
-  BINDD_TRY(in.finish());
-  if (action == Ruling::kReject || action == Ruling::kBusy) {
-    return Error{
-        action == Ruling::kBusy ? ErrorKind::kBusy : ErrorKind::kNever,
-        fmt::format("the site's verifier refused it{}{}", message.empty() ? "" : ": ", message)};
+Result<Spec> apply_verdict(Spec spec, const Config& config, const Verdict& verdict) {
+  const bool is_busy = verdict && verdict->action == VerifierAction::kBusy;
+  if (is_busy || (verdict && verdict->action == VerifierAction::kReject)) {
+    return Error{is_busy ? ErrorKind::kBusy : ErrorKind::kNever,
+                 fmt::format("the site's verifier refused it{}{}",
+                             verdict->message.empty() ? "" : ": ", verdict->message)};
   }
-
-  if (action == Ruling::kChange) {
-    if (!fields) return invalid("request: a change needs this");
-    ObjectReader request(*fields, "request.");
-    PartialRequest imposed = request.request();
-    BINDD_TRY(request.finish());
-    // It may send the whole request back; what it merely repeats is no change.
-    for (const auto& [name, value] : shaped.request.texts()) {
-      if (value_of(imposed, name) == value) imposed.erase(find_request_field(name)->key);
-    }
-    if (imposed.has(RequestKey::kParent)) return invalid("request.parent: this cannot change");
-    PartialRequest rest = shaped.request;
-    for (const auto& field : *fields) {
-      const RequestField* known = find_request_field(field.key());
-      if (known && field.value().is_null()) rest.erase(known->key);
-    }
-    change_to(shaped, std::move(rest), "verifier");
-    BINDD_TRY(impose(shaped, std::move(imposed), config, "verifier"));
-    BINDD_TRY(shaped.request.checked());
-  }
-  if (!message.empty()) shaped.changed.push_back("verifier: " + message);
-  return Done{};
-}
-
-Result<> apply_verdict(ShapedRequest& shaped, const Config& config, const Verdict& verdict) {
-  ShapedRequest verified = shaped;
-  Result<> followed = verdict ? follow_verifier(verified, config, *verdict) : verdict.error();
-  if (followed) shaped = std::move(verified);
-  if (followed || (verdict && followed.error().is_refusal())) return followed;
+  Result<Spec> followed = verdict ? follow_verifier(spec, config, *verdict) : verdict.error();
+  if (followed) return followed;
 
   const std::string failure = "the site's verifier failed: " + followed.error().message;
   const OnFailure outcome = config.verifier->on_failure;
-  if (outcome != OnFailure::kAccept) {
+  if (outcome != OnFailure::kAccept)
     return Error{outcome == OnFailure::kBusy ? ErrorKind::kBusy : ErrorKind::kNever, failure};
-  }
-  shaped.changed.push_back(failure);
-  return Done{};
+  spec.changed.push_back(failure);
+  return spec;
+}
+
+Result<> resolve_auto(PartialRequest& request, std::string_view gpus) {
+  std::vector<std::string> devices = request->near;
+  if (trim(gpus).empty() || devices.empty()) return Done{};
+  std::ranges::replace(devices, "auto", gpus);
+  request.erase(RequestKey::kNear);
+  return request.set("bnear", fmt::to_string(fmt::join(devices, ","))).context("-gpus");
 }
 
 }  // namespace
 
-Result<ShapedRequest> fill_gaps(const Config& config, const PartialRequest& asked) {
-  ShapedRequest shaped{asked};
-  std::optional<std::string> name = value_of(asked, "bpolicy");
-  if (!name) name = value_of(config.defaults, "bpolicy");
-  if (name) {
-    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, *name));
-    fill(shaped, *policy, "policy " + *name);
+Result<Spec> fill_gaps(const Config& config, Ask asked) {
+  Spec spec{.asked = std::move(asked)};
+  spec.request = spec.asked.request;
+  const PartialRequest& naming =
+      spec.request.has(RequestKey::kPolicy) ? spec.asked.request : config.defaults;
+  if (naming.has(RequestKey::kPolicy)) {
+    BINDD_ASSIGN(const PartialRequest* policy, find_policy(config, naming->policy));
+    fill(spec, *policy, "policy " + naming->policy);
   }
-  fill(shaped, config.defaults, "defaults");
+  fill(spec, config.defaults, "defaults");
   if (config.default_unit != Unit{}) {
     PartialRequest unit;
-    BINDD_TRY(unit.set("bunit", to_string(config.default_unit)));
-    fill(shaped, unit, "default_unit");
+    unit.give(RequestKey::kUnit).unit = config.default_unit;
+    fill(spec, unit, "default_unit");
   }
-  return shaped;
+  return spec;
 }
 
-Result<ShapedRequest> apply_policy(const Config& config, const PartialRequest& asked,
-                                   const std::optional<Verdict>& verdict, std::string_view gpus) {
-  BINDD_ASSIGN(ShapedRequest shaped, fill_gaps(config, asked));
+Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Verdict>& verdict,
+                          std::string_view gpus) {
+  BINDD_ASSIGN(Spec spec, fill_gaps(config, std::move(asked)));
   if (verdict && config.verifier) {
-    BINDD_TRY(apply_verdict(shaped, config, *verdict));
+    BINDD_ASSIGN(spec, apply_verdict(std::move(spec), config, *verdict));
   }
-  BINDD_TRY(impose(shaped, config.overrides, config, "overrides"));
-  if (const auto near = value_of(shaped.request, "bnear"); near && !trim(gpus).empty()) {
-    std::vector<std::string> devices;
-    for (const std::string_view name : split(*near, ',')) {
-      devices.emplace_back(name == "auto" ? gpus : name);
-    }
-    shaped.request.erase(RequestKey::kNear);
-    BINDD_TRY(shaped.request.set("bnear", join(devices, ",")).context("-gpus"));
+  BINDD_TRY(impose(spec, config.overrides, config, "overrides"));
+  BINDD_TRY(resolve_auto(spec.request, gpus));
+  if (const Result<Request> sound = spec.request.checked(); !sound) {
+    return invalid(sound.error().message + changes_in_words(spec.changed));
   }
-  return shaped;
+  return spec;
+}
+
+std::string changes_in_words(std::span<const std::string> changed) {
+  return changed.empty() ? "" : fmt::format(" ({})", fmt::join(changed, "; "));
 }
 
 std::vector<std::string> hopeless_settings(const Site& site) {
+  const Ledger empty;
   const auto try_on_idle_host = [&](const std::string& policy) -> Result<> {
-    PartialRequest asked;
-    if (!policy.empty()) BINDD_TRY(asked.set("bpolicy", policy));
-    BINDD_ASSIGN(const ShapedRequest shaped, apply_policy(site.config(), asked));
-    BINDD_ASSIGN(const Request request, shaped.request.checked());
-    const Occupancy& idle = site.with_held({});
-    const Decision decision = place(idle, request);
-    if (decision.granted()) return Done{};
-    return invalid(refusal_reason(idle, request, {}, decision, {}));
+    Ask asked;
+    if (!policy.empty()) asked.request.give(RequestKey::kPolicy).policy = policy;
+    BINDD_ASSIGN(const Spec spec, apply_policy(site.config(), std::move(asked)));
+    BINDD_TRY(allocate(Pool::of(Binding(), empty, site, {}), spec));
+    return Done{};
   };
   if (const Result<> plain = try_on_idle_host(""); !plain) {
     return {"a request that leaves every key to the site cannot be granted: " +

@@ -3,28 +3,25 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "agent/config/config.h"
-#include "agent/service/calls.h"
+#include "agent/ledger/holding.h"
 #include "agent/service/site.h"
+#include "agent/service/verdict.h"
 
 namespace bindd {
 
-struct ShapedRequest {
-  PartialRequest request;
-  std::vector<std::string> changed;  // "defaults: bstrategy=tight"
-};
+// The spec as the verifier is to see it.
+Result<Spec> fill_gaps(const Config& config, Ask asked);
+// The spec as it is placed. `gpus` is what bnear=auto stands for.
+Result<Spec> apply_policy(const Config& config, Ask asked,
+                          const std::optional<Verdict>& verdict = std::nullopt,
+                          std::string_view gpus = {});
 
-// The request as the verifier is to see it.
-Result<ShapedRequest> fill_gaps(const Config& config, const PartialRequest& asked);
-
-// The request as it is placed. `gpus` is what bnear=auto stands for.
-Result<ShapedRequest> apply_policy(const Config& config, const PartialRequest& asked,
-                                   const std::optional<Verdict>& verdict = std::nullopt,
-                                   std::string_view gpus = {});
+// For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
+std::string changes_in_words(std::span<const std::string> changed);
 
 // Says which of the defaults and the policies would be refused even on the idle host.
 std::vector<std::string> hopeless_settings(const Site& site);

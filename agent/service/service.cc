@@ -1,149 +1,368 @@
-// The service's dispatch, and what it does as time passes.
 #include "agent/service/service.h"
 
-#include <algorithm>
-#include <array>
-
-#include "agent/base/text.h"
-#include "agent/service/naming.h"
+#include "agent/api/decode.h"
+#include "agent/service/attachment.h"
+#include "agent/service/authorize.h"
+#include "agent/service/draft.h"
+#include "agent/service/queries.h"
+#include "agent/service/recovery.h"
 
 namespace bindd {
 namespace {
+
+constexpr Milliseconds kDefaultGrace = 60'000;
 
 void keep_earlier(std::optional<Milliseconds>& earliest, std::optional<Milliseconds> time) {
   if (time) earliest = std::min(earliest.value_or(*time), *time);
 }
 
+// A request stays in memory and in the journal. The limit has room for a filter and two CPU lists.
+Result<> check_size(const Caller& caller, const json::object& parameters,
+                    const Topology& topology) {
+  const size_t limit = 8192 + size_t{12} * topology.thread_count();
+  if (caller.privileged || json::serialize(parameters).size() <= limit) return Done{};
+  return invalid(fmt::format("a user's request has the limit of {} bytes on this host", limit));
+}
+
+Result<Period> period_of(const ReserveCall& call, Moment now) {
+  Period period;
+  BINDD_ASSIGN(period.from, parse_time(call.from, now.wall).context("-from"));
+  BINDD_ASSIGN(period.until, parse_time(call.until, now.wall).context("-until"));
+  if (period.until <= period.from) return invalid("-until: this must be later than -from");
+  if (period.until <= now.wall)
+    return invalid(fmt::format("-until: {} is past", format_time(period.until)));
+  return period;
+}
+
 }  // namespace
 
-Service::Service(Site site, ProcessTracker& tracker, Controller& controller, Store* store, Log log)
-    : site_(std::move(site)),
-      keeper_(site_, tracker, controller, store, std::move(log)),
-      admission_(site_, keeper_) {}
+Service::Service(Site site, Backends backends, Log log)
+    : site_(std::move(site)), backends_(backends), log_(std::move(log)) {
+  subscribe(event_log_);
+  subscribe(stats_);
+  subscribe(queue_);
+}
 
-void Service::recover(Now now) {
-  started_ = now.since_boot;
-  keeper_.recover(now);
+void Service::recover(Moment now) {
+  started_ = now;
+  Recovery(site_, backends_, committer_, reaper_, log_).run(now);
+  confine_all();
 }
 
 void Service::change_site(Site site) {
   site_ = std::move(site);
-  keeper_.enforce_all();
+  // The memory of CPUs that were offline at the start is known only now.
+  Plan planned{.urgency = Urgency::kFact};
+  for (const auto& [grant, binding] : ledger().bindings()) {
+    Allocation allocation = binding.allocation;
+    add_memory(site_.topology(), allocation);
+    if (allocation != binding.allocation)
+      planned.change.put.emplace_back(binding).allocation = std::move(allocation);
+  }
+  (void)committer_.commit(std::move(planned));
+  confine_all();
+  events_.emit(&Subscriber::on_site);
+}
+
+void Service::confine_all() {
+  for (const auto& [grant, binding] : ledger().bindings()) {
+    if (const Result<> confined = committer_.confine(binding); !confined) {
+      log_(Severity::kWarning,
+           fmt::format("cannot confine {}: {}", log_fields(binding), confined.error().message));
+    }
+  }
 }
 
 void Service::set_warning(const std::string& topic, std::string text) {
   if (text == warnings_[topic]) return;
-  if (!text.empty()) keeper_.log(Severity::kWarning, text);
+  if (!text.empty()) log_(Severity::kWarning, text);
   warnings_[topic] = std::move(text);
-  ++own_changes_;
+  events_.emit(&Subscriber::on_notice);
 }
 
-// A request stays in memory and in the journal. The limit has room for a filter and two CPU lists.
-Result<> Service::check_size(const Call& call) const {
-  if (call.caller.privileged || (call.method != "Acquire" && call.method != "Place")) return Done{};
-  const size_t limit = 8192 + size_t{12} * site_.topology().thread_count();
-  if (json::serialize(call.parameters).size() <= limit) return Done{};
-  return invalid(fmt::format("a user's request has the limit of {} bytes on this host", limit));
+void Service::restore_store() {
+  const Result<> restored = backends_.store.restore(ledger());
+  set_warning("store", restored ? "" : "the stored state is behind: " + restored.error().message);
 }
 
-Outcome Service::handle(const Call& call, Now now) {
-  using Method = Result<Outcome> (Service::*)(const Call&, Now);
-  static constexpr std::array<std::pair<std::string_view, Method>, 12> kMethods = {{
-      {"Acquire", &Service::acquire},
-      {"Release", &Service::release},
-      {"Attach", &Service::attach},
-      {"Status", &Service::status},
-      {"Place", &Service::place},
-      {"Suspend", &Service::manage},
-      {"Resume", &Service::manage},
-      {"Repair", &Service::manage},
-      {"Reconcile", &Service::reconcile},
-      {"Reserve", &Service::reserve},
-      {"Topology", &Service::topology},
-      {"Stats", &Service::report_stats},
-  }};
-  for (const auto& [name, method] : kMethods) {
-    if (name != call.method) continue;
-    if (const Result<> small = check_size(call); !small) return to_reply(small.error());
-    keeper_.reclaim_expired(now);
-    Result<Outcome> outcome = (this->*method)(call, now);
-    return outcome ? *std::move(outcome) : to_reply(outcome.error());
-  }
-  return Reply{{{"method", fmt::format("{}.{}", kInterface, call.method)}},
-               "org.varlink.service.MethodNotFound"};
-}
-
-Outcome Service::grant_reply(const Binding& binding, Now now) const {
-  return Reply{answers(now).grant(binding)};
-}
-
-void Service::cancel(Ticket ticket) {
-  own_changes_ += waiters_.remove_if([&](const Waiter& waiter) { return waiter.ticket == ticket; });
-}
-
-void Service::announce_reservations(Now now) {
-  std::erase_if(announced_, [&](GrantNumber grant) { return !ledger().find(grant); });
-  for (const GrantNumber grant : ledger().reservations()) {
-    const Binding& reservation = ledger().at(grant);
-    if (now.wall < reservation.reservation->from || !announced_.insert(grant).second) continue;
-    ++own_changes_;
-    keeper_.log(Severity::kInfo, "reservation begins " + log_fields(reservation));
-    for (const Binding* job : answers(now).overrunning(reservation)) {
-      keeper_.log(Severity::kWarning,
-                  fmt::format("overrun {}: into {}", log_fields(*job), name_of(reservation)));
+void Service::catch_up(Moment now) {
+  reaper_.reap_reported();
+  reaper_.reap_expired(now);
+  std::erase_if(begun_, [&](GrantNumber grant) {
+    const Reservation* reservation = ledger().find_reservation(grant);
+    return !reservation || !reservation->has_begun(now);  // the clock may have been set back
+  });
+  for (const auto& [grant, reservation] : ledger().reservations()) {
+    if (reservation.has_begun(now) && begun_.insert(grant).second) {
+      events_.emit(&Subscriber::on_reservation, Event{Event::Kind::kBegan, grant}, reservation);
     }
   }
 }
 
-Service::Replies Service::advance(Now now, const std::function<bool(Ticket)>& has_left) {
-  keeper_.reclaim_expired(now);
-  announce_reservations(now);
-  const auto is_late = [&](const Waiter& waiter) {
-    return waiter.deadline.value_or(INT64_MAX) <= now.since_boot ||
-           waiter.verify_at.value_or(INT64_MAX) <= now.since_boot;
-  };
-  Replies replies;
-  if (served_at_ == changes() && std::none_of(waiters_.begin(), waiters_.end(), is_late)) {
-    return replies;
-  }
-  if (!waiters_.empty()) keeper_.reclaim_all();
-
-  // Serving one waiter can free CPUs for another, so this pass may itself call for the next.
-  served_at_ = changes();
-  HeldUp held_up;
-  for (auto waiter = waiters_.begin(); waiter != waiters_.end();) {
-    if (!held_up.contains(waiter->parent) && has_left(waiter->ticket)) {
-      waiter = waiters_.erase(waiter);
-      ++own_changes_;
-    } else if (std::optional<Reply> reply = serve(*waiter, held_up, now)) {
-      replies.emplace_back(waiter->ticket, *std::move(reply));
-      waiter = waiters_.erase(waiter);
-      ++own_changes_;
-    } else if (waiter->verify_at && (*waiter->verify_at <= now.since_boot ||
-                                     waiter->releases_seen != keeper_.releases())) {
-      replies.emplace_back(waiter->ticket, std::nullopt);
-      waiter = waiters_.erase(waiter);
-      ++own_changes_;
-    } else {
-      ++waiter;
-    }
-  }
-  return replies;
+std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ticket)>& has_left) {
+  return acquirer_.serve_waiters(now, has_left);
 }
 
-Service::Alarms Service::alarms(Now now) const {
-  Alarms alarms{.since_boot = keeper_.next_expiry()};
-  if (!waiters_.empty() && served_at_ != changes()) alarms.since_boot = now.since_boot;
-  for (const Waiter& waiter : waiters_) {
-    keep_earlier(alarms.since_boot, waiter.deadline);
-    keep_earlier(alarms.since_boot, waiter.verify_at);
-  }
-  for (const GrantNumber grant : ledger().reservations()) {
-    const Reservation& period = *ledger().at(grant).reservation;
-    const bool is_ahead = now.wall < period.from || !announced_.contains(grant);
-    keep_earlier(alarms.wall, is_ahead ? period.from : period.until);
+Service::Alarms Service::alarms() const {
+  Alarms alarms{.since_boot = queue_.next_alarm()};
+  if (const Binding* binding = ledger().next_to_expire())
+    keep_earlier(alarms.since_boot, binding->lifetime.expires);
+  for (const auto& [grant, reservation] : ledger().reservations()) {
+    keep_earlier(alarms.wall,
+                 begun_.contains(grant) ? reservation.period.until : reservation.period.from);
   }
   return alarms;
+}
+
+template <typename Call>
+Response Service::dispatch(CallContext& context, const json::object& parameters, Moment now) {
+  if constexpr (requires(Call call) { call.request; }) {
+    const Result<> small = check_size(context.caller, parameters, site_.topology());
+    if (!small) return to_reply(small.error());
+  }
+  Result<Call> call = decode_call<Call>(parameters);
+  if (!call && Call::kMethod == AcquireCall::kMethod) stats_.count({call.error()});
+  Result<Response> response = call ? answer(context, *std::move(call), now) : call.error();
+  return response ? *std::move(response) : to_reply(response.error());
+}
+
+Response Service::handle(CallContext context, std::string_view method,
+                         const json::object& parameters, Moment now) {
+  static constexpr auto kMethods = []<typename... Calls>(std::type_identity<std::tuple<Calls...>>) {
+    return std::array{std::pair(Calls::kMethod, &Service::dispatch<Calls>)...};
+  }(std::type_identity<AllCalls>());
+  for (const auto& [name, dispatch] : kMethods) {
+    if (name == method) return (this->*dispatch)(context, parameters, now);
+  }
+  return varlink_error("MethodNotFound", "method", fmt::format("{}.{}", kInterface, method));
+}
+
+// Finds out where the caller runs, for a call whose answer depends on that.
+void Service::locate(Caller& caller, std::string_view source) const {
+  if (!caller.process) return;
+  if (!caller.privileged) caller.cpus = backends_.controller.cpuset_of(*caller.process);
+  if (!caller.privileged || source.empty())
+    caller.runs_in = binding_around(ledger(), backends_.tracker, *caller.process);
+}
+
+Response Service::grant_reply(GrantNumber grant, Moment now) const {
+  return to_reply(Answers(ledger(), site_, now).grant(grant, backends_.tracker));
+}
+
+Result<Response> Service::answer(CallContext& context, AcquireCall call, Moment now) {
+  locate(context.caller, call.source);
+  return acquirer_.acquire(context, std::move(call), now);
+}
+
+Result<Response> Service::answer(CallContext& context, const ReserveCall& call, Moment now) {
+  const Caller& caller = context.caller;
+  Reservation draft{
+      {.key = {call.job, call.source, caller.uid}, .owner = caller.uid}, {}, call.users};
+  BINDD_ASSIGN(draft.period, period_of(call, now));
+  if (!caller.privileged) return Error{ErrorKind::kDenied, "only root may reserve CPUs"};
+
+  reaper_.reap_all();
+  const Reservation* same = ledger().find_reservation(draft.key);
+  if (same && same->period == draft.period && same->users == call.users &&
+      same->asked().request == call.request) {
+    return grant_reply(same->grant, now);
+  }
+  if (const Binding* job = ledger().find(draft.key); same || job) {
+    return invalid((same ? name_of(*same) : name_of(*job)) +
+                   " exists with other times or another request");
+  }
+  // Site policy sees it as it would a job.
+  const AcquireCall alike{.job = call.job, .source = call.source, .request = call.request};
+  if (needs_verdict(site_.config(), context)) {
+    BINDD_ASSIGN(Question question,
+                 question_for(ReserveCall::kMethod, ledger(), site_, caller, alike, now));
+    return Response(std::move(question));
+  }
+  BINDD_ASSIGN(const Binding as_job,
+               draft_binding(ledger(), site_, caller, alike, kNoGrant, context.verdict, now));
+  draft.spec = as_job.spec;
+  BINDD_ASSIGN(Plan planned, plan(ledger(), site_, NewReservation{std::move(draft)}, now));
+  const GrantNumber grant = planned.change.reserve.front().grant;
+  BINDD_TRY(committer_.commit(std::move(planned)));
+  return grant_reply(grant, now);
+}
+
+Result<Response> Service::answer(CallContext& context, const AttachCall& call, Moment now) {
+  const Caller& caller = context.caller;
+  if (call.in_place && !caller.privileged) {
+    return Error{ErrorKind::kDenied, "-in_place: only root may change another's cgroup"};
+  }
+  BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, call.job));
+  ProcessToBind attachment{.options = {.cgroup = call.cgroup}};
+  BINDD_ASSIGN(attachment.process, backends_.tracker.identify(call.pid).context("-pid"));
+  if (call.in_place) attachment.options.method = AttachOptions::Method::kInPlace;
+  if (call.mask_only) attachment.options.method = AttachOptions::Method::kMaskOnly;
+
+  BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger(), caller, grant));
+  Plan planned;
+  BINDD_TRY(add_attachment(planned, ledger(), backends_, caller, *binding, std::move(attachment),
+                           call.slot));
+  BINDD_TRY(committer_.commit(std::move(planned)));
+  return grant_reply(grant, now);
+}
+
+// kNoGrant if there is no such job.
+Result<GrantNumber> Service::find_to_release(const CallContext& context,
+                                             const ReleaseCall& call) const {
+  if (call.grant) {
+    const Holding* holding = ledger().find_holding(*call.grant);
+    const bool is_meant = holding && holding->key.id == call.job.id &&
+                          holding->key.source == call.job.source.value_or(holding->key.source);
+    return is_meant ? *call.grant : kNoGrant;
+  }
+  const Result<GrantNumber> found =
+      find_job(ledger(), context.caller, call.job, Include::kLingering);
+  return !found && found.error().kind == ErrorKind::kNotFound ? kNoGrant : found;
+}
+
+Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, Moment /*now*/) {
+  const Caller& caller = context.caller;
+  // By now the name may lead to another job, so a repeat goes by its receipt.
+  GrantNumber grant = ledger().grant_of_call(caller.uid, context.id);
+  std::optional<Receipt> receipt;
+  if (grant == kNoGrant) {
+    BINDD_ASSIGN(grant, find_to_release(context, call));
+    if (grant == kNoGrant) return Response(to_reply(Released{call.job.id}));
+    if (context.id != 0) receipt = {caller.uid, context.id, grant};
+  }
+  if (ledger().find_holding(grant)) {
+    BINDD_TRY(check_may_manage(ledger(), caller, grant));
+    const GrantNumber parent = ledger().find(grant) ? ledger().at(grant).parent : kNoGrant;
+    BINDD_TRY(reaper_.end_on_request({grant, EndCause::kReleased, caller.uid}, receipt));
+    if (call.force && ledger().find(grant)) BINDD_TRY(reaper_.evict(grant));
+    reaper_.reap(parent);
+  }
+  return Response(to_reply(
+      Released{call.job.id, true,
+               ledger().find(grant) ? ReleaseState::kLingering : ReleaseState::kReleased}));
+}
+
+Result<GrantNumber> Service::find_to_manage(const Caller& caller, const JobName& name,
+                                            Include include) {
+  reaper_.reap_named(name.id);
+  BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, name, include));
+  BINDD_TRY(check_may_manage(ledger(), caller, grant));
+  return grant;
+}
+
+Result<Response> Service::answer(CallContext& context, const SuspendCall& call, Moment now) {
+  BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
+  if (!ledger().find(grant))
+    return invalid(name_of(ledger(), grant) + " cannot be suspended; release cancels it");
+  BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Suspension{grant}, now));
+  BINDD_TRY(committer_.commit(std::move(planned)));
+  return grant_reply(grant, now);
+}
+
+Result<Response> Service::answer(CallContext& context, const ResumeCall& call, Moment now) {
+  reaper_.reap_all();
+  BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
+  if (ledger().find(grant)) {
+    BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Resumption{grant}, now));
+    BINDD_TRY(committer_.commit(std::move(planned)));
+  }
+  return grant_reply(grant, now);
+}
+
+Result<Response> Service::answer(CallContext& context, const RepairCall& call, Moment now) {
+  BINDD_ASSIGN(const GrantNumber grant,
+               find_to_manage(context.caller, call.job, Include::kLingering));
+  if (const Binding* binding = ledger().find(grant)) BINDD_TRY(committer_.confine(*binding));
+  return grant_reply(grant, now);
+}
+
+Result<Response> Service::answer(CallContext& context, const ReconcileCall& call, Moment now) {
+  const Caller& caller = context.caller;
+  std::set<std::string> unknown(call.jobs.begin(), call.jobs.end());
+  Reconciled answer;
+  std::vector<GrantNumber> dead;
+  for (const auto& [grant, binding] : ledger().bindings()) {
+    const JobKey& key = binding.key;
+    if (key.source != call.source || key.creator != caller.uid || binding.is_lingering()) continue;
+    if (unknown.erase(key.id) > 0 || binding.parent != kNoGrant) continue;
+    // The scheduler may have made its list before this job began.
+    const bool is_young = now - binding.since < call.grace.value_or(kDefaultGrace);
+    (is_young ? answer.spared : answer.released).push_back(key.id);
+    if (!is_young) dead.push_back(grant);
+  }
+  for (const GrantNumber grant : dead)
+    BINDD_TRY(reaper_.end_on_request({grant, EndCause::kNotListed}));
+
+  answer.unknown.assign(unknown.begin(), unknown.end());
+  std::vector<JobKey> keys;
+  for (const std::string& id : unknown) keys.push_back({id, call.source, caller.uid});
+  if (caller.privileged && std::exchange(unknown_jobs_[call.source], keys) != keys)
+    events_.emit(&Subscriber::on_notice);
+  return Response(to_reply(answer));
+}
+
+Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Moment now) const {
+  locate(context.caller, call.source);
+  if (needs_verdict(site_.config(), context)) {
+    BINDD_ASSIGN(Question question, question_for(PlaceCall::kMethod, ledger(), site_,
+                                                 context.caller, acquire_of(call), now));
+    return Response(std::move(question));
+  }
+  auto [placement, stages] = preview(ledger(), site_, context, call, now);
+  if (!placement) return Response(to_reply(placement.error(), std::move(stages)));
+  return Response(to_reply(ExplainedPlacement{*std::move(placement), std::move(stages)}));
+}
+
+HostStatus Service::host_status(Moment now) const {
+  HostStatus status = Answers(ledger(), site_, now).status(backends_.tracker);
+  status.enforcement = backends_.controller.strongest();
+  for (const Waiter* waiter : queue_.waiters()) {
+    const Request& request = *waiter->call.request;
+    const Holding* above = ledger().find_holding(waiter->above);
+    status.waiters.push_back({waiter->job(), waiter->call.uid.value_or(waiter->caller.uid),
+                              binding_word(request), request.slots,
+                              now.wall_at(waiter->arrival) / 1000, above ? above->key.id : ""});
+  }
+  for (const auto& [source, keys] : unknown_jobs_) {
+    for (const JobKey& key : keys) {
+      if (!ledger().find(key)) status.unknown.push_back(fmt::format("{}:{}", source, key.id));
+    }
+  }
+  for (const auto& [topic, text] : warnings_) {
+    if (!text.empty()) status.warnings.push_back(printable(text));
+  }
+  return status;
+}
+
+Result<Response> Service::answer(CallContext& context, const JobStatusCall& call,
+                                 Moment now) const {
+  if (call.job.id.empty() && !call.mine) return Response(to_reply(host_status(now)));
+  GrantNumber grant = kNoGrant;
+  if (call.mine) {
+    locate(context.caller, "");
+    grant = context.caller.runs_in;
+    if (grant == kNoGrant) return Error{ErrorKind::kNotFound, "the caller runs in no binding"};
+  } else {
+    BINDD_ASSIGN(grant, find_job(ledger(), context.caller, call.job, Include::kLingering));
+  }
+  BINDD_ASSIGN(const Resources* resources,
+               resources_of_slot(*ledger().find_holding(grant), call.slot));
+  const Answers answers(ledger(), site_, now);
+  Grant answer = answers.grant(grant, backends_.tracker, call.slot);
+  if (call.slot || call.detail) answers.add_detail(answer, resources->cpus);
+  return Response(to_reply(answer));
+}
+
+Result<Response> Service::answer(CallContext& /*context*/, const TopologyCall& /*call*/,
+                                 Moment /*now*/) const {
+  return Response(to_reply(describe_topology(site_.topology())));
+}
+
+Result<Response> Service::answer(CallContext& /*context*/, const StatsCall& /*call*/,
+                                 Moment now) const {
+  Statistics report = stats_.report();
+  report.uptime = (now - started_) / 1000;
+  return Response(to_reply(report));
 }
 
 }  // namespace bindd

@@ -34,12 +34,12 @@ Result<> check_config(const Config& config, const HostState& state) {
 }
 
 Site::Site(Config config, HostState state)
-    : config_(std::move(config)),
+    : config_(std::make_shared<const Config>(std::move(config))),
       state_(std::move(state)),
-      occupancy_(site_topology(config_, state_), {.offline = state_.offline,
-                                                  .isolated = state_.isolated,
-                                                  .reserved = config_.reserved_cpus,
-                                                  .filter = config_.filter}),
+      occupancy_(site_topology(*config_, state_), {.offline = state_.offline,
+                                                   .isolated = state_.isolated,
+                                                   .reserved = config_->reserved_cpus,
+                                                   .filter = config_->filter}),
       withheld_(occupancy_.withheld()) {}
 
 const Occupancy& Site::with_held(const CpuSet& held) const {

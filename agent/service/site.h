@@ -21,10 +21,12 @@ class Site {
  public:
   Site(Config config, HostState state);
 
-  const Config& config() const { return config_; }
+  const Config& config() const { return *config_; }
   const HostState& state() const { return state_; }
   const Topology& topology() const { return occupancy_.topology(); }
   const CpuSet& withheld() const { return withheld_; }
+  // How many of this unit there are to grant, if no job held anything.
+  int capacity(Unit unit) const { return occupancy_.capacity(unit); }
   CpuSet online() const { return topology().cpus() - state_.offline; }
 
   // The occupancy in which exactly `held` is held, valid until the next call. It costs only the
@@ -32,7 +34,7 @@ class Site {
   const Occupancy& with_held(const CpuSet& held) const;
 
  private:
-  Config config_;
+  std::shared_ptr<const Config> config_;  // a simulated cluster has many copies
   HostState state_;
   mutable Occupancy occupancy_;
   mutable CpuSet held_;

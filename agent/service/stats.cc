@@ -1,63 +1,67 @@
 #include "agent/service/stats.h"
 
 #include <algorithm>
+#include <span>
 
 namespace bindd {
 namespace {
 
-constexpr std::array<std::string_view, 6> kOutcomes = {"granted", "busy",   "never",
-                                                       "invalid", "denied", "failed"};
-constexpr std::array<std::string_view, 6> kStages = {"validation", "policy", "counters",
-                                                     "filter",     "window", "scan"};
-
-std::string_view outcome_of(ErrorKind kind) {
+AcquireOutcome outcome_of(ErrorKind kind) {
   switch (kind) {
     case ErrorKind::kBusy:
-      return "busy";
+      return AcquireOutcome::kBusy;
     case ErrorKind::kNever:
-      return "never";
+      return AcquireOutcome::kNever;
     case ErrorKind::kInvalid:
     case ErrorKind::kNotFound:
-      return "invalid";
+      return AcquireOutcome::kInvalid;
     case ErrorKind::kDenied:
-      return "denied";
+      return AcquireOutcome::kDenied;
     default:
-      return "failed";
+      return AcquireOutcome::kFailed;
   }
 }
 
-json::object by_name(std::span<const std::string_view> names, std::span<const int64_t> counts) {
-  json::object object;
-  for (size_t i = 0; i < names.size(); ++i) object[names[i]] = counts[i];
-  return object;
+Counts by_name(std::span<const std::string_view> names, std::span<const int64_t> counts) {
+  Counts named;
+  for (size_t i = 0; i < names.size(); ++i) named.emplace_back(names[i], counts[i]);
+  return named;
 }
 
 }  // namespace
 
-void Stats::count_failure(const Error& error, Stage stage) {
-  const std::string_view outcome = outcome_of(error.kind);
-  ++outcomes_[std::find(kOutcomes.begin(), kOutcomes.end(), outcome) - kOutcomes.begin()];
-  if (outcome != "failed") ++stages_[static_cast<size_t>(stage)];
+void Stats::on_binding(const Event& event, const Binding& /*binding*/) {
+  if (event.kind == Event::Kind::kGranted)
+    ++outcomes_[static_cast<size_t>(AcquireOutcome::kGranted)];
+  if (event.is_ending()) ++releases_;
+}
+
+void Stats::on_reservation(const Event& event, const Reservation& /*reservation*/) {
+  if (event.is_ending()) ++releases_;
+}
+
+void Stats::count(const Refusal& refusal) {
+  const AcquireOutcome outcome = outcome_of(refusal.kind);
+  ++outcomes_[static_cast<size_t>(outcome)];
+  if (outcome != AcquireOutcome::kFailed) ++stages_[static_cast<size_t>(refusal.stage)];
 }
 
 void Stats::count_latency(int64_t microseconds) {
-  const auto* end = std::lower_bound(kBucketEnds.begin(), kBucketEnds.end(), microseconds);
-  ++buckets_[end - kBucketEnds.begin()];
+  ++buckets_[std::ranges::lower_bound(kBucketEnds, microseconds) - kBucketEnds.begin()];
   latency_sum_ += microseconds;
 }
 
-json::object Stats::to_json() const {
-  json::array latency;
-  int64_t count = 0;
+Statistics Stats::report() const {
+  Statistics report{.outcomes = by_name(names_of(AcquireOutcome{}), outcomes_),
+                    .stages = by_name(names_of(Stage{}), stages_),
+                    .latency_sum_us = latency_sum_,
+                    .releases = releases_};
   for (size_t i = 0; i < kBucketEnds.size(); ++i) {
-    count += buckets_[i];
-    latency.push_back(json::object{{"le_us", kBucketEnds[i]}, {"count", count}});
+    report.latency_count += buckets_[i];
+    report.latency.push_back({kBucketEnds[i], report.latency_count});
   }
-  return {{"outcomes", by_name(kOutcomes, outcomes_)},
-          {"stages", by_name(kStages, stages_)},
-          {"latency", latency},
-          {"latency_count", count + buckets_.back()},
-          {"latency_sum_us", latency_sum_}};
+  report.latency_count += buckets_.back();
+  return report;
 }
 
 }  // namespace bindd

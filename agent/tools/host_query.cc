@@ -23,18 +23,39 @@ Result<Agent*> HostQuery::agent() {
   return &*agent;
 }
 
-Result<json::object> HostQuery::call_offline(const std::string& source, std::string_view method,
-                                             std::string_view parameters) {
+Result<const OfflineAgent*> HostQuery::described(const std::string& source) {
   if (!described_ || source != source_) {
     BINDD_ASSIGN(Host host, load_host(source).context("-topology"));
     BINDD_ASSIGN(described_, OfflineAgent::create(std::move(host), config_));
     source_ = source;
   }
-  BINDD_ASSIGN(json::object object, parse_json_object(parameters));
-  Reply reply = described_->call(method, std::move(object));
-  if (reply.error.empty()) return std::move(reply.parameters);
-  BINDD_ASSIGN(failure_, decode_answer<Failure>(reply.parameters));
-  return to_error(reply);
+  return &*described_;
+}
+
+Result<ExplainedPlacement> HostQuery::call(const PlaceCall& call,
+                                           const std::optional<std::string>& source) {
+  failure_.reset();
+  if (!source && !topology_) {
+    BINDD_ASSIGN(Agent* const connected, agent());
+    Result<ExplainedPlacement> answer = connected->call(call);
+    failure_ = connected->client().failure();
+    return answer;
+  }
+  BINDD_ASSIGN(const OfflineAgent* host, described(source ? *source : topology_->string()));
+  auto [placement, stages] = host->place(call);
+  if (placement) return ExplainedPlacement{*std::move(placement), std::move(stages)};
+  failure_ = Failure::of(placement.error());
+  failure_->explain = std::move(stages);
+  return placement.error();
+}
+
+Result<HostDescription> HostQuery::call(const TopologyCall& call) {
+  if (topology_) {
+    BINDD_ASSIGN(const OfflineAgent* host, described(topology_->string()));
+    return host->topology();
+  }
+  BINDD_ASSIGN(Agent* const connected, agent());
+  return connected->call(call);
 }
 
 }  // namespace bindd::cli

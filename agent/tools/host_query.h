@@ -21,25 +21,15 @@ class HostQuery {
   Result<> prepare(const Invocation& invocation);
 
   // `source` describes the host, in place of -topology. The host is kept for the next call.
-  template <Message Call>
-  Result<typename Call::Answer> call(const Call& call, std::optional<std::string> source = {}) {
-    if (!source && topology_) source = *topology_;
-    if (source) {
-      BINDD_ASSIGN(const json::object answer, call_offline(*source, Call::kMethod, encode(call)));
-      return decode_answer<typename Call::Answer>(answer);
-    }
-    BINDD_ASSIGN(Agent* const connected, agent());
-    auto answer = connected->call(call);
-    failure_ = connected->client().failure();
-    return answer;
-  }
+  Result<ExplainedPlacement> call(const PlaceCall& call,
+                                  const std::optional<std::string>& source = {});
+  Result<HostDescription> call(const TopologyCall& call);
   // What was said with the last call's error.
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:
   Result<Agent*> agent();
-  Result<json::object> call_offline(const std::string& source, std::string_view method,
-                                    std::string_view parameters);
+  Result<const OfflineAgent*> described(const std::string& source);
 
   std::optional<Path> topology_;
   std::optional<Path> config_file_;

@@ -25,18 +25,14 @@ std::string with_checksums(std::string_view text) {
   return journal;
 }
 
-std::string write_bindings(const JournalContents& contents) {
-  std::vector<const Binding*> bindings;
-  bindings.reserve(contents.bindings.size());
-  for (const auto& [grant, binding] : contents.bindings) bindings.push_back(&binding);
-  return journal_put(bindings);
-}
-
 void check_salvage(std::string_view text) {
-  const JournalContents salvaged = read_journal(text);
-  const std::string written = write_bindings(salvaged);
-  const JournalContents again = read_journal(journal_header("boot", salvaged.next_grant) + written);
-  if (!again.damage.empty() || write_bindings(again) != written) std::abort();
+  const JournalContents salvaged = read_journal(text, {});
+  for (const JournalKind kind : {JournalKind::kBindings, JournalKind::kReservations}) {
+    const std::string written = journal_snapshot(kind, salvaged.ledger, "boot");
+    const JournalContents again = read_journal(written, {});
+    if (!again.damage.empty() || journal_snapshot(kind, again.ledger, "boot") != written)
+      std::abort();
+  }
 }
 
 }  // namespace

@@ -46,6 +46,9 @@ def test_the_example_verifier_accepts_changes_and_rejects(sandbox):
     ("exit 3", {}, 75, "exited with 3"),
     ("echo nonsense", {"on_failure": "never"}, 65, "not valid JSON"),
     ("""echo '{"action":"change","request":{"bunit":"Q"}}'""", {}, 75, "request.bunit"),
+    ("printf '\\0'", {}, 75, "not valid JSON"),
+    ("""printf '\\0{"action":"accept"}'""", {}, 75, "not valid JSON"),
+    ("""printf '{"action":"accept"}\\0junk'""", {}, 75, "not valid JSON"),
     ("exec sleep 1000", {"timeout": 0.1}, 75, "no answer"),
     ("exec yes", {"on_failure": "accept"}, 0, "verifier failed"),
 ])
@@ -53,6 +56,15 @@ def test_a_verifier_that_fails_has_the_configured_outcome(sandbox, body, setting
     agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body, **settings))
     assert message in agent.ctl("acquire", "-job", "a", "-json", expect=code).stdout
     assert ("a" in agent.jobs()) == (code == 0)
+
+
+@pytest.mark.parametrize("way", [
+    "echo '{}' >/dev/stdout", "echo '{}' >>/dev/fd/1", "echo '{}' | dd of=/dev/stdout",
+    "printf ' ' >/dev/stdout; printf '{}\\r\\n' >/dev/stdout", "sleep 2 & echo '{}'"])
+def test_any_ordinary_way_of_writing_gives_the_verdict(sandbox, way):
+    body = way.format('{"action":"reject","message":"heard"}')
+    agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body))
+    assert agent.json("acquire", "-job", "a", expect=65)["reason"].endswith("refused it: heard")
 
 
 def test_a_slow_verifier_delays_no_other_client(sandbox):

@@ -1,5 +1,7 @@
 #include "agent/tools/simulate/cluster.h"
 
+#include "agent/service/plan.h"
+
 namespace bindd {
 namespace {
 
@@ -13,7 +15,7 @@ void prefetch_whole(const T& object) {
 
 }  // namespace
 
-Cluster::Cluster(const Occupancy& idle, int hosts, bool alike)
+Cluster::Cluster(const Site& idle, int hosts, bool alike)
     : hosts_(hosts, Host{idle, {}}), alike_(alike) {
   for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
 }
@@ -25,13 +27,13 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
   if (demand.rest) {
     const int last_whole =
         demand.whole_hosts == 0 ? -1 : *std::next(idle_hosts_.begin(), demand.whole_hosts - 1);
-    const std::optional<Piece> rest = start_on_first_fit(*demand.rest, id, last_whole);
+    const std::optional<Piece> rest = start_on_first_fit(demand.rest, id, last_whole);
     if (!rest) return pieces;
     pieces.push_back(*rest);
   }
   for (int taken = 0; taken < demand.whole_hosts; ++taken) {
     const int host = *idle_hosts_.begin();
-    pieces.push_back(hold(host, decide(host, demand.whole), id));
+    pieces.push_back(*start_on(host, demand.whole, id));
   }
   return pieces;
 }
@@ -43,8 +45,7 @@ void Cluster::prefetch(Piece piece) const {
 
 void Cluster::finish(Piece piece) {
   Host& host = hosts_[piece.host];
-  host.occupancy.release(piece.binding->cpus);
-  host.ledger.drop(piece.binding->grant);
+  host.ledger.apply({.drop = {piece.binding->grant}});
   if (host.ledger.bindings().empty()) idle_hosts_.insert(piece.host);
   summarise(piece.host);
 }
@@ -56,44 +57,41 @@ HostIndex& Cluster::index_for(Unit unit) {
   const auto count = static_cast<int>(hosts_.size());
   HostIndex& index = summaries_.emplace_back(Summary{unit, HostIndex(count)}).index;
   for (int host = 0; host < count; ++host) {
-    index.set_room(host, hosts_[host].occupancy.available(unit));
+    index.set_room(host, hosts_[host].available(unit));
   }
   return index;
 }
 
-std::optional<Piece> Cluster::start_on_first_fit(const Request& request, std::string_view id,
-                                                 int last_set_aside) {
+std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spec>& spec,
+                                                 std::string_view id, int last_set_aside) {
+  const Request& request = *spec->request;
   HostIndex& index = index_for(request.unit);
   const auto need = static_cast<int>(units_needed(request));
   for (int host = -1; (host = index.first_with_room(need, host + 1)) >= 0;) {
     if (host <= last_set_aside && idle_hosts_.contains(host)) continue;
-    Decision decision = decide(host, request);
-    if (decision.granted()) return hold(host, std::move(decision), id);
+    if (const std::optional<Piece> piece = start_on(host, spec, id)) return piece;
     if (alike_) index.set_room(host, need - 1);
   }
   return std::nullopt;
 }
 
-Decision Cluster::decide(int host, const Request& request) {
+std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spec>& spec,
+                                       std::string_view id) {
   ++decisions_;
-  return place(hosts_[host].occupancy, request);
-}
-
-Piece Cluster::hold(int host, Decision decision, std::string_view id) {
-  Ledger& ledger = hosts_[host].ledger;
-  const Binding& binding = ledger.put({.grant = ledger.next_grant(),
-                                       .key = {.id = std::string(id)},
-                                       .cpus = std::move(decision.cpus),
-                                       .slots = std::move(decision.slots)});
-  hosts_[host].occupancy.hold(binding.cpus);
+  auto& [site, ledger] = hosts_[host];
+  OrRefusal<Plan> planned = plan(
+      ledger, site,
+      NewBinding{.draft = {{.key = {std::string(id)}, .spec = spec}}, .reason = Reason::kUnwanted},
+      {});
+  if (!planned) return std::nullopt;
+  const GrantNumber grant = ledger.apply(std::move(planned->change)).drop.front();
   idle_hosts_.erase(host);
   summarise(host);
-  return {host, &binding};
+  return Piece{host, &ledger.at(grant)};
 }
 
 void Cluster::summarise(int host) {
-  for (auto& [unit, index] : summaries_)
-    index.set_room(host, hosts_[host].occupancy.available(unit));
+  for (auto& [unit, index] : summaries_) index.set_room(host, hosts_[host].available(unit));
 }
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// Many like hosts, each with the agent's own ledger and placement.
+// Many like hosts, each with the agent's own ledger and planning.
 #pragma once
 
 #include <set>
@@ -7,6 +7,7 @@
 #include "agent/ledger/ledger.h"
 #include "agent/placement/occupancy.h"
 #include "agent/placement/place.h"
+#include "agent/service/site.h"
 #include "agent/tools/simulate/demand.h"
 #include "agent/tools/simulate/host_index.h"
 
@@ -22,7 +23,7 @@ class Cluster {
  public:
   // `alike` promises that all requests differ only in their size. Then a host that refuses one is
   // not asked for as much again until its jobs change.
-  Cluster(const Occupancy& idle, int hosts, bool alike);
+  Cluster(const Site& idle, int hosts, bool alike);
 
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);
@@ -34,8 +35,12 @@ class Cluster {
 
  private:
   struct Host {
-    Occupancy occupancy;
+    Site site;
     Ledger ledger;
+
+    int available(Unit unit) const {
+      return site.with_held(ledger.held_below(kNoGrant) | site.state().host.held).available(unit);
+    }
   };
   struct Summary {
     Unit unit;
@@ -43,10 +48,10 @@ class Cluster {
   };
 
   HostIndex& index_for(Unit unit);
-  std::optional<Piece> start_on_first_fit(const Request& request, std::string_view id,
-                                          int last_set_aside);
-  Decision decide(int host, const Request& request);
-  Piece hold(int host, Decision decision, std::string_view id);
+  std::optional<Piece> start_on_first_fit(const std::shared_ptr<const Spec>& spec,
+                                          std::string_view id, int last_set_aside);
+  std::optional<Piece> start_on(int host, const std::shared_ptr<const Spec>& spec,
+                                std::string_view id);
   void summarise(int host);
 
   std::vector<Host> hosts_;

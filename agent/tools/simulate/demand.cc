@@ -65,9 +65,10 @@ int64_t shares_per_host(const Occupancy& idle, Shares shares) {
   return fits;
 }
 
-Result<Request> if_it_fits(const Occupancy& idle, Request request) {
+Result<std::shared_ptr<const Spec>> if_it_fits(const Occupancy& idle, Request request) {
   const Decision decision = place(idle, request);
-  if (decision.granted()) return request;
+  if (decision.granted())
+    return std::make_shared<const Spec>(Spec{.request = PartialRequest(std::move(request))});
   return Error{ErrorKind::kNever, refusal_reason(idle, request, {}, decision, {})};
 }
 

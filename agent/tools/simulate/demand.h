@@ -1,10 +1,10 @@
 // From a job's count of CPUs to the requests that it makes of one host or of several.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "agent/base/result.h"
-#include "agent/model/request.h"
+#include "agent/ledger/holding.h"
 #include "agent/placement/occupancy.h"
 
 namespace bindd {
@@ -12,9 +12,9 @@ namespace bindd {
 struct Demand {
   // A job that is larger than a host takes this many idle ones, asking each for `whole`,
   int whole_hosts = 0;
-  Request whole;
+  std::shared_ptr<const Spec> whole;
   // and puts what is left on the first other host that fits.
-  std::optional<Request> rest;
+  std::shared_ptr<const Spec> rest;  // may be null
 };
 
 // What a trace's CPUs are. By default they are threads to a request for threads, and else cores.

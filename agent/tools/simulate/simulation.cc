@@ -20,8 +20,8 @@ Result<PartialRequest> request_of(const Scenario& scenario, const Candidate& can
                                   PartialRequest own) {
   own.fill_gaps_from(candidate.request);
   own.override_with(candidate.forced);
-  BINDD_ASSIGN(ShapedRequest shaped, apply_policy(scenario.config, own));
-  return std::move(shaped.request);
+  BINDD_ASSIGN(Spec spec, apply_policy(scenario.site.config(), {own}));
+  return std::move(spec.request);
 }
 
 void report_waits(std::vector<Milliseconds>& waits, Outcome& outcome) {
@@ -45,7 +45,7 @@ class Simulation {
       : scenario_(scenario),
         trace_(trace),
         candidate_(candidate),
-        cluster_(scenario.idle, scenario.hosts, alike),
+        cluster_(scenario.site, scenario.hosts, alike),
         meter_(scenario.idle, scenario.hosts),
         now_(trace.jobs.front().submit),
         outcome_{.name = candidate.name} {}
@@ -109,9 +109,9 @@ class Simulation {
     while ((pieces = cluster_.start(demand, id)).empty()) run_until(endings_.top().time);
 
     Fit fit;
-    const CoreKind kind = (demand.rest ? *demand.rest : demand.whole).unit.kind;
+    const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
     for (const Piece piece : pieces) {
-      meter_.hold(piece.host, piece.binding->cpus, kind, fit);
+      meter_.hold(piece.host, piece.binding->cpus(), kind, fit);
       endings_.push({now_ + job.runtime, piece});
     }
     waits_.push_back(now_ - job.submit);
@@ -127,7 +127,7 @@ class Simulation {
       endings_.pop();
       if (!endings_.empty()) cluster_.prefetch(endings_.top().piece);
       advance_to(end);
-      meter_.release(piece.host, piece.binding->cpus);
+      meter_.release(piece.host, piece.binding->cpus());
       cluster_.finish(piece);
     }
     advance_to(time);
@@ -148,6 +148,13 @@ class Simulation {
 };
 
 }  // namespace
+
+Scenario Scenario::of(Host host, Config config, int hosts, CountedUnit counted) {
+  config.enabled = true;
+  config.observe = false;
+  const Site site(std::move(config), {.host = std::move(host)});
+  return {site, site.with_held(site.state().host.held), hosts, counted};
+}
 
 Result<> check_candidate(const Scenario& scenario, const Candidate& candidate) {
   BINDD_ASSIGN(const PartialRequest text, request_of(scenario, candidate, {}));

@@ -6,15 +6,19 @@
 
 #include "agent/config/config.h"
 #include "agent/placement/occupancy.h"
+#include "agent/service/site.h"
 #include "agent/tools/simulate/demand.h"
 #include "agent/tools/simulate/trace.h"
 
 namespace bindd {
 
 struct Scenario {
-  Occupancy idle;  // every host, before any job
+  // A simulation binds its jobs even where the site does not yet.
+  static Scenario of(Host host, Config config, int hosts, CountedUnit counted);
+
+  Site site;       // of every host
+  Occupancy idle;  // before any job
   int hosts = 1;
-  Config config;
   CountedUnit counted = CountedUnit::kByRequest;
 };
 

@@ -50,7 +50,7 @@ Result<Scenario> read_scenario(const SimulateOptions& options) {
                options.config ? load_config(options.config->string()) : default_config());
   const HostState state{.host = host};
   BINDD_TRY(check_config(config, state));
-  return Scenario{Site(config, state).with_held(host.held), options.hosts, config, counted};
+  return Scenario::of(host, config, options.hosts, counted);
 }
 
 // A strategy, a policy, or a request in its one-word form.

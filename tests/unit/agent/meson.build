@@ -1,6 +1,12 @@
 unit_tests += {
   'agent': {
-    'sources': files('ledger_test.cc', 'protocol_test.cc', 'service_test.cc'),
+    'sources': files(
+      'commit_test.cc',
+      'ledger_test.cc',
+      'protocol_test.cc',
+      'recovery_test.cc',
+      'service_test.cc',
+    ),
     'deps': [client_dep, service_dep],
   },
 }

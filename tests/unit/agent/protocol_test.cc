@@ -59,7 +59,10 @@ TEST(Varlink, NamesWhatIsWrongWithACall) {
 TEST(Varlink, AnErrorKeepsItsKindAndText) {
   for (const ErrorKind kind : {ErrorKind::kBusy, ErrorKind::kNever, ErrorKind::kInvalid,
                                ErrorKind::kNotFound, ErrorKind::kDenied, ErrorKind::kEnforcement}) {
-    const Error back = to_error(to_reply(Error{kind, "why"}));
+    std::string message = encode_reply(to_reply(Error{kind, "why"}));
+    message.pop_back();
+    std::optional<Failure> failure;
+    const Error back = open_reply(message, failure).error();
     EXPECT_EQ(back.kind, kind);
     EXPECT_EQ(back.message, "why");
   }

@@ -1,87 +1,18 @@
 // The service in virtual time, on described hosts.
-#include "agent/service/service.h"
-
-#include <gtest/gtest.h>
-
 #include <random>
 
-#include "agent/base/text.h"
-#include "agent/service/offline_enforcers.h"
+#include "tests/unit/agent/service_fixture.h"
 
 namespace bindd {
 namespace {
 
-constexpr Milliseconds kHour = 3'600'000;
-
-class ServiceTest : public testing::Test {
- protected:
-  void start(std::string_view topology, std::string_view config = "") {
-    service_ = std::make_unique<Service>(
-        Site(*parse_config(config), {.host = *parse_topology_string(topology)}), tracker_,
-        controller_, nullptr, [this](Severity, const std::string& line) { log_ += line + '\n'; });
-  }
-
-  Outcome send(std::string method, std::string_view parameters, uid_t uid = 0) {
-    const Caller caller{.uid = uid, .privileged = uid == 0, .process = ProcessId{1, 1}};
-    return service_->handle({++ticket_, caller, std::move(method),
-                             *parse_json_object(fmt::format("{{{}}}", parameters))},
-                            now_);
-  }
-
-  // The answer's CPUs, or the error's short name, or "queued".
-  std::string call(std::string method, std::string_view parameters, uid_t uid = 0) {
-    const Outcome outcome = send(std::move(method), parameters, uid);
-    return std::holds_alternative<Queued>(outcome) ? "queued" : brief(std::get<Reply>(outcome));
-  }
-
-  std::string brief(const Reply& reply) {
-    last_ = reply.parameters;
-    if (reply.error.empty()) return std::string(text_at(last_, "cpus"));
-    return reply.error.substr(reply.error.rfind('.') + 1);
-  }
-
-  std::string acquire(std::string_view job, std::string_view more = "", uid_t uid = 0) {
-    return call("Acquire", fmt::format(R"("job":"{}"{}{})", job, more.empty() ? "" : ",", more),
-                uid);
-  }
-  std::string on(std::string method, std::string_view job, uid_t uid = 0) {
-    return call(std::move(method), fmt::format(R"("job":"{}")", job), uid);
-  }
-  std::string free() {
-    call("Status", "");
-    return std::string(text_at(last_, "free"));
-  }
-
-  // The answers that waiters get once this much time has passed.
-  std::vector<std::string> pass(Milliseconds time = 0) {
-    now_.wall += time;
-    now_.since_boot += time;
-    std::vector<std::string> answers;
-    for (const auto& [ticket, reply] : service_->advance(now_, [](Ticket) { return false; })) {
-      answers.push_back(brief(reply.value()));
-    }
-    return answers;
-  }
-
-  bool last_has(std::string_view text) const {
-    return json::serialize(last_).find(text) != std::string::npos;
-  }
-
-  using Texts = std::vector<std::string>;
-  OfflineTracker tracker_;
-  OfflineController controller_;
-  std::unique_ptr<Service> service_;
-  Now now_{1'800'000'000'000, 1000};
-  Ticket ticket_ = 0;
-  json::object last_;
-  std::string log_;
-};
+using ServiceTest = ServiceFixture;
 
 TEST_F(ServiceTest, ARepeatGetsTheSameGrantAndOnlyALaterAttemptReplacesIt) {
   start("SCCCC");
   EXPECT_EQ(acquire("a", R"("bamount":2)"), "0-1");
   EXPECT_EQ(acquire("a", R"("binding":"bamount=2")"), "0-1");
-  EXPECT_EQ(integer_at(last_, "grant"), 1);
+  EXPECT_EQ(last().grant, 1);
   EXPECT_EQ(acquire("a", R"("bamount":3)"), "Invalid");
   EXPECT_EQ(acquire("a", R"("bamount":3,"attempt":1)"), "0-2");
   EXPECT_EQ(acquire("a", R"("bamount":3)"), "Invalid");
@@ -95,8 +26,103 @@ TEST_F(ServiceTest, AUsersIdCannotBlockOrPoseAsASchedulers) {
   EXPECT_EQ(call("Status", R"("job":"1","source":"pbs")"), "NotFound");
   EXPECT_EQ(acquire("1", R"("source":"pbs","uid":1001)"), "1");
   EXPECT_EQ(on("Status", "1", 1000), "0");
-  EXPECT_EQ(on("Status", "1", 1001), "Invalid");
+  EXPECT_EQ(on("Status", "1", 1001), "1");
+  EXPECT_EQ(on("Status", "1", 1002), "Invalid");
   EXPECT_EQ(call("Release", R"("job":"1","creator":0)", 1001), "NotPermitted");
+}
+
+TEST_F(ServiceTest, NoUserCanShadowAnothersJobOrReservation) {
+  start("SCCCCCCCC");
+  acquire("1", R"("source":"slurm","uid":1000,"bamount":3)");
+  EXPECT_EQ(acquire("2", R"("source":"slurm","uid":1001,"bamount":2)"), "3-4");
+  call("Reserve", R"("job":"course","from":"now","until":"+1h","users":[1001])");
+  for (const char* id : {"2", "course", "step"}) acquire(id, R"("parent":"1")", 1000);
+
+  EXPECT_EQ(attach("2", 10, 1001), "3-4");
+  EXPECT_EQ(acquire("child", R"("parent":"2")", 1001), "3");
+  EXPECT_EQ(acquire("guest", R"("parent":"course")", 1001), "5");
+  EXPECT_EQ(on("Status", "2"), "3-4");
+  EXPECT_EQ(on("Status", "2", 1000), "0");
+  pid_ = 10;
+  EXPECT_EQ(acquire("step", R"("run":true)", 1001), "4");
+}
+
+TEST_F(ServiceTest, AUsersImitationDoesNotHideAJobThatTheAgentLacks) {
+  start("SCC", R"({"allow_users":true})");
+  acquire("9", R"("source":"slurm")", 1000);
+  call("Reconcile", R"("source":"slurm","jobs":["9"])");
+  EXPECT_EQ(status().unknown, Texts{"slurm:9"});
+}
+
+TEST_F(ServiceTest, ForcingALingeringJobEndsNoNamesake) {
+  start("SCC");
+  acquire("42");
+  attach("42", 10);
+  acquire("42", R"("source":"slurm")");
+  on("Release", "42");
+  call("Release", R"("job":"42","force":true)");
+  EXPECT_EQ(jobs(), Texts{"42 1 held"});
+}
+
+TEST_F(ServiceTest, AChildThatStaysSuspendedMovesWithItsParent) {
+  start("SCC");
+  acquire("job");
+  acquire("lender", R"("parent":"job")");
+  attach("lender", 10);
+  on("Suspend", "lender");
+  acquire("borrower", R"("parent":"job")");
+  on("Suspend", "job");
+  EXPECT_EQ(acquire("other"), "0");
+  EXPECT_EQ(on("Resume", "job"), "1");
+  EXPECT_EQ(kernel_.cpus_of(10), "1");
+
+  // Lingering beside its borrower, it still goes along, and holds nobody back.
+  on("Release", "lender");
+  on("Release", "other");
+  on("Suspend", "job");
+  acquire("other", R"("allowed":"1")");
+  EXPECT_EQ(on("Resume", "job"), "0");
+  EXPECT_EQ(kernel_.cpus_of(10), "0");
+}
+
+TEST_F(ServiceTest, TheOrderOfSuspensionsDoesNotDependOnTheClock) {
+  for (const Milliseconds step : {Milliseconds{0}, -kHour, kHour}) {
+    start("SCC");
+    acquire("job");
+    acquire("lender", R"("parent":"job")");
+    on("Suspend", "lender");
+    acquire("borrower", R"("parent":"job")");
+    now_.wall += step;
+    on("Suspend", "job");
+    restart();
+    EXPECT_EQ(on("Resume", "job"), "0");
+    EXPECT_EQ(jobs(), (Texts{"job 0 held", "lender 0 suspended", "borrower 0 held"}));
+  }
+}
+
+TEST_F(ServiceTest, AgesAndTimeLimitsDoNotDependOnTheClock) {
+  start("SCC");
+  acquire("a", R"("source":"pbs","walltime":"2h")");
+  on("Suspend", "a");
+  now_.wall += 24 * kHour;
+  pass(30'000);
+  on("Resume", "a");
+  EXPECT_EQ(last().since, now_.wall / 1000 - 30);
+  EXPECT_EQ(last().ends, (now_.wall + 2 * kHour) / 1000);
+  call("Reconcile", R"("source":"pbs","jobs":[])");
+  EXPECT_EQ(last<Reconciled>().spared, Texts{"a"});
+  now_.wall -= 48 * kHour;
+  pass(30'000);
+  call("Reconcile", R"("source":"pbs","jobs":[])");
+  EXPECT_EQ(last<Reconciled>().released, Texts{"a"});
+}
+
+TEST_F(ServiceTest, AnImplicitJobTakesEitherKindOfWhatItsRequestLeaves) {
+  for (const char* limit :
+       {R"("allowed":"1-3")", R"("bfilter":"ScCEE")", R"("bfilter":"first_core")"}) {
+    start("SCCEE");
+    EXPECT_EQ(acquire("a", fmt::format(R"("implicit":true,"counted":3,{})", limit)), "1-3");
+  }
 }
 
 TEST_F(ServiceTest, ALargeWaiterIsNotStarved) {
@@ -126,7 +152,7 @@ TEST_F(ServiceTest, EndingAParentEndsItsChildrenAndTheirWaiters) {
   EXPECT_EQ(acquire("next", R"("parent":"job","wait":true)"), "queued");
   EXPECT_EQ(pass(10'000), Texts{"NotFound"});
   EXPECT_EQ(free(), "0-3");
-  EXPECT_TRUE(array_at(last_, "jobs").empty());
+  EXPECT_TRUE(jobs().empty());
 }
 
 TEST_F(ServiceTest, ResumingMovesTheWholeTreeOrNothing) {
@@ -138,7 +164,7 @@ TEST_F(ServiceTest, ResumingMovesTheWholeTreeOrNothing) {
   EXPECT_EQ(acquire("c"), "2");
   EXPECT_EQ(on("Resume", "a"), "Busy");
   on("Status", "step");
-  EXPECT_EQ(text_at(last_, "state"), "suspended");
+  EXPECT_EQ(last().state, GrantState::kSuspended);
   on("Release", "c");
   EXPECT_EQ(on("Resume", "a"), "2-3");
   EXPECT_EQ(on("Status", "step"), "2");
@@ -181,7 +207,7 @@ TEST_F(ServiceTest, ReservedCpusGoOnlyToJobsThatEndInTime) {
   EXPECT_EQ(acquire("early", R"("parent":"r")", 7), "Busy");
   EXPECT_EQ(acquire("stranger", R"("parent":"r")", 8), "NotPermitted");
   EXPECT_EQ(acquire("patient", R"("parent":"r","wait":true,"bamount":2)", 7), "queued");
-  EXPECT_EQ(service_->alarms(now_).wall, now_.wall + 2 * kHour);
+  EXPECT_EQ(service_->alarms().wall, now_.wall + 2 * kHour);
 
   // The short job overruns: it is reported, and keeps its CPU.
   EXPECT_EQ(pass(2 * kHour), Texts{"1-2"});
@@ -209,34 +235,36 @@ TEST_F(ServiceTest, RandomCallsNeverGiveACpuTwoOwnersOrLeakOne) {
   start("SXCTTCTTCTTXCTTCTTCTTSXCTTCTTCTTXCTTCTTCTT");
   std::mt19937 random(1);
   const auto pick = [&](const Texts& choices) { return choices[random() % choices.size()]; };
-  const Texts jobs = {"a", "b", "c", "d", "e", "f", "g", "h"};
+  const Texts ids = {"a", "b", "c", "d", "e", "f", "g", "h"};
   const Ledger& ledger = service_->ledger();
   for (int step = 0; step < 2000; ++step) {
     const std::string method =
         pick({"Acquire", "Acquire", "Acquire", "Release", "Suspend", "Resume", "Reserve"});
-    std::string parameters = fmt::format(R"("job":"{}")", pick(jobs));
+    std::string parameters = fmt::format(R"("job":"{}")", pick(ids));
     if (method == "Reserve") parameters += R"(,"from":"+1h","until":"+3h","bamount":3)";
     if (method == "Acquire") {
       parameters +=
           fmt::format(R"(,"bamount":{},"bunit":"{}"{})", 1 + random() % 3, pick({"T", "C", "X"}),
-                      pick({"", R"(,"walltime":"30m")", R"(,"parent":")" + pick(jobs) + '"'}));
+                      pick({"", R"(,"walltime":"30m")", R"(,"parent":")" + pick(ids) + '"'}));
     }
     call(method, parameters);
     pass(kHour / 10);
 
     for (const auto& [grant, binding] : ledger.bindings()) {
-      if (!binding.holds_cpus()) continue;
-      if (const Binding* parent = ledger.find(binding.parent)) {
-        ASSERT_TRUE(parent->cpus.contains(binding.cpus) && !parent->suspended_at) << step;
+      if (binding.is_suspended()) continue;
+      if (const Holding* parent = ledger.find_holding(binding.drawn_from())) {
+        ASSERT_TRUE(parent->cpus().contains(binding.cpus())) << step;
+        ASSERT_FALSE(binding.parent != kNoGrant && ledger.at(binding.parent).is_suspended())
+            << step;
       }
       for (const auto& [other, rival] : ledger.bindings()) {
-        if (other >= grant || !rival.holds_cpus() || ledger.is_within(grant, other)) continue;
-        ASSERT_FALSE(rival.cpus.intersects(binding.cpus)) << step;
+        if (other >= grant || rival.is_suspended() || ledger.is_within(grant, other)) continue;
+        ASSERT_FALSE(rival.cpus().intersects(binding.cpus())) << step;
       }
     }
   }
   EXPECT_GT(ledger.next_grant(), 200);
-  for (const std::string& job : jobs) on("Release", job);
+  for (const std::string& job : ids) on("Release", job);
   EXPECT_EQ(free(), "0-23");
 }
 

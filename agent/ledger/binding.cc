@@ -1,0 +1,34 @@
+#include "agent/ledger/binding.h"
+
+#include <array>
+
+namespace bindd {
+namespace {
+
+// By UnboundCause. The journal stores these, so they cannot be reworded.
+constexpr auto kSentences = std::to_array<std::string_view>({
+    "",
+    "disabled",
+    "observing",
+    "observing; it would be refused: ",
+    "it asked for no binding",
+    "its parent is unbound",
+    "its implicit binding was refused: ",
+    "its implicit binding does not fit: ",
+});
+static_assert(kSentences.size() == names_of(UnboundCause{}).size());
+
+}  // namespace
+
+std::string Unbound::to_string() const {
+  return std::string(kSentences.at(static_cast<size_t>(cause))) + refusal;
+}
+
+Unbound Unbound::parse(std::string_view sentence) {
+  // From the last, since a later sentence may begin with an earlier one.
+  size_t index = kSentences.size() - 1;
+  while (!sentence.starts_with(kSentences.at(index))) --index;
+  return {static_cast<UnboundCause>(index), std::string(sentence.substr(kSentences[index].size()))};
+}
+
+}  // namespace bindd

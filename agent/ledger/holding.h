@@ -1,0 +1,69 @@
+// What a binding and a reservation have in common.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "agent/base/clock.h"
+#include "agent/model/allocation.h"
+#include "agent/model/enforcement.h"
+#include "agent/model/request.h"
+
+namespace bindd {
+
+// Grant numbers start at 1.
+inline constexpr GrantNumber kNoGrant = 0;
+
+// Ids are separate for each creator and source.
+struct JobKey {
+  std::string id;
+  std::string source;
+  uid_t creator = 0;
+
+  bool operator==(const JobKey&) const = default;
+};
+
+// What a scheduler counted for a job on this host.
+struct Count {
+  int cpus = 0;
+  bool threads = false;  // else cores
+
+  bool operator==(const Count&) const = default;
+};
+
+// All that a caller asked for, so that a repeated call can be told from a different one.
+struct Ask {
+  PartialRequest request;
+  std::optional<CpuSet> cpus;  // chosen by a scheduler
+  bool overlap = false;
+  bool implicit = false;
+  std::optional<Count> counted;
+
+  bool operator==(const Ask&) const = default;
+};
+
+// What is to be placed. It never changes, so copies of a holding share it.
+struct Spec {
+  Ask asked;
+  PartialRequest request;            // as site policy left it
+  std::vector<std::string> changed;  // "defaults: bstrategy=tight"
+};
+
+struct Holding {
+  GrantNumber grant = kNoGrant;
+  JobKey key;
+  uid_t owner = 0;
+  std::shared_ptr<const Spec> spec;
+  Allocation allocation;
+  Moment since;
+
+  const Ask& asked() const { return spec->asked; }
+  const Request& request() const { return *spec->request; }
+  const CpuSet& cpus() const { return allocation.cpus; }
+};
+
+}  // namespace bindd

@@ -1,0 +1,86 @@
+#include "agent/ledger/invariants.h"
+
+#include <algorithm>
+
+namespace bindd {
+namespace {
+
+// The caller did nothing wrong, and should take its job elsewhere.
+Error violation(const Holding& holding, std::string_view fault) {
+  return {ErrorKind::kBusy,
+          fmt::format("a fault in the agent was caught: {} {}", quote(holding.key.id), fault)};
+}
+
+Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
+  if (binding.drawn_from() == kNoGrant) return Done{};
+  const Holding* above = ledger.find_holding(binding.drawn_from());
+  if (!above) return violation(binding, "would have no parent");
+  if (above->cpus().contains(binding.cpus())) return Done{};
+  return violation(
+      binding, fmt::format("would have CPU {} outside its parent", binding.cpus() - above->cpus()));
+}
+
+// A job that ends while its CPUs are lent out lingers beside the borrower. So only a binding that
+// lingered on these CPUs before this change is in the way.
+Result<> check_sole_owner(const Ledger& ledger, const Binding& binding, const Change& undo) {
+  if (binding.state != BindingState::kActive || !ledger.has_overlap_below(binding.parent)) {
+    return Done{};
+  }
+  for (const Binding* sibling : ledger.holders_below(binding.parent)) {
+    if (sibling == &binding || !sibling->cpus().intersects(binding.cpus())) continue;
+    if (may_share(binding, *sibling) || may_share(*sibling, binding)) continue;
+    if (sibling->is_lingering() &&
+        std::ranges::count(undo.put, sibling->grant, &Binding::grant) > 0) {
+      continue;
+    }
+    return violation(binding,
+                     fmt::format("would share CPU {} with {}", binding.cpus() & sibling->cpus(),
+                                 quote(sibling->key.id)));
+  }
+  return Done{};
+}
+
+Result<> check_claim(const Ledger& ledger, const Binding& binding, const Change& undo) {
+  BINDD_TRY(check_inside_parent(ledger, binding));
+  for (const GrantNumber child : ledger.children_of(binding.grant)) {
+    BINDD_TRY(check_inside_parent(ledger, ledger.at(child)));
+  }
+  return check_sole_owner(ledger, binding, undo);
+}
+
+Result<> check_no_orphans(const Ledger& ledger, const Holding& gone) {
+  if (ledger.children_of(gone.grant).empty()) return Done{};
+  return violation(gone, "would leave children behind");
+}
+
+}  // namespace
+
+bool may_share(const Binding& binding, const Binding& sibling) {
+  return binding.asked().overlap && sibling.asked().cpus;
+}
+
+Result<> check_invariants(const Ledger& ledger, const Change& undo) {
+  for (const GrantNumber added : undo.drop) BINDD_TRY(check_claim(ledger, ledger.at(added), undo));
+  for (const Binding& before : undo.put) {
+    const Binding* after = ledger.find(before.grant);
+    if (!after) {
+      BINDD_TRY(check_no_orphans(ledger, before));
+    } else if (after->cpus() != before.cpus() ||
+               (before.is_suspended() && after->state == BindingState::kActive)) {
+      BINDD_TRY(check_claim(ledger, *after, undo));
+    }
+  }
+  for (const Reservation& cancelled : undo.reserve) BINDD_TRY(check_no_orphans(ledger, cancelled));
+  for (const GrantNumber added : undo.cancel) {
+    const Reservation& reservation = ledger.reservations().at(added);
+    for (const auto& [grant, other] : ledger.reservations()) {
+      if (grant != added && other.period.overlaps(reservation.period) &&
+          other.cpus().intersects(reservation.cpus())) {
+        return violation(reservation, "would share CPUs with " + quote(other.key.id));
+      }
+    }
+  }
+  return Done{};
+}
+
+}  // namespace bindd

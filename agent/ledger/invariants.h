@@ -1,0 +1,16 @@
+// What must hold of a ledger, whatever planned its change.
+#pragma once
+
+#include "agent/base/result.h"
+#include "agent/ledger/ledger.h"
+
+namespace bindd {
+
+// Whether a scheduler chose both sets, and said that they may share CPUs.
+bool may_share(const Binding& binding, const Binding& sibling);
+
+// Checks a change that `ledger` has just taken, by the change that undoes it: no CPU has gained a
+// second owner, and each child lies inside its parent. Giving CPUs up never fails.
+Result<> check_invariants(const Ledger& ledger, const Change& undo);
+
+}  // namespace bindd

@@ -1,0 +1,143 @@
+#include "agent/service/allocate.h"
+
+#include <algorithm>
+
+#include "agent/placement/locality.h"
+
+namespace bindd {
+namespace {
+
+Stage stage_of(const Decision& decision) {
+  constexpr std::array kStages = {Stage::kCounters, Stage::kFilter, Stage::kWindow, Stage::kScan};
+  return kStages.at(static_cast<size_t>(decision.refused_at));
+}
+
+int size_as_counted(const Topology& topology, const CpuSet& cpus, const Count& count) {
+  if (count.threads) return cpus.size();
+  return static_cast<int>(std::ranges::count_if(topology.nodes(), [&](const Topology::Node& node) {
+    return level_of(node.letter) == kCore && topology.cpus_of(node).intersects(cpus);
+  }));
+}
+
+class Allocator {
+ public:
+  Allocator(const Spec& spec, Reason reason)
+      : asked_(spec.asked), request_(*spec.request), reason_(reason) {}
+
+  OrRefusal<Decision> decide(const Pool& pool) const {
+    const bool is_capped = asked_.counted && !pool.site().config().adapters.allow_oversize;
+    if (asked_.cpus && is_capped) BINDD_TRY(check_count(pool, *asked_.cpus, ErrorKind::kNever));
+    if (asked_.cpus) return accept_chosen(pool);
+    if (asked_.implicit) return place_by_count(pool);
+    return is_capped ? place_within_count(pool) : place(pool, request_);
+  }
+
+ private:
+  OrRefusal<Decision> place(const Pool& pool, const Request& request) const {
+    Decision decision = pool.place(request);
+    if (decision.granted()) return decision;
+    const bool never = decision.outcome == Decision::Outcome::kNever;
+    return Refusal{{never ? ErrorKind::kNever : ErrorKind::kBusy,
+                    reason_ == Reason::kWanted ? pool.why_refused(request, decision) : ""},
+                   stage_of(decision)};
+  }
+
+  // A job that holds more than its scheduler counted makes it send work that cannot fit.
+  OrRefusal<Done> check_count(const Pool& pool, const CpuSet& cpus, ErrorKind kind) const {
+    const Count& count = *asked_.counted;
+    const int size = size_as_counted(pool.site().topology(), cpus, count);
+    if (size <= count.cpus) return Done{};
+    return Refusal{{kind, fmt::format("the binding would hold {} {}, and the scheduler counted {} "
+                                      "for the job; ask the scheduler for more",
+                                      size, count.threads ? "threads" : "cores", count.cpus)},
+                   Stage::kPolicy};
+  }
+
+  OrRefusal<Decision> place_within_count(const Pool& pool) const {
+    OrRefusal<Decision> decision = place(pool, request_);
+    if (decision && check_count(pool, decision->cpus, ErrorKind::kBusy)) return decision;
+    BINDD_TRY(check_count(pool, pool.idle().place(request_).cpus, ErrorKind::kNever));
+    if (!decision) return decision;
+    return check_count(pool, decision->cpus, ErrorKind::kBusy).error();
+  }
+
+  // One unit for each counted CPU: power cores if they suffice, and otherwise efficiency cores too.
+  OrRefusal<Decision> place_by_count(const Pool& pool) const {
+    const Count& count = *asked_.counted;
+    Request power = request_;
+    power.unit = {count.threads ? 'T' : 'C', CoreKind::kPower};
+    power.per_host |= count.cpus % power.slots != 0;
+    power.amount = power.per_host ? count.cpus : count.cpus / power.slots;
+    OrRefusal<Decision> power_only = place(pool, power);
+    const Unit efficiency_unit{power.unit.level, CoreKind::kEfficiency};
+    if (power_only || pool.site().capacity(efficiency_unit) == 0) return power_only;
+
+    // Only placement knows how many the request's filters, -allowed and the rest leave.
+    power.per_host = true;
+    int fits = 0;
+    for (int most = count.cpus; fits < most;) {
+      power.amount = (fits + most + 1) / 2;
+      if (pool.place(power).granted()) {
+        fits = power.amount;
+      } else {
+        most = power.amount - 1;
+      }
+    }
+    power.amount = fits;
+    Request efficiency = power;
+    efficiency.unit = efficiency_unit;
+    efficiency.amount = count.cpus - fits;
+    BINDD_ASSIGN(Decision both, place(pool, efficiency));
+    both.cpus |= pool.place(power).cpus;
+    both.slots = {both.cpus};
+    return both;
+  }
+
+  // The job holds the whole set. If it also says what it wants, its slots are laid out inside.
+  OrRefusal<Decision> accept_chosen(const Pool& pool) const {
+    const CpuSet& cpus = *asked_.cpus;
+    if (const Result<> free = pool.check_free(cpus, asked_); !free)
+      return Refusal{free.error(), Stage::kScan};
+    const PartialRequest& own = asked_.request;
+    const bool has_layout =
+        !asked_.implicit &&
+        (own.has(RequestKey::kUnit) || own.has(RequestKey::kAmount) || own.has(RequestKey::kSlots));
+    // Only a scheduler may overlap. It does not know -allowed, which then narrows just the layout.
+    if (request_.allowed && !request_.allowed->contains(cpus) && !(has_layout && asked_.overlap)) {
+      return Refusal{
+          {ErrorKind::kNever, fmt::format("CPU {} is not in -allowed", cpus - *request_.allowed)},
+          Stage::kScan};
+    }
+    Decision decision{.slots = {cpus}};
+    if (has_layout && request_.amount > 0) {
+      BINDD_ASSIGN(decision, place(pool.inside(cpus), request_));
+    }
+    decision.cpus = cpus;
+    return decision;
+  }
+
+  const Ask& asked_;
+  const Request& request_;
+  Reason reason_;
+};
+
+}  // namespace
+
+OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason) {
+  BINDD_ASSIGN(Decision decision, Allocator(spec, reason).decide(pool));
+  Allocation allocation{{std::move(decision.cpus)}, {}, std::move(decision.relaxed)};
+  allocation.slots.reserve(decision.slots.size());
+  for (CpuSet& cpus : decision.slots) allocation.slots.push_back({std::move(cpus)});
+  add_memory(pool.site().topology(), allocation);
+  return allocation;
+}
+
+void add_memory(const Topology& topology, Allocation& allocation) {
+  allocation.mems = memory_nodes_of(topology, allocation.cpus);
+  for (Resources& slot : allocation.slots) {
+    slot.mems =
+        slot.cpus == allocation.cpus ? allocation.mems : memory_nodes_of(topology, slot.cpus);
+  }
+}
+
+}  // namespace bindd

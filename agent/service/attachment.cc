@@ -1,0 +1,64 @@
+#include "agent/service/attachment.h"
+
+#include "agent/service/authorize.h"
+#include "agent/service/naming.h"
+
+namespace bindd {
+
+GrantNumber binding_around(const Ledger& ledger, ProcessTracker& tracker,
+                           const ProcessId& process) {
+  const Binding* binding = ledger.find(tracker.grant_of(process).value_or(kNoGrant));
+  // -bamount 0 binds nothing, so its processes are still where they were.
+  while (binding && binding->cpus().empty() && !binding->unbound)
+    binding = ledger.find(binding->parent);
+  return binding ? binding->grant : kNoGrant;
+}
+
+Result<const Resources*> resources_of_slot(const Holding& holding, std::optional<int> slot) {
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  if (slot && *slot < std::ssize(slots)) return &slots[*slot];
+  // Slots that share one set have one entry, and an unbound job has none.
+  const int asked = holding.request().slots;
+  if (!slot || slots.empty() || (slots.size() == 1 && *slot < asked)) return &holding.allocation;
+  return invalid(fmt::format("-slot: job {} has slots 0 to {}, and no {}",
+                             printable(holding.key.id),
+                             std::max<int64_t>(std::ssize(slots), asked) - 1, *slot));
+}
+
+Result<const Binding*> binding_to_join(const Ledger& ledger, const Caller& caller,
+                                       GrantNumber grant) {
+  BINDD_TRY(check_may_use(ledger, caller, grant));
+  if (const Binding* binding = ledger.find(grant)) return binding;
+  return invalid(name_of(ledger, grant) + " has no processes of its own; use it as -parent");
+}
+
+Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
+                        const Caller& caller, const Binding& binding, ProcessToBind attachment,
+                        std::optional<int> slot) {
+  if (binding.is_suspended()) return Error{ErrorKind::kBusy, name_of(binding) + " is suspended"};
+  AttachOptions& options = attachment.options;
+  BINDD_ASSIGN(const Resources* resources, resources_of_slot(binding, slot));
+  if (!caller.privileged) {
+    options.on_behalf_of = caller.uid;
+    BINDD_TRY(check_may_attach(
+        ledger, caller, ledger.find(binding.grant) ? binding.grant : binding.parent,
+        attachment.process, binding_around(ledger, backends.tracker, attachment.process)));
+  }
+  if (!binding.is_bound() || binding.request().instance != Instance::kSet) {
+    options.method = AttachOptions::Method::kWatchOnly;
+  } else if (slot) {
+    options.slot = resources->cpus;
+  }
+  if (options.method == AttachOptions::Method::kInPlace) {
+    // Whoever finds the cgroup narrowed must also find what it had before.
+    if (auto cgroup =
+            backends.controller.cgroup_to_take(binding.grant, attachment.process, options)) {
+      planned.change.put.emplace_back(binding).presence.cgroup = *std::move(cgroup);
+    }
+  }
+  attachment.grant = binding.grant;
+  planned.attachment = std::move(attachment);
+  return Done{};
+}
+
+}  // namespace bindd

@@ -1,0 +1,25 @@
+// From "bind this process to that job" to a plan, for `run` and for Attach.
+#pragma once
+
+#include "agent/service/caller.h"
+#include "agent/service/committer.h"
+
+namespace bindd {
+
+// The binding that the process runs in, or kNoGrant.
+GrantNumber binding_around(const Ledger& ledger, ProcessTracker& tracker, const ProcessId& process);
+
+// The holding, if it is a binding that the caller may use.
+Result<const Binding*> binding_to_join(const Ledger& ledger, const Caller& caller,
+                                       GrantNumber grant);
+
+// Adds the attachment to `planned`, if the caller may make it. The binding may be one that the plan
+// has yet to put.
+Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
+                        const Caller& caller, const Binding& binding, ProcessToBind attachment,
+                        std::optional<int> slot);
+
+// kInvalid for a slot that the holding lacks.
+Result<const Resources*> resources_of_slot(const Holding& holding, std::optional<int> slot);
+
+}  // namespace bindd

@@ -1,0 +1,37 @@
+// What goes between the service and its transport.
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "agent/api/varlink.h"
+#include "agent/service/caller.h"
+#include "agent/service/verdict.h"
+
+namespace bindd {
+
+// The transport's name for a call that is answered later.
+using Ticket = uint64_t;
+
+// All that is known of a call but its message.
+struct CallContext {
+  Ticket ticket = 0;
+  Caller caller;
+  CallId id = 0;
+  Moment arrival;  // when it was first made, as it is made again with a verdict
+  std::optional<Verdict> verdict;
+};
+
+// The call waits, and Service::advance() will give its answer.
+struct Queued {};
+
+// A Question goes to the site's verifier; then the call is made again, with the verdict.
+using Response = std::variant<Reply, Queued, Question>;
+
+// For a call that was queued. No reply means that it is to be made again, without its verdict.
+struct LateAnswer {
+  Ticket ticket = 0;
+  std::optional<Reply> reply;
+};
+
+}  // namespace bindd

@@ -1,0 +1,115 @@
+#include "agent/service/committer.h"
+
+#include <algorithm>
+
+#include "agent/ledger/invariants.h"
+#include "agent/ledger/record.h"
+#include "agent/placement/locality.h"
+
+namespace bindd {
+
+Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site) {
+  Confinement confinement{.grant = binding.grant,
+                          .cpus = binding.cpus(),
+                          .note = json::serialize(to_record(binding)),
+                          .job = binding.key.id};
+  // The nearest memory fence above it holds for a child too.
+  for (const Holding* above = &binding; above && confinement.mems.empty();) {
+    if (above->request().memory == MemoryMode::kLocal) {
+      confinement.mems = memory_policy_nodes(site.topology(), above->cpus(), MemoryMode::kLocal);
+    }
+    const Binding* child = ledger.find(above->grant);
+    above = child ? ledger.find_holding(child->drawn_from()) : nullptr;
+  }
+  return confinement;
+}
+
+Result<> Committer::commit(Plan plan) {
+  Change undo = ledger_.apply(plan.change);
+  Result<> recorded = check_invariants(ledger_, undo);
+  if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
+  if (!recorded) {
+    ledger_.apply(std::move(undo));
+    return recorded;
+  }
+  if (Result<> enforced = enforce(undo, plan.attachment); !enforced) {
+    roll_back(std::move(undo));
+    return enforced;
+  }
+  for (const GrantNumber grant : plan.change.drop) let_go(grant);
+  for (const Event& event : plan.events) announce(event, undo);
+  return Done{};
+}
+
+Result<> Committer::enforce(const Change& undo, const std::optional<ProcessToBind>& attachment) {
+  for (const GrantNumber added : undo.drop) {
+    const Anchor& anchor = ledger_.at(added).lifetime.anchor;
+    if (!anchor.empty()) BINDD_TRY(backends_.tracker.watch_anchor(added, anchor));
+  }
+  for (const Binding& before : undo.put) {
+    const Binding* after = ledger_.find(before.grant);
+    if (after && after->cpus() != before.cpus()) {
+      BINDD_TRY(confine(*after));
+    } else if (after && !after->is_lingering() && after->state != before.state) {
+      // This only renews the cgroup's note, which outlasts a damaged journal.
+      (void)confine(*after);
+    }
+  }
+  return attachment ? attach(*attachment) : Done{};
+}
+
+Result<> Committer::attach(const ProcessToBind& attachment) {
+  const Confinement confinement = confinement_of(ledger_.at(attachment.grant), ledger_, site_);
+  BINDD_ASSIGN(Attached attached,
+               backends_.controller.attach(confinement, attachment.process, attachment.options));
+  commit_presence(attachment.grant, std::move(attached));
+  return Done{};
+}
+
+void Committer::roll_back(Change undo) {
+  const Change abandoned = ledger_.apply(undo);
+  (void)backends_.store.record(ledger_, undo, Urgency::kFact);
+  for (const GrantNumber grant : undo.drop) let_go(grant);
+  (void)enforce(abandoned, std::nullopt);
+}
+
+void Committer::let_go(GrantNumber grant) {
+  backends_.controller.remove(grant);
+  backends_.tracker.forget(grant);
+}
+
+void Committer::announce(const Event& event, const Change& undo) const {
+  if (const Binding* binding = ledger_.find(event.grant)) {
+    events_.emit(&Subscriber::on_binding, event, *binding);
+  } else if (const Reservation* reservation = ledger_.find_reservation(event.grant)) {
+    events_.emit(&Subscriber::on_reservation, event, *reservation);
+  } else if (const auto gone = std::ranges::find(undo.put, event.grant, &Binding::grant);
+             gone != undo.put.end()) {
+    events_.emit(&Subscriber::on_binding, event, *gone);
+  } else {
+    events_.emit(&Subscriber::on_reservation, event, undo.reserve.front());
+  }
+}
+
+void Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached) {
+  const Binding& binding = ledger_.at(grant);
+  Presence presence{binding.presence.enforcement, binding.presence.warning,
+                    backends_.controller.cgroup_of(grant), backends_.tracker.watched(grant)};
+  if (attached && attached->enforcement >= presence.enforcement) {
+    presence.enforcement = attached->enforcement;
+    presence.warning = std::move(attached->warning);
+  }
+  if (presence == binding.presence) return;
+  Plan planned{.change = {.put = {binding}},
+               .events = {{Event::Kind::kProcessesChanged, grant}},
+               .urgency = Urgency::kFact};
+  planned.change.put.front().presence = std::move(presence);
+  (void)commit(std::move(planned));
+}
+
+Result<> Committer::confine(const Binding& binding) const {
+  if (binding.presence.enforcement == Enforcement::kNone) return Done{};
+  return backends_.controller.apply(confinement_of(binding, ledger_, site_));
+}
+
+}  // namespace bindd

@@ -1,0 +1,89 @@
+#include "agent/service/draft.h"
+
+#include "agent/service/naming.h"
+#include "agent/service/policy.h"
+
+namespace bindd {
+namespace {
+
+// Where a job is to run unbound although site policy turned it away.
+Unbound unbound_instead_of(const Error& error, const Ask& asked, const Config& config) {
+  if (!config.enabled) return {UnboundCause::kDisabled};
+  if (error.is_refusal() && config.observe) return {UnboundCause::kWouldBeRefused, error.message};
+  if (error.is_refusal() && asked.implicit) return {UnboundCause::kImplicitRefused, error.message};
+  return {};
+}
+
+Result<> keep_inside(const CpuSet& callers, const Site& site, Spec& spec) {
+  if (!callers.contains(site.online())) {
+    spec.changed.push_back(fmt::format("the caller's own CPUs: allowed={}", callers));
+  }
+  std::optional<CpuSet>& allowed = spec.request.give(RequestKey::kAllowed).allowed;
+  allowed = allowed.value_or(callers) & callers;
+  if (!allowed->empty()) return Done{};
+  return Error{ErrorKind::kNever, "-allowed has no CPU that the caller may use"};
+}
+
+Refusal refusal_by_policy(const Error& error) {
+  return {error, Stage::kPolicy,
+          error.kind == ErrorKind::kBusy ? Waiting::kOnVerifier : Waiting::kCannotHelp};
+}
+
+}  // namespace
+
+Ask ask_of(const AcquireCall& call, const Config& config) {
+  Ask asked{call.request, call.cpus, call.overlap, call.implicit};
+  if (call.counted) {
+    asked.counted = {*call.counted,
+                     call.counted_unit.value_or(config.scheduler_cpu) == CpuUnit::kThread};
+  }
+  return asked;
+}
+
+Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
+                                const AcquireCall& call) {
+  if (const std::string& id = call.request->parent; !id.empty()) {
+    if (const Binding* own = ledger.find({id, call.source, caller.uid})) return own->grant;
+    Result<GrantNumber> found = find_job(ledger, caller, {id});
+    // Root may ask for a user, whose job another user's id must not shadow either.
+    if (!found && call.uid) found = find_job(ledger, {.uid = *call.uid, .privileged = false}, {id});
+    return std::move(found).context("-parent");
+  }
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.key.id == call.reservation) return grant;
+  }
+  // A scheduler's own daemon may run inside a job, and still speaks for the whole host.
+  if (caller.privileged && !call.source.empty()) return kNoGrant;
+  const Binding* around = ledger.find(caller.runs_in);
+  if (!around || !around->is_lingering()) return caller.runs_in;
+  return Error{ErrorKind::kNotFound,
+               fmt::format("the caller runs in {}, which has ended", name_of(*around))};
+}
+
+OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const Caller& caller,
+                                 const AcquireCall& call, GrantNumber above,
+                                 const std::optional<Verdict>& verdict, Moment now) {
+  const Config& config = site.config();
+  Binding draft{
+      {.key = {call.job, call.source, caller.uid}, .owner = call.uid.value_or(caller.uid)}};
+  (ledger.find_reservation(above) ? draft.reservation : draft.parent) = above;
+
+  Result<Spec> spec = apply_policy(config, ask_of(call, config), verdict, call.gpus);
+  if (!spec) {
+    const Ask asked = ask_of(call, config);
+    draft.unbound = unbound_instead_of(spec.error(), asked, config);
+    if (!draft.unbound) return refusal_by_policy(spec.error());
+    spec = Spec{asked, asked.request};
+  }
+  if (caller.cpus && draft.parent == kNoGrant) {
+    if (const Result<> kept = keep_inside(*caller.cpus, site, *spec); !kept)
+      return refusal_by_policy(kept.error());
+  }
+  draft.spec = std::make_shared<const Spec>(*std::move(spec));
+  draft.attempt = call.attempt;
+  draft.lifetime = {.ends_when_empty = call.run, .ttl = call.ttl};
+  if (const auto& walltime = draft.request().walltime) draft.walltime_ends = now + *walltime;
+  return draft;
+}
+
+}  // namespace bindd

@@ -1,0 +1,153 @@
+// Plans for lending a job's CPUs out, and for getting CPUs back.
+#include <algorithm>
+
+#include "agent/service/naming.h"
+#include "agent/service/plan.h"
+
+namespace bindd {
+namespace {
+
+std::vector<Binding> copy_tree(const Ledger& ledger, GrantNumber root) {
+  std::vector<Binding> tree = {ledger.at(root)};
+  for (const GrantNumber member : ledger.descendants_of(root)) tree.push_back(ledger.at(member));
+  return tree;
+}
+
+// Gives a suspended tree CPUs again. Its root competes in the ledger, and the descendants in a
+// copy of the tree, where none holds anything until it has been given its place.
+class TreeWaker {
+ public:
+  TreeWaker(const Ledger& ledger, const Site& site, Moment now)
+      : ledger_(ledger), site_(site), now_(now) {}
+
+  Result<std::vector<Binding>> wake_tree(GrantNumber grant) {
+    std::vector<Binding> asleep = copy_tree(ledger_, grant);
+    for (Binding& member : asleep) member.state = BindingState::kSuspended;
+    tree_.apply({.put = std::move(asleep)});
+    BINDD_TRY(wake(ledger_.at(grant), ledger_));
+    BINDD_TRY(wake_children(grant));
+    return copy_tree(tree_, grant);
+  }
+
+ private:
+  Result<> wake_children(GrantNumber parent) {
+    std::vector<const Binding*> needed;
+    std::vector<const Binding*> lingering;
+    std::vector<const Binding*> lenders;  // suspended by calls of their own
+    for (const GrantNumber grant : ledger_.children_of(parent)) {
+      const Binding& child = ledger_.at(grant);
+      (child.is_lingering()                      ? lingering
+       : child.state == BindingState::kSuspended ? lenders
+                                                 : needed)
+          .push_back(&child);
+    }
+    // Those whose own CPUs are free go first, so that a sibling that must move cannot take them.
+    std::ranges::stable_partition(
+        needed, [&](const Binding* child) { return has_own_cpus(*child, tree_); });
+    for (const Binding* child : needed) {
+      BINDD_TRY(wake(*child, tree_));
+      BINDD_TRY(wake_children(child->grant));
+    }
+    for (const Binding* child : lingering) carry_along(*child);
+    // The latest to be suspended is the latest borrower.
+    std::ranges::stable_sort(lenders, std::greater(),
+                             [](const Binding* child) { return child->suspended_at.since_boot; });
+    for (const Binding* child : lenders) {
+      if (!wake(*child, tree_) || !wake_children(child->grant)) carry_along(*child);
+    }
+    return Done{};
+  }
+
+  bool has_own_cpus(const Binding& binding, const Ledger& rivals) const {
+    return static_cast<bool>(
+        Pool::of(binding, rivals, site_, now_).check_free(binding.cpus(), binding.asked()));
+  }
+
+  Result<> wake(Binding binding, const Ledger& rivals) {
+    if (binding.walltime_ends) {
+      binding.walltime_ends = *binding.walltime_ends + (now_ - binding.suspended_at);
+    }
+    if (!has_own_cpus(binding, rivals))
+      BINDD_TRY(find_room(binding, Pool::of(binding, rivals, site_, now_)));
+    binding.state = BindingState::kActive;
+    tree_.apply({.put = {std::move(binding)}});
+    return Done{};
+  }
+
+  static Result<> find_room(Binding& binding, const Pool& pool) {
+    OrRefusal<Allocation> allocation = allocate(pool, *binding.spec);
+    if (allocation) {
+      binding.allocation = *std::move(allocation);
+    } else if (pool.check_unheld(binding.cpus(), binding.asked())) {
+      // A job that had not been suspended would have kept CPUs that are now withheld.
+    } else if (binding.unbound) {
+      binding.unbound = {UnboundCause::kWouldBeRefused, allocation.error().message};
+      binding.allocation = {};
+    } else {
+      return Error{ErrorKind::kBusy, fmt::format("{} cannot resume: {}", name_of(binding),
+                                                 allocation.error().message)};
+    }
+    return Done{};
+  }
+
+  // It stays as it is, suspended or lingering, but its processes must lie inside its parent: the
+  // CPUs that the parent has left are about to be granted to others.
+  void carry_along(Binding binding) {
+    Binding absent = binding;
+    absent.state = BindingState::kSuspended;
+    tree_.apply({.put = {std::move(absent)}});
+    const CpuSet& parents = tree_.at(binding.parent).cpus();
+    if (!parents.contains(binding.cpus())) {
+      const Pool pool = Pool::of(binding, tree_, site_, now_);
+      OrRefusal<Allocation> allocation = allocate(pool, *binding.spec, Reason::kUnwanted);
+      if (!allocation) allocation = allocate(pool.idle(), *binding.spec, Reason::kUnwanted);
+      binding.allocation =
+          allocation ? *std::move(allocation) : any_part_of(parents, binding.cpus().size());
+    }
+    const GrantNumber grant = binding.grant;
+    tree_.apply({.put = {std::move(binding)}});
+    for (const GrantNumber child : ledger_.children_of(grant)) carry_along(ledger_.at(child));
+  }
+
+  Allocation any_part_of(const CpuSet& cpus, int size) const {
+    Allocation part;
+    for (const int cpu : cpus) {
+      if (size-- > 0) part.cpus.insert(cpu);
+    }
+    if (!part.cpus.empty()) part.slots = {{part.cpus}};
+    add_memory(site_.topology(), part);
+    return part;
+  }
+
+  const Ledger& ledger_;
+  const Site& site_;
+  Moment now_;
+  Ledger tree_;
+};
+
+}  // namespace
+
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& /*site*/, Suspension spec, Moment now) {
+  if (ledger.at(spec.grant).is_suspended()) return Plan{};
+  std::vector<Binding> tree = copy_tree(ledger, spec.grant);
+  std::erase_if(tree, [](const Binding& member) { return member.state != BindingState::kActive; });
+  for (Binding& member : tree) {
+    member.state =
+        member.grant == spec.grant ? BindingState::kSuspended : BindingState::kSuspendedWithParent;
+    member.suspended_at = now;
+  }
+  return Plan{.change = {.put = std::move(tree)},
+              .events = {{Event::Kind::kSuspended, spec.grant}}};
+}
+
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resumption spec, Moment now) {
+  const Binding& root = ledger.at(spec.grant);
+  if (!root.is_suspended()) return Plan{};
+  if (const Binding* parent = ledger.find(root.parent); parent && parent->is_suspended()) {
+    return Error{ErrorKind::kBusy, fmt::format("its parent, {}, is suspended", name_of(*parent))};
+  }
+  BINDD_ASSIGN(std::vector<Binding> tree, TreeWaker(ledger, site, now).wake_tree(spec.grant));
+  return Plan{.change = {.put = std::move(tree)}, .events = {{Event::Kind::kResumed, spec.grant}}};
+}
+
+}  // namespace bindd

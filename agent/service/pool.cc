@@ -1,0 +1,124 @@
+#include "agent/service/pool.h"
+
+#include "agent/service/naming.h"
+
+namespace bindd {
+namespace {
+
+constexpr Milliseconds kForever = INT64_MAX;
+
+// When the job has promised to be gone: by its walltime, or else at its reservation's end. A
+// promise that is already broken counts for nothing.
+Milliseconds promised_end(const Ledger& ledger, const Binding& binding, Moment now) {
+  const Reservation* reservation = ledger.find_reservation(binding.reservation);
+  Milliseconds end = reservation ? reservation->period.until : kForever;
+  if (binding.walltime_ends) end = now.wall_at(*binding.walltime_ends);
+  return end > now.wall ? end : kForever;
+}
+
+Error refuse(ErrorKind kind, const CpuSet& cpus, std::string_view why) {
+  return {kind, fmt::format("CPU {} {}", cpus, why)};
+}
+
+}  // namespace
+
+Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Moment now) {
+  Pool pool(ledger, site);
+  pool.parent_ = binding.parent;
+  pool.held_ = ledger.held_below(binding.parent);
+  if (const Holding* above = ledger.find_holding(binding.drawn_from())) pool.limit_ = above->cpus();
+  if (binding.parent != kNoGrant) return pool;
+  pool.held_ |= site.state().host.held;
+  pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
+  return pool;
+}
+
+Pool Pool::of(const Reservation& reservation, const Ledger& ledger, const Site& site, Moment now) {
+  Pool pool(ledger, site);
+  pool.held_ = site.state().host.held;
+  for (const Binding* job : ledger.holders_below(kNoGrant)) {
+    if (promised_end(ledger, *job, now) > reservation.period.from) pool.held_ |= job->cpus();
+  }
+  pool.avoid_reservations(reservation.period, kNoGrant);
+  return pool;
+}
+
+void Pool::avoid_reservations(Period period, GrantNumber own) {
+  for (const auto& [grant, reservation] : ledger_->reservations()) {
+    if (grant == own || !reservation.period.overlaps(period)) continue;
+    reservations_.push_back(&reservation);
+    reserved_ |= reservation.cpus();
+  }
+}
+
+Pool Pool::idle() const {
+  Pool pool = *this;
+  pool.held_ = parent_ == kNoGrant ? site_->state().host.held : CpuSet();
+  return pool;
+}
+
+Pool Pool::inside(const CpuSet& cpus) const {
+  Pool pool(*ledger_, *site_);
+  pool.limit_ = cpus;
+  return pool;
+}
+
+Scope Pool::scope() const {
+  return {.pool = limit_ ? &*limit_ : nullptr,
+          .also_busy = reserved_.empty() ? nullptr : &reserved_};
+}
+
+std::vector<Holder> Pool::holders(bool shares_with_chosen) const {
+  std::vector<Holder> holders;
+  for (const Binding* job : ledger_->holders_below(parent_)) {
+    if (!held_.intersects(job->cpus()) || (shares_with_chosen && job->asked().cpus)) continue;
+    holders.push_back({name_of(*job) + (job->is_lingering() ? " (lingering)" : ""), job->cpus()});
+  }
+  if (shares_with_chosen) return holders;
+  for (const Reservation* reservation : reservations_) {
+    holders.push_back(
+        {fmt::format("{} (from {})", name_of(*reservation), format_time(reservation->period.from)),
+         reservation->cpus()});
+  }
+  return holders;
+}
+
+Decision Pool::place(const Request& request) const {
+  return bindd::place(site_->with_held(held_), request, scope());
+}
+
+std::string Pool::why_refused(const Request& request, const Decision& decision) const {
+  return refusal_reason(site_->with_held(held_), request, scope(), decision, holders());
+}
+
+std::vector<ExplainedStage> Pool::explain(const Request& request) const {
+  return bindd::explain(site_->with_held(held_), request, scope());
+}
+
+Result<> Pool::check_unheld(const CpuSet& cpus, const Ask& asked) const {
+  if (limit_ && !limit_->contains(cpus)) {
+    return refuse(ErrorKind::kNever, cpus - *limit_, "is outside the parent binding");
+  }
+  if (!held_.intersects(cpus) && !reserved_.intersects(cpus)) return Done{};
+  for (const Holder& holder : holders(asked.overlap)) {
+    if (holder.cpus.intersects(cpus)) {
+      return refuse(ErrorKind::kBusy, cpus & holder.cpus, "is held by " + holder.name);
+    }
+  }
+  const CpuSet nameless = (held_ & cpus) - ledger_->held_below(parent_);
+  if (!nameless.empty()) return refuse(ErrorKind::kBusy, nameless, "is held");
+  return Done{};
+}
+
+Result<> Pool::check_free(const CpuSet& cpus, const Ask& asked) const {
+  if (const CpuSet strange = cpus - site_->topology().cpus(); !strange.empty()) {
+    return refuse(ErrorKind::kNever, strange, "is not on this host");
+  }
+  // A scheduler that shares CPUs owns the node: its choice is recorded, and status shows the rest.
+  if (!asked.overlap && site_->withheld().intersects(cpus)) {
+    return refuse(ErrorKind::kNever, cpus & site_->withheld(), "is offline, isolated or reserved");
+  }
+  return check_unheld(cpus, asked);
+}
+
+}  // namespace bindd

@@ -1,0 +1,27 @@
+// Questions about a request that nobody holds yet. They take the ledger as it is, and end nothing.
+#pragma once
+
+#include "agent/api/messages.h"
+#include "agent/ledger/ledger.h"
+#include "agent/service/call.h"
+#include "agent/service/site.h"
+
+namespace bindd {
+
+// Whether the call must first go to the site's verifier, and what that is asked.
+bool needs_verdict(const Config& config, const CallContext& context);
+Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,
+                              const Caller& caller, const AcquireCall& call, Moment now);
+
+// What Acquire would answer. A refusal has its explanation too, if that is asked for.
+struct Preview {
+  Result<Placement> placement;
+  std::vector<StageInfo> explain;
+};
+Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
+                const PlaceCall& call, Moment now);
+
+// The Acquire that the call asks about.
+AcquireCall acquire_of(const PlaceCall& call);
+
+}  // namespace bindd

@@ -1,0 +1,30 @@
+// From what the last agent left, to a ledger that matches the live system.
+#pragma once
+
+#include "agent/service/log.h"
+#include "agent/service/reaper.h"
+
+namespace bindd {
+
+class Recovery {
+ public:
+  Recovery(const Site& site, Backends backends, Committer& committer, Reaper& reaper,
+           const Log& log)
+      : site_(site), backends_(backends), committer_(committer), reaper_(reaper), log_(log) {}
+
+  void run(Moment now);
+
+ private:
+  void adopt(const FoundCgroup& found, Stored& stored, Moment now) const;
+  Ledger join(const Stored& stored) const;
+  void watch_anchors();
+  void end_superseded();
+
+  const Site& site_;
+  Backends backends_;
+  Committer& committer_;
+  Reaper& reaper_;
+  const Log& log_;
+};
+
+}  // namespace bindd

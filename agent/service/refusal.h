@@ -1,0 +1,31 @@
+// Why a plan cannot be made.
+#pragma once
+
+#include "agent/base/enum_names.h"
+#include "agent/base/result.h"
+
+namespace bindd {
+
+// Where a request was turned away.
+enum class Stage { kValidation, kPolicy, kCounters, kFilter, kWindow, kScan };
+constexpr auto names_of(Stage) {
+  return std::to_array<std::string_view>(
+      {"validation", "policy", "counters", "filter", "window", "scan"});
+}
+
+enum class Waiting {
+  kCannotHelp,
+  kMayHelp,     // though it would not fit even if nothing were held, so it must hold nobody up
+  kWillHelp,    // once enough is released
+  kOnVerifier,  // the verifier said "busy", and may relent
+};
+
+struct Refusal : Error {
+  Stage stage = Stage::kValidation;
+  Waiting waiting = Waiting::kCannotHelp;
+};
+
+template <typename T>
+using OrRefusal = Result<T, Refusal>;
+
+}  // namespace bindd

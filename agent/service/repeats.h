@@ -1,0 +1,13 @@
+// Telling an Acquire that repeats or joins a binding from one that asks for another.
+#pragma once
+
+#include "agent/api/messages.h"
+#include "agent/config/config.h"
+#include "agent/service/wait_queue.h"
+
+namespace bindd {
+
+// The holding that answers the call as it is, or kNoGrant if the call needs a new one.
+Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config, const Waiter& waiter);
+
+}  // namespace bindd

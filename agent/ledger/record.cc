@@ -131,7 +131,7 @@ bool decode_tuple(const json::value& value, Fields&... fields);
 
 template <std::integral Number>
 bool decode(const json::value& value, Number& number) {
-  json::error_code code;
+  boost::system::error_code code;
   number = value.to_number<Number>(code);
   return !code;
 }

@@ -111,6 +111,7 @@ def test_a_sound_slurm(sandbox, site, words):
     ({"extra": "ProctrackType=proctrack/linuxproc"}, "proctrack/cgroup"),
     ({"extra": "PrologFlags=Alloc"}, "add Contain"),
     ({"extra": "PrologFlags=NoHold,Serial"}, "rules out NoHold"),
+    (AGENT_CHOOSES | {"extra": "PreemptMode=suspend,gang"}, "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "PartitionName=p OverSubscribe=FORCE:2"}, "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "PartitionName=DEFAULT Shared=YES\nPartitionName=p Nodes=node07"},
      "counts on sharing"),

@@ -170,14 +170,18 @@ class SlurmCheck {
   void check_agent_may_choose() {
     constexpr std::string_view kOtherMode =
         "let Slurm choose, with task/cgroup in TaskPlugin and ConstrainCores=yes";
-    // Gang scheduling suspends one job before it runs another.
-    const bool takes_turns = slurm_.lists("PreemptMode", "gang");
+    // Gang scheduling may start a job on cores whose holder it has yet to suspend.
+    if (slurm_.lists("PreemptMode", "gang") || slurm_.lists("PreemptMode", "suspend")) {
+      report_.fault(
+          "the agent chooses CPUs and never shares them, but Slurm counts on sharing them in turns",
+          fmt::format("{}; or do without GANG and SUSPEND in PreemptMode", kOtherMode));
+    }
     for (const Settings& partition : slurm_.partitions()) {
       const std::string sharing =
           to_lower(partition.text(partition.has("OverSubscribe") ? "OverSubscribe" : "Shared"));
       const bool shares =
           sharing.starts_with("yes") || (sharing.starts_with("force") && sharing != "force:1");
-      if (!shares || takes_turns) continue;
+      if (!shares) continue;
       report_.fault(fmt::format("the agent chooses CPUs and never shares them, but Slurm counts on "
                                 "sharing in the partition {}",
                                 partition.text("PartitionName")),

@@ -238,6 +238,12 @@ def test_a_job_that_runs_unbound_is_named(sandbox):
     agent.ctl("audit", "-ignore", "unbound")
 
 
+def test_a_job_that_the_site_leaves_unbound_is_no_finding(sandbox):
+    agent = sandbox.agent(topology="SCC", config={"implicit": False})
+    assert agent.json("acquire", "-job", "7", "-implicit", "-counted", "1")["unbound"]
+    agent.ctl("audit")
+
+
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_an_agent_that_is_down_is_named_with_the_jobs_that_it_missed(sandbox, how):
     sandbox.cpuset("proof-that-there-are-cpusets")

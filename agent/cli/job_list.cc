@@ -28,7 +28,7 @@ std::string without(std::string text, std::string_view letters) {
 
 // "JOBID", "Job id", "job-ID" and the like, or the rule below one.
 bool is_heading(std::string_view line) {
-  const std::string letters = without(to_lower(line), " \t,;|\"'_-=#");
+  const std::string letters = without(to_lower(line), " \t,;|\"'_-=#`");
   return letters.empty() || letters == "jobid" || letters == "jobidraw";
 }
 
@@ -116,7 +116,8 @@ Result<JobList> JobList::read(std::span<const std::string> operands,
 }
 
 Result<> JobList::add(std::string_view text, std::string_view origin) {
-  const Result<json::object> wrapped = parse_json_object(fmt::format(R"({{"":{}}})", trim(text)));
+  const Result<json::object> wrapped =
+      parse_json_object(fmt::format("{{\"\":{}\n}}", trim(text)), JsonDialect::kHandWritten);
   if (wrapped && wrapped->size() == 1 && wrapped->at("").is_array()) {
     for (const json::value& element : wrapped->at("").get_array()) {
       // 10.10 is the same number as 10.1, but another id.
@@ -142,8 +143,9 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source) const 
   for (const Grant& grant : host.jobs) {
     if (grant.source != source || grant.state == GrantState::kLingering) continue;
     held.insert(grant.job);
-    const auto parent = std::ranges::find(host.jobs, grant.parent_grant, &Grant::grant);
-    if (parent == host.jobs.end()) unlisted.insert(grant.job);
+    const bool is_step = grant.parent_grant != 0 &&
+                         std::ranges::count(host.jobs, grant.parent_grant, &Grant::grant) > 0;
+    if (!is_step) unlisted.insert(grant.job);
   }
 
   Ids ids = exact_;

@@ -25,7 +25,7 @@ def test_every_usual_form_means_what_one_id_a_line_does(agent, verb):
             "101 102", "101,102\n", "101, 102,", "101;102", "101\t102", "101|\n102|", "101\r102\r",
             '"101" "102"', "'101','102'", '"101"\r\n"102"\r\n', "[101, 102]", '["101","102"]',
             '[\n  "101",\n  102\n]\n', "JOBID\n101\n102\n", "Job id\n------\n101\n102\n",
-            "\ufeff101\r\n102\r\n", '"job_id"\n101\n\n102\n101']:
+            "\ufeff101\r\n102\r\n", '"job_id"\n101\n\n102\n101', "[101, 102,] // live"]:
         for words, given in ((["-jobs_from", "-"], text), ([text.replace("\r", "\n")], "")):
             hold(agent, "101", "102", "103")
             answer = sweep(agent, verb, *words, input=given)

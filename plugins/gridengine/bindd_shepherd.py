@@ -90,7 +90,7 @@ class Shepherd:
         gpus = next(filter(None, map(self._variables.get, GPU_VARIABLES)), "")
         share: Facts = dict(
             uid=self.uid, slots=slots, counted=slots, gpus=adapter.gpu_names(gpus),
-            walltime=seconds(limit.group(1)) or None if limit else None,
+            walltime=seconds(limit.group(1)) if limit else None,
             reservation=f"ar{reservation.group(1)}" if reservation else None)
         # Open Cluster Scheduler 9.1 writes the second in place of the first.
         is_older, is_newer = self._values("binding"), self._values("binding_cpuset")
@@ -130,8 +130,10 @@ class Shepherd:
 
 def cpus_of_mask(mask: str) -> str:
     """hwloc's masks are in words of 32 bits, and leave out zeros: 0x1,,0x3 is 0,1,64."""
+    if not re.fullmatch(r"0x[0-9a-f]+(,(0x[0-9a-f]+)?)*", mask):
+        return ""
     bits = 0
-    for word in mask.split(",") if re.fullmatch(r"0x[0-9a-f]+(,(0x[0-9a-f]+)?)*", mask) else ():
+    for word in mask.split(","):
         bits = bits << 32 | int(word or "0", 16)
     return ",".join(str(cpu) for cpu in range(bits.bit_length()) if bits >> cpu & 1)
 

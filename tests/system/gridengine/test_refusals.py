@@ -2,7 +2,7 @@
 
 import json
 
-from cluster import ALL_CPUS, WORK, Job, as_user, sh
+from cluster import ALL_CPUS, CONFIG, WORK, Job, as_user, sh
 
 
 def test_refused_jobs_are_requeued_and_then_held(cluster):
@@ -35,11 +35,24 @@ def test_without_the_agent_only_a_job_that_asked_for_nothing_runs(cluster):
         silent = Job("report; echo stale=$BINDD_CPUS,$SGE_BINDING_CPUSET", "-v", "BINDD_CPUS=3")
         assert silent.cpus() == ALL_CPUS
         assert silent.value("stale") == ",0x0"
+        assert silent.output().splitlines()[0].endswith("; the job runs unbound")
         asking.wait_for_error()
         assert "cpus=" not in asking.output()
     finally:
         cluster.configure(max_requeues=1)
         sh("systemctl start bindd.socket bindd.service")
+
+
+def test_a_job_that_finds_no_room_is_told_so_and_stays_off_the_reserved_core(cluster):
+    CONFIG.write_text(json.dumps({**json.loads(CONFIG.read_text()), "reserved_cpus": "0"}))
+    sh("systemctl reload bindd; bindctl acquire -job filler -bamount 3 -allowed 2-7")
+    try:
+        job = Job()
+        assert job.cpus() == ALL_CPUS - {0, 1}
+        assert "does not fit" in job.output() and "the job runs unbound" in job.output()
+    finally:
+        cluster.configure(max_requeues=1)
+        sh("systemctl reload bindd; bindctl release -job filler")
 
 
 def test_the_jobs_variables_do_not_steer_the_root_prolog_or_epilog(cluster):

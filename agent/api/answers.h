@@ -285,6 +285,27 @@ struct HostStatus : FreeCpus {
   }
 };
 
+// What fits, for a scheduler to compare with what a request needs.
+struct HostFit {
+  AgentMode mode = AgentMode::kEnforcing;
+  Counts available;
+  Counts capacity;
+  CpuSet unsplit;
+  Counts unit_cores;
+  Counts unit_threads;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("mode"), self.mode);
+    field(always("available", "units of each kind; C_in_X is the most cores in one L3 cache"),
+          self.available);
+    field(always("capacity", "the same, if no job held anything"), self.capacity);
+    field(always("unsplit", "the numbers of cores that need no extra L3 cache or socket"),
+          self.unsplit);
+    field(always("unit_cores", "the most that one unit of each kind grants"), self.unit_cores);
+    field(always("unit_threads"), self.unit_threads);
+  }
+};
+
 struct Released {
   std::string job;
   bool released = false;

@@ -262,6 +262,15 @@ struct JobStatusCall {
   Result<> check() const { return job.check(); }
 };
 
+struct FitCall {
+  static constexpr std::string_view kMethod = "Fit";
+  static constexpr std::string_view kSummary =
+      "What fits on the host. With \"more\" it is answered again after every change.";
+  using Answer = HostFit;
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
 struct TopologyCall {
   static constexpr std::string_view kMethod = "Topology";
   static constexpr std::string_view kSummary = "The host's tree, memory and devices.";
@@ -281,6 +290,6 @@ struct StatsCall {
 // One for each method.
 using AllCalls =
     std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
-               ReserveCall, PlaceCall, JobStatusCall, TopologyCall, RepairCall, StatsCall>;
+               ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall>;
 
 }  // namespace bindd

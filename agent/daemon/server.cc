@@ -133,7 +133,8 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   std::string method = call->method.substr(dot + 1);
   // A client that gave up on its answer would never release the grant.
   if (hung_up && !call->oneway && method != ReleaseCall::kMethod) return Done{};
-  peer.watching = call->more && !call->oneway && method == JobStatusCall::kMethod;
+  peer.watching = call->more && !call->oneway &&
+                  (method == JobStatusCall::kMethod || method == FitCall::kMethod);
   peer.pending = {{peer.ticket, peer.caller, call->id, read_clocks()},
                   std::move(method),
                   std::move(call->parameters)};
@@ -231,15 +232,16 @@ bool Server::is_behind(const Peer& watcher) const {
 
 void Server::publish() {
   // Most watchers ask the same question, and each call may be costly.
-  std::optional<Reply> whole_map;
+  std::map<std::string, Reply> by_method;
   for (const Ticket ticket : std::set(watchers_)) {
     Peer& peer = peers_.at(ticket);
     if (!is_behind(peer)) continue;
     if (!peer.pending->parameters.empty()) {
       dispatch(peer);
     } else {
-      if (!whole_map) whole_map = std::get<Reply>(handle(*peer.pending));
-      answer(peer, *whole_map);
+      const auto [reply, is_new] = by_method.try_emplace(peer.pending->method);
+      if (is_new) reply->second = std::get<Reply>(handle(*peer.pending));
+      answer(peer, reply->second);
     }
     settle(peer);
   }

@@ -6,6 +6,7 @@ placement_dep = declare_dependency(
     'catalog.cc',
     'explain.cc',
     'filter.cc',
+    'fit.cc',
     'locality.cc',
     'occupancy.cc',
     'picker.cc',

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/placement/fit.h"
 #include "agent/placement/locality.h"
 #include "agent/service/naming.h"
 #include "agent/service/reaper.h"
@@ -10,6 +11,11 @@ namespace bindd {
 namespace {
 
 constexpr Milliseconds kSecond = 1000;
+
+AgentMode mode_of(const Config& config) {
+  if (!config.enabled) return AgentMode::kDisabled;
+  return config.observe ? AgentMode::kObserving : AgentMode::kEnforcing;
+}
 
 DeviceInfo describe(const Device& device) {
   return {device.kind, device.pci, device.names, device.cpus};
@@ -165,11 +171,34 @@ void Answers::add_detail(Grant& grant, const CpuSet& cpus) const {
   }
 }
 
-FreeCpus Answers::free_cpus() const {
+CpuSet Answers::taken() const {
   CpuSet held = ledger_.held_below(kNoGrant) | site_.state().host.held;
   for (const auto& [grant, reservation] : ledger_.reservations()) {
     if (reservation.has_begun(now_)) held |= reservation.cpus();
   }
+  return held;
+}
+
+HostFit Answers::fit() const {
+  Occupancy occupancy = site_.with_held(taken());
+  HostFit fit{.mode = mode_of(site_.config()), .unsplit = unsplit_sizes(occupancy)};
+  const auto count_into = [&](Counts& counts) {
+    for (const FitMeasure measure : all_measures())
+      counts.emplace_back(to_string(measure), count_available(occupancy, measure));
+  };
+  count_into(fit.available);
+  occupancy.release_all();
+  count_into(fit.capacity);
+  for (const Unit unit : all_units()) {
+    const UnitSize size = largest_unit(occupancy, unit);
+    fit.unit_cores.emplace_back(to_string(unit), size.cores);
+    fit.unit_threads.emplace_back(to_string(unit), size.threads);
+  }
+  return fit;
+}
+
+FreeCpus Answers::free_cpus() const {
+  const CpuSet held = taken();
   const Occupancy& occupancy = site_.with_held(held);
   FreeCpus answer{site_.topology().to_string(held), occupancy.free(), site_.withheld()};
   for (const Unit unit : all_units())
@@ -188,8 +217,7 @@ HostStatus Answers::status(ProcessTracker& tracker) const {
   status.isolated = site_.state().isolated;
   status.reserved = site_.topology().whole_cores(config.reserved_cpus);
   status.now = now_.wall / kSecond;
-  if (config.observe) status.mode = AgentMode::kObserving;
-  if (!config.enabled) status.mode = AgentMode::kDisabled;
+  status.mode = mode_of(config);
   return status;
 }
 

@@ -27,10 +27,13 @@ class Answers {
   void add_detail(Grant& grant, const CpuSet& cpus) const;
 
   FreeCpus free_cpus() const;
+  HostFit fit() const;
   // The host, its jobs and its reservations.
   HostStatus status(ProcessTracker& tracker) const;
 
  private:
+  // What a new job of the host cannot have.
+  CpuSet taken() const;
   Placement placement(const Holding& holding) const;
   Grant common_keys(const Holding& holding, Placement placed) const;
   Grant grant(const Binding& binding, ProcessTracker& tracker) const;

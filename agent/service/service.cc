@@ -353,6 +353,11 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
   return Response(to_reply(answer));
 }
 
+Result<Response> Service::answer(CallContext& /*context*/, const FitCall& /*call*/,
+                                 Moment now) const {
+  return Response(to_reply(Answers(ledger(), site_, now).fit()));
+}
+
 Result<Response> Service::answer(CallContext& /*context*/, const TopologyCall& /*call*/,
                                  Moment /*now*/) const {
   return Response(to_reply(describe_topology(site_.topology())));

@@ -66,6 +66,7 @@ class Service {
   // The queries.
   Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const JobStatusCall& call, Moment now) const;
+  Result<Response> answer(CallContext& context, const FitCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const TopologyCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const StatsCall& call, Moment now) const;
 

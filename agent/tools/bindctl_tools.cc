@@ -14,6 +14,8 @@ std::vector<Verb> all_verbs() {
   verbs.push_back(place_verb());
   verbs.push_back(topology_verb());
   verbs.push_back(status_verb());
+  verbs.push_back(fit_verb());
+  verbs.push_back(needs_verb());
   verbs.push_back(stats_verb());
   verbs.push_back(audit_verb());
   verbs.push_back(doctor_verb());

@@ -34,6 +34,8 @@ tools_sources = files(
   'status/status_text.cc',
   'verbs/audit.cc',
   'verbs/doctor.cc',
+  'verbs/fit.cc',
+  'verbs/needs.cc',
   'verbs/simulate.cc',
   'verbs/stats.cc',
   'verbs/status.cc',

@@ -259,3 +259,17 @@ def test_hosts_without_room_are_not_asked(sandbox, flags):
     report = simulate(sandbox, trace, "-hosts", 200, *flags, topology=("S" + "C" * 32) * 2)
     assert report["placed"] == 5000
     assert report["decisions"] <= (2 if flags else 1) * 5000
+
+
+def test_dispatch_by_fit_avoids_a_split_but_never_waits_for_that(sandbox):
+    # At 20 both hosts have two free cores, and only the second has them in one cache.
+    jobs = [(0, 10, 1), (0, 99, 1), (0, 10, 1), (0, 99, 1), (0, 99, 2), (20, 99, 2)]
+
+    def outcome(jobs, *flags):
+        report = simulate(sandbox, jsonl(jobs), "-hosts", "2", "-bstrategy", "tight", *flags,
+                          topology="SXCCXCC")
+        return round(report["split_l3"] * report["multi_core"]), report["wait_max"]
+
+    assert outcome(jobs) == outcome(jobs, "-dispatch", "count") == (1, 0)
+    assert outcome(jobs, "-dispatch", "fit") == (0, 0)
+    assert outcome([*jobs, (20, 99, 2)], "-dispatch", "fit") == (1, 0)

@@ -23,6 +23,8 @@ Verb config_verb();
 Verb status_verb();
 Verb place_verb();
 Verb topology_verb();
+Verb fit_verb();
+Verb needs_verb();
 Verb stats_verb();
 Verb simulate_verb();
 Verb audit_verb();

@@ -1,5 +1,6 @@
 #include "agent/tools/simulate/cluster.h"
 
+#include "agent/placement/fit.h"
 #include "agent/service/plan.h"
 
 namespace bindd {
@@ -15,8 +16,8 @@ void prefetch_whole(const T& object) {
 
 }  // namespace
 
-Cluster::Cluster(const Site& idle, int hosts, bool alike)
-    : hosts_(hosts, Host{idle, {}}), alike_(alike) {
+Cluster::Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch)
+    : hosts_(hosts, Host{idle, {}}), alike_(alike), dispatch_(dispatch) {
   for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
 }
 
@@ -27,7 +28,9 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
   if (demand.rest) {
     const int last_whole =
         demand.whole_hosts == 0 ? -1 : *std::next(idle_hosts_.begin(), demand.whole_hosts - 1);
-    const std::optional<Piece> rest = start_on_first_fit(demand.rest, id, last_whole);
+    std::optional<Piece> rest;
+    if (dispatch_ == Dispatch::kFit) rest = start_unsplit(demand.rest, id, last_whole);
+    if (!rest) rest = start_on_first_fit(demand.rest, id, last_whole);
     if (!rest) return pieces;
     pieces.push_back(*rest);
   }
@@ -62,6 +65,31 @@ HostIndex& Cluster::index_for(Unit unit) {
   return index;
 }
 
+HostIndex& Cluster::index_for_size(int cores) {
+  const auto count = static_cast<int>(hosts_.size());
+  const auto [entry, is_new] = unsplit_.try_emplace(cores, count);
+  for (int host = 0; is_new && host < count; ++host) {
+    entry->second.set_room(host, unsplit_sizes(hosts_[host].occupancy()).contains(cores) ? 1 : 0);
+  }
+  return entry->second;
+}
+
+std::optional<Piece> Cluster::start_unsplit(const std::shared_ptr<const Spec>& spec,
+                                            std::string_view id, int last_set_aside) {
+  const Request& request = *spec->request;
+  const Site& site = hosts_.front().site;
+  // A request that has a shape is never split more than it allows.
+  if (need_of(request).has_shape) return std::nullopt;
+  const int per_core = site.capacity(request.unit) / std::max(1, site.capacity(Unit{}));
+  const auto cores = static_cast<int>((units_needed(request) - 1) / std::max(1, per_core) + 1);
+  HostIndex& index = index_for_size(cores);
+  int host = index.first_with_room(1);
+  while (host >= 0 && host <= last_set_aside && idle_hosts_.contains(host)) {
+    host = index.first_with_room(1, host + 1);
+  }
+  return host < 0 ? std::nullopt : start_on(host, spec, id);
+}
+
 std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spec>& spec,
                                                  std::string_view id, int last_set_aside) {
   const Request& request = *spec->request;
@@ -92,6 +120,9 @@ std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spe
 
 void Cluster::summarise(int host) {
   for (auto& [unit, index] : summaries_) index.set_room(host, hosts_[host].available(unit));
+  if (unsplit_.empty()) return;
+  const CpuSet sizes = unsplit_sizes(hosts_[host].occupancy());
+  for (auto& [cores, index] : unsplit_) index.set_room(host, sizes.contains(cores) ? 1 : 0);
 }
 
 }  // namespace bindd

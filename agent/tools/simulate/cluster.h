@@ -1,6 +1,7 @@
 // Many like hosts, each with the agent's own ledger and planning.
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -19,11 +20,18 @@ struct Piece {
   const Binding* binding = nullptr;
 };
 
+// How a job's host is chosen.
+enum class Dispatch {
+  kCount,  // the first that can grant it
+  kFit,    // the first where it need not be split, and else as kCount
+};
+constexpr auto names_of(Dispatch) { return std::to_array<std::string_view>({"count", "fit"}); }
+
 class Cluster {
  public:
   // `alike` promises that all requests differ only in their size. Then a host that refuses one is
   // not asked for as much again until its jobs change.
-  Cluster(const Site& idle, int hosts, bool alike);
+  Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch = Dispatch::kCount);
 
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);
@@ -38,9 +46,10 @@ class Cluster {
     Site site;
     Ledger ledger;
 
-    int available(Unit unit) const {
-      return site.with_held(ledger.held_below(kNoGrant) | site.state().host.held).available(unit);
+    const Occupancy& occupancy() const {
+      return site.with_held(ledger.held_below(kNoGrant) | site.state().host.held);
     }
+    int available(Unit unit) const { return occupancy().available(unit); }
   };
   struct Summary {
     Unit unit;
@@ -48,6 +57,9 @@ class Cluster {
   };
 
   HostIndex& index_for(Unit unit);
+  HostIndex& index_for_size(int cores);
+  std::optional<Piece> start_unsplit(const std::shared_ptr<const Spec>& spec, std::string_view id,
+                                     int last_set_aside);
   std::optional<Piece> start_on_first_fit(const std::shared_ptr<const Spec>& spec,
                                           std::string_view id, int last_set_aside);
   std::optional<Piece> start_on(int host, const std::shared_ptr<const Spec>& spec,
@@ -57,7 +69,10 @@ class Cluster {
   std::vector<Host> hosts_;
   std::set<int> idle_hosts_;
   std::vector<Summary> summaries_;  // one for each unit that has been asked for
+  // For each number of cores that has been asked for, 1 where it is unsplit.
+  std::map<int, HostIndex> unsplit_;
   bool alike_;
+  Dispatch dispatch_;
   int64_t decisions_ = 0;
 };
 

@@ -45,7 +45,7 @@ class Simulation {
       : scenario_(scenario),
         trace_(trace),
         candidate_(candidate),
-        cluster_(scenario.site, scenario.hosts, alike),
+        cluster_(scenario.site, scenario.hosts, alike, scenario.dispatch),
         meter_(scenario.idle, scenario.hosts),
         now_(trace.jobs.front().submit),
         outcome_{.name = candidate.name} {}

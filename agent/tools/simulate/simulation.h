@@ -1,5 +1,4 @@
-// Replays a trace in virtual time. Jobs start in order of submission, without backfill, on the
-// first host that fits.
+// Replays a trace in virtual time. Jobs start in order of submission, without backfill.
 #pragma once
 
 #include <string>
@@ -7,6 +6,7 @@
 #include "agent/config/config.h"
 #include "agent/placement/occupancy.h"
 #include "agent/service/site.h"
+#include "agent/tools/simulate/cluster.h"
 #include "agent/tools/simulate/demand.h"
 #include "agent/tools/simulate/trace.h"
 
@@ -20,6 +20,7 @@ struct Scenario {
   Occupancy idle;  // before any job
   int hosts = 1;
   CountedUnit counted = CountedUnit::kByRequest;
+  Dispatch dispatch = Dispatch::kCount;
 };
 
 // One way of binding that is tried.

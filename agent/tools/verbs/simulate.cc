@@ -21,6 +21,7 @@ struct SimulateOptions {
   std::optional<std::string> compare;
   std::optional<Path> svg;
   std::optional<CpuUnit> counted_unit;
+  Dispatch dispatch = Dispatch::kCount;
   std::optional<Path> config;
   PartialRequest request;
 
@@ -35,6 +36,8 @@ struct SimulateOptions {
     field({"svg", "[FILE]", "plot the results, into FILE or on standard output"}, self.svg);
     field({"counted_unit", "core|thread", "what the history counts (core; thread with -bunit T)"},
           self.counted_unit);
+    field({"dispatch", "count|fit", "fit prefers a host where the job is not split (count)"},
+          self.dispatch);
     field({"config", "FILE", "apply this site's policies, filter and reserved CPUs"}, self.config);
     field(kRequestFields, self.request);
   }
@@ -50,7 +53,9 @@ Result<Scenario> read_scenario(const SimulateOptions& options) {
                options.config ? load_config(options.config->string()) : default_config());
   const HostState state{.host = host};
   BINDD_TRY(check_config(config, state));
-  return Scenario::of(host, config, options.hosts, counted);
+  Scenario scenario = Scenario::of(host, config, options.hosts, counted);
+  scenario.dispatch = options.dispatch;
+  return scenario;
 }
 
 // A strategy, a policy, or a request in its one-word form.

@@ -1,0 +1,51 @@
+// What fits on a host, in a few numbers that a scheduler can compare, and what a request needs of
+// them. A host that lacks any of a need refuses the request. One that has all grants it, unless it
+// also has a filter, a device, a -bstop, or several slots that must each lie in one domain.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/placement/occupancy.h"
+
+namespace bindd {
+
+// The available units of one kind: on the whole host, or in the one domain that has the most.
+struct FitMeasure {
+  Unit unit;
+  char within = 0;
+
+  bool operator==(const FitMeasure&) const = default;
+};
+// "X", "C_in_S"
+std::string to_string(FitMeasure measure);
+// Every unit, and then threads, cores and L3 caches within what is larger.
+std::span<const FitMeasure> all_measures();
+
+int count_available(const Occupancy& occupancy, FitMeasure measure);
+
+// The numbers of power cores that could be granted in no more L3 caches and sockets than on the
+// idle host. They have gaps: with 5 and 4 free in two caches of 8, they are 1-5 and 9.
+CpuSet unsplit_sizes(const Occupancy& occupancy);
+
+struct UnitSize {
+  int cores = 0;
+  int threads = 0;
+};
+// The most that one such unit grants, and so what a scheduler must count for it.
+UnitSize largest_unit(const Occupancy& occupancy, Unit unit);
+
+struct Need {
+  struct Term {
+    FitMeasure measure;
+    int64_t least = 0;
+  };
+
+  std::vector<Term> terms;
+  // False if any free cores will do, which a scheduler counts by itself.
+  bool has_shape = false;
+};
+Need need_of(const Request& request);
+
+}  // namespace bindd

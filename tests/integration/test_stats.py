@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support.harness import require
+from support.harness import ROOT, require
 
 AWKWARD_ID = 'a"} 1 \\n{é'
 
@@ -50,6 +50,18 @@ def test_promtool_accepts_the_metrics(sandbox, agent):
     require(shutil.which("promtool") or sandbox.program("promtool").exists(),
             "needs promtool, from the prometheus package")
     sandbox.run(["promtool", "check", "metrics"], input=agent.ctl("stats", "-prometheus").stdout)
+
+
+@pytest.mark.full
+def test_the_alert_rules_use_real_metrics_and_fire_when_they_should(sandbox, agent):
+    require(shutil.which("promtool") or sandbox.program("promtool").exists(),
+            "needs promtool, from the prometheus package")
+    rules = ROOT / "etc/alerts.yml"
+    sandbox.run(["promtool", "check", "rules", rules])
+    sandbox.run(["promtool", "test", "rules", ROOT / "tests/integration/alerts_test.yml"])
+    metrics = agent.ctl("stats", "-prometheus").stdout
+    for name, label in re.findall(r'(bindd_\w+)(?:\{(\w+="\w+")\})?', rules.read_text()):
+        assert re.search(rf"^{name}\b.*{label}", metrics, re.M), name
 
 
 def test_output_is_replaced_in_one_step_and_kept_on_failure(sandbox, agent):

@@ -64,7 +64,7 @@ def test_the_slurm_plugin_holds_slurm_to_the_release_that_it_was_built_for(tmp_p
                               capture_output=True, text=True)
 
     install("bindd-slurm")
-    year, month, _ = run("sbatch", "--version").split()[1].split(".")
+    year, month = run("dpkg-query", "--show", "slurmd").split()[1].split(".")[:2]
     assert f"slurm-wlm-basic-plugins (>= {year}.{month})" in run("dpkg", "--status", "bindd-slurm")
     assert upgrade_to(f"{year}.{month}.99").returncode == 0
     refused = upgrade_to(f"{int(year) + 1}.05.0")

@@ -34,6 +34,6 @@ def test_a_job_stays_bound_through_upgrade_and_removal():
 
 
 def test_the_slurm_plugin_requires_the_release_that_it_was_built_for():
-    year, month, _ = run("sbatch", "--version").split()[1].split(".")
+    year, month = run("dpkg-query", "--show", "slurmd").split()[1].split(".")[:2]
     assert (f"(slurm >= {year}.{month} with slurm < {year}.{int(month) + 1:02})"
             in run("rpm", "--query", "--requires", package("bindd-slurm")).splitlines())

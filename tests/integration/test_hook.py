@@ -1,10 +1,11 @@
 """What `bindctl hook` offers a script. test_adapters.py has its policy."""
 
+import os
 import re
 
 import pytest
 
-from support.harness import REPORT_AND_STAY, ROOT, cpu_set, read_line
+from support.harness import REPORT_AND_STAY, ROOT, cpu_set, finish, read_line, wait_until
 
 JOB = ("-source", "s", "-job")
 
@@ -72,3 +73,16 @@ def test_a_bad_configuration_leaves_the_defaults(agent):
 def test_bad_usage_gets_no_verdict(agent, words, message):
     done = agent.ctl("hook", *words, expect=64)
     assert message in done.stderr and not done.stdout
+
+
+def test_a_binding_that_a_task_made_ends_with_the_last_task(sandbox):
+    agent = sandbox.agent(config={"scheduler_cpu": "thread"})
+    tasks = [sandbox.launch(["cat"]) for _ in range(2)]
+    for task in tasks:
+        verdict = agent.json("hook", "task", *JOB, 1, "-counted", 1, "-uid", os.getuid(),
+                             "-ends_with_tasks", "-pid", task.pid)
+        assert os.sched_getaffinity(task.pid) == cpu_set(verdict["export"]["BINDD_CPUS"])
+    finish(tasks[0])
+    assert agent.jobs()["1"]["state"] == "running"
+    finish(tasks[1])
+    wait_until(lambda: not agent.jobs())

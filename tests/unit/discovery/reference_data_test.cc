@@ -39,11 +39,13 @@ class ReferenceData : public testing::Test {
       must(request.set(
           key, value.is_string() ? std::string(value.get_string()) : json::serialize(value)));
     }
-    const Occupancy occupancy = occupancy_of(text_at(question, "topology"));
+    const Occupancy occupancy = occupancy_of(std::string_view(question.at("topology").as_string()));
     const Decision decision = place(occupancy, must(request.checked()));
     if (!decision.granted()) return {{"refused", summary(decision)}};
+    json::array slots;
+    for (const CpuSet& slot : decision.slots) slots.emplace_back(slot.to_string());
     return {{"cpus", decision.cpus.to_string()},
-            {"slots", to_json(decision.slots)},
+            {"slots", slots},
             {"topology", occupancy.topology().to_string(decision.cpus)}};
   }
 };
@@ -51,7 +53,7 @@ class ReferenceData : public testing::Test {
 TEST_F(ReferenceData, EveryCaseGetsItsAnswer) {
   for (const char* file : {"cases/rules.jsonl", "cases/ocs.jsonl"}) {
     for (const json::object& line : lines_of(file)) {
-      EXPECT_EQ(json::serialize(answer_to(object_at(line, "request"))),
+      EXPECT_EQ(json::serialize(answer_to(line.at("request").as_object())),
                 json::serialize(line.at("answer")))
           << json::serialize(line.at("request"));
     }
@@ -60,9 +62,9 @@ TEST_F(ReferenceData, EveryCaseGetsItsAnswer) {
 
 TEST_F(ReferenceData, EveryMachineHasItsStringAndCpuOrder) {
   for (const json::object& line : lines_of("topologies/expected.jsonl")) {
-    SCOPED_TRACE(text_at(line, "file"));
-    const auto topology = machine(text_at(line, "file")).topology;
-    EXPECT_EQ(topology->to_string(), text_at(line, "topology"));
+    SCOPED_TRACE(std::string_view(line.at("file").as_string()));
+    const auto topology = machine(std::string_view(line.at("file").as_string())).topology;
+    EXPECT_EQ(topology->to_string(), std::string_view(line.at("topology").as_string()));
     const json::array order(topology->cpu_order().begin(), topology->cpu_order().end());
     EXPECT_EQ(json::serialize(order), json::serialize(line.at("cpus")));
     for (const int cpu : topology->cpus()) {

@@ -10,6 +10,7 @@
 #include "agent/api/field.h"
 #include "agent/model/enforcement.h"
 #include "agent/model/request.h"
+#include "agent/model/topology.h"
 
 namespace bindd {
 
@@ -52,12 +53,16 @@ struct DeviceInfo {
   std::string pci;
   std::vector<std::string> names;
   CpuSet cpus;
+  GpuVendor vendor = GpuVendor::kNone;
+  std::optional<int> gpu;
 
   static void fields(auto& self, auto&& field) {
     field(always("kind"), self.kind);
     field(always("pci"), self.pci);
     field(always("names"), self.names);
     field(always("cpus"), self.cpus);
+    field(if_any("vendor", "of a GPU"), self.vendor);
+    field(if_any("gpu", "the K of gpu:K"), self.gpu);
   }
 };
 
@@ -122,6 +127,22 @@ struct StageInfo {
   }
 };
 
+struct SlotLayout {
+  static constexpr std::string_view kType = "Slot";
+
+  CpuSet cpus;
+  CpuSet mems;
+  std::vector<std::string> gpus;
+  std::vector<std::string> nics;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("cpus"), self.cpus);
+    field(always("mems"), self.mems);
+    field(always("gpus", "those that it holds, or else that -bnear names for it"), self.gpus);
+    field(always("nics", "its best network adapters"), self.nics);
+  }
+};
+
 // What a request gets, or would get.
 struct Placement {
   CpuSet cpus;
@@ -135,6 +156,8 @@ struct Placement {
   std::string unbound;
   UnboundCause unbound_cause = UnboundCause::kNone;
   std::optional<std::string> pairs;
+  std::vector<std::string> gpus;
+  std::optional<std::vector<SlotLayout>> layout;
 
   bool is_bound() const { return !cpus.empty() && unbound.empty(); }
 
@@ -150,6 +173,9 @@ struct Placement {
     field(if_any("unbound", "why it holds nothing or is not confined, in words"), self.unbound);
     field(if_any("unbound_cause", "the same for a program"), self.unbound_cause);
     field(if_any("pairs", "logical socket:core pairs, for binstance=pe"), self.pairs);
+    field(if_any("gpus", "those that it holds"), self.gpus);
+    field(if_any("layout", "for each slot; from Place, with slot, or where GPUs are held"),
+          self.layout);
   }
 };
 
@@ -189,6 +215,8 @@ struct Grant : Placement {
   std::optional<std::vector<uid_t>> users;
   std::optional<std::vector<DeviceInfo>> devices;
   std::optional<std::vector<CpuSet>> cores;
+  std::vector<DeviceInfo> host_gpus;
+  GpuSet given_gpus;
 
   static void fields(auto& self, auto&& field) {
     field(always("job"), self.job);
@@ -217,6 +245,10 @@ struct Grant : Placement {
     field(if_any("users"), self.users);
     field(if_any("devices", "with slot or detail: the nearest ones"), self.devices);
     field(if_any("cores", "with slot or detail: the CPUs of each"), self.cores);
+    field(if_any("host_gpus", "with detail, where it holds GPUs: all of the host's"),
+          self.host_gpus);
+    field(if_any("given_gpus", "with those: the numbers of its scheduler's choice"),
+          self.given_gpus);
   }
 };
 
@@ -246,12 +278,14 @@ struct FreeCpus {
   CpuSet free;
   CpuSet withheld;
   Counts available;
+  std::optional<std::vector<std::string>> free_gpus;
 
   static void fields(auto& self, auto&& field) {
     field(always("topology"), self.topology);
     field(always("free"), self.free);
     field(always("withheld"), self.withheld);
     field(always("available", "for each unit, how many a request could have now"), self.available);
+    field(if_any("free_gpus", "on a host with GPUs"), self.free_gpus);
   }
 };
 
@@ -296,7 +330,8 @@ struct HostFit {
 
   static void fields(auto& self, auto&& field) {
     field(always("mode"), self.mode);
-    field(always("available", "units of each kind; C_in_X is the most cores in one L3 cache"),
+    field(always("available",
+                 "units of each kind, and any GPU; C_in_X is the most cores in one L3 cache"),
           self.available);
     field(always("capacity", "the same, if no job held anything"), self.capacity);
     field(always("unsplit", "the numbers of cores that need no extra L3 cache or socket"),

@@ -26,7 +26,7 @@ void Encoder::write(const Counts& counts) {
 void Encoder::operator()(const Field& /*field*/, const PartialRequest& request) {
   for (const auto& [name, text] : request.texts()) {
     open_key(name);
-    if (find_request_field(name)->type == RequestField::Type::kText) {
+    if (find_request_field(name)->type == RequestField::Type::kText || text == "all") {
       write(text);
     } else {
       out_ += text;

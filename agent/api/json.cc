@@ -53,7 +53,8 @@ json::object to_json(const PartialRequest& request) {
   for (const auto& [name, value] : request.texts()) {
     switch (find_request_field(name)->type) {
       case RequestField::Type::kInteger:
-        object[name] = std::stoll(value);
+        object[name] =
+            value == "all" ? json::value(json::string(value)) : json::value(std::stoll(value));
         break;
       case RequestField::Type::kBoolean:
         object[name] = *parse_boolean(value);

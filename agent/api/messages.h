@@ -27,7 +27,12 @@ constexpr Field duration_field(std::string_view name, std::string_view help) {
 }
 inline constexpr Field kRequestFields{"request"};
 inline constexpr Field kSourceField{"source", "NAME", "the scheduler whose id it is"};
-inline constexpr Field kGpusField{"gpus", "DEVICES", "the devices that -bnear auto stands for"};
+inline constexpr Field kGpusField{"gpus", "DEVICES",
+                                  "the GPUs that the scheduler gave the job, and -bnear auto"};
+inline constexpr Field kVisibleGpusField{"visible_gpus", "DEVICES",
+                                         "what -bnear auto stands for otherwise"};
+inline constexpr Field kAllowedGpusField{"allowed_gpus", "LIST",
+                                         "-bgpus takes no GPUs but those of these numbers"};
 inline constexpr Field kSlotField =
     Field{"slot", "K", "only this slot, counted from 0"}.within(0, kMaxSlots - 1);
 
@@ -71,6 +76,10 @@ struct AcquireCall {
   std::string reservation;
   bool run = false;
   std::optional<int> slot;
+  bool rank = false;
+  bool detail = false;
+  std::string visible_gpus;
+  std::optional<GpuSet> allowed_gpus;
 
   static void fields(auto& self, auto&& field) {
     field(job_field("the job's id"), self.job);
@@ -100,6 +109,10 @@ struct AcquireCall {
            "bind the caller too, and end with its last process; join the job if it exists"},
           self.run);
     field(kSlotField, self.slot);
+    field({"rank", "", "with run and pid: last while any slot is yet to be joined"}, self.rank);
+    field({"detail", "", "answer with its devices and cores"}, self.detail);
+    field(kVisibleGpusField, self.visible_gpus);
+    field(kAllowedGpusField, self.allowed_gpus);
   }
   Result<> check() const;
 };
@@ -223,6 +236,8 @@ struct PlaceCall {
   bool explain = false;
   std::string gpus;
   std::string source;
+  std::string visible_gpus;
+  std::optional<GpuSet> allowed_gpus;
 
   static void fields(auto& self, auto&& field) {
     field(kRequestFields, self.request);
@@ -230,6 +245,8 @@ struct PlaceCall {
     field({"explain", "", "show each stage of the decision"}, self.explain);
     field(kGpusField, self.gpus);
     field({"source", "NAME", "the scheduler whose job the -parent is"}, self.source);
+    field(kVisibleGpusField, self.visible_gpus);
+    field(kAllowedGpusField, self.allowed_gpus);
   }
   Result<> check() const;
 };

@@ -21,7 +21,8 @@ _bindctl_value() {
       ;;
     *:*\|*) choices=${value//|/$'\n'} ;;
     bunit:*) choices=$(printf '%s\n' T C Y X S N ET E EY EX ES EN) ;;
-    bmem:*) choices=$(printf '%s\n' none preferred interleave local) ;;
+    bmem:*) choices=$(printf '%s\n' none preferred interleave local hbm) ;;
+    cores:* | bgpus:*) choices=all ;;
     counted_unit:*) choices=$(printf '%s\n' core thread) ;;
     format:FORMAT) choices=$(printf '%s\n' shell plain rankfile hydra omp) ;;
     bpolicy:*) choices=$("$1" config | sed -n 's/^policies\.\([^.]*\)\..*/\1/p' | uniq) ;;

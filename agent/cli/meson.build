@@ -3,6 +3,7 @@ cli_dep = declare_dependency(
   link_with: static_library(
     'cli',
     'command_line.cc',
+    'exec.cc',
     'flags.cc',
     'help.cc',
     'invocation.cc',
@@ -16,6 +17,7 @@ cli_dep = declare_dependency(
     'verbs/config.cc',
     'verbs/env.cc',
     'verbs/hook.cc',
+    'verbs/rank.cc',
     'verbs/reconcile.cc',
     'verbs/release.cc',
     'verbs/reserve.cc',

@@ -10,10 +10,10 @@
 namespace bindd::cli {
 namespace {
 
-constexpr std::array<std::string_view, 19> kGrantKeys = {
-    "job",     "source",   "grant",   "parent",  "cpus",     "slots", "pairs",
-    "mems",    "topology", "binding", "relaxed", "changed",  "state", "enforcement",
-    "unbound", "overlaps", "from",    "until",   "warnings",
+constexpr std::array<std::string_view, 20> kGrantKeys = {
+    "job",         "source",  "grant",    "parent",  "cpus",    "slots",    "pairs",
+    "gpus",        "mems",    "topology", "binding", "relaxed", "changed",  "state",
+    "enforcement", "unbound", "overlaps", "from",    "until",   "warnings",
 };
 constexpr size_t kKeyWidth = 13;
 
@@ -47,6 +47,29 @@ Result<int> print_grant(const Grant& grant) {
 
 std::string placement_text(const Placement& placement) {
   return main_lines(field_texts(placement, "; "));
+}
+
+std::string layout_table(const Placement& placement, std::string_view slot) {
+  if (!placement.is_bound() || !placement.layout) return "";
+  using Row = std::array<std::string, 5>;
+  std::vector<Row> rows = {{std::string(slot), "CPUS", "MEMORY", "GPUS", "NETWORK"}};
+  const auto list = [](const std::vector<std::string>& names) {
+    return names.empty() ? "-" : printable(join(names, ","));
+  };
+  for (const auto& [cpus, mems, gpus, nics] : *placement.layout) {
+    rows.push_back({fmt::to_string(rows.size() - 1), cpus.to_string(),
+                    mems.empty() ? "-" : mems.to_string(), list(gpus), list(nics)});
+  }
+  std::array<size_t, 4> widths{};
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i) text += fmt::format("{:{}}  ", row[i], widths[i]);
+    text += row.back() + '\n';
+  }
+  return text;
 }
 
 std::string labelled_line(std::string_view label, std::string_view text) {

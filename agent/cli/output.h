@@ -26,7 +26,9 @@ Result<int> print_grant(const Grant& grant);
 
 // One "key  value" line for each of the main keys that has something to say.
 std::string placement_text(const Placement& placement);
-// One such line.
+// A line for each slot, under a heading that calls them `slot`.
+std::string layout_table(const Placement& placement, std::string_view slot = "SLOT");
+// One "key  value" line.
 std::string labelled_line(std::string_view label, std::string_view text);
 
 // "bindctl: ..." on standard error.

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "agent/base/text.h"
+#include "agent/client/gpu_environment.h"
 #include "agent/client/reserved_cpus.h"
 
 namespace bindd {
@@ -96,6 +97,12 @@ bool was_turned_away(const JobFacts& job, const Grant& grant, const Config& conf
 Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const Config& config) {
   Verdict verdict{.unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()},
                   .set = job_environment(grant, slot)};
+  // Where the scheduler gave the GPUs, it has set their variable, in numbers of its own.
+  if (grant.given_gpus.empty()) {
+    const GpuVariables gpus = gpu_variables(grant, slot, {});
+    verdict.unset.insert(verdict.unset.end(), gpus.unset.begin(), gpus.unset.end());
+    verdict.set.insert(verdict.set.end(), gpus.set.begin(), gpus.set.end());
+  }
   if (!grant.is_bound()) {
     verdict.reason = grant.unbound.empty() ? "no CPUs were asked for" : printable(grant.unbound);
   }

@@ -4,12 +4,16 @@
 #include <optional>
 
 #include "agent/api/answers.h"
+#include "agent/client/gpu_environment.h"
 
 namespace bindd {
 
 // Only a thread itself can choose its memory policy. Its children and exec keep it.
 Result<> adopt_memory_policy(const Grant& grant);
 // The job's variables, and what keeps MPI launchers inside the grant.
-void adopt_environment(const Grant& grant, std::optional<int> slot);
+void adopt_environment(const Grant& grant, std::optional<int> slot,
+                       GpusShown shown = GpusShown::kOwn);
+// A thread and a place for each core, unless the user has chosen. The grant must have `cores`.
+void adopt_openmp_settings(const Grant& grant, std::optional<int> slot);
 
 }  // namespace bindd

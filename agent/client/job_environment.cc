@@ -1,5 +1,7 @@
 #include "agent/client/job_environment.h"
 
+#include <algorithm>
+
 #include "agent/base/text.h"
 
 namespace bindd {
@@ -17,6 +19,12 @@ CpuSet chosen_cpus(const Grant& grant, std::optional<int> slot) {
   return slot && slots.size() == 1 ? slots.front() : grant.cpus;
 }
 
+CpuSet chosen_mems(const Grant& grant, std::optional<int> slot) {
+  if (!grant.is_bound()) return {};
+  return slot && grant.layout && *slot < std::ssize(*grant.layout) ? (*grant.layout)[*slot].mems
+                                                                   : grant.mems;
+}
+
 void extend(std::string& list, char separator, std::string_view item) {
   if (!list.empty()) list += separator;
   list += item;
@@ -31,7 +39,7 @@ std::string spell_out(const CpuSet& cpus, char separator) {
 
 void add_devices(const std::vector<DeviceInfo>& devices, Variables& variables) {
   std::string gpus, nics, infiniband, addresses;
-  for (const auto& [kind, pci, names, cpus] : devices) {
+  for (const auto& [kind, pci, names, cpus, vendor, gpu] : devices) {
     std::string& of_its_kind = kind == "gpu" ? gpus : kind == "nic" ? nics : infiniband;
     extend(of_its_kind, ',', names.empty() ? pci : names.front());
     if (!pci.empty()) extend(addresses, ',', pci);
@@ -53,7 +61,7 @@ Variables job_environment(const Grant& grant, std::optional<int> slot) {
   Variables variables = {
       {"BINDD_JOB", grant.job},
       {"BINDD_CPUS", cpus.to_string()},
-      {"BINDD_MEMS", bound ? grant.mems.to_string() : ""},
+      {"BINDD_MEMS", chosen_mems(grant, slot).to_string()},
       {"BINDD_TOPOLOGY", bound ? grant.topology : ""},
       {"BINDD_SLOTS", slots},
       {"SGE_BINDING_INSTANCE", std::string(bound ? to_string(grant.instance) : "NONE")},
@@ -61,6 +69,7 @@ Variables job_environment(const Grant& grant, std::optional<int> slot) {
       {"SGE_BINDING_CPUSET", cpus.to_mask()},
   };
   if (!bound) return variables;
+  variables.emplace_back("BINDD_CORES", fmt::to_string(count_cores(grant, slot)));
   if (slot) variables.emplace_back("BINDD_SLOT", fmt::to_string(*slot));
   if (grant.pairs) variables.emplace_back("BINDD_PAIRS", *grant.pairs);
   if (grant.devices) add_devices(*grant.devices, variables);
@@ -92,6 +101,22 @@ std::string omp_places(const Grant& grant, std::optional<int> slot) {
       extend(places, ',', fmt::format("{{{}}}", spell_out(core & cpus, ',')));
   }
   return places.empty() ? "cores" : places;
+}
+
+int count_cores(const Grant& grant, std::optional<int> slot) {
+  if (grant.cores) {
+    const CpuSet cpus = chosen_cpus(grant, slot);
+    return static_cast<int>(std::ranges::count_if(
+        *grant.cores, [&](const CpuSet& core) { return core.intersects(cpus); }));
+  }
+  // In its string, a core is lowercase or has a lowercase thread.
+  int cores = 0;
+  bool counted = false;
+  for (const char letter : grant.topology) {
+    if (uppercase(letter) != 'T') counted = false;
+    if (level_of(letter) <= kCore && is_lowercase(letter) && !std::exchange(counted, true)) ++cores;
+  }
+  return cores;
 }
 
 std::vector<CpuSet> cores_of(const HostDescription& host) {

@@ -21,8 +21,9 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 Variables job_environment(const Grant& grant, std::optional<int> slot);
 
 // Those that job_environment() gives only where they apply. Unset them before setting its result.
-inline constexpr std::array<const char*, 6> kOccasionalVariables = {
-    "BINDD_SLOT", "BINDD_PAIRS", "BINDD_GPUS", "BINDD_NICS", "BINDD_INFINIBAND", "BINDD_DEVICES",
+inline constexpr std::array<const char*, 7> kOccasionalVariables = {
+    "BINDD_SLOT",       "BINDD_PAIRS",   "BINDD_GPUS",  "BINDD_NICS",
+    "BINDD_INFINIBAND", "BINDD_DEVICES", "BINDD_CORES",
 };
 
 // What keeps an MPI launcher inside a grant that no cpuset guards. Set only those that the user
@@ -33,6 +34,8 @@ Variables launcher_defaults(const Grant& grant);
 std::string hydra_binding(const Grant& grant, std::optional<int> slot);
 // For OMP_PLACES: "{0,4},{1,5}", one place a core. The grant must have `cores`.
 std::string omp_places(const Grant& grant, std::optional<int> slot);
+// How many places that is.
+int count_cores(const Grant& grant, std::optional<int> slot);
 // The CPUs of each core, left to right.
 std::vector<CpuSet> cores_of(const HostDescription& host);
 // One rank a slot. Open MPI numbers the cores that its cpuset shows it: `visible_cores`, in order.

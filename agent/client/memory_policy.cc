@@ -11,7 +11,10 @@
 namespace bindd {
 namespace {
 
-int kernel_mode(MemoryMode mode) {
+constexpr int kPreferMany = 5;  // MPOL_PREFERRED_MANY, from Linux 5.15
+
+int kernel_mode(MemoryMode mode, const CpuSet& nodes) {
+  if (mode == MemoryMode::kHbm) return nodes.size() > 1 ? kPreferMany : MPOL_PREFERRED;
   if (mode == MemoryMode::kPreferred) return MPOL_PREFERRED;
   return mode == MemoryMode::kInterleave ? MPOL_INTERLEAVE : MPOL_BIND;
 }
@@ -25,8 +28,10 @@ Result<> set_own_memory_policy(MemoryMode mode, const CpuSet& nodes) {
   const std::span<const uint64_t> words = nodes.words();
   // The kernel reads one bit fewer than it is told.
   const unsigned long bits = words.size() * 64 + 1;
-  if (syscall(SYS_set_mempolicy, kernel_mode(mode), words.data(), bits) == 0) return Done{};
+  if (syscall(SYS_set_mempolicy, kernel_mode(mode, nodes), words.data(), bits) == 0) return Done{};
   if (errno == ENOSYS) return Done{};
+  if (errno == EINVAL && mode == MemoryMode::kHbm)
+    return set_own_memory_policy(MemoryMode::kPreferred, nodes);
   return errno_error(ErrorKind::kEnforcement, what);
 }
 

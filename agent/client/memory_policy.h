@@ -7,8 +7,8 @@
 
 namespace bindd {
 
-// kPreferred prefers the first of `nodes`, kInterleave interleaves over them, and kLocal allows no
-// others. kNone changes nothing, and neither does a kernel without NUMA.
+// kPreferred prefers the first of `nodes`, kHbm all of them, kInterleave interleaves over them, and
+// kLocal allows no others. kNone changes nothing, and neither does a kernel without NUMA.
 Result<> set_own_memory_policy(MemoryMode mode, const CpuSet& nodes);
 
 }  // namespace bindd

@@ -95,6 +95,7 @@ void read_plain_keys(ObjectReader& in, Config& config) {
   config.observe = in.flag("observe").value_or(config.observe);
   config.implicit = in.flag("implicit").value_or(config.implicit);
   config.allow_users = in.flag("allow_users").value_or(config.allow_users);
+  config.cores_per_gpu = static_cast<int>(in.integer("cores_per_gpu", 0, kMaxThreads).value_or(0));
   config.fence = in.flag("fence").value_or(config.fence);
   config.scheduler_cpu = in.choice("scheduler_cpu", config.scheduler_cpu);
   if (const auto unit = in.text("default_unit")) {
@@ -189,6 +190,7 @@ json::object to_json(const Config& config) {
       {"reserved_cpus", config.reserved_cpus.to_string()},
       {"efficiency_cpus", nullptr},
       {"allow_users", config.allow_users},
+      {"cores_per_gpu", config.cores_per_gpu},
       {"defaults", to_json(config.defaults)},
       {"overrides", to_json(config.overrides)},
       {"policies", policies},

@@ -53,6 +53,7 @@ struct Config {
   CpuSet reserved_cpus;
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
+  int cores_per_gpu = 0;
   PartialRequest defaults;
   PartialRequest overrides;
   std::map<std::string, PartialRequest, std::less<>> policies;

@@ -1,6 +1,7 @@
 // Devices and their local CPUs. A GPU is known by its PCI class, so no vendor's library is needed;
-// where hwloc has one, it only adds names such as cuda0.
+// where hwloc has one, it only adds names such as cuda0, and tells of partitions.
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "agent/base/text.h"
@@ -11,19 +12,21 @@ namespace {
 
 using Pci = hwloc_obj_attr_u::hwloc_pcidev_attr_s;
 
-bool is_gpu(const Pci& pci) {
+// Other makers' displays are the consoles of management controllers, and their accelerators FPGAs.
+GpuVendor gpu_vendor(const Pci& pci) {
   constexpr int kVga = 0x0300, kController3d = 0x0302, kOtherDisplay = 0x0380,
                 kAccelerator = 0x1200;
-  constexpr int kNvidia = 0x10de, kAmd = 0x1002;
-  // Other makers' VGA devices are the consoles of management controllers.
-  if (pci.class_id == kVga) return pci.vendor_id == kNvidia || pci.vendor_id == kAmd;
-  return pci.class_id == kController3d || pci.class_id == kOtherDisplay ||
-         pci.class_id == kAccelerator;
+  constexpr int kNvidia = 0x10de, kAmd = 0x1002, kIntel = 0x8086;
+  const bool is_display =
+      pci.class_id == kVga || pci.class_id == kController3d || pci.class_id == kOtherDisplay;
+  if (pci.vendor_id == kAmd && (is_display || pci.class_id == kAccelerator)) return GpuVendor::kAmd;
+  if (pci.vendor_id == kNvidia && is_display) return GpuVendor::kNvidia;
+  return pci.vendor_id == kIntel && is_display ? GpuVendor::kIntel : GpuVendor::kNone;
 }
 
 std::string kind_of(const Pci& pci) {
   constexpr int kNetwork = 0x02, kInfinibandNetwork = 0x0207, kInfinibandBus = 0x0c06;
-  if (is_gpu(pci)) return "gpu";
+  if (gpu_vendor(pci) != GpuVendor::kNone) return "gpu";
   if (pci.class_id == kInfinibandNetwork || pci.class_id == kInfinibandBus) return "infiniband";
   return pci.class_id >> 8 == kNetwork ? "nic" : "other";
 }
@@ -40,22 +43,90 @@ CpuSet local_cpus(hwloc_topology_t host, hwloc_obj_t device) {
   return {};
 }
 
+bool has_only_dead_ports(hwloc_obj_t adapter) {
+  constexpr std::string_view kActive = "4";
+  const auto state = [&](const char* port) {
+    return text_or_empty(hwloc_obj_get_info_by_name(adapter, port));
+  };
+  return !state("Port1State").empty() && state("Port1State") != kActive &&
+         state("Port2State") != kActive;
+}
+
 // An operating system's device gives its name, and may tell more than the PCI class did.
 void describe(hwloc_obj_t os_device, Device& device) {
   if (os_device->name != nullptr) device.names.emplace_back(os_device->name);
   if (device.kind == "gpu") return;
   const hwloc_obj_osdev_type_t type = os_device->attr->osdev.type;
-  if (type == HWLOC_OBJ_OSDEV_OPENFABRICS) device.kind = "infiniband";
   if (type == HWLOC_OBJ_OSDEV_NETWORK && device.kind == "other") device.kind = "nic";
+  if (type != HWLOC_OBJ_OSDEV_OPENFABRICS || os_device->name == nullptr) return;
+  device.kind = "infiniband";
+  device.is_fabric = !has_only_dead_ports(os_device);
+  // UCX, NCCL and libfabric know it as mlx5_0, and not by its IP interface.
+  std::rotate(device.names.begin(), device.names.end() - 1, device.names.end());
 }
 
 Device read_pci_device(hwloc_topology_t host, hwloc_obj_t object) {
+  constexpr int kFabric = 0x0208, kSlingshot = 0x17db;
   const Pci& pci = object->attr->pcidev;
   Device device{kind_of(pci), address_of(pci), {}, local_cpus(host, object)};
+  for (hwloc_obj_t above = object->parent; above->type == HWLOC_OBJ_BRIDGE; above = above->parent) {
+    device.bridges.insert(device.bridges.begin(), above->gp_index);
+  }
+  device.vendor = gpu_vendor(pci);
+  device.is_fabric =
+      device.kind == "infiniband" || pci.class_id == kFabric || pci.vendor_id == kSlingshot;
+  device.link_speed = pci.linkspeed;
   for (hwloc_obj_t child = object->io_first_child; child != nullptr; child = child->next_sibling) {
     if (child->type == HWLOC_OBJ_OS_DEVICE) describe(child, device);
   }
   return device;
+}
+
+using BackEnds = std::map<std::string_view, std::vector<std::string_view>>;
+
+// The names of the compute devices below `object`. Of one that has parts, the parts count.
+void list_compute_devices(hwloc_obj_t object, BackEnds& back_ends) {
+  for (hwloc_obj_t child = object->io_first_child; child != nullptr; child = child->next_sibling) {
+    const std::string_view name = text_or_empty(child->name);
+    // Each OpenCL platform lists the same hardware again: opencl0d0, opencl1d0.
+    const std::string_view stem = name.substr(0, name.find_last_not_of("0123456789.") + 1);
+    if (child->io_first_child != nullptr) {
+      list_compute_devices(child, back_ends);
+    } else if (stem == "cuda" || stem == "nvml" || stem == "rsmi" || stem == "ze" ||
+               stem.starts_with("opencl")) {
+      back_ends[stem].push_back(name);
+    }
+  }
+}
+
+// One GPU for each partition, with the names that are its own. The first keeps the card's too.
+void add_gpus(hwloc_obj_t object, Device card, int& number, std::vector<Device>& devices) {
+  BackEnds back_ends;
+  list_compute_devices(object, back_ends);
+  size_t count = 1;
+  for (const auto& [stem, names] : back_ends) count = std::max(count, names.size());
+  std::erase_if(back_ends,
+                [&](const auto& entry) { return count == 1 || entry.second.size() < count; });
+  for (const auto& [stem, names] : back_ends) {
+    for (const std::string_view name : names) std::erase(card.names, name);
+  }
+  for (size_t partition = 0; partition < count; ++partition) {
+    Device& gpu = devices.emplace_back(card);
+    gpu.gpu = number++;
+    gpu.partition = static_cast<int>(partition);
+    gpu.names.insert(gpu.names.begin(), fmt::format("gpu:{}", gpu.gpu));
+    for (const auto& [stem, names] : back_ends) gpu.names.emplace_back(names[partition]);
+    card.names.clear();
+  }
+}
+
+GpuVendor numbered_vendor(std::span<const hwloc_obj_t> objects) {
+  for (const GpuVendor vendor : {GpuVendor::kNvidia, GpuVendor::kAmd}) {
+    for (hwloc_obj_t object : objects) {
+      if (gpu_vendor(object->attr->pcidev) == vendor) return vendor;
+    }
+  }
+  return GpuVendor::kIntel;
 }
 
 }  // namespace
@@ -70,14 +141,19 @@ std::vector<Device> read_devices(hwloc_topology_t host) {
             [&](auto a, auto b) { return address(a) < address(b); });
 
   std::vector<Device> devices;
+  const GpuVendor numbered = numbered_vendor(objects);
   int gpus = 0;
   for (hwloc_obj_t object : objects) {
-    Device& device = devices.emplace_back(read_pci_device(host, object));
-    if (device.kind == "gpu")
-      device.names.insert(device.names.begin(), fmt::format("gpu:{}", gpus++));
+    Device device = read_pci_device(host, object);
+    if (device.vendor == numbered) {
+      add_gpus(object, std::move(device), gpus, devices);
+    } else {
+      devices.push_back(std::move(device));
+    }
   }
   for (hwloc_obj_t object : objects_of(host, HWLOC_OBJ_OS_DEVICE)) {
     if (object->parent->type == HWLOC_OBJ_PCI_DEVICE || object->name == nullptr) continue;
+    if (object->parent->type == HWLOC_OBJ_OS_DEVICE) continue;  // a part of a GPU
     describe(object, devices.emplace_back(Device{"other", "", {}, local_cpus(host, object)}));
   }
   return devices;

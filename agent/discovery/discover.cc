@@ -39,6 +39,7 @@ Result<Hwloc> make_hwloc(bool reads_xml) {
   hwloc_topology_t host = nullptr;
   if (hwloc_topology_init(&host) != 0) return errno_error(ErrorKind::kInvalid, "hwloc");
   hwloc_topology_set_type_filter(host, HWLOC_OBJ_L1CACHE, HWLOC_TYPE_FILTER_KEEP_NONE);
+  hwloc_topology_set_type_filter(host, HWLOC_OBJ_BRIDGE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(host, HWLOC_OBJ_PCI_DEVICE, HWLOC_TYPE_FILTER_KEEP_ALL);
   hwloc_topology_set_type_filter(host, HWLOC_OBJ_OS_DEVICE, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
   return Hwloc(host, hwloc_topology_destroy);

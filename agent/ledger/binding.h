@@ -34,9 +34,15 @@ struct Unbound {
 // What ends a binding, besides a call.
 struct Lifetime {
   bool ends_when_empty = false;  // made by `run`
+  CpuSet awaited;  // the slots whose ranks are yet to come; with the last, it ends when empty
   Anchor anchor;
   std::optional<Milliseconds> ttl;
   std::optional<Milliseconds> expires;  // on the clock that counts from boot
+
+  void note_arrival(int slot) {
+    awaited.erase(slot);
+    ends_when_empty = awaited.empty();
+  }
 };
 
 // How its processes are confined and found again after a restart.
@@ -64,6 +70,10 @@ struct Binding : Holding {
   GrantNumber drawn_from() const { return parent != kNoGrant ? parent : reservation; }
   bool is_lingering() const { return state == BindingState::kLingering; }
   bool is_suspended() const { return state != BindingState::kActive && !is_lingering(); }
+  // A step that asks for GPUs takes only those of its scheduler's choice that it needs.
+  bool holds_given_gpus() const {
+    return !spec->given_gpus.empty() && (parent == kNoGrant || request().gpus == 0);
+  }
   bool is_bound() const { return !unbound && !cpus().empty(); }
 };
 

@@ -49,8 +49,10 @@ struct Ask {
 // What is to be placed. It never changes, so copies of a holding share it.
 struct Spec {
   Ask asked;
-  PartialRequest request;            // as site policy left it
-  std::vector<std::string> changed;  // "defaults: bstrategy=tight"
+  PartialRequest request;              // as site policy left it
+  std::vector<std::string> changed;    // "defaults: bstrategy=tight"
+  GpuIds given_gpus;                   // by a scheduler
+  std::optional<CpuSet> allowed_gpus;  // by number; it is not stored, as GPUs are chosen only once
 };
 
 struct Holding {
@@ -64,6 +66,7 @@ struct Holding {
   const Ask& asked() const { return spec->asked; }
   const Request& request() const { return *spec->request; }
   const CpuSet& cpus() const { return allocation.cpus; }
+  const GpuIds& gpus() const { return allocation.gpus; }
 };
 
 }  // namespace bindd

@@ -15,6 +15,9 @@ Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
   if (binding.drawn_from() == kNoGrant) return Done{};
   const Holding* above = ledger.find_holding(binding.drawn_from());
   if (!above) return violation(binding, "would have no parent");
+  if (in_common(binding.gpus(), above->gpus()) != binding.gpus()) {
+    return violation(binding, "would have a GPU outside its parent");
+  }
   if (above->cpus().contains(binding.cpus())) return Done{};
   return violation(
       binding, fmt::format("would have CPU {} outside its parent", binding.cpus() - above->cpus()));
@@ -23,19 +26,21 @@ Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
 // A job that ends while its CPUs are lent out lingers beside the borrower. So only a binding that
 // lingered on these CPUs before this change is in the way.
 Result<> check_sole_owner(const Ledger& ledger, const Binding& binding, const Change& undo) {
-  if (binding.state != BindingState::kActive || !ledger.has_overlap_below(binding.parent)) {
-    return Done{};
-  }
+  if (binding.state != BindingState::kActive) return Done{};
+  if (binding.gpus().empty() && !ledger.has_overlap_below(binding.parent)) return Done{};
   for (const Binding* sibling : ledger.holders_below(binding.parent)) {
-    if (sibling == &binding || !sibling->cpus().intersects(binding.cpus())) continue;
-    if (may_share(binding, *sibling) || may_share(*sibling, binding)) continue;
-    if (sibling->is_lingering() &&
-        std::ranges::count(undo.put, sibling->grant, &Binding::grant) > 0) {
-      continue;
+    const bool has_just_ended = sibling->is_lingering() &&
+                                std::ranges::count(undo.put, sibling->grant, &Binding::grant) > 0;
+    if (sibling == &binding || has_just_ended) continue;
+    if (sibling->cpus().intersects(binding.cpus()) && !may_share(binding, *sibling) &&
+        !may_share(*sibling, binding)) {
+      return violation(binding,
+                       fmt::format("would share CPU {} with {}", binding.cpus() & sibling->cpus(),
+                                   quote(sibling->key.id)));
     }
-    return violation(binding,
-                     fmt::format("would share CPU {} with {}", binding.cpus() & sibling->cpus(),
-                                 quote(sibling->key.id)));
+    if (double_books_gpus(binding, *sibling)) {
+      return violation(binding, "would share a GPU with " + quote(sibling->key.id));
+    }
   }
   return Done{};
 }
@@ -59,6 +64,21 @@ bool may_share(const Binding& binding, const Binding& sibling) {
   return binding.asked().overlap && sibling.asked().cpus;
 }
 
+bool may_share_gpus(const Binding& binding, const Binding& sibling) {
+  const bool is_schedulers =
+      !binding.key.source.empty() || (binding.asked().overlap && sibling.asked().overlap);
+  if (!is_schedulers || binding.key.source != sibling.key.source ||
+      binding.key.creator != sibling.key.creator) {
+    return false;
+  }
+  return binding.parent == kNoGrant ? binding.holds_given_gpus() && sibling.holds_given_gpus()
+                                    : binding.holds_given_gpus() || sibling.holds_given_gpus();
+}
+
+bool double_books_gpus(const Binding& binding, const Binding& sibling) {
+  return !in_common(binding.gpus(), sibling.gpus()).empty() && !may_share_gpus(binding, sibling);
+}
+
 Result<> check_invariants(const Ledger& ledger, const Change& undo) {
   for (const GrantNumber added : undo.drop) BINDD_TRY(check_claim(ledger, ledger.at(added), undo));
   for (const Binding& before : undo.put) {
@@ -75,8 +95,9 @@ Result<> check_invariants(const Ledger& ledger, const Change& undo) {
     const Reservation& reservation = ledger.reservations().at(added);
     for (const auto& [grant, other] : ledger.reservations()) {
       if (grant != added && other.period.overlaps(reservation.period) &&
-          other.cpus().intersects(reservation.cpus())) {
-        return violation(reservation, "would share CPUs with " + quote(other.key.id));
+          (other.cpus().intersects(reservation.cpus()) ||
+           !in_common(other.gpus(), reservation.gpus()).empty())) {
+        return violation(reservation, "would share CPUs or GPUs with " + quote(other.key.id));
       }
     }
   }

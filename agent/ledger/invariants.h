@@ -8,6 +8,10 @@ namespace bindd {
 
 // Whether a scheduler chose both sets, and said that they may share CPUs.
 bool may_share(const Binding& binding, const Binding& sibling);
+// A scheduler may give one GPU to several jobs, and a step that merely has its job's GPUs keeps no
+// other step from them.
+bool may_share_gpus(const Binding& binding, const Binding& sibling);
+bool double_books_gpus(const Binding& binding, const Binding& sibling);
 
 // Checks a change that `ledger` has just taken, by the change that undoes it: no CPU has gained a
 // second owner, and each child lies inside its parent. Giving CPUs up never fails.

@@ -33,6 +33,8 @@ void holding_fields(auto& holding, auto& spec, auto& visit) {
   visit("changed", spec.changed);
   visit("cpus", holding.allocation.cpus);
   visit("slots", holding.allocation.slots);
+  visit("gpus", holding.allocation.gpus);
+  visit("given_gpus", spec.given_gpus);
   visit("relaxed", holding.allocation.relaxed);
   visit("since", holding.since.wall);
 }
@@ -42,6 +44,7 @@ void binding_fields(auto& binding, auto& state, auto& visit) {
   visit("attempt", binding.attempt);
   visit("unbound", binding.unbound);
   visit("run", binding.lifetime.ends_when_empty);
+  visit("awaited", binding.lifetime.awaited);
   visit("anchor_process", binding.lifetime.anchor.process);
   visit("anchor_cgroup", binding.lifetime.anchor.cgroup);
   visit("ttl", binding.lifetime.ttl);
@@ -104,7 +107,10 @@ json::value encode(Number number) {
 }
 json::value encode(const std::string& text) { return json::string(text); }
 json::value encode(const CpuSet& cpus) { return encode(cpus.to_string()); }
-json::value encode(const Resources& slot) { return encode(slot.cpus); }
+json::value encode(const Resources& slot) {
+  if (slot.gpus.empty()) return encode(slot.cpus);
+  return {encode(slot.cpus), to_json(slot.gpus)};
+}
 json::value encode(const Unbound& unbound) { return encode(unbound.to_string()); }
 json::value encode(Enforcement how) { return json::string(to_string(how)); }
 json::value encode(const ProcessId& process) { return {process.pid, process.start_time}; }
@@ -159,7 +165,9 @@ bool decode(const json::value& value, ProcessId& process) {
 bool decode(const json::value& value, Count& count) {
   return decode_tuple(value, count.cpus, count.threads);
 }
-bool decode(const json::value& value, Resources& slot) { return decode(value, slot.cpus); }
+bool decode(const json::value& value, Resources& slot) {
+  return decode(value, slot.cpus) || decode_tuple(value, slot.cpus, slot.gpus);
+}
 
 bool decode(const json::value& value, Unbound& unbound) {
   if (value.is_string()) unbound = Unbound::parse(value.get_string());

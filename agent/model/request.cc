@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "agent/base/text.h"
 #include "agent/model/request_fields.h"
@@ -140,6 +141,11 @@ Result<> PartialRequest::set_field(std::string_view name, std::string_view text)
     return invalid(fmt::format("-{}: given twice, as {} and as {}", name,
                                quote(codec->write(request_)), quote(codec->write(read))));
   }
+  const bool counts_units = key == RequestKey::kUnit || key == RequestKey::kAmount;
+  if (read.either_kind ? has(RequestKey::kUnit) || has(RequestKey::kAmount)
+                       : counts_units && request_.either_kind) {
+    return invalid("-cores contradicts -bunit and -bamount: it stands for both");
+  }
   codec->copy(read, give(key));
   return Done{};
 }
@@ -159,11 +165,22 @@ void PartialRequest::erase(RequestKey key) {
   given_ &= ~bit_of(key);
 }
 
-void PartialRequest::take(const PartialRequest& other, uint32_t fields) {
-  for (const FieldCodec& codec : field_codecs()) {
-    if ((fields & bit_of(codec.field.key)) != 0) codec.copy(other.request_, request_);
+void PartialRequest::fill_gaps_from(const PartialRequest& defaults) {
+  if (!defaults.empty()) override_with(std::exchange(*this, defaults));
+}
+
+void PartialRequest::override_with(const PartialRequest& overrides) {
+  if (overrides->either_kind) {
+    erase(RequestKey::kUnit);
+    erase(RequestKey::kAmount);
+  } else if (request_.either_kind &&
+             (overrides.has(RequestKey::kUnit) || overrides.has(RequestKey::kAmount))) {
+    given_ &= ~bit_of(RequestKey::kCores);
+    give(RequestKey::kAmount).either_kind = false;
   }
-  given_ |= fields;
+  for (const FieldCodec& codec : field_codecs()) {
+    if (overrides.has(codec.field.key)) codec.copy(overrides.request_, give(codec.field.key));
+  }
 }
 
 Result<Request> PartialRequest::checked() const {
@@ -201,6 +218,10 @@ std::string binding_word(const Request& request) {
         value != codec.write(defaults)) {
       values.emplace(name, std::move(value));
     }
+  }
+  if (request.either_kind) {
+    values.erase("bunit");
+    values.emplace("cores", values.extract("bamount").mapped());
   }
   return one_word(values);
 }

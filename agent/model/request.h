@@ -18,20 +18,22 @@
 namespace bindd {
 
 inline constexpr int kMaxSlots = 65536;
+// As a number of units or of GPUs: as many as there are.
+inline constexpr int kAll = -1;
 // The filter that masks the first core of any host.
 inline constexpr std::string_view kFirstCore = "first_core";
 
 enum class CoreKind { kPower, kEfficiency };
 enum class Strategy { kPack, kTight, kSpread };
 enum class Instance { kSet, kEnv, kPe };
-enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal };
+enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal, kHbm };
 
 constexpr auto names_of(Strategy) {
   return std::to_array<std::string_view>({"pack", "tight", "spread"});
 }
 constexpr auto names_of(Instance) { return std::to_array<std::string_view>({"set", "env", "pe"}); }
 constexpr auto names_of(MemoryMode) {
-  return std::to_array<std::string_view>({"none", "preferred", "interleave", "local"});
+  return std::to_array<std::string_view>({"none", "preferred", "interleave", "local", "hbm"});
 }
 
 struct Unit {
@@ -47,7 +49,9 @@ std::span<const Unit> all_units();
 
 struct Request {
   Unit unit;
-  int amount = 1;
+  int amount = 1;            // or kAll
+  bool either_kind = false;  // -cores: the units are cores, and power cores come first
+  int gpus = 0;              // or kAll
   int slots = 1;
   bool per_host = false;  // -btype host
   std::string filter;
@@ -74,6 +78,8 @@ struct Request {
 enum class RequestKey {
   kUnit,
   kAmount,
+  kCores,
+  kGpus,
   kType,
   kSlots,
   kFilter,
@@ -94,7 +100,7 @@ enum class RequestKey {
 };
 
 struct RequestField {
-  enum class Type { kText, kInteger, kBoolean };  // in JSON
+  enum class Type { kText, kInteger, kBoolean };  // in JSON, where "all" is text all the same
 
   RequestKey key;
   std::string_view name;  // "bunit"
@@ -124,8 +130,10 @@ class PartialRequest {
     return request_;
   }
   void erase(RequestKey key);
-  void fill_gaps_from(const PartialRequest& defaults) { take(defaults, defaults.given_ & ~given_); }
-  void override_with(const PartialRequest& overrides) { take(overrides, overrides.given_); }
+  void fill_gaps_from(const PartialRequest& defaults);
+  // -cores stands for a unit and an amount together: it replaces both, and either replaces its
+  // half.
+  void override_with(const PartialRequest& overrides);
 
   bool has(RequestKey key) const { return (given_ & bit_of(key)) != 0; }
   bool empty() const { return given_ == 0; }
@@ -148,7 +156,6 @@ class PartialRequest {
   static constexpr uint32_t bit_of(RequestKey key) { return 1U << static_cast<int>(key); }
 
   Result<> set_field(std::string_view name, std::string_view text);
-  void take(const PartialRequest& other, uint32_t fields);
 
   uint32_t given_ = 0;
   Request request_;

@@ -61,6 +61,27 @@ Result<> read_count(std::string_view text, Request& request) {
 }
 
 template <auto kMember>
+Result<> read_amount(std::string_view text, Request& request) {
+  if (to_lower(text) != "all") return read_count<kMember, 0, INT_MAX>(text, request);
+  request.*kMember = kAll;
+  return Done{};
+}
+
+template <auto kMember>
+std::string write_amount(const Request& request) {
+  return request.*kMember == kAll ? "all" : fmt::to_string(request.*kMember);
+}
+
+Result<> read_cores(std::string_view text, Request& request) {
+  request.either_kind = true;
+  return read_amount<&Request::amount>(text, request);
+}
+
+std::string write_cores(const Request& request) {
+  return request.either_kind ? write_amount<&Request::amount>(request) : "";
+}
+
+template <auto kMember>
 std::string write_plain(const Request& request) {
   return fmt::to_string(request.*kMember);
 }
@@ -191,10 +212,20 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      read_unit,
      [](const Request& request) { return to_string(request.unit); },
      copy<&Request::unit>},
-    {{Key::kAmount, "bamount", Type::kInteger, "N", "units for each slot; 0 binds nothing (1)"},
-     read_count<&Request::amount, 0, INT_MAX>,
-     write_plain<&Request::amount>,
+    {{Key::kAmount, "bamount", Type::kInteger, "N",
+      "units for each slot, or all; 0 binds nothing (1)"},
+     read_amount<&Request::amount>,
+     write_amount<&Request::amount>,
      copy<&Request::amount>},
+    {{Key::kCores, "cores", Type::kInteger, "N", "cores of either kind for each slot, or all"},
+     read_cores,
+     write_cores,
+     copy<&Request::amount, &Request::either_kind>},
+    {{Key::kGpus, "bgpus", Type::kInteger, "N",
+      "GPUs for each slot, or all, with CPUs near them (0)"},
+     read_amount<&Request::gpus>,
+     write_amount<&Request::gpus>,
+     copy<&Request::gpus>},
     {{Key::kType, "btype", Type::kText, "slot|host",
       "count units for each slot, or once for all (slot)"},
      read_type,
@@ -254,7 +285,7 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      [](const Request& request) { return std::string(request.soft ? "true" : "false"); },
      copy<&Request::soft>},
     {{Key::kMemory, "bmem", Type::kText, "MODE",
-      "none, preferred, interleave or local memory (none)"},
+      "none, preferred, interleave, local or hbm (none)"},
      read_choice<&Request::memory>,
      write_choice<&Request::memory>,
      copy<&Request::memory>},

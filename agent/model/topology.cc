@@ -14,6 +14,9 @@ Topology::Topology(Blueprint blueprint)
   const auto is_listed = [](const Device& device) { return device.kind != "other"; };
   listed_devices_ =
       std::stable_partition(devices_.begin(), devices_.end(), is_listed) - devices_.begin();
+  for (size_t i = 0; i < listed_devices_; ++i) {
+    if (devices_[i].gpu >= 0) gpus_.push_back(i);
+  }
 
   for (const int cpu : cpu_order_) cpus_.insert(cpu);
   positions_.assign(cpus_.last() + 1, -1);

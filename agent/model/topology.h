@@ -27,11 +27,31 @@ struct MemoryNode {
   std::vector<int> distances;  // to each of Topology::memory(), or empty without a table
 };
 
+// GPUs by their numbers on this host.
+using GpuSet = CpuSet;
+
+// In the order of precedence, where a host has GPUs of several.
+enum class GpuVendor { kNone, kNvidia, kAmd, kIntel };
+constexpr auto names_of(GpuVendor) {
+  return std::to_array<std::string_view>({"none", "nvidia", "amd", "intel"});
+}
+
 struct Device {
   std::string kind;                // "gpu", "nic", "infiniband" or "other"
   std::string pci;                 // "0000:c1:00.0"
-  std::vector<std::string> names;  // "gpu:0", "cuda0", "mlx5_0", ...
+  std::vector<std::string> names;  // "gpu:0", "cuda0", "mlx5_0", ...; the one to use comes first
   CpuSet cpus;
+  std::vector<uint64_t> bridges;  // those that it hangs below, outermost first
+
+  GpuVendor vendor = GpuVendor::kNone;
+  int gpu = -1;       // the K of gpu:K
+  int partition = 0;  // which of its card's GPUs it is
+
+  bool is_fabric = false;  // a cluster's interconnect, and not known to be down
+  float link_speed = 0;    // in GB/s, or 0
+
+  // A GPU keeps this when another is lost and the numbers change.
+  std::string id() const { return partition == 0 ? pci : fmt::format("{}/{}", pci, partition); }
 };
 
 class Topology {
@@ -73,6 +93,9 @@ class Topology {
   std::span<const Device> devices() const { return all_devices().first(listed_devices_); }
   // Those, and then the disks and all else that -bnear may name.
   std::span<const Device> all_devices() const { return devices_; }
+  int gpu_count() const { return static_cast<int>(gpus_.size()); }
+  const Device& gpu(int number) const { return devices_[gpus_[number]]; }
+  GpuSet gpus() const { return gpus_.empty() ? GpuSet() : GpuSet::range(0, gpu_count() - 1); }
   // Dies are not placed on; they only tell how much of a host is awake.
   std::span<const CpuSet> dies() const { return dies_; }
 
@@ -108,6 +131,7 @@ class Topology {
   std::vector<MemoryNode> memory_;
   std::vector<Device> devices_;
   size_t listed_devices_ = 0;
+  std::vector<size_t> gpus_;  // by number, an index into devices_
   std::vector<CpuSet> dies_;
 
   std::vector<int> positions_;  // by CPU number

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "agent/placement/picker.h"
+#include "agent/placement/share.h"
 #include "agent/placement/window.h"
 
 namespace bindd {
@@ -92,6 +93,7 @@ std::vector<CpuSet> pick_slot_by_slot(const View& view, const Terms& terms) {
 }  // namespace
 
 std::vector<CpuSet> attempt(const View& view, const Terms& terms) {
+  if (view.request().amount == kAll) return share_out(view, terms);
   const bool one_window = !terms.window || set_count(view.request()) == 1;
   if (terms.strategy == Strategy::kPack && one_window && terms.within == 0 && terms.zones.empty()) {
     return pack_in_one_pass(view, terms);

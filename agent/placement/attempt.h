@@ -14,6 +14,8 @@ struct Terms {
   // Slot i may have only the CPUs of zones[zone_order[i mod its size]]. Any, if there are no zones.
   std::vector<CpuSet> zones;
   std::vector<int> zone_order;
+  std::vector<CpuSet> origins;  // the zones before -bsoft widened them; empty until it does
+  bool even = false;            // slots share GPUs, so equal shares matter more than whole domains
 
   int zone_of(size_t slot) const {
     return zones.empty() ? 0 : zone_order[slot % zone_order.size()];

@@ -95,14 +95,14 @@ class Bitmap {
   // Calls `visit(index, mask)` for each word of the range, until it returns true.
   template <typename Visit>
   static bool any_word(Range range, Visit visit) {
-    constexpr uint64_t kAll = ~uint64_t{0};
+    constexpr uint64_t kOnes = ~uint64_t{0};
     const unsigned first = range.first;
     const unsigned last = range.end - 1;
-    uint64_t mask = kAll << first % 64;
-    for (unsigned i = first / 64; i < last / 64; ++i, mask = kAll) {
+    uint64_t mask = kOnes << first % 64;
+    for (unsigned i = first / 64; i < last / 64; ++i, mask = kOnes) {
       if (visit(i, mask)) return true;
     }
-    return visit(last / 64, mask & kAll >> (63 - last % 64));
+    return visit(last / 64, mask & kOnes >> (63 - last % 64));
   }
 
   std::vector<uint64_t> words_;

@@ -28,7 +28,7 @@ std::string describe_window(const View& view) {
   return fmt::format("{}{}{}, with {}", window_options(request),
                      set_count(request) > 1 ? ", for the first slot: " : ": ",
                      window.empty() ? "empty" : spell(view, window),
-                     count_units(view.topology(), request.unit, view.count_offers(window), "free"));
+                     count_units(view.topology(), request, view.count_offers(window), "free"));
 }
 
 void explain_narrowing(const View& view, Stages& stages) {
@@ -71,11 +71,13 @@ Stages explain(const Occupancy& occupancy, const Request& request, const Scope& 
   if (const CpuSet withheld = occupancy.withheld(); !withheld.empty()) {
     stages.push_back({"withheld", name_cpus(withheld)});
   }
-  stages.push_back(
-      {"counters",
-       fmt::format("{} needed, {} free", count_units(topology, request.unit, units_needed(request)),
-                   occupancy.available(request.unit))});
-  if (auto busy = busy_for(occupancy, request, scope.pool, held_in(occupancy, scope))) {
+  stages.push_back({"counters", fmt::format("{} needed, {} free",
+                                            count_units(topology, request, units_needed(request)),
+                                            occupancy.available(request))});
+  if (request.gpus != 0) {
+    stages.push_back({"gpus", name_gpus(free_gpus(topology, scope, Load::kPresent)) + " free"});
+  }
+  if (auto busy = busy_for(occupancy, request, scope, Load::kPresent)) {
     const CpuSet busy_cpus = busy->to_cpus(topology);
     if (busy_cpus != occupancy.held()) stages.push_back({"filter", topology.to_string(busy_cpus)});
     explain_narrowing(View(occupancy, request, *busy), stages);

@@ -12,6 +12,7 @@ namespace bindd {
 struct Holder {
   std::string name;  // "job 812", "reservation maint"
   CpuSet cpus;
+  GpuSet gpus;
 };
 
 // What was missing, and who holds it or why it is withheld.

@@ -153,7 +153,8 @@ UnitSize largest_unit(const Occupancy& occupancy, Unit unit) {
 }
 
 Need need_of(const Request& request) {
-  if (request.amount == 0) return {};
+  // No one measure bounds cores of either kind, which a scheduler counts by itself.
+  if (request.amount == 0 || request.either_kind) return {};
   const Unit unit = request.unit;
   Need need{.terms = {{{unit}, units_needed(request)}},
             .has_shape = unit != Unit{'C'} && unit != Unit{'T'}};
@@ -161,12 +162,13 @@ Need need_of(const Request& request) {
 
   const FitMeasure within{unit, request.within};
   if (request.within != 0 && std::ranges::count(all_measures(), within) > 0) {
-    need.terms.push_back({within, request.amount});
+    need.terms.push_back({within, request.amount == kAll ? 1 : request.amount});
   }
   // Each slot's window opens at an idle domain, which it uses up if it takes the first units.
   if (std::string_view("XNS").find(request.start) != std::string_view::npos &&
       request.start != unit.level) {
     const bool takes_the_first = request.strategy == Strategy::kPack && request.near.empty() &&
+                                 request.gpus == 0 && request.amount != kAll &&
                                  request.within == 0 && !request.prefer && !request.prefer_idle &&
                                  level_of(unit.level) <= kCore;
     need.terms.push_back({{{request.start, unit.kind}}, takes_the_first ? set_count(request) : 1});

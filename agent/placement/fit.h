@@ -1,6 +1,7 @@
 // What fits on a host, in a few numbers that a scheduler can compare, and what a request needs of
 // them. A host that lacks any of a need refuses the request. One that has all grants it, unless it
-// also has a filter, a device, a -bstop, or several slots that must each lie in one domain.
+// also has a filter, a device, GPUs, -cores, a -bstop, or several slots that must each lie in one
+// domain.
 #pragma once
 
 #include <span>

@@ -88,6 +88,20 @@ CpuSet preferred_node(const Topology& topology, const CpuSet& cpus, const CpuSet
   return preferred;
 }
 
+bool is_hbm(const MemoryNode& node) { return node.has_memory && node.kind == "HBM"; }
+
+// Those beside the CPUs, or else the nearest.
+CpuSet hbm_nodes(const Topology& topology, const CpuSet& cpus) {
+  CpuSet nodes;
+  for (const MemoryNode* node : nodes_by_distance(topology, cpus)) {
+    if (is_hbm(*node) && node->cpus.intersects(cpus)) nodes.insert(node->id);
+  }
+  for (const MemoryNode* node : nodes_by_distance(topology, cpus)) {
+    if (is_hbm(*node) && nodes.empty()) nodes.insert(node->id);
+  }
+  return nodes;
+}
+
 // "c1:00.0" and nvidia-smi's "00000000:c1:00.0" as "0000:c1:00.0".
 std::string full_pci_address(std::string address) {
   if (std::count(address.begin(), address.end(), ':') == 1) address.insert(0, "0000:");
@@ -108,6 +122,8 @@ std::vector<const MemoryNode*> nodes_by_distance(const Topology& topology, const
   return nodes;
 }
 
+bool has_hbm(const Topology& topology) { return std::ranges::any_of(topology.memory(), is_hbm); }
+
 CpuSet memory_nodes_of(const Topology& topology, const CpuSet& cpus) {
   CpuSet mems;
   for (const MemoryNode& node : topology.memory()) {
@@ -125,6 +141,7 @@ CpuSet memory_nodes_of(const Topology& topology, const CpuSet& cpus) {
 
 CpuSet memory_policy_nodes(const Topology& topology, const CpuSet& cpus, MemoryMode mode) {
   if (mode == MemoryMode::kNone || cpus.empty()) return {};
+  if (mode == MemoryMode::kHbm) return hbm_nodes(topology, cpus);
   CpuSet mems = memory_nodes_of(topology, cpus);
   if (mode == MemoryMode::kPreferred) return preferred_node(topology, cpus, mems);
   if (mode == MemoryMode::kLocal) {
@@ -135,32 +152,65 @@ CpuSet memory_policy_nodes(const Topology& topology, const CpuSet& cpus, MemoryM
   return mems;
 }
 
-std::vector<const Device*> nearest_devices(const Topology& topology, const CpuSet& cpus) {
-  std::vector<const Device*> nearest;
-  if (cpus.empty() || topology.devices().empty()) return nearest;
+Devices nearest_of(const Topology& topology, const CpuSet& cpus, Devices devices) {
+  if (devices.size() < 2) return devices;
   const Ruler ruler(topology, cpus);
-  std::map<std::string_view, Ruler::Distance> least;
-  for (const Device& device : topology.devices()) {
-    const Ruler::Distance distance = ruler.to(device.cpus);
-    Ruler::Distance& of_kind = least.emplace(device.kind, distance).first->second;
-    of_kind = std::min(of_kind, distance);
-  }
-  for (const Device& device : topology.devices()) {
-    if (ruler.to(device.cpus) == least[device.kind]) nearest.push_back(&device);
-  }
-  return nearest;
+  Ruler::Distance least = ruler.to(devices.front()->cpus);
+  for (const Device* device : devices) least = std::min(least, ruler.to(device->cpus));
+  std::erase_if(devices, [&](const Device* device) { return ruler.to(device->cpus) != least; });
+  return devices;
 }
 
-const Device* find_device(const Topology& topology, std::string_view name) {
+Devices find_devices(const Topology& topology, std::string_view name) {
+  constexpr std::string_view kGpu = "gpu:";
   const std::string wanted = to_lower(name);
-  const std::string address = full_pci_address(wanted);
-  for (const Device& device : topology.all_devices()) {
-    if (device.pci == address) return &device;
-    for (const std::string& known : device.names) {
-      if (known.size() == wanted.size() && to_lower(known) == wanted) return &device;
-    }
+  Devices found;
+  if (wanted.starts_with(kGpu)) {
+    const std::string_view list = std::string_view(wanted).substr(kGpu.size());
+    const Result<GpuSet> gpus = list == "all" ? topology.gpus() : GpuSet::parse(list);
+    if (!gpus || gpus->last() >= topology.gpu_count()) return found;
+    for (const int gpu : *gpus) found.push_back(&topology.gpu(gpu));
+    return found;
   }
-  return nullptr;
+  const std::string address = full_pci_address(wanted);
+  const auto is_wanted = [&](const std::string& known) {
+    return known.size() == wanted.size() && to_lower(known) == wanted;
+  };
+  for (const Device& device : topology.all_devices()) {
+    if (device.pci == address || std::ranges::any_of(device.names, is_wanted))
+      found.push_back(&device);
+  }
+  return found;
+}
+
+Devices find_devices(const Topology& topology, std::span<const std::string> names) {
+  Devices found;
+  for (const std::string& name : names) {
+    std::ranges::copy(find_devices(topology, name), std::back_inserter(found));
+  }
+  return found;
+}
+
+GpuSet gpu_numbers(const Topology& topology, const GpuIds& ids) {
+  GpuSet gpus;
+  for (int gpu = 0; gpu < topology.gpu_count() && !ids.empty(); ++gpu) {
+    if (std::ranges::count(ids, topology.gpu(gpu).id()) > 0) gpus.insert(gpu);
+  }
+  return gpus;
+}
+
+GpuIds gpu_ids(const Topology& topology, const GpuSet& gpus) {
+  GpuIds ids;
+  for (const int gpu : gpus) ids.push_back(topology.gpu(gpu).id());
+  return ids;
+}
+
+GpuSet gpus_among(const Devices& devices) {
+  GpuSet gpus;
+  for (const Device* device : devices) {
+    if (device->gpu >= 0) gpus.insert(device->gpu);
+  }
+  return gpus;
 }
 
 }  // namespace bindd

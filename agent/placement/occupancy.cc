@@ -40,6 +40,8 @@ Occupancy::Site::Site(std::shared_ptr<const Topology> host, SiteRules site_rules
     grantable[kind].set(position);
     if (!masked.test(position)) ++capacity[kind][kThread];
   }
+  any_grantable = grantable[0];
+  any_grantable |= grantable[1];
   for (const Domain& domain : topology->domains()) {
     kinds_granted.push_back((grantable[0].any(domain) ? bit(CoreKind::kPower) : 0) |
                             (grantable[1].any(domain) ? bit(CoreKind::kEfficiency) : 0));

@@ -16,8 +16,9 @@ namespace bindd {
 struct SiteRules {
   CpuSet offline;
   CpuSet isolated;
-  CpuSet reserved;     // withholds every core that it touches
-  std::string filter;  // empty, "first_core" or a topology string
+  CpuSet reserved;        // withholds every core that it touches
+  std::string filter;     // empty, "first_core" or a topology string
+  int cores_per_gpu = 0;  // kept near each free GPU from jobs that hold none
 };
 
 // Fails if the filter is malformed or is not of this host's shape.
@@ -43,6 +44,9 @@ class Occupancy {
   int available(Unit unit) const { return count(available_, unit); }
   // The same, if no job held anything.
   int capacity(Unit unit) const { return count(site_->capacity, unit); }
+  // The same two, for a request's own units.
+  int available(const Request& request) const { return count(available_, request); }
+  int capacity(const Request& request) const { return count(site_->capacity, request); }
 
   // Held, or masked by the site's filter.
   const Bitmap& busy() const { return busy_; }
@@ -50,6 +54,8 @@ class Occupancy {
   const Bitmap& masked() const { return site_->masked; }
   // Of this kind, and not withheld.
   const Bitmap& grantable(CoreKind kind) const { return site_->grantable[static_cast<int>(kind)]; }
+  // Of either kind.
+  const Bitmap& grantable() const { return site_->any_grantable; }
 
  private:
   // Available units, by kind of core and by level.
@@ -64,12 +70,17 @@ class Occupancy {
     Bitmap withheld;
     Bitmap masked;
     std::array<Bitmap, 2> grantable;
+    Bitmap any_grantable;
     std::vector<uint8_t> kinds_granted;  // by domain
     Counters capacity{};
   };
 
   int count(const Counters& counters, Unit unit) const {
     return counters[static_cast<int>(unit.kind)][topology().level_for(unit.level)];
+  }
+  int count(const Counters& counters, const Request& request) const {
+    return request.either_kind ? counters[0][kCore] + counters[1][kCore]
+                               : count(counters, request.unit);
   }
   void count_idle_units_around(int position, int change);
 

@@ -3,10 +3,12 @@
 //   counters   more units than are available anywhere; no thread is looked at
 //   filter     its filter and pools make more threads busy           (view.h)
 //   sort       the tree is reordered, once                           (sort.h)
+//   gpus       each slot gets its GPUs, and with them a zone of CPUs  (gpu_choice.h)
 //   window     each slot gets a range of the sorted tree             (window.h)
 //   scan       the strategy picks from the units in that range       (picker.h)
 #include "agent/placement/place.h"
 
+#include "agent/placement/gpu_choice.h"
 #include "agent/placement/search.h"
 #include "agent/placement/view.h"
 
@@ -16,31 +18,38 @@ namespace {
 using Outcome = Decision::Outcome;
 using Stage = Decision::Stage;
 
-bool is_narrowed(const Request& request, const Scope& scope) {
-  return !request.filter.empty() || request.allowed || scope.pool != nullptr;
+bool is_narrowed(const Occupancy& occupancy, const Request& request, const Scope& scope) {
+  return !request.filter.empty() || request.allowed || scope.pool != nullptr ||
+         is_kept_from_gpus(occupancy, request, scope);
 }
 
 bool fits_idle_host(const Occupancy& occupancy, const Request& request, const Scope& scope) {
-  const std::optional<Bitmap> busy = busy_for(occupancy, request, scope.pool, occupancy.masked());
+  const std::optional<Bitmap> busy = busy_for(occupancy, request, scope, Load::kIdle);
   if (!busy) return false;
-  Terms terms = request.soft ? Terms{} : strict_terms(occupancy.topology(), request);
+  const View view(occupancy, request, *busy);
+  Terms terms = request.soft ? Terms{} : strict_terms(view.topology(), request);
   terms.window = false;
-  return fits(View(occupancy, request, *busy), std::move(terms));
+  if (wants_gpus(view.topology(), request, scope)) {
+    const GpuSet pool = free_gpus(view.topology(), scope, Load::kIdle);
+    if (pool.size() < gpus_needed(request)) return false;
+    if (!request.soft) return !choose_gpus(occupancy, view, terms, pool).empty();
+  }
+  return fits(view, std::move(terms));
 }
 
 Decision refuse(const Occupancy& occupancy, const Request& request, const Scope& scope,
                 Stage stage) {
-  const bool counters_decide =
-      !is_narrowed(request, scope) && request.within == 0 && request.near.empty();
-  const bool possible = units_needed(request) <= occupancy.capacity(request.unit) &&
+  const bool counters_decide = !is_narrowed(occupancy, request, scope) && request.within == 0 &&
+                               request.near.empty() && request.gpus == 0;
+  const bool possible = units_needed(request) <= occupancy.capacity(request) &&
                         (counters_decide || fits_idle_host(occupancy, request, scope));
   return {possible ? Outcome::kBusy : Outcome::kNever, stage};
 }
 
-Stage failing_stage(const View& view, const Scope& scope) {
+Stage failing_stage(const Occupancy& occupancy, const View& view, const Scope& scope) {
   const Request& request = view.request();
   if (view.count_offers(view.everything()) < units_needed(request)) {
-    return is_narrowed(request, scope) ? Stage::kFilter : Stage::kScan;
+    return is_narrowed(occupancy, request, scope) ? Stage::kFilter : Stage::kScan;
   }
   Terms terms = strict_terms(view.topology(), request);
   return std::exchange(terms.window, false) && fits(view, terms) ? Stage::kWindow : Stage::kScan;
@@ -49,8 +58,19 @@ Stage failing_stage(const View& view, const Scope& scope) {
 Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope,
               const Bitmap& busy) {
   const View view(occupancy, request, busy);
+  Terms terms = strict_terms(view.topology(), request);
   Decision decision;
-  if (!search(view, decision)) return refuse(occupancy, request, scope, failing_stage(view, scope));
+  if (wants_gpus(view.topology(), request, scope)) {
+    const GpuSet free = free_gpus(view.topology(), scope, Load::kPresent);
+    if (free.size() < gpus_needed(request))
+      return refuse(occupancy, request, scope, Stage::kCounters);
+    decision.gpus = choose_gpus(occupancy, view, terms, free);
+    if (decision.gpus.empty()) return refuse(occupancy, request, scope, Stage::kScan);
+    terms = near_gpus(view.topology(), terms, decision.gpus);
+  }
+  if (!search(view, std::move(terms), decision)) {
+    return refuse(occupancy, request, scope, failing_stage(occupancy, view, scope));
+  }
   decision.cpus = decision.slots.front();
   for (const CpuSet& slot : std::span(decision.slots).subspan(1)) decision.cpus |= slot;
   return decision;
@@ -60,15 +80,13 @@ Decision scan(const Occupancy& occupancy, const Request& request, const Scope& s
 
 Decision place(const Occupancy& occupancy, const Request& request, const Scope& scope) {
   if (request.amount == 0) return {};
-  if (unknown_device(occupancy.topology(), request) != nullptr)
-    return {Outcome::kNever, Stage::kFilter};
-  if (units_needed(request) > occupancy.available(request.unit)) {
+  if (lacks_hardware(occupancy.topology(), request)) return {Outcome::kNever, Stage::kFilter};
+  if (units_needed(request) > occupancy.available(request)) {
     return refuse(occupancy, request, scope, Stage::kCounters);
   }
-  if (!is_narrowed(request, scope) && scope.also_busy == nullptr)
+  if (!is_narrowed(occupancy, request, scope) && scope.also_busy == nullptr)
     return scan(occupancy, request, scope, occupancy.busy());
-  const std::optional<Bitmap> busy =
-      busy_for(occupancy, request, scope.pool, held_in(occupancy, scope));
+  const std::optional<Bitmap> busy = busy_for(occupancy, request, scope, Load::kPresent);
   return busy ? scan(occupancy, request, scope, *busy) : Decision{Outcome::kNever, Stage::kFilter};
 }
 

@@ -19,6 +19,11 @@ struct Scope {
   const CpuSet* pool = nullptr;
   // Busy for this request alone, as if a job held them.
   const CpuSet* also_busy = nullptr;
+  // The GPUs that it may draw from, if not all of the host's, and those of them that others hold.
+  const GpuSet* gpu_pool = nullptr;
+  const GpuSet* gpus_held = nullptr;
+  // It has GPUs by other means than -bgpus, so it may use the cores that are kept for them.
+  bool has_gpus = false;
 };
 
 struct Decision {
@@ -30,14 +35,19 @@ struct Decision {
   CpuSet cpus;
   std::vector<CpuSet> slots;
   std::vector<std::string> relaxed;
+  std::vector<GpuSet> gpus;  // of each slot; empty if it gets none
 
   bool granted() const { return outcome == Outcome::kGranted; }
 };
 
-// The sets of CPUs that a grant has, and the units in all of them together.
+// The sets of CPUs that a grant has, and the fewest units that do for all of them.
 inline int set_count(const Request& request) { return request.per_host ? 1 : request.slots; }
 inline int64_t units_needed(const Request& request) {
-  return int64_t{request.amount} * set_count(request);
+  return int64_t{request.amount == kAll ? 1 : request.amount} * set_count(request);
+}
+
+inline GpuSet gpu_pool_of(const Topology& topology, const Scope& scope) {
+  return scope.gpu_pool != nullptr ? *scope.gpu_pool : topology.gpus();
 }
 
 // For a child binding, `occupancy` holds its siblings and not its ancestors.

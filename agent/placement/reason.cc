@@ -5,6 +5,7 @@
 #include "agent/placement/catalog.h"
 #include "agent/placement/explain.h"
 #include "agent/placement/filter.h"
+#include "agent/placement/gpu_choice.h"
 #include "agent/placement/locality.h"
 #include "agent/placement/search.h"
 #include "agent/placement/window.h"
@@ -36,12 +37,15 @@ class Reasoner {
         scope_(scope),
         never_(never),
         terms_(request_.soft ? Terms{} : strict_terms(topology_, request_)),
+        free_gpus_(free_gpus(topology_, scope, never ? Load::kIdle : Load::kPresent)),
         of_interest_(topology_.cpus()) {
     if (never) terms_.window = false;
   }
 
   std::string reason(std::span<const Holder> holders) {
-    clauses_.push_back(shortage());
+    const bool wants = wants_gpus(topology_, request_, scope_);
+    if (wants && free_gpus_.size() < gpus_needed(request_)) return too_few_gpus(holders);
+    clauses_.push_back(shortage(wants));
     name_limits();
     if (!never_) name_holders(holders);
     name_withheld();
@@ -50,8 +54,7 @@ class Reasoner {
 
  private:
   std::string needed(int64_t count) const {
-    return fmt::format("{} needed",
-                       count_units(topology_, request_.unit, count, never_ ? "" : "free"));
+    return fmt::format("{} needed", count_units(topology_, request_, count, never_ ? "" : "free"));
   }
   std::string found(int64_t count) const {
     return fmt::format(", {}{}", count, never_ ? " found even with nothing held" : " found");
@@ -64,8 +67,31 @@ class Reasoner {
     return fmt::format("slot {} of {}: ", attempt(view_, in_turn).size() + 1, set_count(request_));
   }
 
+  std::string too_few_gpus(std::span<const Holder> holders) {
+    const int64_t count = gpus_needed(request_);
+    clauses_.push_back(fmt::format("{} {}GPU{} needed{}", count, never_ ? "" : "free ",
+                                   count == 1 ? "" : "s", found(free_gpus_.size())));
+    const GpuSet pool = gpu_pool_of(topology_, scope_);
+    if (pool != topology_.gpus()) clauses_.push_back("it may draw from " + name_gpus(pool));
+    for (const Holder& holder : holders) {
+      if (never_ || !holder.gpus.intersects(pool - free_gpus_)) continue;
+      clauses_.push_back(
+          fmt::format("{} holds {}", printable(holder.name), name_gpus(holder.gpus)));
+    }
+    return join(clauses_, "; ");
+  }
+
+  std::string not_near_gpus() {
+    of_interest_ = {};
+    for (const int gpu : free_gpus_) of_interest_ |= topology_.gpu(gpu).cpus;
+    return fmt::format("{} near {} GPUs (-bgpus), and {} {} too few{}; -bsoft allows others",
+                       needed(request_.amount), set_count(request_) == 1 ? "its" : "each slot's",
+                       name_gpus(free_gpus_), free_gpus_.size() == 1 ? "has" : "have",
+                       never_ ? " even with nothing held" : "");
+  }
+
   // Adds the requirements one at a time, and blames the first that does not fit.
-  std::string shortage() {
+  std::string shortage(bool wants_gpus) {
     const int offers = view_.count_offers(view_.everything());
     if (offers < units_needed(request_)) return needed(units_needed(request_)) + found(offers);
     Terms terms = terms_;
@@ -74,7 +100,7 @@ class Reasoner {
     if (!terms.zones.empty() && !fits(view_, terms)) return not_near(terms);
     terms.within = terms_.within;
     if (terms.within != 0 && !fits(view_, terms)) return not_within(terms);
-    return not_in_window();
+    return wants_gpus && fits(view_, terms_) ? not_near_gpus() : not_in_window();
   }
 
   std::string not_near(const Terms& terms) {
@@ -135,6 +161,11 @@ class Reasoner {
     if (request_.allowed) name_pool("-allowed leaves ", *request_.allowed);
     name_filter("-bfilter", request_.filter);
     name_filter("the site's filter", occupancy_.rules().filter);
+    if (is_kept_from_gpus(occupancy_, request_, scope_) && topology_.gpu_count() > 0) {
+      clauses_.push_back(fmt::format(
+          "the site keeps {} near each free GPU (cores_per_gpu)",
+          count_units(topology_, Request{.either_kind = true}, occupancy_.rules().cores_per_gpu)));
+    }
   }
 
   void name_holders(std::span<const Holder> holders) {
@@ -177,6 +208,7 @@ class Reasoner {
   const Scope& scope_;
   bool never_;
   Terms terms_;
+  GpuSet free_gpus_;
   CpuSet of_interest_;  // the CPUs that could have helped
   std::vector<std::string> clauses_;
 };
@@ -189,11 +221,14 @@ std::string refusal_reason(const Occupancy& occupancy, const Request& request, c
   const Topology& topology = occupancy.topology();
   if (const std::string* name = unknown_device(topology, request))
     return no_such_device(topology, *name);
+  if (lacks_hardware(topology, request)) return "-bmem hbm: this host has no high-bandwidth memory";
   const bool never = decision.outcome == Decision::Outcome::kNever;
-  const std::optional<Bitmap> busy = busy_for(
-      occupancy, request, scope.pool, never ? occupancy.masked() : held_in(occupancy, scope));
+  const std::optional<Bitmap> busy =
+      busy_for(occupancy, request, scope, never ? Load::kIdle : Load::kPresent);
   if (!busy) return "-bfilter " + filter_mismatch(topology, request.filter);
-  const View view(occupancy, request, *busy);
+  Request least = request;
+  if (least.amount == kAll) least.amount = 1;
+  const View view(occupancy, least, *busy);
   return Reasoner(occupancy, view, scope, never).reason(holders);
 }
 

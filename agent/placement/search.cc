@@ -2,26 +2,57 @@
 
 #include <algorithm>
 
-#include "agent/placement/locality.h"
+#include "agent/placement/share.h"
 #include "agent/placement/window.h"
 
 namespace bindd {
 namespace {
 
-constexpr std::string_view kSchedulersGpus = "auto";
+Terms narrowed_to(const CpuSet& cpus, Terms terms) {
+  if (terms.zones.empty()) {
+    terms.zones = {cpus};
+    terms.zone_order = {0};
+  }
+  for (CpuSet& zone : terms.zones) zone &= cpus;
+  return terms;
+}
 
-std::vector<CpuSet> attempt_preferred_first(const View& view, const Terms& terms) {
-  if (const std::optional<CpuSet> preferred = preferred_cpus(view)) {
-    Terms narrow = terms;
-    if (narrow.zones.empty()) {
-      narrow.zones = {*preferred};
-      narrow.zone_order = {0};
-    }
-    for (CpuSet& zone : narrow.zones) zone &= *preferred;
-    std::vector<CpuSet> slots = attempt(view, narrow);
+// Every power core that the terms allow, and only as many efficiency cores as make up the number.
+CpuSet power_cores_first(const View& view, const Terms& terms) {
+  CpuSet allowed;
+  for (const CpuSet& zone : terms.zones) allowed |= zone;
+  CpuSet cpus;
+  int64_t missing = units_needed(view.request());
+  for (const CoreKind kind : {CoreKind::kPower, CoreKind::kEfficiency}) {
+    view.for_each_offer(view.everything(), [&](const Offer& core) {
+      if (kind == CoreKind::kEfficiency && missing <= 0) return false;
+      const int cpu = view.topology().cpu_order()[core.threads.first];
+      if (view.domains()[core.domain].kinds == bit(kind) &&
+          (terms.zones.empty() || allowed.contains(cpu))) {
+        view.grant(core, cpus);
+        --missing;
+      }
+      return true;
+    });
+  }
+  return cpus;
+}
+
+std::vector<CpuSet> attempt_power_first(const View& view, const Terms& terms) {
+  if (view.request().either_kind && view.request().amount != kAll &&
+      !std::has_single_bit(view.domains()[0].kinds)) {
+    std::vector<CpuSet> slots = attempt(view, narrowed_to(power_cores_first(view, terms), terms));
     if (is_complete(view, slots)) return slots;
   }
   return attempt(view, terms);
+}
+
+std::vector<CpuSet> attempt_preferred_first(const View& view, const Terms& terms) {
+  if (const std::optional<CpuSet> preferred = preferred_cpus(view)) {
+    std::vector<CpuSet> slots = attempt_power_first(view, narrowed_to(*preferred, terms));
+    if (is_complete(view, slots)) return slots;
+  }
+  return attempt_power_first(view, terms);
 }
 
 // Adds the NUMA node that is next nearest to `origin`, and after the last, all the rest of the
@@ -45,13 +76,19 @@ bool widen(const Topology& topology, const CpuSet& origin, CpuSet& zone) {
 // Widens the zone of whichever slot does not fit, until all do or no zone can grow.
 std::vector<CpuSet> attempt_ever_further(const View& view, const Terms& near) {
   Terms terms = near;
+  terms.origins = near.zones;
   const auto widen_zone = [&](size_t zone) {
     return zone < terms.zones.size() && widen(view.topology(), near.zones[zone], terms.zones[zone]);
   };
   while (true) {
     std::vector<CpuSet> slots = attempt_preferred_first(view, terms);
     if (is_complete(view, slots)) return slots;
-    bool widened = widen_zone(terms.zone_of(slots.size()));
+    bool widened = false;
+    if (view.request().amount == kAll) {
+      for (const int zone : crowded_zones(view, terms)) widened |= widen_zone(zone);
+    } else {
+      widened = widen_zone(terms.zone_of(slots.size()));
+    }
     for (size_t zone = 0; !widened && zone < terms.zones.size(); ++zone) widened = widen_zone(zone);
     if (!widened) return slots;
   }
@@ -61,7 +98,7 @@ std::vector<CpuSet> attempt_ever_further(const View& view, const Terms& near) {
 
 const std::string* unknown_device(const Topology& topology, const Request& request) {
   for (const std::string& name : request.near) {
-    if (name != kSchedulersGpus && find_device(topology, name) == nullptr) return &name;
+    if (name != kSchedulersGpus && find_devices(topology, name).empty()) return &name;
   }
   return nullptr;
 }
@@ -79,9 +116,9 @@ std::optional<CpuSet> preferred_cpus(const View& view) {
 
 Terms strict_terms(const Topology& topology, const Request& request) {
   Terms terms{request.strategy, request.within, has_window(request)};
-  for (const std::string& name : request.near) {
-    if (name == kSchedulersGpus) continue;
-    const CpuSet& local = find_device(topology, name)->cpus;
+  if (request.near.empty()) return terms;
+  for (const Device* device : find_devices(topology, request.near)) {
+    const CpuSet& local = device->cpus;
     // Devices with the same CPUs share a zone, and so do all those of a single slot.
     auto zone = terms.zones.begin();
     if (set_count(request) > 1) zone = std::find(zone, terms.zones.end(), local);
@@ -97,8 +134,7 @@ bool fits(const View& view, Terms terms) {
   return is_complete(view, attempt(view, terms));
 }
 
-bool search(const View& view, Decision& decision) {
-  Terms terms = strict_terms(view.topology(), view.request());
+bool search(const View& view, Terms terms, Decision& decision) {
   const auto succeeds = [&](std::vector<CpuSet> slots) {
     if (is_complete(view, slots)) decision.slots = std::move(slots);
     return !decision.slots.empty();

@@ -6,11 +6,17 @@
 #include <vector>
 
 #include "agent/placement/attempt.h"
+#include "agent/placement/locality.h"
 
 namespace bindd {
 
 // The first device of -bnear that the host lacks, or null.
 const std::string* unknown_device(const Topology& topology, const Request& request);
+// That, or the memory of -bmem hbm.
+inline bool lacks_hardware(const Topology& topology, const Request& request) {
+  return (!request.near.empty() && unknown_device(topology, request) != nullptr) ||
+         (request.memory == MemoryMode::kHbm && !has_hbm(topology));
+}
 
 // The CPUs that -bprefer tries first, if it was given.
 std::optional<CpuSet> preferred_cpus(const View& view);
@@ -26,6 +32,6 @@ inline bool is_complete(const View& view, const std::vector<CpuSet>& slots) {
 bool fits(const View& view, Terms terms);
 
 // Fills in the decision's slots and what was relaxed for them, or returns false.
-bool search(const View& view, Decision& decision);
+bool search(const View& view, Terms terms, Decision& decision);
 
 }  // namespace bindd

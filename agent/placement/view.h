@@ -17,11 +17,17 @@ struct Offer {
   Range threads;  // those of them that are grantable are granted
 };
 
-// `held`, with all that the request's filter and pools add. Empty if the filter is not this host's.
+// `never` is judged on the idle host.
+enum class Load { kPresent, kIdle };
+
+// Whether the site's cores_per_gpu keeps cores from this request.
+bool is_kept_from_gpus(const Occupancy& occupancy, const Request& request, const Scope& scope);
+// The GPUs of the pool that nobody holds.
+GpuSet free_gpus(const Topology& topology, const Scope& scope, Load load);
+// What jobs hold and the site masks or keeps, with all that the request's filter and pools add.
+// Empty if the filter is not this host's.
 std::optional<Bitmap> busy_for(const Occupancy& occupancy, const Request& request,
-                               const CpuSet* pool, Bitmap held);
-// What jobs hold and the site masks, as this scope has it.
-Bitmap held_in(const Occupancy& occupancy, const Scope& scope);
+                               const Scope& scope, Load load);
 
 class View {
  public:

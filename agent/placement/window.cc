@@ -17,7 +17,8 @@ WindowFinder::Mark WindowFinder::match_in(int index, char letter) const {
   const Level level = level_of(letter);
   if ((domain.levels & bit(level)) == 0) return -1;
   if (busy_.any(domain) != is_lowercase(letter)) return -1;
-  const bool lacks_kind = (domain.kinds & bit(view_.request().unit.kind)) == 0;
+  const bool lacks_kind =
+      !view_.request().either_kind && (domain.kinds & bit(view_.request().unit.kind)) == 0;
   if (level != kCore && !is_lowercase(letter) && lacks_kind) return -1;
   const size_t at = domain.name().find(uppercase(letter));
   return at == std::string_view::npos ? -1 : index * kLettersPerDomain + static_cast<int>(at);

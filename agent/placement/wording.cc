@@ -25,6 +25,17 @@ std::string count_units(const Topology& topology, Unit unit, int64_t count,
   return text;
 }
 
+std::string count_units(const Topology& topology, const Request& request, int64_t count,
+                        std::string_view adjective) {
+  if (!request.either_kind) return count_units(topology, request.unit, count, adjective);
+  return fmt::format("{} {}{}core{}", count, adjective, adjective.empty() ? "" : " ",
+                     count == 1 ? "" : "s");
+}
+
+std::string name_gpus(const GpuSet& gpus) {
+  return gpus.empty() ? "no GPU" : fmt::format("gpu:{}", gpus);
+}
+
 std::string name_cpus(const CpuSet& cpus) {
   constexpr size_t kLongest = 120;
   std::string list = cpus.to_string();

@@ -87,6 +87,9 @@ Result<GrantNumber> Acquirer::join_existing(const Waiter& waiter) {
 
   BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger_, waiter.caller, grant));
   Plan planned;
+  if (waiter.call.rank && binding->lifetime.awaited.contains(*waiter.call.slot)) {
+    planned.change.put.emplace_back(*binding).lifetime.note_arrival(*waiter.call.slot);
+  }
   BINDD_TRY(add_attachment(planned, ledger_, backends_, waiter.caller, *binding,
                            {.process = *waiter.caller.process, .options = {.is_caller = true}},
                            waiter.call.slot));
@@ -176,7 +179,11 @@ std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment 
 }
 
 Reply Acquirer::grant_reply(const Waiter& waiter, GrantNumber grant, Moment now) const {
-  return to_reply(Answers(ledger_, site_, now).grant(grant, backends_.tracker, waiter.call.slot));
+  const AcquireCall& call = waiter.call;
+  const Answers answers(ledger_, site_, now);
+  Grant answer = answers.grant(grant, backends_.tracker, call.slot);
+  if (call.slot || call.detail || !answer.gpus.empty()) answers.add_detail(answer, call.slot);
+  return to_reply(answer);
 }
 
 Reply Acquirer::turn_away(const Waiter& waiter, const Refusal& refusal) const {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/placement/locality.h"
+#include "agent/placement/layout.h"
 
 namespace bindd {
 namespace {
@@ -27,6 +27,9 @@ class Allocator {
   OrRefusal<Decision> decide(const Pool& pool) const {
     const bool is_capped = asked_.counted && !pool.site().config().adapters.allow_oversize;
     if (asked_.cpus && is_capped) BINDD_TRY(check_count(pool, *asked_.cpus, ErrorKind::kNever));
+    if (const Result<> free = pool.check_gpus_unheld(pool.given_gpus()); !free) {
+      return Refusal{free.error(), Stage::kCounters};
+    }
     if (asked_.cpus) return accept_chosen(pool);
     if (asked_.implicit) return place_by_count(pool);
     return is_capped ? place_within_count(pool) : place(pool, request_);
@@ -66,6 +69,7 @@ class Allocator {
     const Count& count = *asked_.counted;
     Request power = request_;
     power.unit = {count.threads ? 'T' : 'C', CoreKind::kPower};
+    power.either_kind = false;
     power.per_host |= count.cpus % power.slots != 0;
     power.amount = power.per_host ? count.cpus : count.cpus / power.slots;
     OrRefusal<Decision> power_only = place(pool, power);
@@ -74,6 +78,7 @@ class Allocator {
 
     // Only placement knows how many the request's filters, -allowed and the rest leave.
     power.per_host = true;
+    power.gpus = 0;
     int fits = 0;
     for (int most = count.cpus; fits < most;) {
       power.amount = (fits + most + 1) / 2;
@@ -101,7 +106,8 @@ class Allocator {
     const PartialRequest& own = asked_.request;
     const bool has_layout =
         !asked_.implicit &&
-        (own.has(RequestKey::kUnit) || own.has(RequestKey::kAmount) || own.has(RequestKey::kSlots));
+        (own.has(RequestKey::kUnit) || own.has(RequestKey::kAmount) ||
+         own.has(RequestKey::kSlots) || own.has(RequestKey::kCores) || own.has(RequestKey::kGpus));
     // Only a scheduler may overlap. It does not know -allowed, which then narrows just the layout.
     if (request_.allowed && !request_.allowed->contains(cpus) && !(has_layout && asked_.overlap)) {
       return Refusal{
@@ -109,7 +115,7 @@ class Allocator {
           Stage::kScan};
     }
     Decision decision{.slots = {cpus}};
-    if (has_layout && request_.amount > 0) {
+    if (has_layout && request_.amount != 0) {
       BINDD_ASSIGN(decision, place(pool.inside(cpus), request_));
     }
     decision.cpus = cpus;
@@ -121,6 +127,21 @@ class Allocator {
   Reason reason_;
 };
 
+// A slot that was dealt none uses its scheduler's choice: all of it, unless -bnear names a part.
+void add_gpus(const Pool& pool, const Request& request, std::span<const GpuSet> dealt,
+              Allocation& allocation) {
+  const Topology& topology = pool.site().topology();
+  const auto slots = static_cast<int>(allocation.slots.size());
+  GpuSet all = pool.given_gpus();
+  for (int slot = 0; slot < slots; ++slot) {
+    GpuSet own = dealt.empty() ? gpus_named_for(topology, request, slot, slots) & all : dealt[slot];
+    if (own.empty()) own = all;
+    allocation.slots[slot].gpus = gpu_ids(topology, own);
+    all |= own;
+  }
+  allocation.gpus = gpu_ids(topology, all);
+}
+
 }  // namespace
 
 OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason) {
@@ -129,6 +150,8 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
   allocation.slots.reserve(decision.slots.size());
   for (CpuSet& cpus : decision.slots) allocation.slots.push_back({std::move(cpus)});
   add_memory(pool.site().topology(), allocation);
+  if (!decision.gpus.empty() || !pool.given_gpus().empty())
+    add_gpus(pool, *spec.request, decision.gpus, allocation);
   return allocation;
 }
 

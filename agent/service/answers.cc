@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "agent/placement/fit.h"
-#include "agent/placement/locality.h"
+#include "agent/placement/layout.h"
 #include "agent/service/naming.h"
 #include "agent/service/reaper.h"
 
@@ -18,7 +18,66 @@ AgentMode mode_of(const Config& config) {
 }
 
 DeviceInfo describe(const Device& device) {
-  return {device.kind, device.pci, device.names, device.cpus};
+  return {device.kind, device.pci,    device.names,
+          device.cpus, device.vendor, device.gpu < 0 ? std::nullopt : std::optional(device.gpu)};
+}
+
+// One that the host has lost goes by its address.
+std::vector<std::string> gpu_names(const Topology& topology, GpuIds gpus) {
+  for (std::string& gpu : gpus) {
+    for (const int number : gpu_numbers(topology, {gpu})) gpu = topology.gpu(number).names.front();
+  }
+  return gpus;
+}
+
+// With the GPUs that each holds, or else that -bnear names for it.
+std::vector<SlotPlace> places_of(const Topology& topology, const Holding& holding,
+                                 std::span<const Resources> slots) {
+  std::vector<SlotPlace> places;
+  for (const Resources& slot : slots) {
+    const GpuSet gpus = slot.gpus.empty() ? gpus_named_for(topology, holding.request(),
+                                                           static_cast<int>(places.size()),
+                                                           static_cast<int>(slots.size()))
+                                          : gpu_numbers(topology, slot.gpus);
+    places.push_back({slot.cpus, gpus});
+  }
+  return places;
+}
+
+std::vector<SlotLayout> layout_of(const Topology& topology, const Holding& holding) {
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  const std::vector<SlotPlace> places = places_of(topology, holding, slots);
+  const std::vector<Devices> adapters = deal_adapters(topology, devices_of_kind(topology), places);
+  std::vector<SlotLayout> layout;
+  layout.reserve(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    SlotLayout& slot = layout.emplace_back(SlotLayout{slots[i].cpus, slots[i].mems});
+    for (const int gpu : places[i].gpus) slot.gpus.push_back(topology.gpu(gpu).names.front());
+    for (const Device* adapter : adapters[i]) slot.nics.push_back(adapter->names.front());
+  }
+  return layout;
+}
+
+// Of each kind, its own or else the nearest.
+Devices devices_for(const Topology& topology, const Holding& holding, std::optional<int> slot) {
+  if (holding.cpus().empty()) return {};
+  std::span<const Resources> slots = holding.allocation.slots;
+  if (!slot || *slot >= std::ssize(slots)) {
+    slots = {static_cast<const Resources*>(&holding.allocation), 1};
+    slot = 0;
+  }
+  const std::vector<SlotPlace> places = places_of(topology, holding, slots);
+  const SlotPlace& own = places[*slot];
+  Devices devices;
+  for (const int gpu : own.gpus) devices.push_back(&topology.gpu(gpu));
+  if (devices.empty() && holding.gpus().empty())
+    devices = nearest_of(topology, own.cpus, devices_of_kind(topology, "gpu"));
+  for (const char* kind : {"nic", "infiniband"}) {
+    const Devices adapters =
+        deal_adapters(topology, devices_of_kind(topology, kind), places)[*slot];
+    devices.insert(devices.end(), adapters.begin(), adapters.end());
+  }
+  return devices;
 }
 
 GrantState held_or_running(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant) {
@@ -46,6 +105,16 @@ std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation&
   return jobs;
 }
 
+GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now) {
+  GpuSet gpus = topology.gpus();
+  for (const Binding* job : ledger.holders_below(kNoGrant))
+    gpus -= gpu_numbers(topology, job->gpus());
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.has_begun(now)) gpus -= gpu_numbers(topology, reservation.gpus());
+  }
+  return gpus;
+}
+
 Placement Answers::placement(const Holding& holding) const {
   const Topology& topology = site_.topology();
   const Allocation& allocation = holding.allocation;
@@ -58,6 +127,15 @@ Placement Answers::placement(const Holding& holding) const {
   for (const Resources& slot : allocation.slots) placed.slots.push_back(slot.cpus);
   if (holding.request().instance == Instance::kPe)
     placed.pairs = topology.socket_core_pairs(allocation.cpus);
+  if (allocation.gpus.empty()) return placed;
+  placed.gpus = gpu_names(topology, allocation.gpus);
+  placed.layout = layout_of(topology, holding);
+  return placed;
+}
+
+Placement Answers::preview(const Binding& binding) const {
+  Placement placed = placement(binding);
+  if (!placed.layout) placed.layout = layout_of(site_.topology(), binding);
   return placed;
 }
 
@@ -81,6 +159,9 @@ Grant Answers::common_keys(const Holding& holding, Placement placed) const {
   if (const CpuSet kept = (holding.cpus() & site_.withheld()) - offline; !kept.empty()) {
     grant.warnings.push_back(fmt::format(
         "CPU {} is {}", kept, site_.state().isolated.contains(kept) ? "isolated" : "reserved"));
+  }
+  if (gpu_numbers(site_.topology(), holding.gpus()).size() < std::ssize(holding.gpus())) {
+    grant.warnings.emplace_back("the host has lost one of its GPUs");
   }
   return grant;
 }
@@ -158,11 +239,20 @@ Grant Answers::grant(GrantNumber number, ProcessTracker& tracker, std::optional<
   return answer;
 }
 
-void Answers::add_detail(Grant& grant, const CpuSet& cpus) const {
+void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
   const Topology& topology = site_.topology();
+  const Holding& holding = *ledger_.find_holding(grant.grant);
+  if (slot && !grant.layout) grant.layout = layout_of(topology, holding);
   grant.devices.emplace();
-  for (const Device* device : nearest_devices(topology, cpus))
+  for (const Device* device : devices_for(topology, holding, slot))
     grant.devices->push_back(describe(*device));
+  if (!holding.gpus().empty()) {
+    for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
+    for (const Binding* above = ledger_.find(grant.grant); above && grant.given_gpus.empty();
+         above = ledger_.find(above->parent)) {
+      grant.given_gpus = gpu_numbers(topology, above->spec->given_gpus);
+    }
+  }
   grant.cores.emplace();
   for (const Topology::Node& node : topology.nodes()) {
     if (level_of(node.letter) != kCore) continue;
@@ -189,6 +279,10 @@ HostFit Answers::fit() const {
   count_into(fit.available);
   occupancy.release_all();
   count_into(fit.capacity);
+  if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
+    fit.available.emplace_back("GPU", unheld_gpus(ledger_, topology, now_).size());
+    fit.capacity.emplace_back("GPU", topology.gpu_count());
+  }
   for (const Unit unit : all_units()) {
     const UnitSize size = largest_unit(occupancy, unit);
     fit.unit_cores.emplace_back(to_string(unit), size.cores);
@@ -203,6 +297,9 @@ FreeCpus Answers::free_cpus() const {
   FreeCpus answer{site_.topology().to_string(held), occupancy.free(), site_.withheld()};
   for (const Unit unit : all_units())
     answer.available.emplace_back(to_string(unit), occupancy.available(unit));
+  if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
+    answer.free_gpus = gpu_names(topology, gpu_ids(topology, unheld_gpus(ledger_, topology, now_)));
+  }
   return answer;
 }
 

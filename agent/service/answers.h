@@ -13,18 +13,21 @@ HostDescription describe_topology(const Topology& topology);
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
 
+// Those that no job or begun reservation holds.
+GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now);
+
 class Answers {
  public:
   Answers(const Ledger& ledger, const Site& site, Moment now)
       : ledger_(ledger), site_(site), now_(now) {}
 
   // Of a binding that need not be in the ledger.
-  Placement placement(const Binding& binding) const;
+  Placement preview(const Binding& binding) const;
   // Of a binding or a reservation. With `slot`, its memory policy is that slot's.
   Grant grant(GrantNumber grant, ProcessTracker& tracker,
               std::optional<int> slot = std::nullopt) const;
-  // Adds its cores, and the devices nearest to `cpus`.
-  void add_detail(Grant& grant, const CpuSet& cpus) const;
+  // Adds its cores, and the devices of the whole or of one slot.
+  void add_detail(Grant& grant, std::optional<int> slot) const;
 
   FreeCpus free_cpus() const;
   HostFit fit() const;
@@ -35,6 +38,7 @@ class Answers {
   // What a new job of the host cannot have.
   CpuSet taken() const;
   Placement placement(const Holding& holding) const;
+  Placement placement(const Binding& binding) const;
   Grant common_keys(const Holding& holding, Placement placed) const;
   Grant grant(const Binding& binding, ProcessTracker& tracker) const;
   Grant grant(const Reservation& reservation, ProcessTracker& tracker) const;

@@ -1,5 +1,6 @@
 #include "agent/service/draft.h"
 
+#include "agent/placement/locality.h"
 #include "agent/service/naming.h"
 #include "agent/service/policy.h"
 
@@ -22,6 +23,32 @@ Result<> keep_inside(const CpuSet& callers, const Site& site, Spec& spec) {
   allowed = allowed.value_or(callers) & callers;
   if (!allowed->empty()) return Done{};
   return Error{ErrorKind::kNever, "-allowed has no CPU that the caller may use"};
+}
+
+// What -bnear auto stands for.
+std::string gpus_in_sight(const Ledger& ledger, const Site& site, const AcquireCall& call,
+                          GrantNumber parent) {
+  if (!trim(call.gpus).empty()) return call.gpus;
+  for (const Binding* above = ledger.find(parent); above; above = ledger.find(above->parent)) {
+    const GpuSet gpus = gpu_numbers(site.topology(), above->gpus());
+    std::vector<std::string> names;
+    for (const int gpu : gpus) names.push_back(site.topology().gpu(gpu).names.front());
+    if (!names.empty()) return join(names, ",");
+  }
+  return call.visible_gpus;
+}
+
+// A scheduler may count GPUs that the agent does not see, and that must not stop its job.
+void note_given_gpus(std::string_view names, const Topology& topology, Spec& spec) {
+  GpuSet given;
+  for (const std::string_view name : split(names, ',')) {
+    const Devices devices = find_devices(topology, trim(name));
+    given |= gpus_among(devices);
+    if (devices.empty() && !trim(name).empty()) {
+      spec.changed.push_back(fmt::format("-gpus: this host has no {}", quote(trim(name))));
+    }
+  }
+  spec.given_gpus = gpu_ids(topology, given);
 }
 
 Refusal refusal_by_policy(const Error& error) {
@@ -68,7 +95,8 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
       {.key = {call.job, call.source, caller.uid}, .owner = call.uid.value_or(caller.uid)}};
   (ledger.find_reservation(above) ? draft.reservation : draft.parent) = above;
 
-  Result<Spec> spec = apply_policy(config, ask_of(call, config), verdict, call.gpus);
+  Result<Spec> spec = apply_policy(config, ask_of(call, config), verdict,
+                                   gpus_in_sight(ledger, site, call, draft.parent));
   if (!spec) {
     const Ask asked = ask_of(call, config);
     draft.unbound = unbound_instead_of(spec.error(), asked, config);
@@ -79,9 +107,15 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     if (const Result<> kept = keep_inside(*caller.cpus, site, *spec); !kept)
       return refusal_by_policy(kept.error());
   }
+  if (!call.gpus.empty()) note_given_gpus(call.gpus, site.topology(), *spec);
+  spec->allowed_gpus = call.allowed_gpus;
   draft.spec = std::make_shared<const Spec>(*std::move(spec));
   draft.attempt = call.attempt;
   draft.lifetime = {.ends_when_empty = call.run, .ttl = call.ttl};
+  if (call.rank && call.pid) {
+    draft.lifetime.awaited = CpuSet::range(0, call.request->slots - 1);
+    draft.lifetime.note_arrival(*call.slot);
+  }
   if (const auto& walltime = draft.request().walltime) draft.walltime_ends = now + *walltime;
   return draft;
 }

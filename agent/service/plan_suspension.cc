@@ -1,6 +1,7 @@
 // Plans for lending a job's CPUs out, and for getting CPUs back.
 #include <algorithm>
 
+#include "agent/placement/locality.h"
 #include "agent/service/naming.h"
 #include "agent/service/plan.h"
 
@@ -11,6 +12,19 @@ std::vector<Binding> copy_tree(const Ledger& ledger, GrantNumber root) {
   std::vector<Binding> tree = {ledger.at(root)};
   for (const GrantNumber member : ledger.descendants_of(root)) tree.push_back(ledger.at(member));
   return tree;
+}
+
+// A process keeps the GPUs that it started with, so only its CPUs can move.
+OrRefusal<Allocation> allocate_again(Pool pool, const Binding& binding,
+                                     Reason reason = Reason::kWanted) {
+  pool.keep_to_gpus(binding.gpus());
+  BINDD_ASSIGN(Allocation allocation, allocate(pool, *binding.spec, reason));
+  allocation.gpus = binding.gpus();
+  const std::vector<Resources>& before = binding.allocation.slots;
+  for (size_t slot = 0; slot < allocation.slots.size(); ++slot) {
+    allocation.slots[slot].gpus = slot < before.size() ? before[slot].gpus : binding.gpus();
+  }
+  return allocation;
 }
 
 // Gives a suspended tree CPUs again. Its root competes in the ledger, and the descendants in a
@@ -67,26 +81,38 @@ class TreeWaker {
     if (binding.walltime_ends) {
       binding.walltime_ends = *binding.walltime_ends + (now_ - binding.suspended_at);
     }
-    if (!has_own_cpus(binding, rivals))
-      BINDD_TRY(find_room(binding, Pool::of(binding, rivals, site_, now_)));
+    const Pool pool = Pool::of(binding, rivals, site_, now_);
+    if (const Result<> free = pool.check_gpus_unheld(gpu_numbers(site_.topology(), binding.gpus()));
+        !free) {
+      BINDD_TRY(do_without(binding, free.error()));
+    } else if (!has_own_cpus(binding, rivals)) {
+      BINDD_TRY(find_room(binding, pool));
+    }
     binding.state = BindingState::kActive;
     tree_.apply({.put = {std::move(binding)}});
     return Done{};
   }
 
   static Result<> find_room(Binding& binding, const Pool& pool) {
-    OrRefusal<Allocation> allocation = allocate(pool, *binding.spec);
+    OrRefusal<Allocation> allocation = allocate_again(pool, binding);
     if (allocation) {
       binding.allocation = *std::move(allocation);
     } else if (pool.check_unheld(binding.cpus(), binding.asked())) {
       // A job that had not been suspended would have kept CPUs that are now withheld.
-    } else if (binding.unbound) {
-      binding.unbound = {UnboundCause::kWouldBeRefused, allocation.error().message};
-      binding.allocation = {};
     } else {
-      return Error{ErrorKind::kBusy, fmt::format("{} cannot resume: {}", name_of(binding),
-                                                 allocation.error().message)};
+      return do_without(binding, allocation.error());
     }
+    return Done{};
+  }
+
+  // Only a job that is merely observed can.
+  static Result<> do_without(Binding& binding, const Error& lack) {
+    if (!binding.unbound) {
+      return Error{ErrorKind::kBusy,
+                   fmt::format("{} cannot resume: {}", name_of(binding), lack.message)};
+    }
+    binding.unbound = {UnboundCause::kWouldBeRefused, lack.message};
+    binding.allocation = {};
     return Done{};
   }
 
@@ -99,22 +125,22 @@ class TreeWaker {
     const CpuSet& parents = tree_.at(binding.parent).cpus();
     if (!parents.contains(binding.cpus())) {
       const Pool pool = Pool::of(binding, tree_, site_, now_);
-      OrRefusal<Allocation> allocation = allocate(pool, *binding.spec, Reason::kUnwanted);
-      if (!allocation) allocation = allocate(pool.idle(), *binding.spec, Reason::kUnwanted);
-      binding.allocation =
-          allocation ? *std::move(allocation) : any_part_of(parents, binding.cpus().size());
+      OrRefusal<Allocation> allocation = allocate_again(pool, binding, Reason::kUnwanted);
+      if (!allocation) allocation = allocate_again(pool.idle(), binding, Reason::kUnwanted);
+      binding.allocation = allocation ? *std::move(allocation) : any_part_of(parents, binding);
     }
     const GrantNumber grant = binding.grant;
     tree_.apply({.put = {std::move(binding)}});
     for (const GrantNumber child : ledger_.children_of(grant)) carry_along(ledger_.at(child));
   }
 
-  Allocation any_part_of(const CpuSet& cpus, int size) const {
-    Allocation part;
+  Allocation any_part_of(const CpuSet& cpus, const Binding& binding) const {
+    Allocation part{{.gpus = in_common(binding.gpus(), tree_.at(binding.parent).gpus())}};
+    int size = binding.cpus().size();
     for (const int cpu : cpus) {
       if (size-- > 0) part.cpus.insert(cpu);
     }
-    if (!part.cpus.empty()) part.slots = {{part.cpus}};
+    if (!part.cpus.empty()) part.slots = {{.cpus = part.cpus, .gpus = part.gpus}};
     add_memory(site_.topology(), part);
     return part;
   }

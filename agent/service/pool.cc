@@ -1,5 +1,8 @@
 #include "agent/service/pool.h"
 
+#include "agent/ledger/invariants.h"
+#include "agent/placement/locality.h"
+#include "agent/placement/wording.h"
 #include "agent/service/naming.h"
 
 namespace bindd {
@@ -27,6 +30,7 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
   pool.parent_ = binding.parent;
   pool.held_ = ledger.held_below(binding.parent);
   if (const Holding* above = ledger.find_holding(binding.drawn_from())) pool.limit_ = above->cpus();
+  if (site.topology().gpu_count() > 0) pool.find_gpus(binding);
   if (binding.parent != kNoGrant) return pool;
   pool.held_ |= site.state().host.held;
   pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
@@ -37,8 +41,11 @@ Pool Pool::of(const Reservation& reservation, const Ledger& ledger, const Site& 
   Pool pool(ledger, site);
   pool.held_ = site.state().host.held;
   for (const Binding* job : ledger.holders_below(kNoGrant)) {
-    if (promised_end(ledger, *job, now) > reservation.period.from) pool.held_ |= job->cpus();
+    if (promised_end(ledger, *job, now) <= reservation.period.from) continue;
+    pool.held_ |= job->cpus();
+    pool.gpus_.held |= pool.gpus_of(*job);
   }
+  pool.gpus_.pool = site.topology().gpus();
   pool.avoid_reservations(reservation.period, kNoGrant);
   return pool;
 }
@@ -48,37 +55,69 @@ void Pool::avoid_reservations(Period period, GrantNumber own) {
     if (grant == own || !reservation.period.overlaps(period)) continue;
     reservations_.push_back(&reservation);
     reserved_ |= reservation.cpus();
+    gpus_.reserved |= gpus_of(reservation);
+    gpus_.held |= gpus_.reserved;
   }
+}
+
+GpuSet Pool::gpus_of(const Holding& holding) const {
+  return gpu_numbers(site_->topology(), holding.gpus());
+}
+
+void Pool::find_gpus(const Binding& binding) {
+  const Holding* above = ledger_->find_holding(binding.drawn_from());
+  gpus_.pool = above ? gpus_of(*above) : site_->topology().gpus();
+  if (!binding.spec) return;
+  const Spec& spec = *binding.spec;
+  for (const Binding* sibling : ledger_->holders_below(parent_)) {
+    if (!may_share_gpus(binding, *sibling)) gpus_.held |= gpus_of(*sibling);
+  }
+  if (!spec.given_gpus.empty()) gpus_.pool &= gpu_numbers(site_->topology(), spec.given_gpus);
+  // A step that asks for no GPU does not wait for one.
+  if (binding.holds_given_gpus())
+    gpus_.given = parent_ == kNoGrant ? gpus_.pool : gpus_.pool - gpus_.held;
+  if (spec.allowed_gpus) gpus_.pool &= *spec.allowed_gpus;
+}
+
+void Pool::keep_to_gpus(const GpuIds& gpus) {
+  const GpuSet own = gpu_numbers(site_->topology(), gpus);
+  gpus_ = {.pool = own, .given = gpus_.given & own, .held = gpus_.held - own};
 }
 
 Pool Pool::idle() const {
   Pool pool = *this;
   pool.held_ = parent_ == kNoGrant ? site_->state().host.held : CpuSet();
+  pool.gpus_.held = gpus_.reserved;
   return pool;
 }
 
 Pool Pool::inside(const CpuSet& cpus) const {
   Pool pool(*ledger_, *site_);
   pool.limit_ = cpus;
+  pool.gpus_ = gpus_;
   return pool;
 }
 
 Scope Pool::scope() const {
   return {.pool = limit_ ? &*limit_ : nullptr,
-          .also_busy = reserved_.empty() ? nullptr : &reserved_};
+          .also_busy = reserved_.empty() ? nullptr : &reserved_,
+          .gpu_pool = &gpus_.pool,
+          .gpus_held = &gpus_.held,
+          .has_gpus = !gpus_.given.empty()};
 }
 
 std::vector<Holder> Pool::holders(bool shares_with_chosen) const {
   std::vector<Holder> holders;
   for (const Binding* job : ledger_->holders_below(parent_)) {
     if (!held_.intersects(job->cpus()) || (shares_with_chosen && job->asked().cpus)) continue;
-    holders.push_back({name_of(*job) + (job->is_lingering() ? " (lingering)" : ""), job->cpus()});
+    holders.push_back(
+        {name_of(*job) + (job->is_lingering() ? " (lingering)" : ""), job->cpus(), gpus_of(*job)});
   }
   if (shares_with_chosen) return holders;
   for (const Reservation* reservation : reservations_) {
     holders.push_back(
         {fmt::format("{} (from {})", name_of(*reservation), format_time(reservation->period.from)),
-         reservation->cpus()});
+         reservation->cpus(), gpus_of(*reservation)});
   }
   return holders;
 }
@@ -108,6 +147,17 @@ Result<> Pool::check_unheld(const CpuSet& cpus, const Ask& asked) const {
   const CpuSet nameless = (held_ & cpus) - ledger_->held_below(parent_);
   if (!nameless.empty()) return refuse(ErrorKind::kBusy, nameless, "is held");
   return Done{};
+}
+
+Result<> Pool::check_gpus_unheld(const GpuSet& gpus) const {
+  const GpuSet taken = gpus & gpus_.held;
+  if (taken.empty()) return Done{};
+  std::vector<std::string> names;
+  for (const Holder& holder : holders()) {
+    if (holder.gpus.intersects(taken)) names.push_back(holder.name);
+  }
+  return Error{ErrorKind::kBusy,
+               fmt::format("{} is held by {}", name_gpus(taken), join(names, ", "))};
 }
 
 Result<> Pool::check_free(const CpuSet& cpus, const Ask& asked) const {

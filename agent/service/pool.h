@@ -1,5 +1,5 @@
-// What one request draws from: the host or its parent's CPUs, less what its siblings hold and the
-// reservations that it must stay off.
+// What one request draws from: the host or its parent's CPUs and GPUs, less what its siblings hold
+// and the reservations that it must stay off.
 #pragma once
 
 #include <optional>
@@ -22,11 +22,15 @@ class Pool {
 
   // The same with no job in it.
   Pool idle() const;
-  // An idle pool of just these CPUs.
+  // An idle pool of just these CPUs, with the same GPUs.
   Pool inside(const CpuSet& cpus) const;
   void add_busy(const CpuSet& cpus) { held_ |= cpus; }
+  // For a job that has these GPUs already, and can change only its CPUs.
+  void keep_to_gpus(const GpuIds& gpus);
 
   const Site& site() const { return *site_; }
+  // Those of its scheduler's choice, which the job holds whatever it asks for.
+  const GpuSet& given_gpus() const { return gpus_.given; }
   Decision place(const Request& request) const;
   std::string why_refused(const Request& request, const Decision& decision) const;
   std::vector<ExplainedStage> explain(const Request& request) const;
@@ -34,11 +38,22 @@ class Pool {
   Result<> check_unheld(const CpuSet& cpus, const Ask& asked) const;
   // The same, and that they exist and are not withheld.
   Result<> check_free(const CpuSet& cpus, const Ask& asked) const;
+  // Whether no sibling or reservation keeps a job from these GPUs.
+  Result<> check_gpus_unheld(const GpuSet& gpus) const;
 
  private:
+  struct Gpus {
+    GpuSet pool;
+    GpuSet given;
+    GpuSet held;  // by siblings or reservations
+    GpuSet reserved;
+  };
+
   Pool(const Ledger& ledger, const Site& site) : ledger_(&ledger), site_(&site) {}
 
   void avoid_reservations(Period period, GrantNumber own);
+  void find_gpus(const Binding& binding);
+  GpuSet gpus_of(const Holding& holding) const;
   Scope scope() const;
   // Those of the siblings and the reservations that are in the way of a job that asks so.
   std::vector<Holder> holders(bool shares_with_chosen = false) const;
@@ -50,6 +65,7 @@ class Pool {
   CpuSet held_;
   std::vector<const Reservation*> reservations_;
   CpuSet reserved_;
+  Gpus gpus_;
 };
 
 }  // namespace bindd

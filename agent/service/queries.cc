@@ -52,7 +52,11 @@ Result<Question> question_for(std::string_view method, const Ledger& ledger, con
 }
 
 AcquireCall acquire_of(const PlaceCall& call) {
-  return {.source = call.source, .request = call.request, .gpus = call.gpus};
+  return {.source = call.source,
+          .request = call.request,
+          .gpus = call.gpus,
+          .visible_gpus = call.visible_gpus,
+          .allowed_gpus = call.allowed_gpus};
 }
 
 Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
@@ -63,7 +67,7 @@ Preview preview(const Ledger& ledger, const Site& site, const CallContext& conte
   if (call.explain) stages = stages_of(*spec, ledger, site, now);
   const OrRefusal<Plan> planned = plan(ledger, site, *std::move(spec), now);
   if (!planned) return {planned.error(), std::move(stages)};
-  return {Answers(ledger, site, now).placement(planned->change.put.front()), std::move(stages)};
+  return {Answers(ledger, site, now).preview(planned->change.put.front()), std::move(stages)};
 }
 
 }  // namespace bindd

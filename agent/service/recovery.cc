@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
 #include "agent/service/naming.h"
 
@@ -88,7 +89,8 @@ void Recovery::watch_anchors() {
   }
 }
 
-// Damage can hide a release. Then a later grant of the same id or CPUs shows that there was one.
+// Damage can hide a release. Then a later grant of the same id, CPUs or GPUs shows that there was
+// one.
 void Recovery::end_superseded() {
   const Ledger& ledger = committer_.ledger();
   std::set<GrantNumber> superseded;
@@ -99,7 +101,7 @@ void Recovery::end_superseded() {
     if (binding.is_suspended() || binding.asked().overlap) continue;
     for (const Binding* sibling : ledger.holders_below(binding.parent)) {
       if (sibling->grant < grant && !sibling->asked().overlap &&
-          sibling->cpus().intersects(binding.cpus())) {
+          (sibling->cpus().intersects(binding.cpus()) || double_books_gpus(binding, *sibling))) {
         superseded.insert(sibling->grant);
       }
     }

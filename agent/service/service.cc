@@ -345,11 +345,10 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
   } else {
     BINDD_ASSIGN(grant, find_job(ledger(), context.caller, call.job, Include::kLingering));
   }
-  BINDD_ASSIGN(const Resources* resources,
-               resources_of_slot(*ledger().find_holding(grant), call.slot));
+  BINDD_TRY(resources_of_slot(*ledger().find_holding(grant), call.slot));
   const Answers answers(ledger(), site_, now);
   Grant answer = answers.grant(grant, backends_.tracker, call.slot);
-  if (call.slot || call.detail) answers.add_detail(answer, resources->cpus);
+  if (call.slot || call.detail) answers.add_detail(answer, call.slot);
   return Response(to_reply(answer));
 }
 

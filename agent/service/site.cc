@@ -39,7 +39,8 @@ Site::Site(Config config, HostState state)
       occupancy_(site_topology(*config_, state_), {.offline = state_.offline,
                                                    .isolated = state_.isolated,
                                                    .reserved = config_->reserved_cpus,
-                                                   .filter = config_->filter}),
+                                                   .filter = config_->filter,
+                                                   .cores_per_gpu = config_->cores_per_gpu}),
       withheld_(occupancy_.withheld()) {}
 
 const Occupancy& Site::with_held(const CpuSet& held) const {

@@ -38,7 +38,8 @@ def test_reference_machines(sandbox):
 def test_place_needs_no_agent(sandbox):
     assert sandbox.json("place", "-topology", "NSXCCCCXCCCC", "-bamount", 2, "-slots", 2) == {
         "cpus": "0-3", "slots": ["0-1", "2-3"], "mems": "0", "topology": "NSxccccXCCCC",
-        "binding": "bamount=2,binstance=set,bstrategy=pack,btype=slot,bunit=C"}
+        "binding": "bamount=2,binstance=set,bstrategy=pack,btype=slot,bunit=C",
+        "layout": [{"cpus": cpus, "mems": "0", "gpus": [], "nics": []} for cpus in ("0-1", "2-3")]}
 
 
 def test_busy_and_never_have_their_own_exit_codes(sandbox):

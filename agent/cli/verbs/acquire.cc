@@ -1,17 +1,22 @@
+#include "agent/cli/callers_gpus.h"
 #include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 
 namespace bindd::cli {
 namespace {
 
-struct AcquireCommand : GrantCommand<AcquireCall> {
+struct AcquireCommand : Command {
+  AcquireCall call;
+
   void declare(Flags& flags) override {
     flags.add(job_field("the job's id").required(), call.job);
-    flags.add(call, /*except=*/{"job", "run", "slot"});
+    flags.add(call,
+              /*except=*/{"job", "run", "slot", "rank", "detail", "visible_gpus", "allowed_gpus"});
   }
   Result<int> run(const Invocation& invocation) override {
     BINDD_TRY(check_timeout(call));
-    return GrantCommand::run(invocation);
+    BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
+    return print_grant(grant);
   }
 };
 

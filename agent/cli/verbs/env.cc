@@ -7,6 +7,7 @@
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
+#include "agent/client/gpu_environment.h"
 #include "agent/client/job_environment.h"
 #include "agent/model/topology.h"
 
@@ -25,23 +26,32 @@ std::string shell_quoted(std::string_view text) {
 }
 
 // So that nothing is left over from another job or slot.
-std::string unset_stale_variables() {
+std::string unset_stale_variables(std::vector<std::string> names) {
+  names.insert(names.end(), kOccasionalVariables.begin(), kOccasionalVariables.end());
   std::string lines;
-  for (const char* name : kOccasionalVariables) {
-    if (std::getenv(name) != nullptr) lines += fmt::format("unset {}\n", name);
+  for (const std::string& name : names) {
+    if (std::getenv(name.c_str()) != nullptr) lines += fmt::format("unset {}\n", name);
   }
   return lines;
 }
 
-Result<int> print_variables(const Variables& variables, EnvFormat format) {
+Result<int> print_variables(const Variables& variables, EnvFormat format,
+                            const std::vector<std::string>& stale = {}) {
   json::object object;
-  std::string text = format == EnvFormat::kShell ? unset_stale_variables() : "";
+  std::string text = format == EnvFormat::kShell ? unset_stale_variables(stale) : "";
   for (const auto& [name, value] : variables) {
     object[name] = value;
     text += format == EnvFormat::kPlain ? fmt::format("{}={}\n", name, value)
                                         : fmt::format("export {}={}\n", name, shell_quoted(value));
   }
   return print_answer(object, text);
+}
+
+Result<int> print_job_variables(const Grant& grant, std::optional<int> slot, EnvFormat format) {
+  Variables variables = job_environment(grant, slot);
+  const GpuVariables gpus = gpu_variables(grant, slot, GpuSurroundings::of_this_process());
+  variables.insert(variables.end(), gpus.set.begin(), gpus.set.end());
+  return print_variables(variables, format, gpus.unset);
 }
 
 // The kernel cuts a mask of every CPU down to this process's cpuset.
@@ -89,7 +99,7 @@ struct EnvCommand : Command {
       case EnvFormat::kOmp:
         return print_variables({{"OMP_PLACES", omp_places(grant, call.slot)}}, format);
       default:
-        return print_variables(job_environment(grant, call.slot), format);
+        return print_job_variables(grant, call.slot, format);
     }
   }
 };

@@ -1,9 +1,5 @@
-#include <sys/stat.h>
-
-#include <cerrno>
-
-#include "agent/base/environment.h"
-#include "agent/base/text.h"
+#include "agent/cli/callers_gpus.h"
+#include "agent/cli/exec.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
@@ -12,53 +8,15 @@
 namespace bindd::cli {
 namespace {
 
-constexpr int kCannotExecute = 126;
-constexpr int kNoSuchCommand = 127;
-
-// Looks as a shell does, but before the job queues for CPUs that it could not use.
-Result<std::string> find_command(const std::string& name) {
-  const bool has_directory = name.find('/') != std::string::npos;
-  const std::string_view directories = has_directory ? "" : environment("PATH", "/bin:/usr/bin");
-  Error failure{ErrorKind::kNotFound, fmt::format("{}: command not found", quote(name))};
-  if (name.empty()) return failure;
-  for (const std::string_view directory : split(directories, ':')) {
-    std::string file =
-        has_directory ? name : fmt::format("{}/{}", directory.empty() ? "." : directory, name);
-    struct stat status{};
-    if (stat(file.c_str(), &status) != 0) {
-      if (has_directory && errno != ENOENT) return errno_error(ErrorKind::kDenied, quote(name));
-    } else if (S_ISREG(status.st_mode) && access(file.c_str(), X_OK) == 0) {
-      return file;
-    } else {
-      failure = {ErrorKind::kDenied, fmt::format("{}: not an executable file", quote(file))};
-    }
-  }
-  return failure;
-}
-
-int report_failed_start(const Error& error) {
-  report(error);
-  return error.kind == ErrorKind::kNotFound ? kNoSuchCommand : kCannotExecute;
-}
-
-// Returns only if it fails.
-Error become(const std::string& file, std::vector<std::string> words) {
-  std::vector<char*> argv;
-  argv.reserve(words.size() + 1);
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  execvp(file.c_str(), argv.data());  // unlike execv, it runs a script that has no #! line
-  if (errno != ENOENT) return errno_error(ErrorKind::kDenied, quote(file));
-  return {ErrorKind::kNotFound,
-          fmt::format("{}: its interpreter is missing, or its #! line ends in CRLF", quote(file))};
-}
-
 struct RunCommand : Command {
   AcquireCall call{.run = true};
+  bool omp = false;
 
   void declare(Flags& flags) override {
     flags.add(job_field("the job to make or to join (run-PID)"), call.job);
-    flags.add(call, /*except=*/{"job", "attempt", "ttl", "pid", "cgroup", "overlap", "run"});
+    flags.add(call, /*except=*/{"job", "attempt", "ttl", "pid", "cgroup", "overlap", "run", "rank",
+                                "detail", "visible_gpus", "allowed_gpus"});
+    flags.add({"omp", "", "set OMP_NUM_THREADS and OMP_PLACES, unless you have"}, omp);
   }
 
   Result<int> run(const Invocation& invocation) override {
@@ -68,9 +26,11 @@ struct RunCommand : Command {
     const Result<std::string> file = find_command(invocation.operands.front());
     if (!file) return report_failed_start(file.error());
 
-    BINDD_ASSIGN(const Grant grant, invocation.call(call));
+    call.detail = omp;
+    BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
     BINDD_TRY(adopt_memory_policy(grant));
     adopt_environment(grant, call.slot);
+    if (omp) adopt_openmp_settings(grant, call.slot);
     if (std::exchange(prints_json, false)) BINDD_TRY(print_json(grant));  // only one object
     return report_failed_start(become(*file, invocation.operands));
   }

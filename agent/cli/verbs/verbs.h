@@ -7,6 +7,7 @@ namespace bindd::cli {
 
 // In bindctl itself.
 Verb run_verb();
+Verb rank_verb();
 Verb acquire_verb();
 Verb attach_verb();
 Verb env_verb();

@@ -14,7 +14,7 @@ int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend + diviso
 int64_t units_for(const Occupancy& idle, Unit unit, int cpus, CountedUnit counted) {
   const bool threads =
       counted == CountedUnit::kByRequest ? unit.level == 'T' : counted == CountedUnit::kThread;
-  const int cpus_on_host = idle.capacity({threads ? 'T' : 'C', unit.kind});
+  const int cpus_on_host = idle.capacity(Unit{threads ? 'T' : 'C', unit.kind});
   if (cpus_on_host == 0) return 1;
   return std::max<int64_t>(divide_up(int64_t{cpus} * idle.capacity(unit), cpus_on_host), 1);
 }
@@ -78,6 +78,9 @@ Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, in
                            CountedUnit counted) {
   BINDD_ASSIGN(Request request, text.checked());
   if (request.amount == 0) return invalid("-bamount 0 holds no CPUs");
+  if (request.amount == kAll || request.either_kind || request.gpus != 0) {
+    return invalid("-bamount all, -cores and -bgpus are not simulated; give -bunit and -bamount");
+  }
   if (!request.parent.empty()) return invalid("-parent: a simulated host has no parent bindings");
   const Shares shares = divide(idle, text, std::move(request), cpus, counted);
   const int64_t per_host = std::max<int64_t>(shares_per_host(idle, shares), 1);

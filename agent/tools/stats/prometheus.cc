@@ -1,5 +1,7 @@
 // Prometheus's text exposition format.
 
+#include <set>
+
 #include "agent/base/text.h"
 #include "agent/tools/draw/layout.h"
 #include "agent/tools/stats/views.h"
@@ -88,6 +90,28 @@ void add_host(const HostStatus& status, Exposition& out) {
   out.sample(status.unknown.size());
 }
 
+std::string job_labels(const Grant& job) {
+  // Prometheus keeps the label "job" for the scrape. The grant tells apart equal ids.
+  return fmt::format("{},{},{},{},{}", label("job_id", job.job), label("source", job.source),
+                     label("parent", job.parent), label("uid", fmt::to_string(job.uid)),
+                     label("grant", fmt::to_string(job.grant)));
+}
+
+void add_gpus(const HostStatus& status, Exposition& out) {
+  if (!status.free_gpus) return;
+  std::set<std::string_view> held;
+  for (const std::vector<Grant>* list : {&status.jobs, &status.reservations}) {
+    for (const Grant& grant : *list) held.insert(grant.gpus.begin(), grant.gpus.end());
+  }
+  for (const std::string& gpu : *status.free_gpus) held.erase(gpu);
+  out.family("gpus", "gauge", "GPUs, by state.");
+  out.samples("state", {{"free", std::ssize(*status.free_gpus)}, {"held", std::ssize(held)}});
+  out.family("job_gpus", "gauge", "GPUs in each binding that has any.");
+  for (const Grant& job : status.jobs) {
+    if (!job.gpus.empty()) out.sample(job.gpus.size(), job_labels(job));
+  }
+}
+
 void add_jobs(const std::vector<Grant>& jobs, Exposition& out) {
   Counts states;
   for (const std::string_view state : names_of(GrantState{})) states.emplace_back(state, 0);
@@ -103,14 +127,8 @@ void add_jobs(const std::vector<Grant>& jobs, Exposition& out) {
   out.family("troubled_jobs", "gauge", "Bindings that are unbound, overlap or have warnings.");
   out.samples("trouble", {{"unbound", unbound}, {"overlaps", overlapping}, {"warnings", warned}});
 
-  // Prometheus keeps the label "job" for the scrape. The grant tells apart equal ids.
   out.family("job_threads", "gauge", "Hardware threads in each binding.");
-  for (const Grant& job : jobs) {
-    out.sample(job.cpus.size(),
-               fmt::format("{},{},{},{},{}", label("job_id", job.job), label("source", job.source),
-                           label("parent", job.parent), label("uid", fmt::to_string(job.uid)),
-                           label("grant", fmt::to_string(job.grant))));
-  }
+  for (const Grant& job : jobs) out.sample(job.cpus.size(), job_labels(job));
 }
 
 }  // namespace
@@ -120,6 +138,7 @@ std::string prometheus_text(const Statistics& stats, const HostStatus& status) {
   add_counters(stats, out);
   add_host(status, out);
   add_jobs(status.jobs, out);
+  add_gpus(status, out);
   return out.text();
 }
 

@@ -18,13 +18,24 @@ int64_t count_letters(std::string_view topology, std::string_view letters) {
                        [&](char letter) { return letters.find(letter) != letters.npos; });
 }
 
+// " gpu:0-3"
+std::string gpus_text(const Grant& job) {
+  constexpr std::string_view kPrefix = "gpu:";
+  GpuSet gpus;
+  for (const std::string_view name : job.gpus) {
+    if (!name.starts_with(kPrefix)) continue;
+    if (const Result<GpuSet> number = GpuSet::parse(name.substr(kPrefix.size()))) gpus |= *number;
+  }
+  return gpus.empty() ? "" : fmt::format(" {}{}", kPrefix, gpus);
+}
+
 JobLine line_of(const Grant& job, int depth, const HostStatus& status, int mark) {
   constexpr int kDeepestIndent = 3;
   return {mark,
           std::string(std::min(depth, kDeepestIndent), ' ') + job_name(job),
           user_name(job.uid),
           brief_request(job.binding, std::ssize(job.slots)),
-          job.cpus.empty() ? "unbound" : job.cpus.to_string(),
+          job.cpus.empty() ? "unbound" : job.cpus.to_string() + gpus_text(job),
           age_of(job.since, status),
           std::string(to_string(job.state)),
           std::string(to_string(job.enforcement))};
@@ -101,6 +112,24 @@ std::vector<std::string> warnings_of(const HostStatus& status) {
   return warnings;
 }
 
+std::string gpu_holders(const HostDescription& host, const HostStatus& status, const Marks& marks) {
+  std::vector<std::string> gpus;
+  for (const DeviceInfo& device : host.devices) {
+    if (!device.gpu) continue;
+    const std::string& name = device.names.at(0);
+    std::string holder = "free";
+    for (const std::vector<Grant>* list : {&status.reservations, &status.jobs}) {
+      for (const Grant& grant : *list) {
+        const bool holds = grant.state != GrantState::kSuspended && grant.active.value_or(true);
+        if (holds && std::ranges::count(grant.gpus, name) > 0)
+          holder = marks.label(marks.of(grant));
+      }
+    }
+    gpus.push_back(fmt::format("{} {}", printable(name), holder));
+  }
+  return join(gpus, ", ");
+}
+
 std::string largest_requests(const HostStatus& status) {
   struct Named {
     std::string_view unit;
@@ -152,6 +181,9 @@ std::string brief_request(std::string_view binding, int64_t slots) {
       rest += fmt::format(",{}", pair);
     } else if (key == "bamount") {
       amount = value;
+    } else if (key == "cores") {
+      amount = value;
+      unit = "cores";
     } else if (key == "bunit") {
       unit = value;
     } else if (key == "bstrategy" || key == "bpolicy" || key == "btype" || key == "binstance") {

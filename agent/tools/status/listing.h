@@ -26,6 +26,8 @@ std::string headline(const HostDescription& host, const HostStatus& status);
 std::vector<JobLine> job_lines(const HostStatus& status, const Marks& marks);
 // What an admin should know of the host and of each job.
 std::vector<std::string> warnings_of(const HostStatus& status);
+// "gpu:0 A, gpu:1 free", by the marks of their innermost holders; empty on a host without GPUs.
+std::string gpu_holders(const HostDescription& host, const HostStatus& status, const Marks& marks);
 // "12 C (cores), 1 X (L3 cache)", or "nothing".
 std::string largest_requests(const HostStatus& status);
 

@@ -255,6 +255,9 @@ std::string status_svg(const HostDescription& host, const HostStatus& status, co
                               symbol, held.cpus, held.from, held.until)),
         Svg::kInk);
   }
+  if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
+    picture.add_note("GPUs: " + gpus, Svg::kInk);
+  }
   picture.add_note("Largest request that fits: " + largest_requests(status), Svg::kFaintInk);
   for (const std::string& warning : warnings_of(status)) {
     picture.add_note("Warning: " + warning, "#b42318");

@@ -3,6 +3,7 @@
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
 #include "agent/cli/field_text.h"
+#include "agent/cli/output.h"
 #include "agent/tools/draw/layout.h"
 #include "agent/tools/status/listing.h"
 #include "agent/tools/status/views.h"
@@ -83,6 +84,9 @@ std::string status_text(const HostDescription& host, const HostStatus& status, c
   for (const Grant& reservation : status.reservations) {
     text += reservation_text(reservation, marks, screen);
   }
+  if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
+    text += '\n' + hanging("GPUs: ", gpus, screen.columns);
+  }
   text += '\n' + hanging("Largest request that fits: ", largest_requests(status), screen.columns);
   for (const std::string& warning : warnings_of(status)) {
     text += hanging("Warning: ", warning, screen.columns);
@@ -94,13 +98,14 @@ std::string grant_text(const Grant& grant, const Screen& screen) {
   constexpr int kKeyWidth = 15;
   std::string text;
   for (auto& [key, words] : cli::field_texts(grant, ", ")) {
+    if (key == "layout") continue;
     if (key == "since") words = format_time(grant.since * 1000);
     if (key == "ends") words = format_time(grant.ends.value_or(0) * 1000);
     if (key == "uid") words += fmt::format(" ({})", user_name(grant.uid));
     if (key == "creator") words += fmt::format(" ({})", user_name(grant.creator));
     text += hanging(pad_right(key, kKeyWidth), printable(words), screen.columns);
   }
-  return text;
+  return grant.layout ? text + '\n' + cli::layout_table(grant) : text;
 }
 
 }  // namespace bindd

@@ -56,7 +56,9 @@ struct NeedsCommand : Command {
     const Need need = need_of(request);
     NeedsAnswer answer{.unit = to_string(request.unit),
                        .units = units_needed(request),
-                       .units_per_task = follows_tasks && !request.per_host ? request.amount : 0,
+                       .units_per_task = follows_tasks && !request.per_host
+                                             ? (request.amount == kAll ? 1 : request.amount)
+                                             : 0,
                        .shape = need.has_shape};
     for (const auto& [measure, least] : need.terms) {
       answer.least.emplace_back(to_string(measure), least);

@@ -1,6 +1,7 @@
 #include "agent/api/decode.h"
 #include "agent/base/line_reader.h"
 #include "agent/base/text.h"
+#include "agent/cli/callers_gpus.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/host_query.h"
@@ -33,7 +34,7 @@ struct PlaceCommand : Command {
 
   void declare(Flags& flags) override {
     host.declare(flags);
-    flags.add(call);
+    flags.add(call, /*except=*/{"visible_gpus", "allowed_gpus"});
     flags.add({"batch", "", "answer one JSON request a line; the flags fill each line's gaps"},
               batch);
   }
@@ -41,13 +42,18 @@ struct PlaceCommand : Command {
   Result<int> run(const Invocation& invocation) override {
     BINDD_TRY(call.request.checked());
     BINDD_TRY(host.prepare(invocation));
-    return batch ? place_lines() : place_one();
+    if (batch) return place_lines();
+    BINDD_TRY(add_callers_gpus(call, host, invocation));
+    return place_one();
   }
 
   Result<int> place_one() {
     const Result<ExplainedPlacement> placed = host.call(call);
-    if (placed)
-      return print_answer(*placed, explanation(placed->explain) + placement_text(*placed));
+    if (placed) {
+      const std::string table = layout_table(*placed);
+      return print_answer(*placed, explanation(placed->explain) + placement_text(*placed) +
+                                       (table.empty() ? "" : '\n' + table));
+    }
     const Failure failure = failure_of(placed.error());
     BINDD_TRY(print_answer(failure, explanation(failure.explain)));
     if (prints_json) return placed.error().exit_code();

@@ -10,7 +10,7 @@
 #include "agent/base/file.h"
 #include "agent/discovery/discover.h"
 #include "agent/placement/explain.h"
-#include "agent/placement/locality.h"
+#include "agent/placement/layout.h"
 #include "tests/unit/discovery/xml_host.h"
 #include "tests/unit/placement/support.h"
 
@@ -228,7 +228,7 @@ TEST(AwkwardHosts, ThreadsWithinOneL3) {
 // The GPU with the lowest address is on the last node. The first VGA device is a server's console.
 Host gpu_host(std::string_view distances = "") {
   return xml_host(
-      {{{cpus("0-1"), {{0}}, {{"0000:02:00.0", "0300 [1a03"}, {"0000:c1:00.0", "0380 [1002"}}},
+      {{{cpus("0-1"), {{0}}, {{"0000:02:00.0", "0300 [1a03"}, {"0000:c1:00.0", "0302 [10de"}}},
         {cpus("2-3"), {{1}}, {{"0000:41:00.0", "0200 [8086", "enP1s0", 2}}}},
        {{cpus("4-5"), {{2}}, {{"0000:81:00.0", "0200 [15b3", "mlx5_0", 3}}},
         {cpus("6-7"), {{3}}, {{"0000:11:00.0", "0302 [10de", "cuda1", 5}}}}},
@@ -272,10 +272,70 @@ TEST(Devices, AnUnknownOneIsAnsweredWithThoseThatExist) {
 TEST(Devices, EachKindHasItsNearest) {
   const Host host = gpu_host();
   std::string nearest;
-  for (const Device* device : nearest_devices(*host.topology, cpus("4"))) {
-    nearest += fmt::format("{}={} ", device->kind, device->names[0]);
+  for (const char* kind : {"gpu", "nic", "infiniband"}) {
+    for (const Device* device :
+         nearest_of(*host.topology, cpus("4"), devices_of_kind(*host.topology, kind))) {
+      nearest += fmt::format("{}={} ", device->kind, device->names[0]);
+    }
   }
   EXPECT_EQ(nearest, "gpu=gpu:0 nic=enP1s0 infiniband=mlx5_0 ");
+}
+
+// Each GPU's names and CPUs, on a host with these devices beside CPU 0 and those beside CPU 1.
+std::string gpus_of(std::vector<XmlGroup::Pci> first, std::vector<XmlGroup::Pci> second) {
+  const Host host =
+      xml_host({{{cpus("0"), {{0}}, std::move(first)}}, {{cpus("1"), {{1}}, std::move(second)}}});
+  std::string text;
+  for (const int number : host.topology->gpus()) {
+    const Device& gpu = host.topology->gpu(number);
+    text += fmt::format("{} {} near {}; ", fmt::join(gpu.names, " "), gpu.id(), gpu.cpus);
+  }
+  return text;
+}
+
+TEST(Devices, AnFpgaIsNoGpu) {
+  EXPECT_EQ(gpus_of({{"0000:10:00.0", "1200 [8086"}, {"0000:11:00.0", "0380 [10ee"}},
+                    {{"0000:90:00.0", "0300 [8086"}}),
+            "gpu:0 0000:90:00.0 near 1; ");
+}
+
+TEST(Devices, OnlyOneVendorsGpusAreNumbered) {
+  EXPECT_EQ(gpus_of({{"0000:00:02.0", "0300 [8086"}, {"0000:10:00.0", "1200 [1002"}},
+                    {{"0000:90:00.0", "0302 [10de"}}),
+            "gpu:0 0000:90:00.0 near 1; ");
+  EXPECT_EQ(gpus_of({{"0000:00:02.0", "0300 [8086"}}, {{"0000:90:00.0", "1200 [1002"}}),
+            "gpu:0 0000:90:00.0 near 1; ");
+}
+
+TEST(Devices, PartitionsAreGpusAndBackEndsAreNot) {
+  EXPECT_EQ(gpus_of({{"0000:10:00.0", "1200 [1002", "rsmi0 rsmi1", 1}},
+                    {{"0000:90:00.0", "1200 [1002", "rsmi2 opencl0d2 opencl1d2", 1}}),
+            "gpu:0 rsmi0 0000:10:00.0 near 0; gpu:1 rsmi1 0000:10:00.0/1 near 0; "
+            "gpu:2 rsmi2 opencl0d2 opencl1d2 0000:90:00.0 near 1; ");
+}
+
+TEST(Devices, AnRdmaAdapterGoesByItsVerbsName) {
+  const Host host =
+      xml_host({{{cpus("0"), {{0}}, {{"0000:10:00.0", "0207 [15b3", "hsi0 mlx5_0", 2}}}}});
+  EXPECT_EQ(join(host.topology->devices()[0].names, " "), "mlx5_0 hsi0");
+}
+
+TEST(Devices, RangesOfGpus) {
+  const Occupancy occupancy = occupancy_of(gpu_host());
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0-1,slots=3"), "6;0;7");
+  EXPECT_EQ(answer(occupancy, "bnear=GPU:all,slots=2"), "6;0");
+  EXPECT_EQ(answer(occupancy, "bnear=gpu:0-2"), "never");
+  EXPECT_EQ(answer(occupancy_of("SCC"), "bnear=gpu:all"), "never");
+}
+
+TEST(Memory, HbmIsTheSlotsOwnOrTheNearest) {
+  const Host host = xml_host({{{cpus("0"), {{0}, {2, 1 << 30, "HBM"}}}, {cpus("1"), {{1}}}},
+                              {{cpus("2"), {{3}, {4, 1 << 30, "HBM"}}}}});
+  EXPECT_EQ(memory_policy_nodes(*host.topology, cpus("2"), MemoryMode::kHbm), cpus("4"));
+  EXPECT_EQ(memory_policy_nodes(*host.topology, cpus("1"), MemoryMode::kHbm), cpus("2"));
+  EXPECT_EQ(memory_policy_nodes(*host.topology, cpus("0-2"), MemoryMode::kHbm), cpus("2,4"));
+  EXPECT_EQ(answer(occupancy_of(host), "bmem=hbm"), "0");
+  EXPECT_EQ(answer(occupancy_of(gpu_host()), "bmem=hbm,bsoft"), "never");
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "agent/base/file.h"
 #include "agent/discovery/discover.h"
 #include "agent/placement/locality.h"
-#include "tests/unit/placement/support.h"
+#include "tests/unit/placement/layout_rules.h"
 
 namespace bindd {
 namespace {
@@ -70,6 +70,13 @@ TEST_F(ReferenceData, EveryMachineHasItsStringAndCpuOrder) {
     for (const int cpu : topology->cpus()) {
       EXPECT_FALSE(memory_nodes_of(*topology, CpuSet::range(cpu, cpu)).empty()) << cpu;
     }
+  }
+}
+
+TEST_F(ReferenceData, RanksAreLaidOutByTheRulesOnEveryMachine) {
+  for (const json::object& line : lines_of("topologies/expected.jsonl")) {
+    SCOPED_TRACE(text_at(line, "file"));
+    expect_sound_ranks(occupancy_of(machine(text_at(line, "file"))));
   }
 }
 

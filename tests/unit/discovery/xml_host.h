@@ -19,8 +19,8 @@ struct XmlGroup {
   struct Pci {
     std::string address;
     std::string class_and_vendor;  // "0302 [10de"
-    std::string name;
-    int os_type = 0;  // as hwloc numbers them
+    std::string names;             // with blanks between them
+    int os_type = 0;               // as hwloc numbers them; an mlx5 is always of OpenFabrics
   };
 
   CpuSet cpus;
@@ -82,12 +82,18 @@ class XmlWriter {
       const Sets one{CpuSet::range(cpu, cpu), sets.nodes};
       inside += object("Core", one, "", object("PU", one, attribute("os_index", cpu)));
     }
-    for (const auto& [address, kind, name, os_type] : group.devices) {
-      const std::string named = attribute("name", name) + attribute("osdev_type", os_type);
+    for (const auto& [address, kind, names, os_type] : group.devices) {
+      std::string named;
+      for (const std::string_view name : split(names, ' ')) {
+        if (name.empty()) continue;
+        named += object("OSDev", {},
+                        attribute("name", name) +
+                            attribute("osdev_type", name.starts_with("mlx5") ? 3 : os_type));
+      }
       inside += object(
           "PCIDev", {},
           attribute("pci_busid", address) + attribute("pci_type", kind + ":0001] [0000:0000] 00"),
-          name.empty() ? "" : object("OSDev", {}, named));
+          named);
     }
     socket.cpus |= sets.cpus;
     socket.nodes |= sets.nodes;

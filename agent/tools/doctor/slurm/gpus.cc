@@ -132,7 +132,7 @@ void check_gpus(const SlurmSetup& slurm, const HostDescription& host, Report& re
   const int64_t count = count_gpus(slurm.node()->gres);
   if (count == 0) return;
   std::vector<DeviceInfo> cards = host.devices;
-  std::erase_if(cards, [](const DeviceInfo& device) { return device.kind != "gpu"; });
+  std::erase_if(cards, [](const DeviceInfo& device) { return !device.gpu; });
 
   const std::optional<std::string> path = slurm.path_of("gres.conf");
   if (!path) return report.skip("this host has no copy of gres.conf, so its order is unchecked");

@@ -1,0 +1,28 @@
+// -bgpus: which GPUs each slot gets. Its CPUs then come from the zone that is local to them.
+#pragma once
+
+#include <vector>
+
+#include "agent/placement/attempt.h"
+
+namespace bindd {
+
+// `all` asks nothing of a pool that has none.
+inline bool wants_gpus(const Topology& topology, const Request& request, const Scope& scope) {
+  return request.gpus != 0 && (request.gpus != kAll || !gpu_pool_of(topology, scope).empty());
+}
+
+// The fewest that will do.
+inline int64_t gpus_needed(const Request& request) {
+  return request.gpus == kAll ? 1 : int64_t{request.gpus} * set_count(request);
+}
+
+// The GPUs of each slot, from enough that are `free`. Empty if none have room for their slots under
+// these terms, unless the request is soft.
+std::vector<GpuSet> choose_gpus(const Occupancy& occupancy, const View& view, const Terms& terms,
+                                const GpuSet& free);
+
+// The same terms, with each slot kept to the CPUs that are local to its GPUs.
+Terms near_gpus(const Topology& topology, const Terms& terms, std::span<const GpuSet> slots);
+
+}  // namespace bindd

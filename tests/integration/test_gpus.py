@@ -1,0 +1,214 @@
+"""GPUs are held like CPUs, on described hosts."""
+
+import collections
+import random
+import signal
+
+import pytest
+
+from support.gpu_host import AMD, INTEL, write_gpu_host
+from support.harness import SHARED, finish, read_line, wait_until
+
+CUDA = "CUDA_VISIBLE_DEVICES"
+
+
+@pytest.fixture
+def agent(sandbox):
+    """CPUs 0-3 with gpu:0-3, and CPUs 4-7 with gpu:4-7."""
+    return sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"))
+
+
+def variables(agent, *flags, **options):
+    lines = agent.ctl("run", *flags, "--", "env", **options).stdout.splitlines()
+    return dict(line.split("=", 1) for line in lines if "=" in line)
+
+
+def gpus(*numbers):
+    return [f"gpu:{number}" for number in numbers]
+
+
+def test_jobs_get_different_gpus_with_cores_near_them_and_wait_for_more(agent):
+    train = ["run", "-bgpus", 3, "-cores", 2, "-wait", "--", "sh", "-c",
+             f"echo ${CUDA} $BINDD_GPUS $BINDD_CPUS $BINDD_CORES; exec cat"]
+    first = agent.spawn(*train)
+    assert read_line(first) == "0,1,2 gpu:0,gpu:1,gpu:2 0-1 2"
+    assert read_line(agent.spawn(*train)) == "4,5,6 gpu:4,gpu:5,gpu:6 4-5 2"
+    assert "3 free GPUs needed, 2 found" in agent.ctl("place", "-bgpus", 3, expect=75).stderr
+    agent.ctl("place", "-bgpus", 9, expect=65)
+    third = agent.spawn(*train)
+    wait_until(lambda: agent.status()["waiters"])
+    finish(first)
+    assert read_line(third) == "0,1,2 gpu:0,gpu:1,gpu:2 0-1 2"
+
+
+def test_each_slot_has_its_own_memory_gpus_and_adapters(agent):
+    request = ["-slots", 2, "-cores", "all", "-bgpus", "all", "-bmem", "preferred"]
+    assert agent.json("place", *request)["layout"] == [
+        {"cpus": "0-3", "mems": "0", "gpus": gpus(0, 1, 2, 3), "nics": ["mlx5_0"]},
+        {"cpus": "4-7", "mems": "1", "gpus": gpus(4, 5, 6, 7), "nics": ["mlx5_1"]}]
+    assert agent.ctl("place", *request).stdout.splitlines()[-1].split() == [
+        "1", "4-7", "1", "gpu:4,gpu:5,gpu:6,gpu:7", "mlx5_1"]
+    assert agent.json("run", *request, "-slot", 1, "true")["memory_nodes"] == "1"
+    found = variables(agent, *request, "-slot", 1)
+    assert [found[name] for name in ("BINDD_MEMS", "BINDD_INFINIBAND", "BINDD_NICS", CUDA)] == [
+        "1", "mlx5_1", "eth1", "4,5,6,7"]
+
+
+def test_a_slot_names_the_gpu_that_it_is_near_and_holds_none(agent):
+    request = ["-slots", 8, "-bnear", "gpu:all"]
+    assert [slot["gpus"] for slot in agent.json("place", *request)["layout"]] == [
+        gpus(slot) for slot in range(8)]
+    found = variables(agent, *request, "-slot", 2)
+    assert found["BINDD_GPUS"] == "gpu:2" and CUDA not in found
+    assert variables(agent, "-slot", 0)["BINDD_GPUS"] == ",".join(gpus(0, 1, 2, 3))
+
+
+def test_auto_means_the_schedulers_gpus_or_else_the_visible_ones(agent):
+    def near(*flags, **env):
+        return variables(agent, "-bnear", "auto", *flags, env=env)["BINDD_CPUS"]
+
+    assert near(CUDA_VISIBLE_DEVICES="6,7") == "4"
+    assert near("-gpus", "gpu:1", CUDA_VISIBLE_DEVICES="6,7") == "0"
+    assert near() == near(CUDA_VISIBLE_DEVICES="") == near(CUDA_VISIBLE_DEVICES="NoDevFiles") == "0"
+
+
+@pytest.mark.parametrize("vendor, name",
+                         [(AMD, "ROCR_VISIBLE_DEVICES"), (INTEL, "ZE_AFFINITY_MASK")])
+def test_each_vendor_has_its_variable(sandbox, vendor, name):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", vendor=vendor))
+    agent.ctl("acquire", "-job", "a", "-bgpus", 1)
+    found = variables(agent, "-bgpus", 1, env={name: "5", "HIP_VISIBLE_DEVICES": "3"})
+    assert found[name] == "1" and ("HIP_VISIBLE_DEVICES" in found) == (vendor != AMD)
+
+
+def test_a_schedulers_job_holds_what_it_was_given_and_its_steps_divide_that(agent):
+    job = ["acquire", "-source", "slurm", "-gpus", "gpu:5,gpu:6", "-job"]
+    assert agent.json(*job, "7", "-bamount", 2, "-bnear", "auto")["gpus"] == gpus(5, 6)
+    agent.ctl("place", "-bgpus", 7, expect=75)
+    step = ["acquire", "-source", "slurm", "-parent", "7", "-job"]
+    agent.ctl(*step, "7.0", "-bgpus", 3, expect=65)
+    assert [agent.json(*step, f"7.{n}", "-bgpus", 1)["gpus"] for n in (1, 2)] == [gpus(5), gpus(6)]
+
+    def named(inherited):
+        return agent.json("env", "-job", "7.2", env={CUDA: inherited})[CUDA]
+
+    # In a device cgroup the scheduler counts the job's GPUs from 0.
+    assert [named(each) for each in ("5,6", "0,1", "GPU-a,GPU-b", "3")] == ["6", "1", "GPU-b", "6"]
+    assert agent.json(*job, "8")["gpus"] == gpus(5, 6), "its scheduler may share them"
+    agent.ctl("acquire", "-job", "other", "-gpus", "gpu:5", expect=75)
+
+
+def test_a_suspended_job_lends_its_gpus_and_resumes_on_no_others(agent):
+    agent.ctl("acquire", "-job", "a", "-bgpus", 2)
+    agent.ctl("suspend", "-job", "a")
+    assert agent.json("acquire", "-job", "b", "-bgpus", 1)["gpus"] == gpus(0)
+    assert "gpu:0 is held by job b" in agent.ctl("resume", "-job", "a", expect=75).stderr
+    agent.ctl("release", "-job", "b")
+    agent.ctl("acquire", "-job", "c")
+    resumed = agent.json("resume", "-job", "a")
+    assert (resumed["cpus"], resumed["gpus"]) == ("1", gpus(0, 1))
+
+
+def test_a_reservation_keeps_its_gpus_for_its_own_jobs(agent):
+    agent.ctl("reserve", "-job", "r", "-from", "now", "-until", "+1h", "-bgpus", 4, "-cores", 2)
+    assert agent.status()["free_gpus"] == gpus(4, 5, 6, 7)
+    agent.ctl("place", "-bgpus", 5, expect=75)
+    assert agent.json("place", "-parent", "r", "-bgpus", "all")["gpus"] == gpus(0, 1, 2, 3)
+
+
+def test_a_job_keeps_its_cards_when_a_restart_finds_one_fewer(agent, sandbox):
+    agent.ctl("acquire", "-job", "a", "-bgpus", 2, "-allowed", "4-7")
+    agent.stop(signal.SIGKILL)
+    write_gpu_host(sandbox.directory / "host.xml", gpus=3)
+    agent.start()
+    assert agent.jobs()["a"]["gpus"] == gpus(3, 4)
+
+
+def test_the_site_keeps_cores_for_free_gpus(sandbox):
+    host = write_gpu_host(sandbox.directory / "host.xml", gpus=1)
+    agent = sandbox.agent(topology=host, config={"cores_per_gpu": 3})
+    assert agent.json("acquire", "-job", "a", "-cores", "all")["cpus"] == "0,4"
+    assert "cores_per_gpu" in agent.ctl("place", expect=75).stderr
+    assert agent.json("place", "-bgpus", 1, "-cores", 3)["cpus"] == "1-3"
+
+
+def test_status_and_metrics_show_who_holds_each(agent):
+    agent.ctl("acquire", "-job", "a", "-bgpus", 2)
+    for form in ([], ["-svg"]):
+        shown = agent.ctl("status", *form).stdout
+        assert "gpu:0-1" in shown and "gpu:1 A, gpu:2 free" in shown
+    fit = agent.json("fit")
+    assert (fit["available"]["GPU"], fit["capacity"]["GPU"]) == (6, 8)
+    metrics = agent.ctl("stats", "-prometheus").stdout
+    assert 'bindd_gpus{state="free"} 6\nbindd_gpus{state="held"} 2\n' in metrics
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="../shared does not exist")
+@pytest.mark.parametrize("file, device, expected", [
+    ("topologies/trento-8gpu-tioga.xml", "gpu:4", {"nics": ["hsi2"], "gpus": ["gpu:4"]}),
+    ("topologies/power9-4gpu-lassen.xml", "gpu:0", {"nics": ["mlx5_0", "mlx5_1"]}),
+    ("inputs/gpu-beside-fpga.xml", "gpu:all", {"cpus": "1", "gpus": ["gpu:0"]}),
+    ("inputs/gpu-partitions.xml", "gpu:all", {"gpus": gpus(*range(6))}),
+    ("inputs/gpu-partitions.xml", "gpu:1", {"cpus": "0"}),
+    ("inputs/gpu-partitions.xml", "gpu:4", {"cpus": "1"})])
+def test_the_reference_machines(sandbox, file, device, expected):
+    [slot] = sandbox.json("place", "-topology", SHARED / file, "-bnear", device)["layout"]
+    assert {key: slot[key] for key in expected} == expected
+
+
+def check_holders(status, lenders):
+    """Gives each grant's GPUs, having checked that the holders of any one are a line of descent.
+
+    `lenders` remembers who is suspended: one that is released then lingers beside its borrower.
+    """
+    grants = {each["grant"]: each for each in status["jobs"] + status["reservations"]}
+    held = collections.defaultdict(list)
+    for grant in grants.values():
+        parent = grants.get(grant.get("parent_grant"))
+        assert not parent or set(grant.get("gpus", [])) <= set(parent.get("gpus", []))
+        if grant["state"] != "lingering":
+            lenders[grant["grant"]] = grant["state"] == "suspended"
+        if not lenders.get(grant["grant"]):
+            held[grant.get("parent_grant")] += grant.get("gpus", [])
+    assert all(len(names) == len(set(names)) for names in held.values()), held
+    taken = {gpu for each in grants.values() if each["state"] != "suspended"
+             for gpu in each.get("gpus", [])}
+    assert set(status["free_gpus"]) == set(gpus(*range(8))) - taken
+    return {number: grant.get("gpus") for number, grant in grants.items()}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_gpu_has_two_unrelated_holders_through_kills_and_restarts(sandbox, seed):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", cores=12))
+    dice, done = random.Random(seed), collections.Counter()
+    runs, known, lenders = [], {}, {}
+    for step in range(250):
+        status = agent.status()
+        now = check_holders(status, lenders)
+        assert all(known.setdefault(grant, held) == held for grant, held in now.items())
+        ids = [each["job"] for each in status["jobs"] + status["reservations"]] or ["none"]
+        request = {"job": f"j{step}", "cores": dice.choice([1, 1, 2, 5]),
+                   "bsoft": dice.random() < .5,
+                   "bgpus": dice.choice([1, 1, 2, 3, "all"]), "slots": dice.choice([1, 1, 2])}
+        method, parameters = dice.choice([
+            ("Acquire", request), ("Acquire", request),
+            ("Acquire", request | {"parent": dice.choice(ids), "cores": 1}),
+            ("Acquire", {"job": f"j{step}", "gpus": f"gpu:{dice.randrange(8)}"}),
+            ("Reserve", request | {"from": "now", "until": "+1h"}),
+            *[(name, {"job": dice.choice(ids)})
+              for name in ("Release", "Release", "Release", "Suspend", "Resume", "Resume")]])
+        with agent.connect() as connection:
+            if dice.random() < .05:  # with the call on its way
+                connection.send(method, **parameters)
+                agent.stop(signal.SIGKILL)
+                agent.start()
+                continue
+            reply = connection.call(method, **parameters)
+        assert "fault in the agent" not in str(reply)
+        done[method] += "error" not in reply
+        if dice.random() < .06:
+            runs.append(agent.spawn("run", "-bgpus", 1, "--", "sh", "-c", "echo; exec cat"))
+            read_line(runs[-1])
+        elif runs and dice.random() < .1:
+            runs.pop(0).kill()
+    assert all(done[name] for name in ("Acquire", "Reserve", "Release", "Suspend", "Resume"))

@@ -1,0 +1,140 @@
+"""`bindctl rank`, with this process as the launcher. tests/system/slurm has the real ones."""
+
+import os
+import signal
+
+import pytest
+
+from support.gpu_host import write_gpu_host
+from support.harness import cpu_set, finish, needs_cpus, read_line, wait_until
+
+LAUNCHERS = {
+    "ompi": lambda rank, ranks, launch: {
+        "OMPI_COMM_WORLD_LOCAL_RANK": rank, "OMPI_COMM_WORLD_LOCAL_SIZE": ranks,
+        "PMIX_NAMESPACE": launch},
+    "hydra": lambda rank, ranks, launch: {
+        "MPI_LOCALRANKID": rank, "MPI_LOCALNRANKS": ranks, "PMI_KVSNAME": launch},
+    "srun": lambda rank, ranks, launch: {
+        "SLURM_LOCALID": rank, "SLURM_STEP_TASKS_PER_NODE": f"9(x2),{ranks}(x3),1",
+        "SLURM_NODEID": 3, "SLURM_JOB_ID": 5, "SLURM_STEP_ID": launch},
+    "pals": lambda rank, ranks, launch: {
+        "PALS_LOCAL_RANKID": rank, "PALS_LOCAL_SIZE": ranks, "PALS_APID": launch},
+    "torchrun": lambda rank, ranks, launch: {
+        "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": ranks, "MASTER_PORT": launch},
+}
+REPORT = ["--", "sh", "-c", "echo $BINDD_CPUS $BINDD_MEMS $BINDD_GPUS $OMP_NUM_THREADS; exec cat"]
+VISIBLE = ["--", "printenv", "CUDA_VISIBLE_DEVICES"]
+
+
+@pytest.fixture
+def agent(sandbox):
+    """CPUs 0-3 with gpu:0-1, and CPUs 4-7 with gpu:2-3."""
+    return sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", gpus=2))
+
+
+def ompi(rank, ranks, launch=1):
+    return LAUNCHERS["ompi"](rank, ranks, launch)
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_ranks_come_in_any_order_and_may_end_before_the_next_starts(agent, launcher):
+    expected = ["0-1 0 gpu:0 2", "2-3 0 gpu:1 2", "4-5 1 gpu:2 2", "6-7 1 gpu:3 2"]
+    for rank in (2, 0, 3, 1):
+        assert len(agent.jobs()) == (rank != 2)
+        done = agent.ctl("rank", *REPORT, env=LAUNCHERS[launcher](rank, 4, 1))
+        assert done.stdout.strip() == expected[rank]
+    wait_until(lambda: not agent.jobs())
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_two_launches_at_once_stay_apart(agent, launcher):
+    lines = [read_line(agent.spawn("rank", "-cores", 2, "-bgpus", 1, *REPORT,
+                                   env=LAUNCHERS[launcher](rank, 2, launch)))
+             for launch, rank in ((1, 1), (2, 0), (2, 1), (1, 0))]
+    assert lines == ["2-3 0 gpu:1 2", "4-5 1 gpu:2 2", "6-7 1 gpu:3 2", "0-1 0 gpu:0 2"]
+
+
+def test_a_restart_between_two_ranks_changes_nothing(agent):
+    agent.ctl("rank", *REPORT, env=ompi(1, 2))
+    before = agent.jobs()
+    agent.stop(signal.SIGKILL)
+    agent.start()
+    last = agent.json("rank", "true", env=ompi(0, 2))
+    assert last["grant"] == before[last["job"]]["grant"]
+    wait_until(lambda: not agent.jobs())
+
+
+def test_a_launch_whose_ranks_never_all_come_ends_with_its_launcher(agent, sandbox):
+    script = "MPI_LOCALRANKID=0 MPI_LOCALNRANKS=2 sh -c 'bindctl rank true; echo ran'; cat"
+    launcher = sandbox.launch(["sh", "-c", script], env=agent.variables)
+    assert read_line(launcher) == "ran" and agent.jobs()
+    finish(launcher)
+    wait_until(lambda: not agent.jobs())
+
+
+def test_outside_a_launcher_it_is_one_rank(agent):
+    for env in ({}, {"SLURM_LOCALID": 0, "SLURM_JOB_ID": 5}):
+        assert agent.ctl("rank", *REPORT, env=env).stdout == "0-7 0-1 gpu:0,gpu:1,gpu:2,gpu:3 8\n"
+
+
+def test_inside_a_job_the_ranks_divide_the_job(agent):
+    rank = "MPI_LOCALNRANKS=2 MPI_LOCALRANKID={} bindctl rank printenv {}"
+    script = "; ".join(rank.format(n, "CUDA_VISIBLE_DEVICES OMP_PLACES") for n in (0, 1)) + "; true"
+    done = agent.ctl("run", "-omp", "-gpus", "gpu:2-3", "-bnear", "auto", "-cores", 4, "--",
+                     "sh", "-c", script, env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    assert done.stdout.split() == ["0", "{4},{5}", "1", "{6},{7}"]
+
+
+def test_under_torchrun_device_k_is_that_of_rank_k(agent):
+    outer = LAUNCHERS["srun"](0, 1, 1)
+    for rank in (0, 1):
+        env = outer | LAUNCHERS["torchrun"](rank, 2, 1)
+        assert agent.ctl("rank", *VISIBLE, env=env).stdout == "0,2,1,3\n"
+    assert agent.ctl("rank", "-all_gpus", *VISIBLE, env=ompi(0, 2)).stdout == "0,2,1,3\n"
+    assert agent.ctl("rank", *VISIBLE, env=ompi(1, 2)).stdout == "2,3\n"
+
+
+def test_the_users_own_openmp_settings_stay(agent):
+    show = ["--", "printenv", "OMP_NUM_THREADS", "OMP_PLACES"]
+    assert agent.ctl("run", "-cores", 2, *show, expect=1).stdout == ""
+    assert agent.ctl("run", "-cores", 2, "-omp", *show).stdout == "2\n{0},{1}\n"
+    own = {"OMP_NUM_THREADS": 3, "OMP_PLACES": "threads"}
+    assert agent.ctl("rank", *show, env=own).stdout == "3\nthreads\n"
+
+
+def test_the_first_rank_explains_the_layout(agent):
+    assert agent.ctl("rank", "-explain", "true", env=ompi(1, 2)).stderr == ""
+    assert agent.ctl("rank", "-explain", "true", env=ompi(0, 2)).stderr == (
+        "RANK  CPUS  MEMORY  GPUS         NETWORK\n"
+        "0     0-3   0       gpu:0,gpu:1  mlx5_0\n"
+        "1     4-7   1       gpu:2,gpu:3  mlx5_1\n")
+
+
+@pytest.mark.parametrize("env, named", [
+    (ompi("x", 2), "OMPI_COMM_WORLD_LOCAL_RANK"), (ompi(2, 2), "OMPI_COMM_WORLD_LOCAL_RANK"),
+    (ompi(-1, 2), "OMPI_COMM_WORLD_LOCAL_RANK"), (ompi(0, 0), "OMPI_COMM_WORLD_LOCAL_SIZE"),
+    ({"LOCAL_RANK": 0}, "LOCAL_WORLD_SIZE"),
+    (LAUNCHERS["srun"](0, "2(x", 1), "SLURM_STEP_TASKS_PER_NODE"),
+    (LAUNCHERS["srun"](0, 2, 1) | {"SLURM_NODEID": 6}, "SLURM_NODEID")])
+def test_a_variable_that_makes_no_sense_is_named(sandbox, env, named):
+    assert named in sandbox.ctl("rank", "true", env=env, expect=64).stderr
+
+
+def test_with_a_users_agent_ranks_that_were_bound_to_one_cpu_get_the_launchers(sandbox):
+    needs_cpus(2)
+    mine = os.sched_getaffinity(0)
+    mask = ["--", "sh", "-c", "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status; exec cat"]
+    first, second = [
+        cpu_set(read_line(sandbox.launch(
+            ["taskset", "-c", min(mine), "bindctl", "-user", "rank", "-bunit", "T", "-bgpus", 0,
+             *mask], env=ompi(rank, 2))))
+        for rank in (0, 1)]
+    assert first and second and not first & second and first | second <= mine
+
+
+def test_with_a_users_agent_an_inherited_variable_limits_the_gpus(sandbox):
+    host = write_gpu_host(sandbox.directory / "host.xml", sockets=1,
+                          cores=max(os.sched_getaffinity(0)) + 1)
+    env = {"HWLOC_XMLFILE": host, "CUDA_VISIBLE_DEVICES": "3,1"}
+    assert sandbox.ctl("-user", "rank", *VISIBLE, env=env).stdout == "1,3\n"
+    sandbox.ctl("-user", "run", "-bgpus", 3, "true", env=env, expect=65)

@@ -13,7 +13,7 @@ namespace bindd {
 namespace {
 
 std::string own_directory() {
-  std::array<char, PATH_MAX> buffer;
+  std::array<char, PATH_MAX> buffer{};
   const ssize_t length = readlink("/proc/self/exe", buffer.data(), buffer.size());
   const std::string_view path(buffer.data(), std::max<ssize_t>(length, 0));
   return std::string(path.substr(0, path.rfind('/')));

@@ -81,6 +81,7 @@ fi
 %{units}/bindd*
 %exclude %{_libexecdir}/bindd/slurm-*
 %exclude %{_datadir}/bindd/slurm
+%exclude %{units}/bindd-slurm-*
 %exclude %{_mandir}/man8/spank_bindd.8*
 
 %files slurm
@@ -90,4 +91,5 @@ fi
 %{_libexecdir}/bindd/slurm-*
 %dir %{_datadir}/bindd
 %{_datadir}/bindd/slurm
+%{units}/bindd-slurm-*
 %{_mandir}/man8/spank_bindd.8*

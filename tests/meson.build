@@ -1,5 +1,14 @@
 subdir('fuzz')
 subdir('system/slurm')
+if has_slurm
+  executable(
+    'spank_host',
+    'support/spank_host.cc',
+    cpp_args: slurm_headers,
+    dependencies: dependency('dl'),
+    export_dynamic: true,
+  )
+endif
 
 gtest = dependency('gtest', main: true, required: get_option('tests'))
 if not gtest.found()

@@ -26,16 +26,6 @@ bool should_be_bound(const JobFacts& job, const Config& config) {
   return binds_jobs(config) && (has_request(job) || config.implicit);
 }
 
-Result<PartialRequest> read_users_request(std::string_view word) {
-  PartialRequest request;
-  BINDD_TRY(request.set("binding", word));
-  if (request.has(RequestKey::kParent)) {
-    return invalid("-parent: the scheduler decides what a job lies in");
-  }
-  BINDD_TRY(request.checked());
-  return request;
-}
-
 // A window says where on the host a job lies. Inside CPUs that are chosen it would match nothing.
 void erase_window(PartialRequest& request) {
   request.erase(RequestKey::kStart);
@@ -46,7 +36,7 @@ void erase_window(PartialRequest& request) {
 Result<PartialRequest> request_of(const JobFacts& job) {
   BINDD_ASSIGN(PartialRequest request, read_users_request(job.request));
   if (job.cpus) erase_window(request);
-  if (is_step(job)) {
+  if (is_step(job) || !job.parent_request.empty()) {
     BINDD_ASSIGN(PartialRequest inherited, read_users_request(job.parent_request));
     // A step that makes its own allocation has given its options to the job.
     if (request == inherited) request = {};
@@ -54,8 +44,8 @@ Result<PartialRequest> request_of(const JobFacts& job) {
     inherited.erase(RequestKey::kWalltime);
     request.fill_gaps_from(inherited);
     request.erase(RequestKey::kSlots);
-    request.give(RequestKey::kParent).parent = job.parent;
   }
+  if (is_step(job)) request.give(RequestKey::kParent).parent = job.parent;
   if (job.slots && !request.has(RequestKey::kSlots)) {
     request.give(RequestKey::kSlots).slots = *job.slots;
   }
@@ -112,6 +102,16 @@ Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const 
 }
 
 }  // namespace
+
+Result<PartialRequest> read_users_request(std::string_view word) {
+  PartialRequest request;
+  BINDD_TRY(request.set("binding", word));
+  if (request.has(RequestKey::kParent)) {
+    return invalid("-parent: the scheduler decides what a job lies in");
+  }
+  BINDD_TRY(request.checked());
+  return request;
+}
 
 Verdict unbound_verdict() {
   Verdict verdict{.reason = "it has no binding",

@@ -184,6 +184,9 @@ class Adapter {
   std::optional<Agent> agent_;
 };
 
+// Refuses the one field that a user may not have root pass to the agent.
+Result<PartialRequest> read_users_request(std::string_view word);
+
 // Runs a job that has no binding, and tells nobody.
 Verdict unbound_verdict();
 

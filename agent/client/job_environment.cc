@@ -119,14 +119,14 @@ int count_cores(const Grant& grant, std::optional<int> slot) {
   return cores;
 }
 
-std::vector<CpuSet> cores_of(const HostDescription& host) {
-  std::vector<CpuSet> cores;
+std::vector<CpuSet> units_of(const HostDescription& host, std::string_view letters) {
+  std::vector<CpuSet> units;
   for (const NodeInfo& node : host.nodes) {
-    if (node.letter != "C" && node.letter != "E") continue;
-    CpuSet& core = cores.emplace_back();
-    for (int at = node.first; at < node.end; ++at) core.insert(host.cpus.at(at));
+    if (letters.find(node.letter) == std::string_view::npos) continue;
+    CpuSet& unit = units.emplace_back();
+    for (int at = node.first; at < node.end; ++at) unit.insert(host.cpus.at(at));
   }
-  return cores;
+  return units;
 }
 
 std::string open_mpi_rankfile(const Grant& grant, std::optional<int> slot, std::string_view host,

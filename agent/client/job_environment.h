@@ -36,8 +36,9 @@ std::string hydra_binding(const Grant& grant, std::optional<int> slot);
 std::string omp_places(const Grant& grant, std::optional<int> slot);
 // How many places that is.
 int count_cores(const Grant& grant, std::optional<int> slot);
-// The CPUs of each core, left to right.
-std::vector<CpuSet> cores_of(const HostDescription& host);
+// The CPUs of each unit that has one of `letters`, left to right.
+std::vector<CpuSet> units_of(const HostDescription& host, std::string_view letters);
+inline std::vector<CpuSet> cores_of(const HostDescription& host) { return units_of(host, "CE"); }
 // One rank a slot. Open MPI numbers the cores that its cpuset shows it: `visible_cores`, in order.
 std::string open_mpi_rankfile(const Grant& grant, std::optional<int> slot, std::string_view host,
                               std::span<const CpuSet> visible_cores);

@@ -1,25 +1,41 @@
-// The calls to slurmctld. Slurm's MessageTimeout bounds each.
+// The calls to slurmctld, in the form that the headers' release has. MessageTimeout bounds each.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "agent/base/result.h"
+#include "agent/base/time_text.h"
 
 namespace bindd::slurm {
 
 // What Slurm tells neither the prolog nor a step daemon.
 struct JobDetails {
-  int64_t time_limit_minutes = 0;  // 0: none
-  int tasks_per_node = 0;          // 0: not given
+  // The first part of a heterogeneous job, which alone can be requeued or ended; else 0.
+  uint32_t het_leader = 0;
+  int het_group = 0;
+  std::optional<Milliseconds> time_limit;
+  bool has_task_count = true;
+  int tasks_per_node = 0;  // 0: not given
+  int cpus_per_task = 1;
+  bool exclusive = false;
+  bool is_batch = false;
   bool requeueable = false;
+  bool suspended = false;
   std::string admin_comment;
 };
+
+// A step daemon can call slurmctld as it is. A prolog must do this first.
+void prepare_calls();
 
 Result<JobDetails> load_job_details(uint32_t job);
 // Ends the job's AdminComment with `note`, in place of any earlier one.
 Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view note);
 Result<> requeue(uint32_t job, bool hold);
+// Ends a job on all its nodes, as FAILED. Its srun, salloc or batch script prints `reason`.
+Result<> fail_job(uint32_t job, std::string_view reason);
+Result<> kill_step(uint32_t job, uint32_t step);
 
 }  // namespace bindd::slurm

@@ -2,163 +2,220 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+
+#include "agent/base/environment.h"
+#include "agent/base/file.h"
 #include "agent/base/text.h"
+#include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
-#include "plugins/slurm/slurms_choice.h"
 #include "plugins/slurm/submission.h"
+#include "plugins/slurm/suspension.h"
 #include "plugins/slurm/translate.h"
 
 namespace bindd::slurm {
 namespace {
 
-int own_number(const std::string& variable) {
-  const Result<int64_t> number = parse_integer(own_variable(variable), 0, INT32_MAX);
+int prolog_number(const char* variable) {
+  const Result<int64_t> number = parse_integer(environment(variable), 0, INT32_MAX);
   return number ? static_cast<int>(*number) : 0;
 }
 
-// Binds one job on this node, and notes the outcome in its record.
-class Admission {
- public:
-  Admission(spank_t spank, const JobDetails& details, JobRecord& record)
-      : spank_(spank), details_(details), record_(record), cgroup_(job_cgroup_directory(spank)) {}
+// What the step daemon has loaded cannot disagree with the configuration in force, as a file can.
+bool has_task_affinity() {
+  const Result<std::string> maps = read_file("/proc/self/maps");
+  return maps && maps->find("/task_affinity.so") != std::string::npos;
+}
 
-  Result<> run(const Site& site) {
-    BINDD_ASSIGN(request_, parse_users_request(record_.request));
-    BINDD_ASSIGN(cpus_per_node_,
-                 parse_cpus_per_node(record_.cpus_per_node).context("SLURM_JOB_CPUS_PER_NODE"));
-    BINDD_ASSIGN(Client agent, site.connect());
-    BINDD_ASSIGN(const std::optional<CpuSet> chosen, slurms_choice(spank_, Scope::kJob, agent));
-    return chosen ? record_slurms_choice(agent, *chosen) : let_agent_choose(agent);
+// One that is decided is left from an earlier run of the job.
+JobRecord unfinished_record(spank_t spank, const Site& site) {
+  const auto job = item<uint32_t>(spank, S_JOB_ID);
+  Result<JobRecord> record = JobRecord::load(site, job);
+  if (record && !record->decided) return *std::move(record);
+  JobRecord::remove(site, job);
+  return {.job = job};
+}
+
+// Gathers one job's facts, and carries out the verdict on them.
+class JobStart {
+ public:
+  JobStart(const Site& site, JobRecord record)
+      : site_(site), record_(std::move(record)), adapter_(site.adapter()) {}
+
+  Result<> run() {
+    log_failure(load_details());
+    facts_ = {.id = record_.id(),
+              .owner = record_.owner,
+              .request = record_.request,
+              .walltime = details_.time_limit,
+              .gpus = record_.gpus,
+              .reservation = record_.reservation,
+              .requeues = record_.restarts,
+              .may_requeue = details_.requeueable,
+              .anchor_cgroup = record_.cgroup};
+    if (!record_.slurms_cpus.empty()) facts_.cpus = record_.slurms_cpus;
+    const Result<> gathered = gather_share();
+    const Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
+                                     : adapter_.judge(facts_, gathered.error());
+    const std::string message = verdict.message.empty() ? "" : on_this_node(verdict.message);
+    record_.decided = true;
+    if (verdict.is_bound()) record_.chooser = facts_.cpus ? Chooser::kSlurm : Chooser::kAgent;
+    (verdict.action == Action::kRun ? record_.unbound : record_.refusal) = message;
+    log_failure(record_.save(site_));
+    return message.empty() ? Done{} : carry_out(verdict, message);
   }
 
  private:
-  Result<> let_agent_choose(Client& agent) {
-    json::object parameters = request_.empty() ? json::object{{"implicit", true}} : sized(request_);
-    const int cores = counted_cores(spank_, Scope::kJob).size();
-    parameters["counted"] = cores;
-    // If Slurm's CPUs and cores are as many, slurm.conf may be passing threads off as cores.
-    if (cpus_per_node_.at(node()) > cores) parameters["counted_unit"] = "core";
-    BINDD_ASSIGN(const bool bound, acquire(agent, std::move(parameters)));
-    if (!bound) return Done{};
-    if (!cgroup_.empty()) {
-      BINDD_TRY(agent.call("Attach", {{"job", record_.job},
-                                      {"source", kSource},
-                                      {"pid", getpid()},
-                                      {"in_place", true},
-                                      {"cgroup", cgroup_}}));
-    }
-    record_.chooser = Chooser::kAgent;
+  Result<> load_details() {
+    BINDD_ASSIGN(details_, load_job_details(record_.job));
+    record_.het_leader = details_.het_leader;
+    record_.het_group = details_.het_group;
     return Done{};
   }
 
-  Result<> record_slurms_choice(Client& agent, const CpuSet& cpus) {
-    json::object parameters = request_.empty() ? json::object() : sized(without_window(request_));
-    parameters["cpus"] = cpus.to_string();
-    parameters["overlap"] = true;
-    BINDD_ASSIGN(const bool bound, acquire(agent, std::move(parameters)));
-    if (bound) record_.chooser = Chooser::kSlurm;
+  // What the job has of this node: CPUs that Slurm chose or counted, and tasks.
+  Result<> gather_share() {
+    // A request that is wrong is so whether or not the agent answers.
+    BINDD_TRY(read_users_request(record_.request));
+    BINDD_ASSIGN(cpus_per_node_,
+                 parse_cpus_per_node(record_.cpus_per_node).context("SLURM_JOB_CPUS_PER_NODE"));
+    BINDD_TRY(catch_up_on_suspensions(adapter_, site_, record_.cores));
+    if (!facts_.cpus && record_.slurm_sets_masks) {
+      BINDD_ASSIGN(const HostDescription host, adapter_.call(TopologyCall{}));
+      BINDD_ASSIGN(record_.slurms_cpus, cpus_of_cores(record_.cores, host));
+      facts_.cpus = record_.slurms_cpus;
+    }
+    if (!facts_.cpus) {
+      facts_.counted = record_.cores.size();
+      // If Slurm's CPUs and cores are as many, slurm.conf may be passing threads off as cores.
+      if (cpus_per_node_.at(record_.node) > record_.cores.size())
+        facts_.counted_unit = CpuUnit::kCore;
+    }
+    if (!record_.request.empty()) {
+      BINDD_ASSIGN(facts_.slots, count_slots());
+    } else if (facts_.cpus) {
+      facts_.instance = Instance::kEnv;  // Slurm's masks stay
+    }
     return Done{};
   }
 
-  // Whether the job now holds CPUs.
-  Result<bool> acquire(Client& agent, json::object parameters) const {
-    parameters["job"] = record_.job;
-    parameters["source"] = kSource;
-    parameters["uid"] = item<uid_t>(spank_, S_JOB_UID);
-    parameters["attempt"] = record_.restarts;
-    if (!cgroup_.empty()) parameters["cgroup"] = cgroup_;
-    if (!record_.gpus.empty()) parameters["gpus"] = record_.gpus;
-    if (!record_.reservation.empty()) parameters["reservation"] = record_.reservation;
-    if (details_.time_limit_minutes > 0) {
-      parameters["walltime"] = fmt::to_string(details_.time_limit_minutes * 60);
+  Result<int> count_slots() {
+    std::vector<int> room;
+    for (const int cpus : cpus_per_node_) {
+      const int tasks = std::max(1, cpus / details_.cpus_per_task);
+      room.push_back(details_.tasks_per_node > 0 ? std::min(tasks, details_.tasks_per_node)
+                                                 : tasks);
     }
-    BINDD_ASSIGN(const json::object grant, agent.call("Acquire", parameters));
-    return holds_cpus(grant);
+    if (details_.tasks_per_node > 0 && record_.tasks == 0) return details_.tasks_per_node;
+    // Slurm offers such a job a task for every CPU.
+    if (details_.exclusive && !details_.has_task_count)
+      return most_that_fit(1, room.at(record_.node));
+    const TaskCount count = tasks_on_node(record_.tasks, room, record_.node);
+    // A step may deal its tasks out in another way. Slurm's own choice has room for that anyway.
+    return facts_.cpus ? count.usual : most_that_fit(count.usual, count.most);
   }
 
-  // The request, with a slot for each task that may run here unless it gives a number itself.
-  json::object sized(const PartialRequest& request) const {
-    json::object parameters = to_json(request);
-    parameters.emplace("slots", details_.tasks_per_node > 0
-                                    ? details_.tasks_per_node
-                                    : tasks_on_node(record_.tasks, cpus_per_node_, node()));
-    return parameters;
+  // The most slots that the job could have now, and `least` even if it could not have those.
+  Result<int> most_that_fit(int least, int most) {
+    if (least == most) return least;
+    BINDD_ASSIGN(const HostDescription host, adapter_.call(TopologyCall{}));
+    const std::vector<CpuSet> cores = cores_of(host);
+    const auto is_within_count = [&](const CpuSet& cpus) {
+      const auto touches = [&](const CpuSet& core) { return core.intersects(cpus); };
+      const bool by_core =
+          facts_.counted_unit.value_or(site_.config.scheduler_cpu) == CpuUnit::kCore;
+      return (by_core ? std::ranges::count_if(cores, touches) : cpus.size()) <= *facts_.counted;
+    };
+    JobFacts trial = facts_;
+    trial.allowed = facts_.cpus;
+    while (least < most) {
+      const int slots = (least + most + 1) / 2;
+      trial.slots = slots;
+      const Result<Placement> placed = adapter_.place(trial);
+      if (!placed && !placed.error().is_refusal()) return placed.error();
+      if (placed && (facts_.cpus || is_within_count(placed->cpus))) {
+        least = slots;
+      } else {
+        most = slots - 1;
+      }
+    }
+    return least;
   }
 
-  size_t node() const { return item<uint32_t>(spank_, S_JOB_NODEID); }
+  std::optional<TaskFacts> cgroup_to_confine() const {
+    if (facts_.cpus || record_.cgroup.empty()) return std::nullopt;
+    return TaskFacts{
+        .pid = record_.daemon, .method = TaskFacts::Method::kInPlace, .cgroup = record_.cgroup};
+  }
 
-  spank_t spank_;
-  const JobDetails& details_;
-  JobRecord& record_;
-  std::string cgroup_;
-  PartialRequest request_;
+  Result<> carry_out(const Verdict& verdict, const std::string& message) const {
+    slurm_info("bindd: job %u: %s", record_.job, message.c_str());
+    const uint32_t whole_job = details_.het_leader != 0 ? details_.het_leader : record_.job;
+    if (verdict.action == Action::kRun) {
+      const bool only_unrecorded =
+          facts_.cpus && verdict.error && verdict.error->kind == ErrorKind::kUnreachable;
+      if (only_unrecorded) return Done{};
+      log_failure(record_.show_as_unbound(site_));
+    }
+    log_failure(leave_note(record_.job, details_, message));
+    switch (verdict.action) {
+      case Action::kRun:
+        return Done{};
+      case Action::kRequeue:
+      case Action::kHold:
+        return requeue(whole_job, verdict.action == Action::kHold);
+      case Action::kFail:
+        break;
+    }
+    // The tasks here will print the reason and fail. Where that is not the job's end, this is.
+    const bool has_script_here = details_.is_batch && record_.node == 0 && whole_job == record_.job;
+    const bool is_only_node = cpus_per_node_.size() <= 1 && details_.het_leader == 0;
+    return has_script_here || is_only_node ? Done{} : fail_job(whole_job, message);
+  }
+
+  const Site& site_;
+  JobRecord record_;
+  Adapter adapter_;
+  JobDetails details_;
   std::vector<int> cpus_per_node_;
+  JobFacts facts_;
 };
-
-// Another node, or this one later, may fit the job. One that stays fails at its first task here.
-Result<> send_back(uint32_t job, const JobDetails& details, const JobRecord& record,
-                   const Error& error, int max_requeues) {
-  const bool ends =
-      !details.requeueable || error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kDenied;
-  const bool hold = record.restarts >= max_requeues;
-  const std::string_view fate = ends ? "" : hold ? "; held" : "; requeued";
-  const Result<> noted = leave_note(job, details, fmt::format("{}{}", record.refusal, fate));
-  return ends ? noted : requeue(job, hold);
-}
 
 }  // namespace
 
-bool holds_cpus(const json::object& grant) {
-  return !grant.contains("unbound") && !cpus_at(grant, "cpus").empty();
+Result<> enter_prolog(spank_t spank, const Site& site) {
+  JobRecord record = unfinished_record(spank, site);
+  record.has_prolog = true;
+  record.request = environment(fmt::format("SPANK_{}", kJobRequestVariable).c_str());
+  record.cpus_per_node = environment("SLURM_JOB_CPUS_PER_NODE");
+  record.gpus = gpu_devices(environment("SLURM_JOB_GPUS"));
+  record.reservation = environment("SLURM_JOB_RESERVATION");
+  record.tasks = prolog_number("SLURM_JOB_NTASKS");
+  record.restarts = prolog_number("SLURM_JOB_RESTART_COUNT");
+  if (record.daemon == 0) return record.save(site);
+  prepare_calls();
+  return JobStart(site, std::move(record)).run();
 }
 
-std::string describe_failure(const Error& error) {
-  const std::string_view refusal = error.kind == ErrorKind::kBusy    ? "busy: "
-                                   : error.kind == ErrorKind::kNever ? "never: "
-                                                                     : "";
-  return fmt::format("{}: {}{}", own_variable("SLURMD_NODENAME"), refusal, error.message);
+Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon) {
+  JobRecord record = unfinished_record(spank, site);
+  const StepCgroups cgroups = StepCgroups::of_this_process();
+  record.daemon = daemon;
+  record.owner = item<uid_t>(spank, S_JOB_UID);
+  record.node = static_cast<int>(item<uint32_t>(spank, S_JOB_NODEID));
+  record.cores = counted_cores(spank, S_JOB_ALLOC_CORES);
+  record.cgroup = cgroups.job;
+  record.slurm_sets_masks = has_task_affinity();
+  record.slurms_cpus = cgroups.job_cpus();
+  return record.has_prolog ? JobStart(site, std::move(record)).run() : record.save(site);
 }
 
-Result<> record_job(spank_t spank, const Site& site) {
-  const JobRecord record = {.job = fmt::to_string(item<uint32_t>(spank, S_JOB_ID)),
-                            .request = own_variable(fmt::format("SPANK_{}", kJobRequestVariable)),
-                            .cpus_per_node = own_variable("SLURM_JOB_CPUS_PER_NODE"),
-                            .gpus = gpu_devices(own_variable("SLURM_JOB_GPUS")),
-                            .reservation = own_variable("SLURM_JOB_RESERVATION"),
-                            .tasks = own_number("SLURM_JOB_NTASKS"),
-                            .restarts = own_number("SLURM_JOB_RESTART_COUNT")};
-  return record.save(site);
-}
-
-Result<> admit_job(spank_t spank, const Site& site) {
+Result<> enter_epilog(spank_t spank, const Site& site) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
-  BINDD_ASSIGN(JobRecord record, JobRecord::load(site, fmt::to_string(job)));
-  const Result<JobDetails> loaded = load_job_details(job);
-  if (!loaded) log_error(loaded.error().message);
-  const JobDetails details = loaded ? *loaded : JobDetails();
-
-  const Result<> admitted = Admission(spank, details, record).run(site);
-  record.decided = true;
-  if (!admitted && site.stops_work(admitted.error(), !record.request.empty())) {
-    record.refusal = describe_failure(admitted.error());
-  }
-  BINDD_TRY(record.save(site));
-  if (admitted) return Done{};
-  log_error(fmt::format(
-      "job {}{}{}", job,
-      record.refusal.empty() ? " runs unbound: " : " is refused: ", admitted.error().message));
-  if (record.refusal.empty()) return Done{};
-  return send_back(job, details, record, admitted.error(), site.config.adapters.max_requeues);
-}
-
-Result<> release_job(spank_t spank, const Site& site) {
-  const std::string job = fmt::to_string(item<uint32_t>(spank, S_JOB_ID));
   JobRecord::remove(site, job);
-  BINDD_ASSIGN(Client agent, site.connect());
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.
-  BINDD_TRY(agent.call("Release", {{"job", job}, {"source", kSource}, {"force", true}}));
-  return Done{};
+  return site.adapter().end(std::to_string(job), /*force=*/true);
 }
 
 }  // namespace bindd::slurm

@@ -1,7 +1,7 @@
 // A job's binding on this node, from prolog to epilog. All three calls run as root.
 #pragma once
 
-#include <string>
+#include <sys/types.h>
 
 #include "agent/base/result.h"
 #include "plugins/slurm/site.h"
@@ -9,19 +9,12 @@
 
 namespace bindd::slurm {
 
-// The prolog records what only it is told.
-Result<> record_job(spank_t spank, const Site& site);
+// The prolog is told the job's request, and the extern step has its cores and its cgroup. Both run
+// once on every node before any other step, in an order that PrologFlags=RunInJob turns round. Each
+// records what it knows, and the second binds the job or has it sent back.
+Result<> enter_prolog(spank_t spank, const Site& site);
+Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon);
 
-// The extern step runs next, once on every node and before any other step. It is the first to have
-// the job's cgroup, so it binds the job, or refuses it and has it requeued.
-Result<> admit_job(spank_t spank, const Site& site);
-
-Result<> release_job(spank_t spank, const Site& site);
-
-// False for a request of no units, and where the agent is disabled or only observes.
-bool holds_cpus(const json::object& grant);
-
-// "node1: busy: 2 free L3 caches needed, 1 found", for the job's user.
-std::string describe_failure(const Error& error);
+Result<> enter_epilog(spank_t spank, const Site& site);
 
 }  // namespace bindd::slurm

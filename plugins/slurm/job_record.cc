@@ -2,63 +2,67 @@
 
 #include <sys/stat.h>
 
-#include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
-#include "agent/api/json.h"
+#include "agent/api/decode.h"
+#include "agent/api/encode.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 
 namespace bindd::slurm {
 namespace {
 
-std::string path_of(const Site& site, const std::string& job) {
-  return fmt::format("{}/{}.json", site.state_dir, job);
+std::string path_of(const Site& site, uint32_t job, std::string_view kind = "json") {
+  return fmt::format("{}/{}.{}", site.state_dir, job, kind);
 }
 
-}  // namespace
-
-Result<JobRecord> JobRecord::load(const Site& site, const std::string& job) {
-  BINDD_ASSIGN(const std::string text, read_file(path_of(site, job)));
-  BINDD_ASSIGN(const json::object saved, parse_json_object(text).context(path_of(site, job)));
-  return JobRecord{.job = job,
-                   .request = std::string(text_at(saved, "request")),
-                   .cpus_per_node = std::string(text_at(saved, "cpus_per_node")),
-                   .gpus = std::string(text_at(saved, "gpus")),
-                   .reservation = std::string(text_at(saved, "reservation")),
-                   .tasks = static_cast<int>(integer_at(saved, "tasks")),
-                   .restarts = static_cast<int>(integer_at(saved, "restarts")),
-                   .decided = flag_at(saved, "decided"),
-                   .chooser = static_cast<Chooser>(integer_at(saved, "chooser")),
-                   .refusal = std::string(text_at(saved, "refusal"))};
-}
-
-void JobRecord::remove(const Site& site, const std::string& job) {
-  unlink(path_of(site, job).c_str());
-}
-
-Result<> JobRecord::save(const Site& site) const {
-  const json::object saved = {{"request", printable(request)},
-                              {"cpus_per_node", cpus_per_node},
-                              {"gpus", gpus},
-                              {"reservation", printable(reservation)},
-                              {"tasks", tasks},
-                              {"restarts", restarts},
-                              {"decided", decided},
-                              {"chooser", static_cast<int>(chooser)},
-                              {"refusal", printable(refusal)}};
-  if (mkdir(site.state_dir.c_str(), 0755) != 0 && errno != EEXIST) {
-    return errno_error(ErrorKind::kUnreachable, site.state_dir);
-  }
-  const std::string path = path_of(site, job);
+Result<> write_whole(const Site& site, const std::string& path, std::string_view text,
+                     mode_t mode) {
+  BINDD_TRY(make_directories(site.state_dir));
   const std::string draft = path + ".new";
   const UniqueFd file(
       open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!file || !write_all(file.get(), json::serialize(saved)) ||
+  if (!file || fchmod(file.get(), mode) != 0 || !write_all(file.get(), text) ||
       rename(draft.c_str(), path.c_str()) != 0) {
     return errno_error(ErrorKind::kUnreachable, path);
   }
   return Done{};
+}
+
+}  // namespace
+
+Result<JobRecord> JobRecord::load(const Site& site, uint32_t job) {
+  const std::string path = path_of(site, job);
+  BINDD_ASSIGN(const std::string text, read_file(path));
+  BINDD_ASSIGN(const json::object saved, parse_json_object(text).context(path));
+  BINDD_ASSIGN(JobRecord record, decode_answer<JobRecord>(saved).context(path));
+  record.job = job;
+  return record;
+}
+
+std::vector<JobRecord> JobRecord::load_all(const Site& site) {
+  std::vector<JobRecord> records;
+  std::error_code no_directory;
+  for (const auto& entry : std::filesystem::directory_iterator(site.state_dir, no_directory)) {
+    const Result<int64_t> job = parse_integer(entry.path().stem().string(), 1, UINT32_MAX);
+    if (!job || entry.path().extension() != ".json") continue;
+    if (Result<JobRecord> record = load(site, *job)) records.push_back(*std::move(record));
+  }
+  return records;
+}
+
+void JobRecord::remove(const Site& site, uint32_t job) {
+  unlink(path_of(site, job).c_str());
+  unlink(path_of(site, job, "unbound").c_str());
+}
+
+Result<> JobRecord::save(const Site& site) const {
+  return write_whole(site, path_of(site, job), encode(*this), 0600);
+}
+
+Result<> JobRecord::show_as_unbound(const Site& site) const {
+  return write_whole(site, path_of(site, job, "unbound"), unbound + '\n', 0644);
 }
 
 }  // namespace bindd::slurm

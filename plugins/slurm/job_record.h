@@ -1,30 +1,42 @@
 // What the plugin knows of a job on this node. Slurm runs the prolog, each step and the epilog in
 // processes of their own and tells each something else, so they share a file, which only root can
-// read. The prolog makes it, the extern step completes it, and the epilog removes it.
+// read. A job outlives an upgrade, so a key keeps its name and its meaning.
 #pragma once
 
-#include <string>
+#include <sys/types.h>
 
+#include <string>
+#include <vector>
+
+#include "agent/api/field.h"
 #include "agent/base/result.h"
+#include "agent/model/cpu_set.h"
 #include "plugins/slurm/site.h"
 
 namespace bindd::slurm {
 
-// Who picks the job's CPUs.
+// Who picked the CPUs that the job holds.
 enum class Chooser {
-  kNobody,  // the job runs unbound
+  kNobody,  // it holds none
   kAgent,
   kSlurm,
 };
+constexpr auto names_of(Chooser) { return std::to_array<std::string_view>({"0", "1", "2"}); }
 
 struct JobRecord {
-  static Result<JobRecord> load(const Site& site, const std::string& job);
-  static void remove(const Site& site, const std::string& job);
+  static Result<JobRecord> load(const Site& site, uint32_t job);
+  static std::vector<JobRecord> load_all(const Site& site);
+  static void remove(const Site& site, uint32_t job);
   Result<> save(const Site& site) const;
+  // Leaves `unbound` in a file that anybody can read, for `bindctl audit`.
+  Result<> show_as_unbound(const Site& site) const;
 
-  std::string job;
+  std::string id() const { return std::to_string(job); }
+
+  uint32_t job = 0;
 
   // From the prolog.
+  bool has_prolog = false;
   std::string request;
   std::string cpus_per_node;
   std::string gpus;
@@ -33,9 +45,45 @@ struct JobRecord {
   int restarts = 0;
 
   // From the extern step.
+  pid_t daemon = 0;
+  uid_t owner = 0;
+  int node = 0;  // among the job's
+  CpuSet cores;  // Slurm's abstract numbers
+  std::string cgroup;
+  bool slurm_sets_masks = false;
+  CpuSet slurms_cpus;  // empty if Slurm only counts
+
+  // From whichever of the two came second.
   bool decided = false;
+  uint32_t het_leader = 0;
+  int het_group = 0;
   Chooser chooser = Chooser::kNobody;
+  // For the user: why the job may not run, or else why it runs without its binding.
   std::string refusal;
+  std::string unbound;
+
+  static void fields(auto& self, auto&& field) {
+    field(if_any("has_prolog"), self.has_prolog);
+    field(if_any("request"), self.request);
+    field(if_any("cpus_per_node"), self.cpus_per_node);
+    field(if_any("gpus"), self.gpus);
+    field(if_any("reservation"), self.reservation);
+    field(if_any("tasks"), self.tasks);
+    field(if_any("restarts"), self.restarts);
+    field(if_any("daemon"), self.daemon);
+    field(if_any("owner"), self.owner);
+    field(if_any("node"), self.node);
+    field(if_any("cores"), self.cores);
+    field(if_any("cgroup"), self.cgroup);
+    field(if_any("slurm_sets_masks"), self.slurm_sets_masks);
+    field(if_any("slurms_cpus"), self.slurms_cpus);
+    field(if_any("decided"), self.decided);
+    field(if_any("het_leader"), self.het_leader);
+    field(if_any("het_group"), self.het_group);
+    field(if_any("chooser"), self.chooser);
+    field(if_any("refusal"), self.refusal);
+    field(if_any("unbound"), self.unbound);
+  }
 };
 
 }  // namespace bindd::slurm

@@ -11,24 +11,31 @@ foreach script : ['slurm-epilog', 'slurm-prolog', 'slurm-reconcile', 'slurm-task
   )
 endforeach
 
-foreach example : [
-  'bindd.conf',
-  'cgroup-agent-chooses.conf',
-  'cgroup-slurm-chooses.conf',
-  'no-plugin.conf',
-  'plugstack.conf',
-]
-  configure_file(
-    input: 'examples' / example,
-    output: example,
-    configuration: slurm_paths,
-    install_dir: pkgdatadir / 'slurm',
-  )
-endforeach
+configure_file(
+  input: 'examples/plugstack.conf',
+  output: 'plugstack.conf',
+  configuration: slurm_paths,
+  install_dir: pkgdatadir / 'slurm',
+)
+
+install_data('bindd-slurm-reconcile.timer', install_dir: unitdir)
+configure_file(
+  input: 'bindd-slurm-reconcile.service.in',
+  output: 'bindd-slurm-reconcile.service',
+  configuration: slurm_paths,
+  install_dir: unitdir,
+)
 
 slurm_translate_dep = declare_dependency(
   dependencies: client_dep,
-  link_with: static_library('slurm_translate', 'translate.cc', dependencies: client_dep),
+  link_with: static_library(
+    'slurm_translate',
+    'cgroups.cc',
+    'srun_line.cc',
+    'task_layout.cc',
+    'translate.cc',
+    dependencies: client_dep,
+  ),
 )
 
 slurm_headers = []
@@ -39,7 +46,8 @@ if get_option('slurm_includedir') != ''
   endif
   slurm_headers = ['-isystem', get_option('slurm_includedir')]
 endif
-if not cxx.has_header('slurm/spank.h', args: slurm_headers, required: get_option('slurm'))
+has_slurm = cxx.has_header('slurm/spank.h', args: slurm_headers, required: get_option('slurm'))
+if not has_slurm
   subdir_done()
 endif
 
@@ -50,13 +58,13 @@ shared_module(
   'job.cc',
   'job_record.cc',
   'site.cc',
-  'slurms_choice.cc',
   'spank.cc',
   'step.cc',
   'submission.cc',
+  'suspension.cc',
   name_prefix: '',
   cpp_args: slurm_headers,
-  dependencies: [client_dep, enforce_dep, slurm_translate_dep],
+  dependencies: [client_dep, enforce_dep, slurm_translate_dep, dependency('threads')],
   link_args: [
     '-static-libstdc++',
     '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',

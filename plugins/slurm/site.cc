@@ -1,5 +1,7 @@
 #include "plugins/slurm/site.h"
 
+#include <optional>
+
 #include "agent/base/text.h"
 #include "plugins/slurm/spank_api.h"
 
@@ -28,13 +30,6 @@ Site Site::load(std::span<char*> arguments) {
     log_error(fmt::format("{}; using the defaults", config.error().message));
   }
   return site;
-}
-
-bool Site::stops_work(const Error& error, bool asked) const {
-  if (!config.enabled || config.observe) return false;
-  if (error.kind != ErrorKind::kUnreachable) return asked;
-  const WhenUnreachable policy = config.adapters.when_unreachable;
-  return policy == WhenUnreachable::kFail || (policy == WhenUnreachable::kByRequest && asked);
 }
 
 }  // namespace bindd::slurm

@@ -3,215 +3,231 @@
 #include <slurm/slurm.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/client/job_environment.h"
 #include "agent/client/memory_policy.h"
 #include "agent/enforce/affinity.h"
-#include "plugins/slurm/job.h"
-#include "plugins/slurm/slurms_choice.h"
-#include "plugins/slurm/submission.h"
+#include "plugins/slurm/controller.h"
 #include "plugins/slurm/translate.h"
 
 namespace bindd::slurm {
 namespace {
 
+using Bind = LayoutOptions::Bind;
+
 // A task's standard error is the job's output by now.
 void tell_user(std::string_view message) {
-  write_all(STDERR_FILENO, fmt::format("bindd: {}\n", printable(message)));
+  write_all(STDERR_FILENO, fmt::format("bindd: {}\n", message));
 }
 
 int local_tasks(spank_t spank) {
   return std::max(1, static_cast<int>(item<uint32_t>(spank, S_JOB_LOCAL_TASK_COUNT)));
 }
 
-json::object as_counted(spank_t spank) {
-  const int tasks = local_tasks(spank);
-  const Share share = share_of_task(tasks, counted_cores(spank, Scope::kStep).size(),
-                                    item<uint16_t>(spank, S_JOB_NCPUS));
-  return {{"implicit", true}, {"counted", tasks * share.each}, {"counted_unit", share.unit}};
-}
-
-Result<> apply_memory_policy(const json::object& grant) {
-  if (!grant.contains("memory_policy")) return Done{};
-  PartialRequest policy;
-  BINDD_TRY(policy.set("bmem", text_at(grant, "memory_policy")));
-  BINDD_ASSIGN(const Request request, policy.checked());
-  return set_own_memory_policy(request.memory, cpus_at(grant, "memory_nodes"));
-}
-
-void set_variables(spank_t spank, const json::object& grant, std::optional<int> slot) {
-  for (const char* name : kOccasionalVariables) spank_unsetenv(spank, name);
-  for (const auto& [name, value] : job_environment(*decode_answer<Grant>(grant), slot)) {
+void set_variables(spank_t spank, const Verdict& verdict) {
+  for (const std::string& name : verdict.unset) spank_unsetenv(spank, name.c_str());
+  for (const auto& [name, value] : verdict.set) {
     spank_setenv(spank, name.c_str(), value.c_str(), /*overwrite=*/1);
   }
 }
 
+// Of a set that Slurm chose, the request may select only a part.
+CpuSet selected_cpus(const Grant& grant) {
+  CpuSet selected;
+  for (const CpuSet& slot : grant.slots) selected |= slot;
+  return selected.empty() ? grant.cpus : selected;
+}
+
 }  // namespace
 
-void Step::connect(spank_t spank) {
-  if (const Result<> read = read_request(spank); !read) return fail(read.error());
-  refusal_ = record_.refusal;
-  if (!refusal_.empty()) return;
-  if (record_.chooser == Chooser::kNobody && (joins_ || !asked_)) return;
-  Result<Client> agent = site_.connect();
-  if (!agent) return fail(agent.error());
-  agent_ = *std::move(agent);
+void Step::start(spank_t spank) {
+  Result<> bound = read_job(spank);
+  Adapter adapter = site_.adapter(source());
+  if (bound) bound = bind(spank, adapter);
+  if (!bound) take(adapter.judge(facts_, bound.error()));
 }
 
-Result<> Step::read_request(spank_t spank) {
+Result<> Step::read_job(spank_t spank) {
+  const auto job = item<uint32_t>(spank, S_JOB_ID);
   const auto step = item<uint32_t>(spank, S_JOB_STEPID);
   is_script_ = step == SLURM_BATCH_SCRIPT || step == SLURM_INTERACTIVE_STEP;
-  const std::string own_word = is_script_ ? "" : step_variable(spank, kStepRequestVariable);
-  joins_ = is_script_ || !step_variable(spank, kStepJoinsVariable).empty();
-  spank_unsetenv(spank, kStepRequestVariable);
-  spank_unsetenv(spank, kStepJoinsVariable);
-  // Until the record says so, the submitter's copy shows whether the job asked.
-  asked_ = !own_word.empty() ||
-           !step_variable(spank, fmt::format("SLURM_SPANK_{}", kJobRequestVariable)).empty();
-
-  Result<JobRecord> record =
-      JobRecord::load(site_, fmt::to_string(item<uint32_t>(spank, S_JOB_ID)));
-  if (!record || !record->decided) {
-    return Error{ErrorKind::kUnreachable,
-                 record ? "the job has no extern step; slurm.conf needs PrologFlags=Contain"
+  cgroups_ = StepCgroups::of_this_process();
+  const Result<JobRecord> record = JobRecord::load(site_, job);
+  if (record) record_ = *record;
+  order_ = StepOrder::take(spank, cgroups_.het_group.value_or(record_.het_group));
+  if (is_script_) order_ = {};
+  facts_ = {.id = fmt::format("{}.{}", job, step),
+            .owner = item<uid_t>(spank, S_JOB_UID),
+            .request = order_.request,
+            .slots = local_tasks(spank),
+            .may_requeue = false,
+            .anchor_pid = getpid(),
+            .parent = record_.chooser == Chooser::kNobody ? "" : record_.id(),
+            .parent_request = record_.request};
+  if (record_.decided) return Done{};
+  // The submitter's copy shows whether the job asked.
+  facts_.parent_request = step_variable(spank, fmt::format("SLURM_SPANK_{}", kJobRequestVariable));
+  return Error{ErrorKind::kUnreachable,
+               record_.has_prolog
+                   ? "the job has no extern step; slurm.conf needs PrologFlags=Contain"
+               : record ? "Slurm ran no prolog for this job"
                         : record.error().message};
+}
+
+void Step::read_layout_options(spank_t spank) {
+  options_ = LayoutOptions::parse(step_variable(spank, "SLURM_CPU_BIND"),
+                                  step_variable(spank, "SLURM_THREADS_PER_CORE"),
+                                  step_variable(spank, "SLURM_DISTRIBUTION"));
+  // A request says how large a task's share is, unless the user has said so to Slurm too.
+  if (has_request() && !order_.has_cpu_bind) options_.bind = Bind::kUnset;
+  options_.cpus_per_task =
+      std::max(1, static_cast<int>(item<uint32_t>(spank, S_STEP_CPUS_PER_TASK)));
+}
+
+Result<> Step::bind(spank_t spank, Adapter& adapter) {
+  refusal_ = record_.refusal;
+  if (!refusal_.empty()) return Done{};
+  if (!is_script_) read_layout_options(spank);
+  const bool slurm_pins =
+      slurm_chose() && (!has_request() || order_.overlaps || options_.bind != Bind::kUnset);
+  const bool joins =
+      is_script_ || order_.overlaps || options_.names_its_cpus() || (slurm_pins && has_request());
+  if (record_.chooser == Chooser::kNobody && (joins || !has_request())) {
+    if (!record_.unbound.empty()) notes_.push_back(record_.unbound);
+    return Done{};
   }
-  record_ = *std::move(record);
-  asked_ = !own_word.empty() || !record_.request.empty();
-  if (!record_.refusal.empty()) return Done{};
-  BINDD_ASSIGN(const PartialRequest jobs, parse_users_request(record_.request));
-  BINDD_ASSIGN(const PartialRequest own, parse_users_request(own_word));
-  request_ = step_request(jobs, own);
-  return Done{};
-}
 
-void Step::acquire(spank_t spank) {
-  if (!agent_) return;
-  const Result<> bound = joins_ ? join_job() : acquire_own(spank);
-  // The tasks must not inherit root's connection.
-  agent_.reset();
-  if (!bound) fail(bound.error());
-}
-
-Result<> Step::join_job() {
-  grant_.clear();
-  if (record_.chooser == Chooser::kNobody) return Done{};
-  BINDD_ASSIGN(grant_, agent_->call("Status", {{"job", record_.job}, {"source", kSource}}));
-  if (!is_script_) return Done{};
-  // Of a set that Slurm chose, the request may select only a part.
-  CpuSet selected;
-  for (const json::value& slot : array_at(grant_, "slots")) {
-    BINDD_ASSIGN(const CpuSet cpus, CpuSet::parse(slot.as_string()));
-    selected |= cpus;
-  }
-  if (!selected.empty()) grant_["cpus"] = selected.to_string();
-  return Done{};
-}
-
-Result<> Step::acquire_own(spank_t spank) {
-  const std::string id = fmt::format("{}.{}", record_.job, item<uint32_t>(spank, S_JOB_STEPID));
-  json::object parameters = asked_ ? as_requested(spank) : as_counted(spank);
-  parameters["job"] = id;
-  parameters["source"] = own_source();
-  parameters["uid"] = item<uid_t>(spank, S_JOB_UID);
-  parameters["pid"] = getpid();
-  parameters["slots"] = local_tasks(spank);
-  if (record_.chooser == Chooser::kNobody) {
-    parameters["counted"] = counted_cores(spank, Scope::kStep).size();
+  BINDD_ASSIGN(const HostDescription host, adapter.call(TopologyCall{}));
+  // On cgroup v1 this may be the first sign that Slurm has resumed the job.
+  if (cgroups_.job.empty() && !facts_.parent.empty()) adapter.resume(facts_.parent);
+  if (joins) {
+    BINDD_ASSIGN(grant_, adapter.call(JobStatusCall{.job = {record_.id(), std::string(kSource)}}));
+    if (is_script_) grant_->cpus = selected_cpus(*grant_);
   } else {
-    parameters["parent"] = record_.job;
+    count_share(spank, host);
+    take(adapter.start(facts_));
   }
-  BINDD_ASSIGN(std::optional<CpuSet> allowed, slurms_choice(spank, Scope::kStep, *agent_));
-  if (allowed) {
-    if (parameters.contains("allowed")) *allowed &= cpus_at(parameters, "allowed");
-    if (allowed->empty()) return Error{ErrorKind::kNever, "-allowed has none of the step's CPUs"};
-    parameters["allowed"] = allowed->to_string();
+  if (!grant_) return Done{};
+
+  if (has_request()) {
+    notes_.push_back(on_this_node(
+        fmt::format("{} has CPUs {}, {}, for {}", grant_->job, grant_->cpus, grant_->topology,
+                    has_own_binding_ ? grant_->binding : record_.request)));
   }
-  // There is one deadline for the queue, and one for the agent's answer after it.
-  agent_->set_timeout(2 * site_.config.adapters.timeout);
-  BINDD_ASSIGN(grant_, agent_->call("Acquire", parameters));
-  own_binding_ = id;
-  if (holds_cpus(grant_)) return Done{};
-  joins_ = true;
-  return join_job();
+  if (slurm_pins) {
+    // The agent has it as `env`, so as to leave the masks alone. To the job it is bound.
+    if (!has_request()) grant_->instance = Instance::kSet;
+    return Done{};
+  }
+  const auto slots = has_own_binding_ ? std::span(grant_->slots) : std::span<CpuSet>();
+  TaskLayout layout = lay_out_tasks(options_, host, grant_->cpus, slots, local_tasks(spank));
+  places_ = std::move(layout.tasks);
+  for (const std::string& note : layout.notes) notes_.push_back(on_this_node(note));
+  return Done{};
 }
 
-json::object Step::as_requested(spank_t spank) const {
-  json::object parameters = to_json(request_);
-  const std::string gpus = gpu_devices(step_variable(spank, "SLURM_STEP_GPUS"));
-  if (!gpus.empty()) parameters["gpus"] = gpus;
-  // The srun before this one returns a moment before its step lets go of its slots.
-  parameters["wait"] = true;
-  parameters["timeout"] = static_cast<double>(site_.config.adapters.timeout) / 1000;
-  return parameters;
+// Completes the facts of a step that is to have a binding of its own.
+void Step::count_share(spank_t spank, const HostDescription& host) {
+  const CpuSet cores = counted_cores(spank, S_STEP_ALLOC_CORES);
+  if (slurm_chose()) {
+    const CpuSet cpus = cpus_of_step(cores, record_.cores, record_.slurms_cpus, host);
+    if (!cpus.empty()) (has_request() ? facts_.allowed : facts_.cpus) = cpus;
+  }
+  if (has_request()) {
+    facts_.gpus = gpu_devices(step_variable(spank, "SLURM_STEP_GPUS"));
+    if (facts_.parent.empty()) facts_.counted = cores.size();
+    facts_.may_share = order_.has_cpu_bind && options_.bind != Bind::kUnset;
+    // The srun before this one returns a moment before its step lets go of its slots.
+    facts_.waits = true;
+  } else if (facts_.cpus) {
+    facts_.slots.reset();
+    facts_.instance = Instance::kEnv;
+  } else {
+    const int tasks = local_tasks(spank);
+    const bool by_core = options_.wants_whole_cores() && cores.size() >= tasks;
+    const Share share = share_of_task(tasks, cores.size(),
+                                      by_core ? cores.size() : item<uint16_t>(spank, S_JOB_NCPUS));
+    facts_.counted = tasks * share.each;
+    facts_.counted_unit = share.unit;
+    if (options_.cyclic) facts_.strategy = Strategy::kSpread;
+  }
 }
 
-void Step::fail(const Error& error) {
-  grant_.clear();
-  const bool stops = site_.stops_work(error, asked_);
-  if (stops) refusal_ = describe_failure(error);
-  // Not as an error, which Slurm would copy to the output of a job that goes on.
-  slurm_info("bindd: %s: %s", stops ? "step refused" : "step left as it is",
-             printable(error.message).c_str());
+void Step::take(const Verdict& verdict) {
+  grant_ = verdict.is_bound() ? verdict.grant : std::nullopt;
+  has_own_binding_ = verdict.grant && verdict.grant->job == facts_.id;
+  if (verdict.message.empty()) return;
+  // Not as an error, which Slurm would copy to the output of every task.
+  slurm_info("bindd: step %s: %s", facts_.id.c_str(), verdict.message.c_str());
+  if (verdict.action != Action::kRun) {
+    refusal_ = on_this_node(verdict.message);
+  } else if (record_.chooser == Chooser::kNobody) {
+    notes_.push_back(on_this_node(verdict.message));
+  } else if (has_request() || !slurm_chose()) {
+    notes_.push_back(on_this_node(verdict.reason + "; the tasks are not pinned"));
+  }
 }
 
-std::string_view Step::own_source() const {
-  return record_.chooser == Chooser::kNobody ? "slurm-step" : kSource;
-}
-
-std::optional<int> Step::slot_of_task(spank_t spank) const {
-  const size_t slots = array_at(grant_, "slots").size();
-  if (joins_ || slots == 0) return std::nullopt;
-  return static_cast<int>(item<int>(spank, S_TASK_ID) % slots);
-}
-
-bool Step::leaves_masks_alone() const {
-  return joins_ && !is_script_ && record_.chooser == Chooser::kSlurm;
+const TaskPlace* Step::place_of_task(spank_t spank) const {
+  return places_.empty() ? nullptr : &places_.at(item<int>(spank, S_TASK_ID));
 }
 
 Result<> Step::watch_task(spank_t spank) {
-  if (grant_.empty() || agent_lost_ || leaves_masks_alone()) return Done{};
-  const bool in_jobs_cgroup = !job_cgroup_directory(spank).empty();
+  const TaskPlace* place = place_of_task(spank);
+  // Watching a task sets its mask, unless the binding is only recorded.
+  if (!grant_ || agent_lost_ || (place == nullptr && !record_.request.empty())) return Done{};
+  const bool is_unified = !cgroups_.job.empty();
   // A cgroup that is confined in place already shows the agent the job's processes.
-  if (joins_ && in_jobs_cgroup && record_.chooser == Chooser::kAgent) return Done{};
-  json::object parameters = {{"job", joins_ ? record_.job : own_binding_},
-                             {"source", joins_ ? kSource : own_source()},
-                             {"pid", item<pid_t>(spank, S_TASK_PID)},
-                             {"mask_only", in_jobs_cgroup || record_.chooser == Chooser::kSlurm}};
-  if (const std::optional<int> slot = slot_of_task(spank)) parameters["slot"] = *slot;
+  if (!has_own_binding_ && is_unified && !slurm_chose()) return Done{};
+  const Verdict verdict = site_.adapter(source()).task(
+      {.id = grant_->job}, {.pid = item<pid_t>(spank, S_TASK_PID),
+                            .slot = place == nullptr ? std::nullopt : place->slot,
+                            .method = is_unified || slurm_chose() ? TaskFacts::Method::kMaskOnly
+                                                                  : TaskFacts::Method::kMove});
+  if (!verdict.error) return Done{};
   // A step of many tasks waits out one deadline, not one for each.
-  agent_lost_ = true;
-  BINDD_ASSIGN(Client agent, site_.connect());
-  BINDD_TRY(agent.call("Attach", parameters));
-  agent_lost_ = false;
-  return Done{};
+  agent_lost_ = verdict.error->kind == ErrorKind::kUnreachable;
+  return *verdict.error;
 }
 
 Result<> Step::enter_task(spank_t spank) const {
   if (!refusal_.empty()) return invalid(refusal_);
-  const std::optional<int> slot = slot_of_task(spank);
-  set_variables(spank, grant_, slot);
-  if (grant_.empty()) return Done{};
-  if (asked_ && item<int>(spank, S_TASK_ID) == 0) {
-    tell_user(fmt::format("{}: {} has CPUs {}, {}, for {}", own_variable("SLURMD_NODENAME"),
-                          text_at(grant_, "job"), text_at(grant_, "cpus"),
-                          text_at(grant_, "topology"),
-                          joins_ ? record_.request : text_at(grant_, "binding")));
+  if (item<int>(spank, S_TASK_ID) == 0) std::ranges::for_each(notes_, tell_user);
+  if (!grant_) {
+    set_variables(spank, unbound_verdict());
+    site_.adapter().keep_off_reserved_cpus(0);
+    return Done{};
   }
-  if (text_at(grant_, "instance") != "set" || leaves_masks_alone()) return Done{};
-  const json::value& cpus = slot ? array_at(grant_, "slots").at(*slot) : grant_.at("cpus");
-  BINDD_ASSIGN(const CpuSet mask, CpuSet::parse(cpus.as_string()));
-  Result<> bound = bind_thread(0, mask);
-  if (bound) bound = apply_memory_policy(grant_);
-  return asked_ ? bound : Done{};
+  const TaskPlace* place = place_of_task(spank);
+  set_variables(spank,
+                {.unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()},
+                 .set = job_environment(*grant_, place == nullptr ? std::nullopt : place->slot)});
+  if (place == nullptr || grant_->instance != Instance::kSet) return Done{};
+  Result<> bound = bind_thread(0, place->cpus);
+  if (bound && grant_->memory_nodes)
+    bound = set_own_memory_policy(grant_->memory_policy, *grant_->memory_nodes);
+  if (!bound && has_request()) return bound;
+  if (!bound) {
+    tell_user(on_this_node(bound.error().message));
+  } else if (options_.verbose) {
+    tell_user(on_this_node(
+        fmt::format("task {} has CPUs {}", item<uint32_t>(spank, S_TASK_GLOBAL_ID), place->cpus)));
+  }
+  return Done{};
 }
 
-Result<> Step::release() {
-  if (own_binding_.empty()) return Done{};
-  BINDD_ASSIGN(Client agent, site_.connect());
-  BINDD_TRY(agent.call("Release", {{"job", own_binding_}, {"source", own_source()}}));
-  return Done{};
+Result<> Step::end(spank_t spank) const {
+  const bool runs_elsewhere =
+      item<uint32_t>(spank, S_JOB_NNODES) > 1 || record_.het_leader != 0 || cgroups_.het_group;
+  // The tasks here have said why they failed. The others would wait for them for ever.
+  if (!refusal_.empty() && !is_script_ && runs_elsewhere) {
+    return kill_step(record_.het_leader != 0 ? record_.het_leader : item<uint32_t>(spank, S_JOB_ID),
+                     item<uint32_t>(spank, S_JOB_STEPID));
+  }
+  return has_own_binding_ ? site_.adapter(source()).end(facts_.id) : Done{};
 }
 
 }  // namespace bindd::slurm

@@ -5,13 +5,16 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "agent/base/result.h"
-#include "agent/client/client.h"
-#include "agent/model/request.h"
+#include "agent/client/adapter.h"
+#include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job_record.h"
 #include "plugins/slurm/site.h"
 #include "plugins/slurm/spank_api.h"
+#include "plugins/slurm/submission.h"
+#include "plugins/slurm/task_layout.h"
 
 namespace bindd::slurm {
 
@@ -20,40 +23,46 @@ class Step {
  public:
   explicit Step(Site site) : site_(std::move(site)) {}
 
-  // As root, before the step's cgroups have their CPUs. The agent judges a caller by who connected.
-  void connect(spank_t spank);
-  // With the user's privileges, before the tasks are forked.
-  void acquire(spank_t spank);
+  // As root, in the daemon itself: under contain_spank the later calls come in short-lived clones.
+  void start(spank_t spank);
   // As root, for each task: has the agent watch it.
   Result<> watch_task(spank_t spank);
   // In the task, before it execs. An error ends the task.
   Result<> enter_task(spank_t spank) const;
   // As root, after the last task.
-  Result<> release();
+  Result<> end(spank_t spank) const;
 
  private:
-  Result<> read_request(spank_t spank);
-  Result<> join_job();
-  Result<> acquire_own(spank_t spank);
-  json::object as_requested(spank_t spank) const;
-  void fail(const Error& error);
+  Result<> read_job(spank_t spank);
+  void read_layout_options(spank_t spank);
+  Result<> bind(spank_t spank, Adapter& adapter);
+  void count_share(spank_t spank, const HostDescription& host);
+  void take(const Verdict& verdict);
+
+  bool has_request() const { return !facts_.request.empty() || !facts_.parent_request.empty(); }
+  bool slurm_chose() const {
+    return record_.chooser == Chooser::kSlurm || !record_.slurms_cpus.empty();
+  }
   // The step of an unbound job has no parent, and must not pass for a job that Slurm does not list.
-  std::string_view own_source() const;
-  // The slot of a task; nothing if the tasks share all of the binding.
-  std::optional<int> slot_of_task(spank_t spank) const;
-  // Where Slurm chooses, a step that overlaps others keeps the CPUs that Slurm gave it.
-  bool leaves_masks_alone() const;
+  std::string_view source() const {
+    return record_.chooser == Chooser::kNobody ? "slurm-step" : kSource;
+  }
+  // Nothing if the task keeps the mask that Slurm gave it.
+  const TaskPlace* place_of_task(spank_t spank) const;
 
   Site site_;
   JobRecord record_;
-  PartialRequest request_;
-  bool asked_ = false;
+  StepCgroups cgroups_;
   bool is_script_ = false;  // the batch or the interactive step
-  bool joins_ = false;
-  std::optional<Client> agent_;
-  json::object grant_;       // empty: unbound
-  std::string own_binding_;  // its id, if the step has one
+  StepOrder order_;
+  LayoutOptions options_;
+  JobFacts facts_;
+
   std::string refusal_;
+  std::optional<Grant> grant_;  // nothing: unbound
+  bool has_own_binding_ = false;
+  std::vector<TaskPlace> places_;
+  std::vector<std::string> notes_;  // for the user
   bool agent_lost_ = false;
 };
 

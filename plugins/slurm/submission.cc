@@ -1,87 +1,114 @@
 #include "plugins/slurm/submission.h"
 
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <optional>
-#include <string>
 #include <vector>
 
+#include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
-#include "plugins/slurm/translate.h"
+#include "agent/client/adapter.h"
+#include "plugins/slurm/srun_line.h"
 
 namespace bindd::slurm {
 namespace {
+
+// From srun to its step. Names that begin with SLURM_ survive --export=NONE. All parts of a step
+// get one environment, so each part but the first has its own two, with its het group at the end.
+constexpr std::string_view kStepRequestVariable = "SLURM_BINDD_REQUEST";
+constexpr std::string_view kStepKindVariable = "SLURM_BINDD_JOINS";
+constexpr std::string_view kOverlaps = "1";
+constexpr std::string_view kHasCpuBind = "cpu-bind";
+constexpr std::string_view kPlainPart = "0";
 
 constexpr std::array<std::string_view, 9> kOptionNames = {
     "bunit", "bamount", "btype", "bfilter", "bsort", "bstart", "bstop", "bstrategy", "binding"};
 
 constexpr RequestField kOneWordField = {
-    {},
-    "binding",
-    RequestField::Type::kText,
-    "NAME=VALUE,...",
-    "any fields of bindd-request(7) in one word, such as bunit=X,bnear=auto"};
+    .name = "binding",
+    .value_name = "NAME=VALUE,...",
+    .help = "any fields of bindd-request(7) in one word, such as bunit=X,bnear=auto"};
 
 struct Option {
   std::string name;
   std::string value_name;
   std::string help;
-  std::optional<std::string> value;
-  // From the enclosing allocation, and not from this command line.
-  bool inherited = false;
+  // For the part that Slurm is reading.
+  std::optional<std::string> own;
+  std::optional<std::string> inherited;
 };
 
 std::array<Option, kOptionNames.size()> options;
+int parts_read = 0;
 
-int remember_option(int index, const char* value, int /*remote*/) noexcept try {
+// Slurm also calls this with what the environment has from an enclosing job or an earlier part.
+int remember_option(int index, const char* given, int /*remote*/) noexcept try {
   Option& option = options.at(index);
-  option.value = value == nullptr ? "" : value;
-  option.inherited =
-      !option.value->empty() &&
-      option.value == own_variable("SLURM_SPANK__SLURM_SPANK_OPTION_bindd_" + option.name);
+  const std::string value = given == nullptr ? "" : given;
+  const std::string variable = "SLURM_SPANK__SLURM_SPANK_OPTION_bindd_" + option.name;
+  const bool inherited =
+      !option.inherited && !value.empty() && value == environment(variable.c_str());
+  (inherited ? option.inherited : option.own) = value;
   return 0;
 } catch (...) {
   return -1;
 }
 
-Result<PartialRequest> collect(bool inherited) {
+// Forgets them, for the next part.
+Result<PartialRequest> take_options(std::optional<std::string> Option::* origin) {
   PartialRequest request;
-  for (const Option& option : options) {
-    if (!option.value || option.inherited != inherited) continue;
-    BINDD_TRY(request.set(option.name, *option.value));
+  for (Option& option : options) {
+    if (const auto value = std::exchange(option.*origin, std::nullopt)) {
+      BINDD_TRY(request.set(option.name, *value));
+    }
   }
   return request;
 }
 
-// Slurm gives a plugin no access to its own options, so they are read from srun's command line.
-// A step that overlaps others, or that Slurm is told how to pin, takes no slots of its own.
-Result<bool> step_joins_job(spank_t spank) {
-  if (getenv("SLURM_OVERLAP") != nullptr || getenv("SLURM_CPU_BIND") != nullptr) return true;
-  BINDD_ASSIGN(const std::string command_line, read_file("/proc/self/cmdline"));
-  std::vector<std::string_view> words = split(command_line, '\0');
-  int program_words = 0;
-  char** program = nullptr;
-  spank_get_item(spank, S_JOB_ARGV, &program_words, &program);
-  // The last word is the empty one after the final NUL.
-  words.resize(words.size() - std::min<size_t>(words.size(), program_words + 1));
-  return has_option(words, "--overlap", 7) || has_option(words, "--cpu-bind", 7) ||
-         has_option(words, "--cpu_bind", 6);
+Result<> send_to_job(spank_t spank, const std::string& word) {
+  // Slurm drops a variable that is empty.
+  const spank_err_t status =
+      word.empty() ? spank_job_control_unsetenv(spank, kJobRequestVariable)
+                   : spank_job_control_setenv(spank, kJobRequestVariable, word.c_str(), 1);
+  if (status == ESPANK_SUCCESS) return Done{};
+  return invalid(fmt::format("cannot add the request to the job: {}", spank_strerror(status)));
+}
+
+std::vector<std::string> step_variables_in(char** entries) {
+  std::vector<std::string> names;
+  for (; entries != nullptr && *entries != nullptr; ++entries) {
+    const std::string_view entry = *entries;
+    if (entry.starts_with("SLURM_BINDD_")) names.emplace_back(entry.substr(0, entry.find('=')));
+  }
+  return names;
+}
+
+Result<> send_to_step(const std::string& word, bool is_first) {
+  static std::optional<SrunLine> line;
+  if (is_first) {
+    BINDD_ASSIGN(const std::string words, read_file("/proc/self/cmdline"));
+    line.emplace(words);
+  }
+  if (!line) return invalid("srun's command line was not read");
+  const SrunPart part = line->next(optind);
+  const auto is_set = [](const char* name) { return getenv(name) != nullptr; };
+  const bool overlaps =
+      part.overlaps || is_set("SLURM_OVERLAP") || is_set("SLURM_EXTERNAL_LAUNCHER");
+  const std::string_view kind = overlaps                                        ? kOverlaps
+                                : part.has_cpu_bind || is_set("SLURM_CPU_BIND") ? kHasCpuBind
+                                : is_first                                      ? ""
+                                                                                : kPlainPart;
+  const std::string suffix = is_first ? "" : fmt::format("_{}", part.het_group);
+  setenv(fmt::format("{}{}", kStepRequestVariable, suffix).c_str(), word.c_str(), 1);
+  setenv(fmt::format("{}{}", kStepKindVariable, suffix).c_str(), std::string(kind).c_str(), 1);
+  return Done{};
 }
 
 }  // namespace
-
-Result<PartialRequest> parse_users_request(std::string_view word) {
-  PartialRequest request;
-  if (!word.empty()) {
-    BINDD_TRY(request.set("binding", word));
-  }
-  if (request.has(RequestKey::kParent)) {
-    return invalid("-parent: Slurm decides what a job lies in; use --reservation");
-  }
-  BINDD_TRY(request.checked());
-  return request;
-}
 
 Result<> register_options(spank_t spank) {
   for (size_t index = 0; index < options.size(); ++index) {
@@ -102,29 +129,34 @@ Result<> register_options(spank_t spank) {
   return Done{};
 }
 
-Result<> submit_request(spank_t spank) {
-  BINDD_ASSIGN(const PartialRequest own, collect(/*inherited=*/false));
+Result<> submit_part(spank_t spank) {
+  const bool is_first = parts_read++ == 0;
+  BINDD_ASSIGN(const PartialRequest own, take_options(&Option::own));
   // What was inherited was checked when it was given. It fails here only if a step overrode part
   // of it with another option, and then the job's record has the request.
-  Result<PartialRequest> inherited = collect(/*inherited=*/true);
-  PartialRequest request = inherited ? *std::move(inherited) : PartialRequest();
+  const Result<PartialRequest> inherited = take_options(&Option::inherited);
+  PartialRequest request = is_first && inherited ? *inherited : PartialRequest();
+  for (Option& option : options) option.inherited.reset();
   request.override_with(own);
-  const std::string word = request.to_string();
-  BINDD_TRY(parse_users_request(word));
-  // Slurm drops a variable that is empty.
-  const spank_err_t status =
-      word.empty() ? spank_job_control_unsetenv(spank, kJobRequestVariable)
-                   : spank_job_control_setenv(spank, kJobRequestVariable, word.c_str(), 1);
-  if (status == ESPANK_SUCCESS) return Done{};
-  return invalid(fmt::format("cannot add the request to the job: {}", spank_strerror(status)));
+  BINDD_TRY(read_users_request(request.to_string()));
+  BINDD_TRY(send_to_job(spank, request.to_string()));
+  return spank_context() == S_CTX_LOCAL ? send_to_step(own.to_string(), is_first) : Done{};
 }
 
-Result<> describe_step(spank_t spank) {
-  BINDD_ASSIGN(const PartialRequest own, collect(/*inherited=*/false));
-  BINDD_ASSIGN(const bool joins, step_joins_job(spank));
-  setenv(kStepRequestVariable, own.to_string().c_str(), 1);
-  setenv(kStepJoinsVariable, joins ? "1" : "", 1);
-  return Done{};
+StepOrder StepOrder::take(spank_t spank, int het_group) {
+  const auto read = [&](std::string_view name, std::string_view suffix) {
+    return step_variable(spank, fmt::format("{}{}", name, suffix));
+  };
+  std::string suffix = fmt::format("_{}", het_group);
+  if (read(kStepKindVariable, suffix).empty()) suffix.clear();
+  const std::string kind = read(kStepKindVariable, suffix);
+  StepOrder order = {.request = read(kStepRequestVariable, suffix),
+                     .overlaps = kind == kOverlaps,
+                     .has_cpu_bind = kind == kHasCpuBind};
+  for (const std::string& name : step_variables_in(item<char**>(spank, S_JOB_ENV))) {
+    spank_unsetenv(spank, name.c_str());
+  }
+  return order;
 }
 
 }  // namespace bindd::slurm

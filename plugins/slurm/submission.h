@@ -1,27 +1,31 @@
 // The plugin inside sbatch, salloc and srun: it adds the options, checks them, and sends them on.
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "agent/base/result.h"
-#include "agent/model/request.h"
 #include "plugins/slurm/spank_api.h"
 
 namespace bindd::slurm {
 
 // The job's request, in the one-word form. Slurm shows it to the prolog with SPANK_ in front.
 inline constexpr const char* kJobRequestVariable = "BINDD_REQUEST";
-// From srun to its step. Names that begin with SLURM_ survive --export=NONE.
-inline constexpr const char* kStepRequestVariable = "SLURM_BINDD_REQUEST";
-inline constexpr const char* kStepJoinsVariable = "SLURM_BINDD_JOINS";
 
 Result<> register_options(spank_t spank);
-// Fails for a malformed request, which rejects the submission.
-Result<> submit_request(spank_t spank);
-// Tells the step daemon what only srun knows.
-Result<> describe_step(spank_t spank);
+// Slurm calls for this once for each part of a job or a step. It fails for a malformed request,
+// which rejects the submission.
+Result<> submit_part(spank_t spank);
 
-// Refuses the one field that a user may not have root pass to the agent.
-Result<PartialRequest> parse_users_request(std::string_view word);
+// What srun tells the daemons of one part of its step.
+struct StepOrder {
+  // In the step's daemon. The tasks do not inherit it.
+  static StepOrder take(spank_t spank, int het_group);
+
+  std::string request;
+  bool overlaps = false;
+  // Typed by the user, and not only implied by --hint or --ntasks-per-socket.
+  bool has_cpu_bind = false;
+};
 
 }  // namespace bindd::slurm

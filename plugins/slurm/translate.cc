@@ -1,7 +1,6 @@
 #include "plugins/slurm/translate.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "agent/base/text.h"
@@ -28,10 +27,21 @@ Result<std::vector<int>> parse_cpus_per_node(std::string_view text) {
   return counts;
 }
 
-int tasks_on_node(int tasks, std::span<const int> cpus_per_node, size_t node) {
-  if (node >= cpus_per_node.size()) return 1;
-  const int64_t all = std::accumulate(cpus_per_node.begin(), cpus_per_node.end(), int64_t{0});
-  return std::max(1, static_cast<int>((int64_t{tasks} * cpus_per_node[node] + all - 1) / all));
+// Slurm deals tasks out to the nodes that have room, and when none has, to all.
+TaskCount tasks_on_node(int tasks, std::span<const int> room, size_t node) {
+  if (node >= room.size()) return {};
+  const int rounds_with_room = *std::ranges::max_element(room);
+  int here = 0;
+  for (int round = 0, left = tasks; left > 0; ++round) {
+    for (size_t other = 0; other < room.size() && left > 0; ++other) {
+      if (round >= room[other] && round < rounds_with_room) continue;
+      --left;
+      if (other == node) ++here;
+    }
+  }
+  const int usual = std::max(1, here);
+  const int others = static_cast<int>(room.size()) - 1;
+  return {usual, std::max(usual, std::min(room[node], tasks - others))};
 }
 
 std::string gpu_devices(std::string_view indices) {
@@ -39,7 +49,7 @@ std::string gpu_devices(std::string_view indices) {
   for (const std::string_view index : split(indices, ',')) {
     if (!index.empty()) devices.push_back(fmt::format("gpu:{}", index));
   }
-  return join(devices, ",");
+  return fmt::format("{}", fmt::join(devices, ","));
 }
 
 Result<CpuSet> cpus_of_cores(const CpuSet& cores, const HostDescription& host) {
@@ -55,45 +65,29 @@ Result<CpuSet> cpus_of_cores(const CpuSet& cores, const HostDescription& host) {
   return cpus;
 }
 
-std::string job_cgroup(std::string_view proc_cgroup, std::string_view job) {
-  const std::string name = fmt::format("/job_{}/", job);
-  for (const std::string_view line : split(proc_cgroup, '\n')) {
-    const size_t found = line.find(name);
-    if (line.starts_with("0::") && found != std::string_view::npos) {
-      return std::string(line.substr(0, found + name.size() - 1).substr(3));
-    }
+CpuSet cpus_of_step(const CpuSet& step_cores, const CpuSet& job_cores, const CpuSet& job_cpus,
+                    const HostDescription& host) {
+  std::vector<CpuSet> units = cores_of(host);
+  if (job_cores.size() == job_cpus.size()) {
+    units.clear();
+    for (const int cpu : host.cpus) units.push_back(CpuSet::range(cpu, cpu));
   }
-  return "";
-}
-
-PartialRequest without_window(PartialRequest request) {
-  request.erase(RequestKey::kStart);
-  request.erase(RequestKey::kStop);
-  return request;
-}
-
-PartialRequest step_request(const PartialRequest& job, const PartialRequest& own) {
-  PartialRequest request = without_window(job);
-  request.erase(RequestKey::kSlots);
-  request.erase(RequestKey::kWalltime);
-  // An srun that makes its own allocation gave its options to the job.
-  if (own != job) request.override_with(own);
-  return request;
+  std::erase_if(units, [&](const CpuSet& unit) { return !unit.intersects(job_cpus); });
+  if (std::cmp_not_equal(units.size(), job_cores.size())) return job_cpus;
+  CpuSet cpus;
+  for (auto unit = units.begin(); const int core : job_cores) {
+    if (step_cores.contains(core)) cpus |= *unit & job_cpus;
+    ++unit;
+  }
+  return cpus.empty() ? job_cpus : cpus;
 }
 
 Share share_of_task(int tasks, int cores, int cpus) {
   const bool slurm_counts_threads = cpus > cores;
   if (cores >= tasks && (cores % tasks == 0 || !slurm_counts_threads)) {
-    return {cores / tasks, "core"};
+    return {cores / tasks, CpuUnit::kCore};
   }
-  return {std::max(1, cpus / tasks), "thread"};
-}
-
-bool has_option(std::span<const std::string_view> words, std::string_view option, size_t shortest) {
-  return std::any_of(words.begin(), words.end(), [&](std::string_view word) {
-    const std::string_view name = word.substr(0, word.find('='));
-    return name.size() >= shortest && option.starts_with(name);
-  });
+  return {std::max(1, cpus / tasks), CpuUnit::kThread};
 }
 
 }  // namespace bindd::slurm

@@ -1,4 +1,4 @@
-"""Every adapter that is a script, against the one table of cases, on this host's real CPUs.
+"""Every adapter against the one table of cases, on this host's real CPUs.
 
 Each function starts a job as its scheduler would, and gives the action that the scheduler saw, what
 the user was told, and the CPUs that the job reports.
@@ -15,6 +15,7 @@ from support.harness import REPORT_AND_STAY, cpu_set, finish, read_line, require
 from support.pbs_mom import HERE, USER, Mom, MomPriv, pbs_job
 from support.shepherd import Shepherd
 from support.slurm_node import Node
+from support.slurm_stepd import StepDaemon
 
 OWN_CPUS = os.sched_getaffinity(0)
 RESERVED = min(OWN_CPUS)
@@ -26,6 +27,15 @@ def outcome_of(process, actions):
     cpus = cpu_set(read_line(process))
     status = finish(process)
     return actions(status), process.stderr.read(), cpus
+
+
+def slurm_plugin(agent, request, requeues):
+    daemon = StepDaemon(agent, request, requeues)
+    asked = daemon.start_job()
+    if len(asked) == 2:
+        return asked[1], asked[0], set()
+    script = daemon.script(expect=None)
+    return {0: "run", 1: "fail"}[script.returncode], script.stderr, cpu_set(script.stdout)
 
 
 def slurm_scripts(agent, request, requeues):
@@ -74,7 +84,7 @@ def wrapper(agent, request, _):
 
 
 # With the actions that stand in for those that the scheduler lacks.
-ADAPTERS = {slurm_scripts: {}, pbs_hook: {}, pbs_classic: {"hold": "fail"},
+ADAPTERS = {slurm_plugin: {}, slurm_scripts: {}, pbs_hook: {}, pbs_classic: {"hold": "fail"},
             gridengine: {"hold": "fail"}, wrapper: {"hold": "fail", "requeue": "fail"}}
 
 

@@ -1,10 +1,16 @@
-"""The SPANK plugin as a file. The guest's slurm suite runs it."""
+"""The SPANK plugin in a stand-in for Slurm. test_adapters.py has its cases, and the guest's slurm
+suite runs it under the real thing."""
 
+import json
+import re
 import subprocess
 
-from support.harness import BUILD, require
+import pytest
 
-PLUGIN = BUILD / "plugins/slurm/spank_bindd.so"
+from support.harness import cpu_set, require
+from support.slurm_stepd import PLUGIN, StepDaemon
+
+CONFIG = {"scheduler_cpu": "thread"}
 
 
 def test_the_plugin_exports_only_spank_symbols():
@@ -13,3 +19,48 @@ def test_the_plugin_exports_only_spank_symbols():
     others = {name for name in listing.split() if not name.startswith("slurm_spank_")}
     assert others == {"plugin_name", "plugin_type", "plugin_version", "spank_plugin_version"}
     assert "slurm_spank_init" in listing.split()
+
+
+def test_the_file_says_which_release_of_slurm_it_suits():
+    require(PLUGIN.exists(), "built without Slurm's headers")
+    assert re.search(rb"spank_bindd is built for Slurm 2\d\.(02|05|11)\0", PLUGIN.read_bytes())
+
+
+@pytest.mark.parametrize("roles", [("prolog", "extern"), ("extern", "prolog")], ids="-".join)
+def test_the_prolog_and_the_extern_step_may_come_in_either_order(sandbox, roles):
+    agent = sandbox.agent(config=CONFIG)
+    daemon = StepDaemon(agent, "bunit=T")
+    assert daemon.start_job(roles) == []
+    assert cpu_set(daemon.script().stdout) == cpu_set(agent.jobs()["100"]["cpus"])
+    daemon.run("epilog")
+    assert not agent.jobs() and not list(daemon.records.iterdir())
+
+
+@pytest.mark.parametrize("role, cause",
+                         [("prolog", "PrologFlags=Contain"), ("extern", "no prolog")])
+def test_a_job_that_misses_one_of_them_says_so(sandbox, role, cause):
+    daemon = StepDaemon(sandbox.agent(config=CONFIG))
+    daemon.start_job([role])
+    assert re.search(f"{cause}.*; the job runs unbound", daemon.script().stderr)
+    daemon.variables["SLURM_SPANK_BINDD_REQUEST"] = "bunit=T"
+    assert cause in daemon.script(expect=1).stderr
+
+
+def test_a_job_that_runs_unbound_is_on_show_until_it_ends(sandbox):
+    daemon = StepDaemon(sandbox.agent(config=CONFIG, start=False))
+    daemon.start_job()
+    shown = daemon.records / "100.unbound"
+    assert "the job runs unbound" in shown.read_text() and shown.stat().st_mode & 0o777 == 0o644
+    daemon.run("epilog")
+    assert not shown.exists()
+
+
+def test_a_job_that_the_released_plugin_started_goes_on_after_an_upgrade(sandbox):
+    agent = sandbox.agent(config=CONFIG)
+    grant = agent.call("Acquire", job="100", source="slurm", bunit="T")
+    daemon = StepDaemon(agent)
+    daemon.records.mkdir()
+    (daemon.records / "100.json").write_text(json.dumps({
+        "request": "bunit=T", "cpus_per_node": "1", "gpus": "", "reservation": "", "tasks": 1,
+        "restarts": 0, "decided": True, "chooser": 1, "refusal": ""}))
+    assert cpu_set(daemon.script().stdout) == cpu_set(grant["cpus"])

@@ -1,11 +1,13 @@
-"""Real Slurm on the guest, set up from the installed examples, and its jobs."""
+"""Real Slurm on the guest, as two nodes of unequal size, and its jobs."""
 
 import fcntl
+import functools
 import json
 import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -19,6 +21,10 @@ EXAMPLES = Path("/usr/local/share/bindd/slurm")
 ETC = Path("/etc/slurm")
 HOME = Path("/home/alice")
 RECORDS = Path("/run/bindd-slurm")
+NODE2 = Path("/run/node2")
+SLURMD_PORT = 6818
+CORES = [{0, 1}, {2, 3}, {4, 5}, {6, 7}]
+BOTH = ("slurm-chooses", "agent-chooses")
 
 
 def wait_until(condition):
@@ -26,29 +32,49 @@ def wait_until(condition):
     return harness.wait_until(lambda: condition() or time.sleep(0.75), timeout=3 * PATIENCE)
 
 
-def start(chooser, plugin=True, task_plugin=None):
-    """Follows docs/slurm.md."""
-    shutil.copy(EXAMPLES / f"cgroup-{chooser}-chooses.conf", ETC / "cgroup.conf")
-    shutil.copy(EXAMPLES / "bindd.conf", ETC)
-    lines = [(HERE / "slurm.conf").read_text(), f"Include {ETC}/bindd.conf"]
-    if plugin:
+@functools.cache
+def release():
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)", run("slurmd", "-V")).groups()))
+
+
+def set_in_slurm_conf(**settings):
+    text = (ETC / "slurm.conf").read_text()
+    for key, value in settings.items():
+        text = re.sub(rf"(?m)^{key}=.*\n", "", text) + f"{key}={value}\n"
+    (ETC / "slurm.conf").write_text(text)
+
+
+def start(constrain_cores="yes", plugstack=None, **settings):
+    """Starts the site's Slurm with a few lines changed, and by default with the plugin."""
+    if not NODE2.exists():
+        run(HERE / "add_node2")
+    shutil.copy(HERE / "slurm.conf", ETC)
+    set_in_slurm_conf(**settings)
+    (ETC / "cgroup.conf").write_text(f"ConstrainCores={constrain_cores}\n")
+    (ETC / "gres.conf").write_text("NodeName=node1 Name=gpu File=/dev/tty[1-2]\n")
+    if plugstack is None:
         shutil.copy(EXAMPLES / "plugstack.conf", ETC)
     else:
-        (ETC / "plugstack.conf").unlink(missing_ok=True)
-        lines.append(f"Include {EXAMPLES}/no-plugin.conf")
-    if task_plugin:
-        included = ETC / "bindd.conf"
-        included.write_text(included.read_text().replace("task/cgroup", task_plugin))
-    (ETC / "slurm.conf").write_text("\n".join(lines) + "\n")
-    (ETC / "gres.conf").write_text("Name=gpu File=/dev/tty[1-2]\n")
+        (ETC / "plugstack.conf").write_text(plugstack)
     shutil.copy(HERE / "report", "/usr/local/bin")
     systemctl("start munge")
-    systemctl("restart slurmctld slurmd")
-    wait_until(lambda: node_state() == "idle")
+    systemctl("restart slurmctld slurmd slurmd-node2")
+    wait_for_nodes()
 
 
-def node_state():
-    return run("sinfo", "--noheader", "--format=%T").strip()
+def wait_for_nodes():
+    """slurmctld shows a node as idle also while its slurmd is still starting."""
+    for address in ("10.0.0.1", "10.0.0.2"):
+        def listens():
+            with socket.socket() as probe:
+                return probe.connect_ex((address, SLURMD_PORT)) == 0
+
+        wait_until(listens)
+    wait_until(is_idle)
+
+
+def is_idle():
+    return run("sinfo", "--noheader", "--partition=both", "--format=%D %T").strip() == "2 idle"
 
 
 def queue(states="pending,running,completing"):
@@ -57,7 +83,11 @@ def queue(states="pending,running,completing"):
     return {job: rest for job, rest in (line.split(" ", 1) for line in lines.splitlines())}
 
 
-def bindings():
+def ctl_on_node2(line):
+    return ctl(line, "-socket", NODE2 / "bindd/bindd.sock")
+
+
+def bindings(ctl=ctl):
     return {held["job"]: held for held in ctl("status")["jobs"]}
 
 
@@ -65,9 +95,9 @@ def drain_queue():
     """Cancels every job, and checks that they leave nothing behind."""
     run("scancel", "--user=alice")
     wait_until(lambda: not queue())
-    assert node_state() == "idle"
-    assert bindings() == {}
-    assert list(RECORDS.glob("*")) == []
+    assert is_idle()
+    assert bindings() == bindings(ctl_on_node2) == {}
+    assert [*RECORDS.glob("*"), *NODE2.glob("bindd-slurm/*")] == []
 
 
 def as_alice(line, env=None):
@@ -82,6 +112,11 @@ def parse_reports(text, label):
     return sorted(({**report, "mask": cpu_set(report["mask"]), "cpus": cpu_set(report["cpus"])}
                    for report in reports if report["label"] == label),
                   key=lambda report: report["rank"])
+
+
+def masks(text, label, node=None):
+    return [report["mask"] for report in parse_reports(text, label)
+            if node in (None, report["node"])]
 
 
 def disjoint(sets):
@@ -126,6 +161,14 @@ class Job:
 
     def report(self, label):
         return self.reports(label)[0]
+
+    def finished(self):
+        """Its output, once it has ended well. A long script has time as long as it prints."""
+        while self.id in queue():
+            seen = self.output()
+            wait_until(lambda: self.output() != seen or self.id not in queue())
+        assert self.field("JobState") == "COMPLETED", self.output() + self.record()
+        return self.output()
 
     def record(self):
         return run("scontrol", "show", "job", self.id)

@@ -5,20 +5,19 @@ import re
 
 import pytest
 
-from cluster import Job, as_alice, bindings, disjoint, parse_reports, wait_until
+from cluster import BOTH, CORES, Job, as_alice, bindings, disjoint, parse_reports, wait_until
 from node import ALL_CPUS, ctl, run
 from support.harness import cpu_set
 
-BOTH = ("slurm-chooses", "agent-chooses")
 BALLAST = "ballast=$(printf %4000000s)"
-CORES = [{0, 1}, {2, 3}, {4, 5}, {6, 7}]
 
 
 def request(mode, word):
     return f"--comment=bindd:{word}" if mode == "no-plugin" else f"--binding={word}"
 
 
-@pytest.mark.modes(*BOTH, "no-plugin")
+@pytest.mark.modes(*BOTH, "no-plugin", "task-cgroup", "run-in-job", "released-plugin",
+                   oldest=["slurm-chooses", "released-plugin"])
 def test_concurrent_jobs_have_disjoint_cpus_and_slurm_still_tracks_them(mode, gate):
     stale = {"BINDD_JOB": "old", "BINDD_CPUS": "0-7"}
     jobs = [Job(f"-c4 -t10 {request(mode, 'bamount=2')}", f"{BALLAST}; report job {gate}", stale)
@@ -50,7 +49,8 @@ def test_concurrent_jobs_have_disjoint_cpus_and_slurm_still_tracks_them(mode, ga
     assert jobs[1].end_state() == "COMPLETED"
 
 
-@pytest.mark.modes(*BOTH, "no-plugin", "task-affinity")
+@pytest.mark.modes(*BOTH, "no-plugin", "task-affinity", "run-in-job", "released-plugin",
+                   oldest=[*BOTH, "released-plugin"])
 def test_concurrent_steps_have_their_ranks_on_disjoint_slots(mode, gate):
     script = (f"srun -n2 -c2 report a {gate} & srun -n2 -c2 report b {gate} & report script; wait;"
               "srun -n8 -c1 report threads")
@@ -79,7 +79,7 @@ def test_steps_inherit_override_overlap_and_are_refused_alone(mode, gate):
     job = Job("-n2 -c2 --bunit T --bamount 2 --bstart S --export=NONE", f"""
         srun -n1 -c2 --binding=bamount=1 report own {gate} &
         until [ -e {gate}.go ]; do sleep 0.5; done
-        srun -n1 --overlap report overlap
+        srun -n1 -c4 --overlap report overlap
         srun -n1 -c2 --bunit S --bamount 1 report refused
         srun -n1 -c2 report inherited --overlap 2>/dev/null
         report done""".replace("srun", "/usr/bin/srun --export=ALL"))

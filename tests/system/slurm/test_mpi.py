@@ -6,20 +6,21 @@ import subprocess
 
 import pytest
 
-from cluster import HERE, HOME, Gate, Job, disjoint, wait_until
+from cluster import BOTH, HOME, Gate, Job, ctl_on_node2, disjoint, wait_until
 from node import ctl, run
+from support.harness import cpu_set
 
-MPI = HERE / "mpi_report"
-OPENMP = f"{os.environ['BINDD_BUILD']}/tests/system/slurm/openmp_report"
+PROGRAMS = f"{os.environ['BINDD_BUILD']}/tests/system/slurm"
+OPEN_MPI, MPICH, OPENMP = (f"{PROGRAMS}/{name}_report" for name in ("openmpi", "mpich", "openmp"))
 # None of this concerns binding: it lets root launch, and skips the probing for fast networks.
 QUICK = ("export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1 "
-         "OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm "
+         "OMPI_MCA_btl=self,sm,tcp OMPI_MCA_osc=sm "
          "UCX_TLS=self,sm HWLOC_COMPONENTS=-linuxio,-pci;")
 
-PLAIN_OPEN_MPI = f"mpirun.openmpi -n 2 {MPI}"
+PLAIN_OPEN_MPI = f"mpirun.openmpi -n 2 {OPEN_MPI}"
 RANKFILE = ("bindctl env -job $BINDD_JOB -format rankfile >ranks.$$ && "
-            f"mpirun.openmpi -n 2 -rf ranks.$$ {MPI}")
-PLAIN_MPICH = f"mpirun.mpich -n 2 {MPI}"
+            f"mpirun.openmpi -n 2 --map-by rankfile:file=ranks.$$ --bind-to core {OPEN_MPI}")
+PLAIN_MPICH = f"mpirun.mpich -n 2 {MPICH}"
 HYDRA = f'eval "$(bindctl env -job $BINDD_JOB -format hydra)" && {PLAIN_MPICH}'
 PLACES = ('eval "$(bindctl env -job $BINDD_JOB -format omp)" && '
           f"OMP_PROC_BIND=true OMP_NUM_THREADS=2 {OPENMP}")
@@ -75,6 +76,24 @@ def test_launchers_stay_in_a_child_inside_slurms_cpuset(mode, gate):
         wait_until(lambda: job.output().count("==\n") > done)
     found = [masks(part) for part in job.output().split("==\n")[:-1]]
     assert found == [[GRANT] * 2, SLOTS, [GRANT] * 2, SLOTS, SLOTS], job.output()
+
+
+@pytest.mark.modes(*BOTH)
+def test_ranks_on_two_nodes_communicate_and_each_has_its_own_cpus(mode, gate):
+    """Another job has node1's first core, so the two nodes give this one different CPUs."""
+    assert Job("-c2", f"report job {gate}").report("job")["mask"] == {0, 1}
+    job = Job("-p both -N2 -n4 -c2 --ntasks-per-node 2 --bunit C", QUICK + f"""
+        srun --mpi=pmix {OPEN_MPI}; echo ==
+        mpirun.openmpi {OPEN_MPI}; echo ==
+        report done {gate}""")
+    for done in range(2):
+        wait_until(lambda: job.output().count("==\n") > done)
+    held = [cpu_set(on_node(f"status -job {job.id}")["cpus"]) for on_node in (ctl, ctl_on_node2)]
+    assert held[0] != held[1]
+    for output in job.output().split("==\n")[:2]:
+        ranks = masks(output)
+        assert [len(mask) for mask in ranks] == [2] * 4, job.output()
+        assert [ranks[0] | ranks[1], ranks[2] | ranks[3]] == held, job.output()
 
 
 @pytest.mark.modes("agent-chooses")

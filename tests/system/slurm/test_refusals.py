@@ -6,9 +6,9 @@ import signal
 
 import pytest
 
-from cluster import Job, as_alice, bindings, node_state, queue, wait_until
-from node import ALL_CPUS, CGROUPS, configure, ctl, run, systemctl
-from test_jobs import BOTH, request
+from cluster import BOTH, RECORDS, Job, as_alice, bindings, is_idle, queue, wait_until
+from node import ALL_CPUS, CGROUPS, configure, cpuset_path, ctl, run, systemctl
+from test_jobs import request
 
 
 @pytest.mark.modes("slurm-chooses")
@@ -25,7 +25,7 @@ def test_a_malformed_request_fails_at_submission(mode):
     assert not queue()
 
 
-@pytest.mark.modes(*BOTH, "no-plugin")
+@pytest.mark.modes(*BOTH, "no-plugin", "run-in-job", oldest=["agent-chooses"])
 def test_a_job_that_cannot_fit_is_requeued_and_then_held(mode):
     too_large = request(mode, "bunit=S")
     again = Job(f"-c2 {too_large}", "report job")
@@ -88,13 +88,14 @@ def test_nothing_is_held_after_slurmstepd_is_killed(mode, gate):
     job.report("rank")
     daemons = run("pgrep", "--full", rf"^slurmstepd: \[{job.id}\.").split()
     assert len(daemons) == 3
+    cgroup = CGROUPS / cpuset_path(daemons[0]).lstrip("/").split("/step_")[0]
     for pid in daemons:
         os.kill(int(pid), signal.SIGKILL)
     run("scancel", job.id)
     job.end_state()
     assert bindings() == {}
     assert Job("-c8 --bamount 4", "report job").report("job")["mask"] == ALL_CPUS
-    (CGROUPS / f"system.slice/node1_slurmstepd.scope/job_{job.id}/cgroup.kill").write_text("1")
+    (cgroup / "cgroup.kill").write_text("1")
 
 
 @pytest.mark.modes("agent-chooses")
@@ -102,6 +103,8 @@ def test_reconciling_frees_a_job_whose_epilog_never_ran(mode, gate):
     live = Job("-c2", f"report job {gate}")
     live.report("job")
     ctl("acquire -job 999999 -source slurm")
+    systemctl("start bindd-slurm-reconcile.service")
+    assert set(bindings()) == {live.id, "999999"}  # It is too young: the list may be older.
     run("/usr/local/libexec/bindd/slurm-reconcile", "-grace", 0)
     assert list(bindings()) == [live.id]
 
@@ -116,7 +119,8 @@ def test_without_the_agent_only_jobs_that_ask_for_nothing_start(mode):
         assert (report["mask"], report["instance"]) == (ALL_CPUS, "NONE")
         asking.wait_for_requeue(1)
         assert "bindd.sock" in asking.note()
-        assert plain.end_state() == "COMPLETED" and "bindd" not in plain.output()
+        assert plain.end_state() == "COMPLETED"
+        assert re.search("bindd: node1: .*bindd.sock.*; the job runs unbound", plain.output())
     finally:
         systemctl("start bindd.socket bindd.service")
 
@@ -129,7 +133,27 @@ def test_the_site_decides_what_a_hung_agent_means(mode, policy, options, end):
     systemctl("kill --signal=STOP bindd.service")
     try:
         assert Job(f"--no-requeue -c2 {options}", "true").end_state() == end
-        assert node_state() == "idle"
+        assert is_idle()
     finally:
         systemctl("kill --signal=CONT bindd.service")
     wait_until(lambda: not bindings())
+
+
+@pytest.mark.modes("agent-chooses", "no-plugin")
+def test_user_and_admin_hear_of_a_job_that_runs_unbound(mode, gate):
+    configure(reserved_cpus="0-1", adapters={"max_requeues": 1, "timeout": 60})
+    ctl("acquire -job outside -cpus 2-7")
+    try:
+        job = Job("-c2", f"srun report rank; report job {gate}")
+        assert job.report("job")["mask"] == job.report("rank")["mask"] == {2, 3, 4, 5, 6, 7}
+        assert re.search("bindd: node1: .*outside.*; the job runs unbound", job.output())
+        assert mode == "no-plugin" or "the job runs unbound" in job.note()
+        assert "outside" in (RECORDS / f"{job.id}.unbound").read_text()
+        assert re.search(rf"\b{job.id}\b.*unbound", run("bindctl", "audit", code=1))
+
+        configure(reserved_cpus="0-1", adapters={"timeout": 60, "when_unbound": "requeue"})
+        sent_back = Job("-c2", "report job")
+        sent_back.wait_for_requeue(1)
+        assert "outside" in sent_back.note() and '"label"' not in sent_back.output()
+    finally:
+        ctl("release -job outside")

@@ -8,10 +8,14 @@ from node import CONFIG, agent_pid, job, run, status, systemctl
 from support.harness import BUILD, wait_until
 
 
-def install(name):
+def package(name):
     packages = list((BUILD / "packages").glob(f"{name}_*.deb"))
     assert len(packages) == 1, "run scripts/package first"
-    run("dpkg", "--install", packages[0])
+    return packages[0]
+
+
+def install(name):
+    run("dpkg", "--install", package(name))
 
 
 def test_a_job_stays_bound_through_reinstallation_and_removal():
@@ -51,21 +55,22 @@ def test_the_slurm_plugin_installs_alone_as_on_a_login_node():
 
 
 def test_the_slurm_plugin_holds_slurm_to_the_release_that_it_was_built_for(tmp_path):
-    def slurm_package(version):
-        (tmp_path / "tree/DEBIAN").mkdir(parents=True, exist_ok=True)
-        (tmp_path / "tree/DEBIAN/control").write_text(
+    """In a root of its own, with empty packages for Slurm's."""
+    dpkg = ["dpkg", f"--root={tmp_path}/root", "--install"]
+    (tmp_path / "root/var/lib/dpkg").mkdir(parents=True)
+    (tmp_path / "slurm/DEBIAN").mkdir(parents=True)
+
+    def install_slurm(version):
+        (tmp_path / "slurm/DEBIAN/control").write_text(
             f"Package: slurm-wlm-basic-plugins\nVersion: {version}\nArchitecture: all\n"
-            "Maintainer: none\nDescription: another version\n")
-        run("dpkg-deb", "--build", tmp_path / "tree", tmp_path / "slurm.deb")
-        return tmp_path / "slurm.deb"
+            "Maintainer: none\nDescription: nothing\n")
+        run("dpkg-deb", "--build", tmp_path / "slurm")
+        return subprocess.run([*dpkg, tmp_path / "slurm.deb"], capture_output=True, text=True)
 
-    def upgrade_to(version):
-        return subprocess.run(["dpkg", "--no-act", "--install", slurm_package(version)],
-                              capture_output=True, text=True)
-
-    install("bindd-slurm")
     year, month = run("dpkg-query", "--show", "slurmd").split()[1].split(".")[:2]
-    assert f"slurm-wlm-basic-plugins (>= {year}.{month})" in run("dpkg", "--status", "bindd-slurm")
-    assert upgrade_to(f"{year}.{month}.99").returncode == 0
-    refused = upgrade_to(f"{int(year) + 1}.05.0")
-    assert refused.returncode != 0 and "bindd-slurm breaks" in refused.stderr
+    depends = run("dpkg-deb", "--field", package("bindd-slurm"), "Depends")
+    assert f"slurm-wlm-basic-plugins (>= {year}.{month})" in depends
+    run(*dpkg, "--force-depends", package("bindd-slurm"))
+    assert install_slurm(f"{year}.{month}.99").returncode == 0
+    refused = install_slurm(f"{int(year) + 1}.05.0")
+    assert refused.returncode != 0 and "breaks slurm-wlm-basic-plugins" in refused.stderr

@@ -45,7 +45,7 @@ Request tight(const Occupancy& /*occupancy*/, Random& random) {
 
 // About half are `busy` and half `never`.
 Request too_many(const Occupancy& occupancy, Random& random) {
-  const int free = occupancy.available({});
+  const int free = occupancy.available(Unit{});
   return {.amount = free + 1 + static_cast<int>(random() % (2 * free))};
 }
 

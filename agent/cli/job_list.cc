@@ -137,7 +137,8 @@ Result<> JobList::add(std::string_view text, std::string_view origin) {
   return Done{};
 }
 
-Result<Ids> JobList::ids(const HostStatus& host, std::string_view source) const {
+Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
+                         std::span<const std::string> listed_elsewhere) const {
   IdSet held;
   IdSet unlisted;  // those that would be released: a job's steps end only with it
   for (const Grant& grant : host.jobs) {
@@ -160,6 +161,7 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source) const 
     }
   }
   for (const std::string& id : ids) unlisted.erase(id);
+  for (const std::string& id : listed_elsewhere) unlisted.erase(id);
 
   for (const auto& [line, listed] : readings) {
     for (const std::string& id : unlisted) {

@@ -29,7 +29,8 @@ class JobList {
   // Lines, or a JSON array. `origin` names the text in errors.
   Result<> add(std::string_view text, std::string_view origin);
 
-  Result<std::vector<std::string>> ids(const HostStatus& host, std::string_view source) const;
+  Result<std::vector<std::string>> ids(const HostStatus& host, std::string_view source,
+                                       std::span<const std::string> listed_elsewhere = {}) const;
 
  private:
   struct Line {

@@ -67,7 +67,9 @@ Verdict verdict_of(int status, std::string_view output) {
 }  // namespace
 
 Verifier::~Verifier() {
-  for (const Run& run : running_) kill(-run.pid, SIGKILL);
+  for (const Run& run : running_) {
+    if (!run.status) kill(-run.pid, SIGKILL);
+  }
 }
 
 void Verifier::ask(Ticket ticket, uid_t user, const VerifierConfig& config, std::string question) {
@@ -107,13 +109,17 @@ Result<> Verifier::start(Runs::iterator run) {
   const UniqueFd its_end(ends[1]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   BINDD_ASSIGN(run->reading,
-               loop_.on_ready(ends[0], EPOLLIN, [run](uint32_t) { read_output(*run); }));
+               loop_.on_ready(ends[0], EPOLLIN, [this, run](uint32_t) { conclude_if_done(run); }));
   BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), its_end.get()));
   run->process.reset(static_cast<int>(syscall(SYS_pidfd_open, run->pid, 0)));
   if (!run->process) return failure("pidfd_open");
 
   const auto on_exit = [this, run](uint32_t) { reap(run); };
   const auto on_deadline = [this, run] {
+    if (run->status) {
+      run->output.reset();
+      return conclude_if_done(run);
+    }
     kill(-run->pid, SIGKILL);
     answer(*run, invalid("it gave no answer within " + format_duration(run->config.timeout)));
   };
@@ -129,7 +135,7 @@ void Verifier::answer(Run& run, Verdict verdict) {
 
 void Verifier::read_output(Run& run) {
   std::array<char, 4096> block;
-  while (run.said.size() <= kLargestOutput) {
+  while (run.output && run.said.size() <= kLargestOutput) {
     const ssize_t count = read(run.output.get(), block.data(), block.size());
     if (count < 0) return;
     if (count == 0) break;
@@ -140,10 +146,19 @@ void Verifier::read_output(Run& run) {
 }
 
 void Verifier::reap(Runs::iterator run) {
+  run->exit = {};
+  if (waitpid(run->pid, &run->status.emplace(), WNOHANG) <= 0) answer(*run, failure("waitpid"));
+  conclude_if_done(run);
+}
+
+// A `tee` that it left behind may have yet to pass its answer on, and silence would accept.
+void Verifier::conclude_if_done(Runs::iterator run) {
   read_output(*run);
-  int status = 0;
-  const bool reaped = waitpid(run->pid, &status, WNOHANG) > 0;
-  answer(*run, reaped ? verdict_of(status, run->said) : failure("waitpid"));
+  if (!run->status) return;
+  Verdict verdict = verdict_of(*run->status, run->said);
+  const bool is_whole = verdict && !trim(run->said).empty();
+  if (run->output && *run->status == 0 && !is_whole) return;
+  answer(*run, std::move(verdict));
   running_.erase(run);
 }
 

@@ -35,6 +35,7 @@ class Verifier {
     VerifierConfig config;
     std::string question;
     pid_t pid = 0;
+    std::optional<int> status;  // once it has exited
     bool answered = false;
     UniqueFd output;
     std::string said;
@@ -48,6 +49,7 @@ class Verifier {
   Result<> start(Runs::iterator run);
   void answer(Run& run, Verdict verdict);
   static void read_output(Run& run);
+  void conclude_if_done(Runs::iterator run);
   void reap(Runs::iterator run);
 
   EventLoop& loop_;

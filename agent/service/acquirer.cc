@@ -125,14 +125,11 @@ OrRefusal<Plan> Acquirer::plan_after_reaping(const Waiter& waiter, Moment now) {
 
 OrRefusal<GrantNumber> Acquirer::commit(const Waiter& waiter, OrRefusal<Plan> planned) {
   BINDD_TRY(planned);
-  Binding& binding = planned->change.put.front();
+  const Binding& binding = planned->change.put.front();
   const GrantNumber grant = binding.grant;
   if (waiter.call.run) {
-    const ProcessId& process = *waiter.caller.process;
-    // So that an agent that is killed while it attaches still finds the process.
-    binding.presence.processes = {process};
     BINDD_TRY(add_attachment(*planned, ledger_, backends_, waiter.caller, binding,
-                             {.process = process, .options = {.is_caller = true}},
+                             {.process = *waiter.caller.process, .options = {.is_caller = true}},
                              waiter.call.slot));
   }
   // With no id to go by, a repeat would pass for a nested `run`.
@@ -163,6 +160,14 @@ std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment 
 
   const bool is_late = waiter.deadline().value_or(INT64_MAX) <= now.since_boot;
   if (is_first) {
+    // The site may have changed its rules since the call came.
+    const bool has_parent = waiter.above == kNoGrant || ledger_.find_holding(waiter.above);
+    const Result<> allowed = has_parent ? check_may_acquire(ledger_, site_.config(), waiter.caller,
+                                                            waiter.call, waiter.above)
+                                        : Done{};
+    if (!allowed) return LateAnswer{waiter.ticket, turn_away(waiter, {allowed.error()})};
+    if (needs_verdict(site_.config(), waiter)) return LateAnswer{waiter.ticket};
+
     const OrRefusal<GrantNumber> grant = commit(waiter, plan_for(waiter, now));
     if (grant) return LateAnswer{waiter.ticket, grant_reply(waiter, *grant, now)};
     waiter.refusal = grant.error();

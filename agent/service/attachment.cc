@@ -1,5 +1,7 @@
 #include "agent/service/attachment.h"
 
+#include <algorithm>
+
 #include "agent/service/authorize.h"
 #include "agent/service/naming.h"
 
@@ -49,12 +51,18 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   } else if (slot) {
     options.slot = resources->cpus;
   }
+
+  // An agent that is killed while it attaches must still find the process, and find what a cgroup
+  // had before it was narrowed. Only the controller can tell if a process is a user's to attach.
+  if (planned.change.put.empty()) planned.change.put.push_back(binding);
+  Presence& presence = planned.change.put.front().presence;
+  if ((caller.privileged || options.is_caller) &&
+      std::ranges::count(presence.processes, attachment.process) == 0) {
+    presence.processes.push_back(attachment.process);
+  }
   if (options.method == AttachOptions::Method::kInPlace) {
-    // Whoever finds the cgroup narrowed must also find what it had before.
-    if (auto cgroup =
-            backends.controller.cgroup_to_take(binding.grant, attachment.process, options)) {
-      planned.change.put.emplace_back(binding).presence.cgroup = *std::move(cgroup);
-    }
+    presence.cgroup = backends.controller.cgroup_to_take(binding.grant, attachment.process, options)
+                          .value_or(presence.cgroup);
   }
   attachment.grant = binding.grant;
   planned.attachment = std::move(attachment);

@@ -34,6 +34,9 @@ Result<> Committer::commit(Plan plan) {
   }
   if (Result<> enforced = enforce(undo, plan.attachment); !enforced) {
     roll_back(std::move(undo));
+    // The process may be bound although that could not be recorded.
+    if (plan.attachment && ledger_.find(plan.attachment->grant))
+      commit_presence(plan.attachment->grant);
     return enforced;
   }
   for (const GrantNumber grant : plan.change.drop) let_go(grant);
@@ -62,8 +65,7 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
   const Confinement confinement = confinement_of(ledger_.at(attachment.grant), ledger_, site_);
   BINDD_ASSIGN(Attached attached,
                backends_.controller.attach(confinement, attachment.process, attachment.options));
-  commit_presence(attachment.grant, std::move(attached));
-  return Done{};
+  return commit_presence(attachment.grant, std::move(attached), Urgency::kRequest);
 }
 
 void Committer::roll_back(Change undo) {
@@ -91,7 +93,8 @@ void Committer::announce(const Event& event, const Change& undo) const {
   }
 }
 
-void Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached) {
+Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached,
+                                    Urgency urgency) {
   const Binding& binding = ledger_.at(grant);
   Presence presence{binding.presence.enforcement, binding.presence.warning,
                     backends_.controller.cgroup_of(grant), backends_.tracker.watched(grant)};
@@ -99,12 +102,12 @@ void Committer::commit_presence(GrantNumber grant, std::optional<Attached> attac
     presence.enforcement = attached->enforcement;
     presence.warning = std::move(attached->warning);
   }
-  if (presence == binding.presence) return;
+  if (presence == binding.presence) return Done{};
   Plan planned{.change = {.put = {binding}},
                .events = {{Event::Kind::kProcessesChanged, grant}},
-               .urgency = Urgency::kFact};
+               .urgency = urgency};
   planned.change.put.front().presence = std::move(presence);
-  (void)commit(std::move(planned));
+  return commit(std::move(planned));
 }
 
 Result<> Committer::confine(const Binding& binding) const {

@@ -30,11 +30,14 @@ class Committer {
   Result<> commit(Plan plan);
 
   // Records the processes and the cgroup that a binding has now.
-  void commit_presence(GrantNumber grant, std::optional<Attached> attached = std::nullopt);
+  void commit_presence(GrantNumber grant, std::optional<Attached> attached = std::nullopt) {
+    (void)commit_presence(grant, std::move(attached), Urgency::kFact);
+  }
   // Applies a binding's confinement again to the processes that it has.
   Result<> confine(const Binding& binding) const;
 
  private:
+  Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);
   Result<> enforce(const Change& undo, const std::optional<ProcessToBind>& attachment);
   Result<> attach(const ProcessToBind& attachment);
   void roll_back(Change undo);

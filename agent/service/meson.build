@@ -20,6 +20,7 @@ service_dep = declare_dependency(
     'pool.cc',
     'queries.cc',
     'reaper.cc',
+    'reconciliation.cc',
     'recovery.cc',
     'repeats.cc',
     'service.cc',

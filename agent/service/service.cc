@@ -5,12 +5,11 @@
 #include "agent/service/authorize.h"
 #include "agent/service/draft.h"
 #include "agent/service/queries.h"
+#include "agent/service/reconciliation.h"
 #include "agent/service/recovery.h"
 
 namespace bindd {
 namespace {
-
-constexpr Milliseconds kDefaultGrace = 60'000;
 
 void keep_earlier(std::optional<Milliseconds>& earliest, std::optional<Milliseconds> time) {
   if (time) earliest = std::min(earliest.value_or(*time), *time);
@@ -233,8 +232,13 @@ Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, 
   if (ledger().find_holding(grant)) {
     BINDD_TRY(check_may_manage(ledger(), caller, grant));
     const GrantNumber parent = ledger().find(grant) ? ledger().at(grant).parent : kNoGrant;
+    // The jobs of a reservation outlast it.
+    const std::set<GrantNumber> jobs =
+        ledger().find(grant) ? std::set{grant} : ledger().children_of(grant);
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kReleased, caller.uid}, receipt));
-    if (call.force && ledger().find(grant)) BINDD_TRY(reaper_.evict(grant));
+    for (const GrantNumber job : jobs) {
+      if (call.force && ledger().find(job)) BINDD_TRY(reaper_.evict(job));
+    }
     reaper_.reap(parent);
   }
   return Response(to_reply(
@@ -278,24 +282,14 @@ Result<Response> Service::answer(CallContext& context, const RepairCall& call, M
 
 Result<Response> Service::answer(CallContext& context, const ReconcileCall& call, Moment now) {
   const Caller& caller = context.caller;
-  std::set<std::string> unknown(call.jobs.begin(), call.jobs.end());
-  Reconciled answer;
-  std::vector<GrantNumber> dead;
-  for (const auto& [grant, binding] : ledger().bindings()) {
-    const JobKey& key = binding.key;
-    if (key.source != call.source || key.creator != caller.uid || binding.is_lingering()) continue;
-    if (unknown.erase(key.id) > 0 || binding.parent != kNoGrant) continue;
-    // The scheduler may have made its list before this job began.
-    const bool is_young = now - binding.since < call.grace.value_or(kDefaultGrace);
-    (is_young ? answer.spared : answer.released).push_back(key.id);
-    if (!is_young) dead.push_back(grant);
-  }
+  BINDD_ASSIGN(const Reconciliation found, reconcile(ledger(), caller.uid, call, now));
+  const auto& [answer, dead] = found;
   for (const GrantNumber grant : dead)
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kNotListed}));
 
-  answer.unknown.assign(unknown.begin(), unknown.end());
   std::vector<JobKey> keys;
-  for (const std::string& id : unknown) keys.push_back({id, call.source, caller.uid});
+  keys.reserve(answer.unknown.size());
+  for (const std::string& id : answer.unknown) keys.push_back({id, call.source, caller.uid});
   if (caller.privileged && std::exchange(unknown_jobs_[call.source], keys) != keys)
     events_.emit(&Subscriber::on_notice);
   return Response(to_reply(answer));

@@ -59,7 +59,9 @@ bool WaitQueue::is_held_up(const Waiter& waiter,
 void WaitQueue::serve(Moment now, const Serve& serve) {
   while (has_alarm_due(now)) {
     const Ticket ticket = alarms_.extract(alarms_.begin()).value().second;
-    entries_.at(ticket).waiter.needs_new_verdict = on_verifier_.contains(ticket);
+    Waiter& waiter = entries_.at(ticket).waiter;
+    waiter.needs_new_verdict = on_verifier_.contains(ticket);
+    stir(waiter.above);  // whoever is ahead of it may have lost its anchor
     due_.insert(ticket);
   }
   // Serving one waiter is news for others. Queues go first, so that a waiter whose time is up still

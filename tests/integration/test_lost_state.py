@@ -14,10 +14,17 @@ PERIOD = {"from": "+1h", "until": "+2h"}
 LOSSES = {
     "the journal": lambda state: (state / "journal").unlink(),
     "the journal's text": lambda state: (state / "journal").write_text(""),
+    "the journal's name": lambda state: put_in_place_of(state / "journal"),
     "the reservations": lambda state: (state / "reservations").unlink(),
     "the directory": shutil.rmtree,
     "the directory's name": lambda state: state.rename(state.with_name("moved")),
 }
+
+
+def put_in_place_of(file):
+    backup = file.parent.with_name("backup")
+    backup.touch()
+    backup.rename(file)
 
 
 def held(agent):

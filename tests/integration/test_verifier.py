@@ -60,7 +60,8 @@ def test_a_verifier_that_fails_has_the_configured_outcome(sandbox, body, setting
 
 @pytest.mark.parametrize("way", [
     "echo '{}' >/dev/stdout", "echo '{}' >>/dev/fd/1", "echo '{}' | dd of=/dev/stdout",
-    "printf ' ' >/dev/stdout; printf '{}\\r\\n' >/dev/stdout", "sleep 2 & echo '{}'"])
+    "printf ' ' >/dev/stdout; printf '{}\\r\\n' >/dev/stdout", "sleep 2 & echo '{}'",
+    "echo '{}' | (sleep 0.2; cat) &"])
 def test_any_ordinary_way_of_writing_gives_the_verdict(sandbox, way):
     body = way.format('{"action":"reject","message":"heard"}')
     agent = sandbox.agent(topology=HOST, config=verifier(sandbox, body))

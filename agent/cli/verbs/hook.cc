@@ -175,8 +175,8 @@ Result<int> HookCommand::sync(Adapter& adapter, std::span<const std::string> ope
   JobList asleep;
   BINDD_TRY(asleep.add(suspended_.value_or(""), "-suspended"));
   BINDD_ASSIGN(const HostStatus host, adapter.call(HostStatusCall{}));
-  BINDD_ASSIGN(const std::vector<std::string> suspended, asleep.ids(host, source_));
   BINDD_ASSIGN(std::vector<std::string> ids, live.ids(host, source_));
+  BINDD_ASSIGN(const std::vector<std::string> suspended, asleep.ids(host, source_, ids));
   ids.insert(ids.end(), suspended.begin(), suspended.end());
 
   std::vector<LiveJob> jobs;

@@ -18,6 +18,7 @@ TEST_F(CommitTest, WhatTheStoreRefusesIsNeitherHeldNorEnforced) {
   store_.is_full = true;
   EXPECT_EQ(acquire("b", R"("run":true)"), "Busy");
   EXPECT_EQ(acquire("a", R"("attempt":1)"), "Busy");
+  EXPECT_EQ(attach("a", 10), "Busy");
   EXPECT_EQ(on("Suspend", "a"), "Busy");
   EXPECT_EQ(on("Resume", "asleep"), "Busy");
   EXPECT_EQ(on("Release", "a"), "Busy");

@@ -54,6 +54,63 @@ TEST_F(ServiceTest, AUsersImitationDoesNotHideAJobThatTheAgentLacks) {
   EXPECT_EQ(status().unknown, Texts{"slurm:9"});
 }
 
+TEST_F(ServiceTest, AListThatMayMeanALiveJobReleasesNothing) {
+  start("SCC");
+  acquire("102", R"("source":"slurm")");
+  acquire("102.0", R"("source":"slurm","parent":"102")");
+  const auto reconcile = [&](std::string_view jobs) {
+    return call("Reconcile", fmt::format(R"("source":"slurm","grace":0,"jobs":[{}])", jobs));
+  };
+  for (const char* id : {"101 102", "101,102", " 102", "'102'", "[102]", R"(101\\n102)", "101-103",
+                         "10[1-3]", "null"}) {
+    EXPECT_EQ(reconcile(fmt::format(R"("{}")", id)), "Invalid") << id;
+  }
+  reconcile(R"("102.0")");
+  EXPECT_EQ(jobs().size(), 2);
+  reconcile(R"("1021","10[2].node1")");
+  EXPECT_EQ(jobs(), Texts{});
+}
+
+TEST_F(ServiceTest, AWaiterIsNotHeldUpByOneWhoseAnchorIsGone) {
+  start("SCC");
+  acquire("a");
+  EXPECT_EQ(acquire("ahead", R"("bamount":2,"wait":true,"pid":7)"), "queued");
+  EXPECT_EQ(acquire("behind", R"("wait":true,"timeout":1)"), "queued");
+  kernel_.end(7);
+  EXPECT_EQ(pass(1000), (Texts{"NotFound", "1"}));
+}
+
+TEST_F(ServiceTest, AWaiterIsJudgedByTheRulesOfTheTimeWhenItsTurnComes) {
+  start("SC", R"({"allow_users":true})");
+  acquire("a");
+  EXPECT_EQ(acquire("b", R"("wait":true)", 1000), "queued");
+  service_->change_site(Site(default_config(), site_->state()));
+  on("Release", "a");
+  EXPECT_EQ(pass(), Texts{"NotPermitted"});
+}
+
+TEST_F(ServiceTest, CancellingAReservationByForceFreesItsJobsCpus) {
+  start("SCC");
+  call("Reserve", R"("job":"r","from":"now","until":"+1h")");
+  acquire("guest", R"("parent":"r")");
+  attach("guest", 10);
+  call("Release", R"("job":"r","force":true)");
+  EXPECT_EQ(free(), "0-1");
+}
+
+TEST_F(ServiceTest, AResumedChildIsNotPutWhereASiblingLingers) {
+  start("SCCCC");
+  acquire("job", R"("bamount":2)");
+  acquire("ended", R"("parent":"job")");
+  acquire("live", R"("parent":"job")");
+  attach("ended", 10);
+  on("Release", "ended");
+  on("Suspend", "job");
+  acquire("other", R"("cpus":"1")");
+  on("Resume", "job");
+  EXPECT_EQ(jobs(), (Texts{"job 0,2 running", "ended 0 lingering", "live 2 held", "other 1 held"}));
+}
+
 TEST_F(ServiceTest, ForcingALingeringJobEndsNoNamesake) {
   start("SCC");
   acquire("42");

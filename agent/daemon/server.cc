@@ -23,9 +23,8 @@ Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTra
       service_(service),
       tracker_(tracker),
       room_for_users_(descriptors / 2),
-      verifier_(loop, [this](Ticket ticket, Verdict verdict) {
-        on_verdict(ticket, std::move(verdict));
-      }) {
+      verifier_(loop,
+                [this](Ticket ticket, Ruling ruling) { on_ruling(ticket, std::move(ruling)); }) {
   service_.subscribe(revision_);
 }
 
@@ -166,10 +165,10 @@ void Server::dispatch(Peer& peer) {
   if (const auto* reply = std::get_if<Reply>(&response)) answer(peer, *reply);
 }
 
-void Server::on_verdict(Ticket ticket, Verdict verdict) {
+void Server::on_ruling(Ticket ticket, Ruling ruling) {
   Peer& peer = peers_.at(ticket);
   if (peer.connection.has_hung_up()) return close(peer);
-  peer.pending->context.verdict = std::move(verdict);
+  peer.pending->context.ruling = std::move(ruling);
   dispatch(peer);
   settle(peer);
 }
@@ -218,7 +217,7 @@ void Server::advance() {
     if (reply) {
       answer(peer, *reply);
     } else {
-      peer.pending->context.verdict.reset();
+      peer.pending->context.ruling.reset();
       dispatch(peer);
     }
     settle(peer);

@@ -67,7 +67,7 @@ class Server {
   Result<> take_call(Peer& peer, bool hung_up);
   Response handle(const PendingCall& call);
   void dispatch(Peer& peer);
-  void on_verdict(Ticket ticket, Verdict verdict);
+  void on_ruling(Ticket ticket, Ruling ruling);
   void answer(Peer& peer, const Reply& reply);
   // Sets what the peer waits for next, or closes it. The peer may be gone afterwards.
   void settle(Peer& peer);

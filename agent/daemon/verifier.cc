@@ -56,12 +56,12 @@ Result<pid_t> spawn(std::string program, int input, int output) {
   return pid;
 }
 
-Verdict verdict_of(int status, std::string_view output) {
+Ruling ruling_of(int status, std::string_view output) {
   if (WIFSIGNALED(status)) return invalid(fmt::format("it died of signal {}", WTERMSIG(status)));
   if (WEXITSTATUS(status) != 0)
     return invalid(fmt::format("it exited with {}", WEXITSTATUS(status)));
   if (output.size() > kLargestOutput) return invalid("it wrote more than 64 KiB");
-  return read_verdict(output);
+  return read_ruling(output);
 }
 
 }  // namespace
@@ -129,8 +129,8 @@ Result<> Verifier::start(Runs::iterator run) {
   return Done{};
 }
 
-void Verifier::answer(Run& run, Verdict verdict) {
-  if (!std::exchange(run.answered, true)) deliver_(run.ticket, std::move(verdict));
+void Verifier::answer(Run& run, Ruling ruling) {
+  if (!std::exchange(run.answered, true)) deliver_(run.ticket, std::move(ruling));
 }
 
 void Verifier::read_output(Run& run) {
@@ -155,10 +155,10 @@ void Verifier::reap(Runs::iterator run) {
 void Verifier::conclude_if_done(Runs::iterator run) {
   read_output(*run);
   if (!run->status) return;
-  Verdict verdict = verdict_of(*run->status, run->said);
-  const bool is_whole = verdict && !trim(run->said).empty();
+  Ruling ruling = ruling_of(*run->status, run->said);
+  const bool is_whole = ruling && !trim(run->said).empty();
   if (run->output && *run->status == 0 && !is_whole) return;
-  answer(*run, std::move(verdict));
+  answer(*run, std::move(ruling));
   running_.erase(run);
 }
 

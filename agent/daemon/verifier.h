@@ -15,7 +15,7 @@ namespace bindd {
 
 class Verifier {
  public:
-  using Deliver = std::function<void(Ticket, Verdict)>;
+  using Deliver = std::function<void(Ticket, Ruling)>;
 
   Verifier(EventLoop& loop, Deliver deliver) : loop_(loop), deliver_(std::move(deliver)) {}
   Verifier(const Verifier&) = delete;
@@ -23,9 +23,9 @@ class Verifier {
   ~Verifier();
 
   void ask(Ticket ticket, uid_t user, const VerifierConfig& config, std::string question);
-  // The verdict is no longer wanted.
+  // The ruling is no longer wanted.
   void cancel(Ticket ticket);
-  // Starts the runs that there is room for. It may deliver a verdict.
+  // Starts the runs that there is room for. It may deliver a ruling.
   void start_due();
 
  private:
@@ -47,7 +47,7 @@ class Verifier {
   using Runs = std::list<Run>;
 
   Result<> start(Runs::iterator run);
-  void answer(Run& run, Verdict verdict);
+  void answer(Run& run, Ruling ruling);
   static void read_output(Run& run);
   void conclude_if_done(Runs::iterator run);
   void reap(Runs::iterator run);

@@ -23,15 +23,21 @@ Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
       binding, fmt::format("would have CPU {} outside its parent", binding.cpus() - above->cpus()));
 }
 
-// A job that ends while its CPUs are lent out lingers beside the borrower. So only a binding that
-// lingered on these CPUs before this change is in the way.
+// A job that ends while it is suspended lingers beside whoever borrowed from it, and the two stay
+// together when their parent moves.
+bool lingered_beside(const Binding& sibling, const Binding& binding, const Change& undo) {
+  if (!sibling.is_lingering()) return false;
+  const auto one = std::ranges::find(undo.put, sibling.grant, &Binding::grant);
+  const auto other = std::ranges::find(undo.put, binding.grant, &Binding::grant);
+  return one != undo.put.end() && other != undo.put.end() &&
+         (one->cpus().intersects(other->cpus()) || !in_common(one->gpus(), other->gpus()).empty());
+}
+
 Result<> check_sole_owner(const Ledger& ledger, const Binding& binding, const Change& undo) {
   if (binding.state != BindingState::kActive) return Done{};
   if (binding.gpus().empty() && !ledger.has_overlap_below(binding.parent)) return Done{};
   for (const Binding* sibling : ledger.holders_below(binding.parent)) {
-    const bool has_just_ended = sibling->is_lingering() &&
-                                std::ranges::count(undo.put, sibling->grant, &Binding::grant) > 0;
-    if (sibling == &binding || has_just_ended) continue;
+    if (sibling == &binding || lingered_beside(*sibling, binding, undo)) continue;
     if (sibling->cpus().intersects(binding.cpus()) && !may_share(binding, *sibling) &&
         !may_share(*sibling, binding)) {
       return violation(binding,
@@ -61,7 +67,8 @@ Result<> check_no_orphans(const Ledger& ledger, const Holding& gone) {
 }  // namespace
 
 bool may_share(const Binding& binding, const Binding& sibling) {
-  return binding.asked().overlap && sibling.asked().cpus;
+  return binding.asked().overlap && sibling.asked().cpus &&
+         binding.key.source == sibling.key.source;
 }
 
 bool may_share_gpus(const Binding& binding, const Binding& sibling) {

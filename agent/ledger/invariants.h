@@ -6,7 +6,7 @@
 
 namespace bindd {
 
-// Whether a scheduler chose both sets, and said that they may share CPUs.
+// Whether one scheduler chose both sets, and said that they may share CPUs.
 bool may_share(const Binding& binding, const Binding& sibling);
 // A scheduler may give one GPU to several jobs, and a step that merely has its job's GPUs keeps no
 // other step from them.

@@ -50,7 +50,7 @@ std::span<const Unit> all_units();
 struct Request {
   Unit unit;
   int amount = 1;            // or kAll
-  bool either_kind = false;  // -cores: the units are cores, and power cores come first
+  bool either_kind = false;  // -cores: cores, or their threads, with power cores first
   int gpus = 0;              // or kAll
   int slots = 1;
   bool per_host = false;  // -btype host

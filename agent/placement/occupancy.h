@@ -79,7 +79,8 @@ class Occupancy {
     return counters[static_cast<int>(unit.kind)][topology().level_for(unit.level)];
   }
   int count(const Counters& counters, const Request& request) const {
-    return request.either_kind ? counters[0][kCore] + counters[1][kCore]
+    const Level level = topology().level_for(request.unit.level);
+    return request.either_kind ? counters[0][level] + counters[1][level]
                                : count(counters, request.unit);
   }
   void count_idle_units_around(int position, int change);

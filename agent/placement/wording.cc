@@ -28,8 +28,8 @@ std::string count_units(const Topology& topology, Unit unit, int64_t count,
 std::string count_units(const Topology& topology, const Request& request, int64_t count,
                         std::string_view adjective) {
   if (!request.either_kind) return count_units(topology, request.unit, count, adjective);
-  return fmt::format("{} {}{}core{}", count, adjective, adjective.empty() ? "" : " ",
-                     count == 1 ? "" : "s");
+  return fmt::format("{} {}{}{}{}", count, adjective, adjective.empty() ? "" : " ",
+                     request.unit.level == 'T' ? "thread" : "core", count == 1 ? "" : "s");
 }
 
 std::string name_gpus(const GpuSet& gpus) {

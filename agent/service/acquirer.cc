@@ -48,7 +48,7 @@ OrRefusal<Response> Acquirer::admit(Waiter& waiter, Moment now) {
 
   BINDD_ASSIGN(waiter.above, find_parent(ledger_, waiter.caller, call));
   BINDD_TRY(check_may_acquire(ledger_, site_.config(), waiter.caller, call, waiter.above));
-  if (needs_verdict(site_.config(), waiter)) {
+  if (needs_ruling(site_.config(), waiter)) {
     Result<Question> question =
         question_for(AcquireCall::kMethod, ledger_, site_, waiter.caller, call, now);
     if (!question) return Refusal{question.error(), Stage::kPolicy};
@@ -105,7 +105,7 @@ OrRefusal<Plan> Acquirer::plan_for(const Waiter& waiter, Moment now) {
   }
   if (has_lost_anchor(waiter)) return Error{ErrorKind::kNotFound, "-pid: that process has ended"};
   BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, waiter.caller, waiter.call,
-                                            waiter.above, waiter.verdict, now));
+                                            waiter.above, waiter.ruling, now));
   draft.lifetime.anchor = waiter.anchor;
   if (draft.key.id.empty()) {
     draft.key.id = unused_id(ledger_, draft.key, waiter.job());
@@ -166,7 +166,7 @@ std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment 
                                                             waiter.call, waiter.above)
                                         : Done{};
     if (!allowed) return LateAnswer{waiter.ticket, turn_away(waiter, {allowed.error()})};
-    if (needs_verdict(site_.config(), waiter)) return LateAnswer{waiter.ticket};
+    if (needs_ruling(site_.config(), waiter)) return LateAnswer{waiter.ticket};
 
     const OrRefusal<GrantNumber> grant = commit(waiter, plan_for(waiter, now));
     if (grant) return LateAnswer{waiter.ticket, grant_reply(waiter, *grant, now)};
@@ -179,7 +179,7 @@ std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment 
         "timed out after {}: {}", format_duration(*waiter.call.timeout), waiter.refusal.message);
     return LateAnswer{waiter.ticket, turn_away(waiter, waiter.refusal)};
   }
-  if (waiter.needs_new_verdict) return LateAnswer{waiter.ticket};
+  if (waiter.needs_new_ruling) return LateAnswer{waiter.ticket};
   return std::nullopt;
 }
 

@@ -67,35 +67,12 @@ class Allocator {
   // One unit for each counted CPU: power cores if they suffice, and otherwise efficiency cores too.
   OrRefusal<Decision> place_by_count(const Pool& pool) const {
     const Count& count = *asked_.counted;
-    Request power = request_;
-    power.unit = {count.threads ? 'T' : 'C', CoreKind::kPower};
-    power.either_kind = false;
-    power.per_host |= count.cpus % power.slots != 0;
-    power.amount = power.per_host ? count.cpus : count.cpus / power.slots;
-    OrRefusal<Decision> power_only = place(pool, power);
-    const Unit efficiency_unit{power.unit.level, CoreKind::kEfficiency};
-    if (power_only || pool.site().capacity(efficiency_unit) == 0) return power_only;
-
-    // Only placement knows how many the request's filters, -allowed and the rest leave.
-    power.per_host = true;
-    power.gpus = 0;
-    int fits = 0;
-    for (int most = count.cpus; fits < most;) {
-      power.amount = (fits + most + 1) / 2;
-      if (pool.place(power).granted()) {
-        fits = power.amount;
-      } else {
-        most = power.amount - 1;
-      }
-    }
-    power.amount = fits;
-    Request efficiency = power;
-    efficiency.unit = efficiency_unit;
-    efficiency.amount = count.cpus - fits;
-    BINDD_ASSIGN(Decision both, place(pool, efficiency));
-    both.cpus |= pool.place(power).cpus;
-    both.slots = {both.cpus};
-    return both;
+    Request request = request_;
+    request.unit = {count.threads ? 'T' : 'C', CoreKind::kPower};
+    request.either_kind = true;
+    request.per_host |= count.cpus % request.slots != 0;
+    request.amount = request.per_host ? count.cpus : count.cpus / request.slots;
+    return place(pool, request);
   }
 
   // The job holds the whole set. If it also says what it wants, its slots are laid out inside.

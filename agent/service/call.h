@@ -6,7 +6,7 @@
 
 #include "agent/api/varlink.h"
 #include "agent/service/caller.h"
-#include "agent/service/verdict.h"
+#include "agent/service/ruling.h"
 
 namespace bindd {
 
@@ -18,17 +18,17 @@ struct CallContext {
   Ticket ticket = 0;
   Caller caller;
   CallId id = 0;
-  Moment arrival;  // when it was first made, as it is made again with a verdict
-  std::optional<Verdict> verdict;
+  Moment arrival;  // when it was first made, as it is made again with a ruling
+  std::optional<Ruling> ruling;
 };
 
 // The call waits, and Service::advance() will give its answer.
 struct Queued {};
 
-// A Question goes to the site's verifier; then the call is made again, with the verdict.
+// A Question goes to the site's verifier; then the call is made again, with the ruling.
 using Response = std::variant<Reply, Queued, Question>;
 
-// For a call that was queued. No reply means that it is to be made again, without its verdict.
+// For a call that was queued. No reply means that it is to be made again, without its ruling.
 struct LateAnswer {
   Ticket ticket = 0;
   std::optional<Reply> reply;

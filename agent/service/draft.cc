@@ -89,13 +89,13 @@ Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
 
 OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const Caller& caller,
                                  const AcquireCall& call, GrantNumber above,
-                                 const std::optional<Verdict>& verdict, Moment now) {
+                                 const std::optional<Ruling>& ruling, Moment now) {
   const Config& config = site.config();
   Binding draft{
       {.key = {call.job, call.source, caller.uid}, .owner = call.uid.value_or(caller.uid)}};
   (ledger.find_reservation(above) ? draft.reservation : draft.parent) = above;
 
-  Result<Spec> spec = apply_policy(config, ask_of(call, config), verdict,
+  Result<Spec> spec = apply_policy(config, ask_of(call, config), ruling,
                                    gpus_in_sight(ledger, site, call, draft.parent));
   if (!spec) {
     const Ask asked = ask_of(call, config);

@@ -8,8 +8,8 @@
 #include "agent/ledger/ledger.h"
 #include "agent/service/caller.h"
 #include "agent/service/refusal.h"
+#include "agent/service/ruling.h"
 #include "agent/service/site.h"
-#include "agent/service/verdict.h"
 
 namespace bindd {
 
@@ -19,9 +19,9 @@ Ask ask_of(const AcquireCall& call, const Config& config);
 Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
                                 const AcquireCall& call);
 
-// Applies site policy, with the verifier's verdict if the site has one.
+// Applies site policy, with the verifier's ruling if the site has one.
 OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const Caller& caller,
                                  const AcquireCall& call, GrantNumber above,
-                                 const std::optional<Verdict>& verdict, Moment now);
+                                 const std::optional<Ruling>& ruling, Moment now);
 
 }  // namespace bindd

@@ -1,5 +1,6 @@
 // Plans for lending a job's CPUs out, and for getting CPUs back.
 #include <algorithm>
+#include <span>
 
 #include "agent/placement/locality.h"
 #include "agent/service/naming.h"
@@ -55,21 +56,32 @@ class TreeWaker {
                                                  : needed)
           .push_back(&child);
     }
-    // Those whose own CPUs are free go first, so that a sibling that must move cannot take them.
-    std::ranges::stable_partition(
+    // Those that can stay where they are go first, so that a sibling that must move cannot take
+    // their place. One that lingers beside its borrower lets the borrower choose.
+    const auto moving = std::ranges::stable_partition(
         needed, [&](const Binding* child) { return has_own_cpus(*child, tree_); });
-    for (const Binding* child : needed) {
-      BINDD_TRY(wake(*child, tree_));
-      BINDD_TRY(wake_children(child->grant));
-    }
-    for (const Binding* child : lingering) carry_along(*child);
+    const auto yielding = std::ranges::stable_partition(lingering, [&](const Binding* child) {
+      return has_own_cpus(*child, tree_) && std::ranges::none_of(needed, [&](const Binding* other) {
+               return other->cpus().intersects(child->cpus());
+             });
+    });
+    for (const Binding* child : std::span(needed.begin(), moving.begin()))
+      BINDD_TRY(wake_with_children(*child));
+    for (const Binding* child : std::span(lingering.begin(), yielding.begin())) carry_along(*child);
+    for (const Binding* child : moving) BINDD_TRY(wake_with_children(*child));
+    for (const Binding* child : yielding) carry_along(*child);
     // The latest to be suspended is the latest borrower.
     std::ranges::stable_sort(lenders, std::greater(),
                              [](const Binding* child) { return child->suspended_at.since_boot; });
     for (const Binding* child : lenders) {
-      if (!wake(*child, tree_) || !wake_children(child->grant)) carry_along(*child);
+      if (!wake_with_children(*child)) carry_along(*child);
     }
     return Done{};
+  }
+
+  Result<> wake_with_children(const Binding& child) {
+    BINDD_TRY(wake(child, tree_));
+    return wake_children(child.grant);
   }
 
   bool has_own_cpus(const Binding& binding, const Ledger& rivals) const {
@@ -122,16 +134,25 @@ class TreeWaker {
     Binding absent = binding;
     absent.state = BindingState::kSuspended;
     tree_.apply({.put = {std::move(absent)}});
-    const CpuSet& parents = tree_.at(binding.parent).cpus();
-    if (!parents.contains(binding.cpus())) {
+    if (const CpuSet room = room_for(binding); !room.contains(binding.cpus())) {
       const Pool pool = Pool::of(binding, tree_, site_, now_);
       OrRefusal<Allocation> allocation = allocate_again(pool, binding, Reason::kUnwanted);
-      if (!allocation) allocation = allocate_again(pool.idle(), binding, Reason::kUnwanted);
-      binding.allocation = allocation ? *std::move(allocation) : any_part_of(parents, binding);
+      binding.allocation = allocation ? *std::move(allocation) : any_part_of(room, binding);
     }
     const GrantNumber grant = binding.grant;
     tree_.apply({.put = {std::move(binding)}});
     for (const GrantNumber child : ledger_.children_of(grant)) carry_along(ledger_.at(child));
+  }
+
+  // One that lingers holds its CPUs, so it may share them only with those that it did before.
+  CpuSet room_for(const Binding& binding) const {
+    const CpuSet& parents = tree_.at(binding.parent).cpus();
+    if (!binding.is_lingering()) return parents;
+    CpuSet room = parents;
+    for (const Binding* sibling : tree_.holders_below(binding.parent)) {
+      if (!ledger_.at(sibling->grant).cpus().intersects(binding.cpus())) room -= sibling->cpus();
+    }
+    return room.empty() ? parents : room;
   }
 
   Allocation any_part_of(const CpuSet& cpus, const Binding& binding) const {

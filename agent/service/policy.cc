@@ -72,14 +72,14 @@ Result<Spec> follow_verifier(Spec spec, const Config& config, VerifierAnswer ans
   return spec;
 }
 
-Result<Spec> apply_verdict(Spec spec, const Config& config, const Verdict& verdict) {
-  const bool is_busy = verdict && verdict->action == VerifierAction::kBusy;
-  if (is_busy || (verdict && verdict->action == VerifierAction::kReject)) {
+Result<Spec> apply_ruling(Spec spec, const Config& config, const Ruling& ruling) {
+  const bool is_busy = ruling && ruling->action == VerifierAction::kBusy;
+  if (is_busy || (ruling && ruling->action == VerifierAction::kReject)) {
     return Error{is_busy ? ErrorKind::kBusy : ErrorKind::kNever,
                  fmt::format("the site's verifier refused it{}{}",
-                             verdict->message.empty() ? "" : ": ", verdict->message)};
+                             ruling->message.empty() ? "" : ": ", ruling->message)};
   }
-  Result<Spec> followed = verdict ? follow_verifier(spec, config, *verdict) : verdict.error();
+  Result<Spec> followed = ruling ? follow_verifier(spec, config, *ruling) : ruling.error();
   if (followed) return followed;
 
   const std::string failure = "the site's verifier failed: " + followed.error().message;
@@ -118,11 +118,11 @@ Result<Spec> fill_gaps(const Config& config, Ask asked) {
   return spec;
 }
 
-Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Verdict>& verdict,
+Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling,
                           std::string_view gpus) {
   BINDD_ASSIGN(Spec spec, fill_gaps(config, std::move(asked)));
-  if (verdict && config.verifier) {
-    BINDD_ASSIGN(spec, apply_verdict(std::move(spec), config, *verdict));
+  if (ruling && config.verifier) {
+    BINDD_ASSIGN(spec, apply_ruling(std::move(spec), config, *ruling));
   }
   BINDD_TRY(impose(spec, config.overrides, config, "overrides"));
   BINDD_TRY(resolve_auto(spec.request, gpus));

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "agent/ledger/holding.h"
+#include "agent/service/ruling.h"
 #include "agent/service/site.h"
-#include "agent/service/verdict.h"
 
 namespace bindd {
 
@@ -17,7 +17,7 @@ namespace bindd {
 Result<Spec> fill_gaps(const Config& config, Ask asked);
 // The spec as it is placed. `gpus` is what bnear=auto stands for.
 Result<Spec> apply_policy(const Config& config, Ask asked,
-                          const std::optional<Verdict>& verdict = std::nullopt,
+                          const std::optional<Ruling>& ruling = std::nullopt,
                           std::string_view gpus = {});
 
 // For the end of a refusal, as a caller cannot mend what it does not know that it asked for.

@@ -28,6 +28,7 @@ Error refuse(ErrorKind kind, const CpuSet& cpus, std::string_view why) {
 Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Moment now) {
   Pool pool(ledger, site);
   pool.parent_ = binding.parent;
+  pool.source_ = binding.key.source;
   pool.held_ = ledger.held_below(binding.parent);
   if (const Holding* above = ledger.find_holding(binding.drawn_from())) pool.limit_ = above->cpus();
   if (site.topology().gpu_count() > 0) pool.find_gpus(binding);
@@ -109,7 +110,8 @@ Scope Pool::scope() const {
 std::vector<Holder> Pool::holders(bool shares_with_chosen) const {
   std::vector<Holder> holders;
   for (const Binding* job : ledger_->holders_below(parent_)) {
-    if (!held_.intersects(job->cpus()) || (shares_with_chosen && job->asked().cpus)) continue;
+    const bool is_shared = shares_with_chosen && job->asked().cpus && job->key.source == source_;
+    if (is_shared || !held_.intersects(job->cpus())) continue;
     holders.push_back(
         {name_of(*job) + (job->is_lingering() ? " (lingering)" : ""), job->cpus(), gpus_of(*job)});
   }

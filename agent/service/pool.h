@@ -61,6 +61,7 @@ class Pool {
   const Ledger* ledger_;
   const Site* site_;
   GrantNumber parent_ = kNoGrant;
+  std::string source_;
   std::optional<CpuSet> limit_;
   CpuSet held_;
   std::vector<const Reservation*> reservations_;

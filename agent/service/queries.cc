@@ -29,14 +29,14 @@ Result<NewBinding> spec_of(const PlaceCall& call, const Ledger& ledger, const Si
   BINDD_ASSIGN(const GrantNumber above, find_parent(ledger, context.caller, acquire));
   NewBinding spec{.also_busy = call.busy};
   BINDD_ASSIGN(spec.draft,
-               draft_binding(ledger, site, context.caller, acquire, above, context.verdict, now));
+               draft_binding(ledger, site, context.caller, acquire, above, context.ruling, now));
   return spec;
 }
 
 }  // namespace
 
-bool needs_verdict(const Config& config, const CallContext& context) {
-  return config.verifier && config.enabled && !context.verdict;
+bool needs_ruling(const Config& config, const CallContext& context) {
+  return config.verifier && config.enabled && !context.ruling;
 }
 
 Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,

@@ -9,7 +9,7 @@
 namespace bindd {
 
 // Whether the call must first go to the site's verifier, and what that is asked.
-bool needs_verdict(const Config& config, const CallContext& context);
+bool needs_ruling(const Config& config, const CallContext& context);
 Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,
                               const Caller& caller, const AcquireCall& call, Moment now);
 

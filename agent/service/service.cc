@@ -172,13 +172,13 @@ Result<Response> Service::answer(CallContext& context, const ReserveCall& call, 
   }
   // Site policy sees it as it would a job.
   const AcquireCall alike{.job = call.job, .source = call.source, .request = call.request};
-  if (needs_verdict(site_.config(), context)) {
+  if (needs_ruling(site_.config(), context)) {
     BINDD_ASSIGN(Question question,
                  question_for(ReserveCall::kMethod, ledger(), site_, caller, alike, now));
     return Response(std::move(question));
   }
   BINDD_ASSIGN(const Binding as_job,
-               draft_binding(ledger(), site_, caller, alike, kNoGrant, context.verdict, now));
+               draft_binding(ledger(), site_, caller, alike, kNoGrant, context.ruling, now));
   draft.spec = as_job.spec;
   BINDD_ASSIGN(Plan planned, plan(ledger(), site_, NewReservation{std::move(draft)}, now));
   const GrantNumber grant = planned.change.reserve.front().grant;
@@ -297,7 +297,7 @@ Result<Response> Service::answer(CallContext& context, const ReconcileCall& call
 
 Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Moment now) const {
   locate(context.caller, call.source);
-  if (needs_verdict(site_.config(), context)) {
+  if (needs_ruling(site_.config(), context)) {
     BINDD_ASSIGN(Question question, question_for(PlaceCall::kMethod, ledger(), site_,
                                                  context.caller, acquire_of(call), now));
     return Response(std::move(question));

@@ -60,7 +60,7 @@ void WaitQueue::serve(Moment now, const Serve& serve) {
   while (has_alarm_due(now)) {
     const Ticket ticket = alarms_.extract(alarms_.begin()).value().second;
     Waiter& waiter = entries_.at(ticket).waiter;
-    waiter.needs_new_verdict = on_verifier_.contains(ticket);
+    waiter.needs_new_ruling = on_verifier_.contains(ticket);
     stir(waiter.above);  // whoever is ahead of it may have lost its anchor
     due_.insert(ticket);
   }
@@ -112,7 +112,7 @@ void WaitQueue::stir(GrantNumber above) {
 
 void WaitQueue::ask_verifier_again() {
   for (const Ticket ticket : on_verifier_) {
-    entries_.at(ticket).waiter.needs_new_verdict = true;
+    entries_.at(ticket).waiter.needs_new_ruling = true;
     due_.insert(ticket);
   }
 }

@@ -18,7 +18,7 @@ struct Waiter : CallContext {
   Anchor anchor;
   GrantNumber above = kNoGrant;  // the holding that it would draw from
   Refusal refusal;               // the latest
-  bool needs_new_verdict = false;
+  bool needs_new_ruling = false;
 
   // Its id, or run-PID for a `run` that gave none.
   std::string job() const {

@@ -182,6 +182,21 @@ TEST_F(ServiceTest, AnImplicitJobTakesEitherKindOfWhatItsRequestLeaves) {
   }
 }
 
+TEST_F(ServiceTest, AnImplicitJobOfBothKindsKeepsToItsDomainAndItsCount) {
+  start("SCEESCCE");
+  EXPECT_EQ(acquire("a", R"("implicit":true,"counted":3,"bwithin":"S","allowed":"0-4")"), "0-2");
+  start("SETTCTT");
+  EXPECT_EQ(acquire("a", R"("implicit":true,"counted":3,"counted_unit":"thread")"), "0,2-3");
+}
+
+TEST_F(ServiceTest, ASchedulerSharesCpusOnlyWithItsOwnJobs) {
+  start("SCC");
+  acquire("admins", R"("cpus":"0")");
+  EXPECT_EQ(acquire("1", R"("source":"slurm","cpus":"0","overlap":true)"), "Busy");
+  EXPECT_EQ(acquire("2", R"("source":"slurm","cpus":"1","overlap":true)"), "1");
+  EXPECT_EQ(acquire("3", R"("source":"slurm","cpus":"1","overlap":true)"), "1");
+}
+
 TEST_F(ServiceTest, ALargeWaiterIsNotStarved) {
   start("SCCCC");
   acquire("a", R"("bamount":2)");

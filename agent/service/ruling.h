@@ -46,9 +46,9 @@ struct VerifierAnswer {
 };
 
 // Its answer, or how it failed to give one.
-using Verdict = Result<VerifierAnswer>;
+using Ruling = Result<VerifierAnswer>;
 
 // Silence accepts, and anything else that is no answer is a failure.
-Verdict read_verdict(std::string_view output);
+Ruling read_ruling(std::string_view output);
 
 }  // namespace bindd

@@ -1,10 +1,10 @@
-#include "agent/service/verdict.h"
+#include "agent/service/ruling.h"
 
 #include "agent/api/decode.h"
 
 namespace bindd {
 
-Verdict read_verdict(std::string_view output) {
+Ruling read_ruling(std::string_view output) {
   constexpr size_t kLongestMessage = 1000;
   VerifierAnswer answer;
   if (trim(output).empty()) return answer;

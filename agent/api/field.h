@@ -18,6 +18,8 @@
 #include <utility>
 #include <vector>
 
+#include "agent/model/request.h"
+
 namespace bindd {
 
 struct Field {
@@ -57,6 +59,13 @@ inline int64_t count_named(const Counts& counts, std::string_view name) {
   }
   return 0;
 }
+
+// A request that is a JSON object of its own.
+struct RequestObject {
+  PartialRequest request;
+
+  static void fields(auto& self, auto&& field) { field(always("request"), self.request); }
+};
 
 struct IgnoreFields {
   void operator()(const Field& /*field*/, const auto& /*member*/) const {}

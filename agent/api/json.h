@@ -5,13 +5,10 @@
 #include <boost/json/object.hpp>
 #include <boost/json/serialize.hpp>
 #include <boost/json/value.hpp>
-#include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 
 #include "agent/base/result.h"
-#include "agent/model/cpu_set.h"
 #include "agent/model/request.h"
 
 namespace bindd {
@@ -28,20 +25,8 @@ enum class JsonDialect {
 Result<json::object> parse_json_object(std::string_view text,
                                        JsonDialect dialect = JsonDialect::kStrict);
 
-// For reading the agent's own answers: a key that is absent or of another type reads as empty.
-std::string_view text_at(const json::object& object, std::string_view key);
-int64_t integer_at(const json::object& object, std::string_view key, int64_t otherwise = 0);
-bool flag_at(const json::object& object, std::string_view key);
-CpuSet cpus_at(const json::object& object, std::string_view key);
-const json::array& array_at(const json::object& object, std::string_view key);
-const json::object& object_at(const json::object& object, std::string_view key);
-
-json::array to_json(std::span<const std::string> texts);
-json::array to_json(std::span<const CpuSet> sets);
 // A request's fields as JSON keys, each of its proper type.
 json::object to_json(const PartialRequest& request);
-// {"refused":"busy","reason":...} or {"error":...}
-json::object to_json(const Error& error);
 
 }  // namespace bindd
 

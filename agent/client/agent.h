@@ -84,11 +84,4 @@ class Agent {
   std::optional<Client> client_;
 };
 
-// Connects, and makes one call.
-template <typename Call>
-Result<typename Call::Answer> call_agent(const AgentOptions& options, Call call) {
-  BINDD_ASSIGN(Agent agent, Agent::connect(options));
-  return agent.call(std::move(call));
-}
-
 }  // namespace bindd

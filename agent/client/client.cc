@@ -112,10 +112,4 @@ Result<json::object> Client::receive() {
   }
 }
 
-Result<json::object> Client::call(std::string_view method, const json::object& parameters,
-                                  bool more) {
-  BINDD_TRY(send(method, json::serialize(parameters), {.more = more}));
-  return receive();
-}
-
 }  // namespace bindd

@@ -55,17 +55,12 @@ class Client {
   // What the agent said with its last error; nothing if the error was not the agent's.
   const std::optional<Failure>& failure() const { return failure_; }
 
-  // `method` is a method of io.bindd.Agent, without the interface's name.
-  Result<json::object> call(std::string_view method, const json::object& parameters,
-                            bool more = false);
-  // For a stream of answers: send with `more`, then receive each.
-  Result<> send(std::string_view method, std::string_view parameters, CallOptions options);
-  Result<json::object> receive();
-
   int fd() const { return socket_.get(); }
 
  private:
   Client(UniqueFd socket, std::optional<Milliseconds> timeout);
+  Result<> send(std::string_view method, std::string_view parameters, CallOptions options);
+  Result<json::object> receive();
   Result<> await(short events, std::optional<Milliseconds> deadline) const;
 
   UniqueFd socket_;

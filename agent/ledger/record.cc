@@ -109,7 +109,7 @@ json::value encode(const std::string& text) { return json::string(text); }
 json::value encode(const CpuSet& cpus) { return encode(cpus.to_string()); }
 json::value encode(const Resources& slot) {
   if (slot.gpus.empty()) return encode(slot.cpus);
-  return {encode(slot.cpus), to_json(slot.gpus)};
+  return {encode(slot.cpus), json::array(slot.gpus.begin(), slot.gpus.end())};
 }
 json::value encode(const Unbound& unbound) { return encode(unbound.to_string()); }
 json::value encode(Enforcement how) { return json::string(to_string(how)); }

@@ -9,18 +9,12 @@
 namespace bindd {
 
 struct Question : FreeCpus {
-  struct Fields {
-    PartialRequest request;
-
-    static void fields(auto& self, auto&& field) { field(always("request"), self.request); }
-  };
-
   std::string method;
   std::string job;
   std::string source;
   uid_t uid = 0;
   bool implicit = false;
-  Fields request;
+  RequestObject request;
 
   static void fields(auto& self, auto&& field) {
     FreeCpus::fields(self, field);

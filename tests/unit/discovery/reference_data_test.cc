@@ -75,8 +75,8 @@ TEST_F(ReferenceData, EveryMachineHasItsStringAndCpuOrder) {
 
 TEST_F(ReferenceData, RanksAreLaidOutByTheRulesOnEveryMachine) {
   for (const json::object& line : lines_of("topologies/expected.jsonl")) {
-    SCOPED_TRACE(text_at(line, "file"));
-    expect_sound_ranks(occupancy_of(machine(text_at(line, "file"))));
+    SCOPED_TRACE(std::string(line.at("file").as_string()));
+    expect_sound_ranks(occupancy_of(machine(std::string(line.at("file").as_string()))));
   }
 }
 

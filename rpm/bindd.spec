@@ -79,7 +79,7 @@ fi
 %{_datadir}/bash-completion/completions/bindctl
 %{_mandir}/man?/*
 %{units}/bindd*
-%exclude %{_libexecdir}/bindd/slurm-*
+%exclude %{_libexecdir}/bindd/slurm[-_]*
 %exclude %{_datadir}/bindd/slurm
 %exclude %{units}/bindd-slurm-*
 %exclude %{_mandir}/man8/spank_bindd.8*
@@ -88,7 +88,7 @@ fi
 %license LICENSE
 %{_libdir}/bindd
 %dir %{_libexecdir}/bindd
-%{_libexecdir}/bindd/slurm-*
+%{_libexecdir}/bindd/slurm[-_]*
 %dir %{_datadir}/bindd
 %{_datadir}/bindd/slurm
 %{units}/bindd-slurm-*

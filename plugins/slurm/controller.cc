@@ -5,6 +5,7 @@
 
 #include <cerrno>
 #include <csignal>
+#include <ctime>
 #include <memory>
 #include <span>
 
@@ -69,10 +70,20 @@ JobDetails details_of(const slurm_job_info_t& info) {
                      .requeueable = info.batch_flag != 0 && info.requeue != 0,
                      .suspended = (info.job_state & JOB_STATE_BASE) == JOB_SUSPENDED,
                      .admin_comment = info.admin_comment == nullptr ? "" : info.admin_comment};
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
+  if (info.extra != nullptr) details.extra = info.extra;
+#endif
   if (info.time_limit > 0 && info.time_limit < NO_VAL) {
     details.time_limit = Milliseconds{info.time_limit} * 60'000;
   }
   return details;
+}
+
+job_desc_msg_t no_change(uint32_t job) {
+  job_desc_msg_t change;
+  slurm_init_job_desc_msg(&change);
+  name_job(change, job);
+  return change;
 }
 
 }  // namespace
@@ -96,11 +107,24 @@ Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view no
   const std::string_view sites = trim(old.substr(0, old.find(kNoteMark)));
   std::string comment =
       fmt::format("{}{}{}{}", sites, sites.empty() ? "" : " ", kNoteMark, printable(note));
-  job_desc_msg_t change;
-  slurm_init_job_desc_msg(&change);
-  name_job(change, job);
+  job_desc_msg_t change = no_change(job);
   change.admin_comment = comment.data();
   return outcome(slurm_update_job(&change), "comment on", job);
+}
+
+Result<> set_extra(uint32_t job, std::string extra) {
+  job_desc_msg_t change = no_change(job);
+  change.extra = extra.data();
+  return outcome(slurm_update_job(&change), "change the Extra of", job);
+}
+
+Result<> retry_soon(uint32_t job) {
+  // Slurm keeps a start time that is still ahead when the last epilog ends. It is also later than
+  // the revocation of this run's credential, as that of the next run must be.
+  constexpr time_t kSeconds = 5;
+  job_desc_msg_t change = no_change(job);
+  change.begin_time = time(nullptr) + kSeconds;
+  return outcome(slurm_update_job(&change), "bring forward", job);
 }
 
 Result<> requeue(uint32_t job, bool hold) {

@@ -1,15 +1,19 @@
 #include "plugins/slurm/job.h"
 
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 
+#include "agent/api/socket_address.h"
 #include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
+#include "plugins/slurm/requirement.h"
 #include "plugins/slurm/submission.h"
 #include "plugins/slurm/suspension.h"
 #include "plugins/slurm/translate.h"
@@ -37,6 +41,13 @@ JobRecord unfinished_record(spank_t spank, const Site& site) {
   return {.job = job};
 }
 
+// Slurm does not look at its queue when a job's start time comes, but does at a node's next update.
+void wake_publisher(const Site& site) {
+  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const Result<SocketAddress> address = SocketAddress::of(site.state_dir + "/publisher.sock");
+  if (address) sendto(sender.get(), "!", 1, MSG_DONTWAIT, address->get(), address->size());
+}
+
 // Gathers one job's facts, and carries out the verdict on them.
 class JobStart {
  public:
@@ -51,19 +62,24 @@ class JobStart {
               .walltime = details_.time_limit,
               .gpus = record_.gpus,
               .reservation = record_.reservation,
-              .requeues = record_.restarts,
+              .requeues = std::max(0, record_.restarts - requirement_.lost_races()),
               .may_requeue = details_.requeueable,
               .anchor_cgroup = record_.cgroup};
     if (!record_.slurms_cpus.empty()) facts_.cpus = record_.slurms_cpus;
     const Result<> gathered = gather_share();
-    const Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
-                                     : adapter_.judge(facts_, gathered.error());
+    Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
+                               : adapter_.judge(facts_, gathered.error());
+    record_.lost_race = has_lost_race(verdict);
+    if (record_.lost_race) {
+      facts_.requeues = 0;
+      verdict = adapter_.judge(facts_, *verdict.error);
+    }
     const std::string message = verdict.message.empty() ? "" : on_this_node(verdict.message);
     record_.decided = true;
     if (verdict.is_bound()) record_.chooser = facts_.cpus ? Chooser::kSlurm : Chooser::kAgent;
     (verdict.action == Action::kRun ? record_.unbound : record_.refusal) = message;
     log_failure(record_.save(site_));
-    return message.empty() ? Done{} : carry_out(verdict, message);
+    return message.empty() ? put_on_record(verdict) : carry_out(verdict, message);
   }
 
  private:
@@ -71,7 +87,30 @@ class JobStart {
     BINDD_ASSIGN(details_, load_job_details(record_.job));
     record_.het_leader = details_.het_leader;
     record_.het_group = details_.het_group;
+    requirement_ = Requirement(details_.extra);
     return Done{};
+  }
+
+  // The job was sent here on an answer that another job has since made wrong.
+  bool has_lost_race(const Verdict& verdict) {
+    const bool is_sent_back = verdict.action == Action::kRequeue || verdict.action == Action::kHold;
+    if (!is_sent_back || details_.extra.empty() || verdict.error->kind != ErrorKind::kBusy) {
+      return false;
+    }
+    const Result<HostFit> fit = adapter_.call(FitCall{});
+    return fit && requirement_.is_unmet_by(fit->available);
+  }
+
+  // bindd.lua knows this form, and joins the records of a job's nodes.
+  Result<> put_on_record(const Verdict& verdict) const {
+    const bool has_request = !record_.request.empty();
+    const bool is_wanted =
+        site_.record == Recording::kAll || (site_.record == Recording::kRequests && has_request);
+    if (!is_wanted || !verdict.is_bound()) return Done{};
+    return leave_note(record_.job, details_,
+                      fmt::format("{} {} CPUs {} run {}", record_.node_name,
+                                  has_request ? record_.request : "implicit", verdict.grant->cpus,
+                                  record_.restarts + 1));
   }
 
   // What the job has of this node: CPUs that Slurm chose or counted, and tasks.
@@ -159,6 +198,10 @@ class JobStart {
       log_failure(record_.show_as_unbound(site_));
     }
     log_failure(leave_note(record_.job, details_, message));
+    if (record_.lost_race) {
+      log_failure(
+          set_extra(record_.job, requirement_.after_losing_on(record_.node_name, time(nullptr))));
+    }
     switch (verdict.action) {
       case Action::kRun:
         return Done{};
@@ -178,6 +221,7 @@ class JobStart {
   JobRecord record_;
   Adapter adapter_;
   JobDetails details_;
+  Requirement requirement_;
   std::vector<int> cpus_per_node_;
   JobFacts facts_;
 };
@@ -187,6 +231,7 @@ class JobStart {
 Result<> enter_prolog(spank_t spank, const Site& site) {
   JobRecord record = unfinished_record(spank, site);
   record.has_prolog = true;
+  record.node_name = environment("SLURMD_NODENAME");
   record.request = environment(fmt::format("SPANK_{}", kJobRequestVariable).c_str());
   record.cpus_per_node = environment("SLURM_JOB_CPUS_PER_NODE");
   record.gpus = gpu_devices(environment("SLURM_JOB_GPUS"));
@@ -213,6 +258,11 @@ Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon) {
 
 Result<> enter_epilog(spank_t spank, const Site& site) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
+  if (const Result<JobRecord> record = JobRecord::load(site, job); record && record->lost_race) {
+    prepare_calls();
+    log_failure(retry_soon(job));
+    wake_publisher(site);
+  }
   JobRecord::remove(site, job);
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.
   return site.adapter().end(std::to_string(job), /*force=*/true);

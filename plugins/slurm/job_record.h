@@ -37,6 +37,7 @@ struct JobRecord {
 
   // From the prolog.
   bool has_prolog = false;
+  std::string node_name;
   std::string request;
   std::string cpus_per_node;
   std::string gpus;
@@ -55,6 +56,7 @@ struct JobRecord {
 
   // From whichever of the two came second.
   bool decided = false;
+  bool lost_race = false;
   uint32_t het_leader = 0;
   int het_group = 0;
   Chooser chooser = Chooser::kNobody;
@@ -64,6 +66,7 @@ struct JobRecord {
 
   static void fields(auto& self, auto&& field) {
     field(if_any("has_prolog"), self.has_prolog);
+    field(if_any("node_name"), self.node_name);
     field(if_any("request"), self.request);
     field(if_any("cpus_per_node"), self.cpus_per_node);
     field(if_any("gpus"), self.gpus);
@@ -78,6 +81,7 @@ struct JobRecord {
     field(if_any("slurm_sets_masks"), self.slurm_sets_masks);
     field(if_any("slurms_cpus"), self.slurms_cpus);
     field(if_any("decided"), self.decided);
+    field(if_any("lost_race"), self.lost_race);
     field(if_any("het_leader"), self.het_leader);
     field(if_any("het_group"), self.het_group);
     field(if_any("chooser"), self.chooser);

@@ -26,11 +26,14 @@ configure_file(
   install_dir: unitdir,
 )
 
+subdir('steering')
+
 slurm_translate_dep = declare_dependency(
   dependencies: client_dep,
   link_with: static_library(
     'slurm_translate',
     'cgroups.cc',
+    'requirement.cc',
     'srun_line.cc',
     'task_layout.cc',
     'translate.cc',

@@ -18,9 +18,12 @@ Site Site::load(std::span<char*> arguments) {
       site.state_dir = value;
     } else if (argument.starts_with("config=")) {
       config_path = value;
+    } else if (argument == "record=requests" || argument == "record=all") {
+      site.record = value == "all" ? Recording::kAll : Recording::kRequests;
     } else {
       log_error(
-          fmt::format("plugstack.conf: {} is not one of socket=PATH, config=FILE and state_dir=DIR",
+          fmt::format("plugstack.conf: {} is not one of socket=PATH, config=FILE, state_dir=DIR, "
+                      "record=requests and record=all",
                       quote(argument)));
     }
   }

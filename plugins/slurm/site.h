@@ -13,6 +13,9 @@ namespace bindd::slurm {
 // The `source` of the bindings of jobs, and of their steps.
 inline constexpr std::string_view kSource = "slurm";
 
+// Which jobs get their request and CPUs written into their AdminComment.
+enum class Recording { kNone, kRequests, kAll };
+
 struct Site {
   // A bad argument or configuration file is logged, and the defaults stand in for it.
   static Site load(std::span<char*> arguments);
@@ -23,6 +26,7 @@ struct Site {
 
   std::string socket{kSystemSocket};
   std::string state_dir = "/run/bindd-slurm";
+  Recording record = Recording::kNone;
   Config config;
 };
 

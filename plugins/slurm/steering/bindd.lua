@@ -1,0 +1,294 @@
+-- Sends each job to a node where its binding fits. End the site's job_submit.lua with
+--
+--   local bindd = dofile("/usr/share/bindd/slurm/bindd.lua")
+--   bindd.steer({prefer = true})
+--
+-- This runs under the controller's locks. So it asks Slurm nothing, reads what slurm-survey wrote,
+-- and remembers each answer of bindctl.
+
+local settings = {prefer = false, survey = "/var/lib/bindd-slurm/survey", bindctl = "@bindir@/bindctl"}
+
+local MEMORY_SECONDS = 60
+local MOST_SLOTS = 65536
+
+local function given(number, unset)
+  return number and number > 0 and number < unset and number or nil
+end
+
+local function text_of(text)
+  return text ~= "" and text or nil
+end
+
+-- The kinds of node in each partition. A kind that is empty has never been published.
+local function read_survey()
+  local survey = {rungs = {}, kinds = {}}
+  local file = io.open(settings.survey)
+  if not file then return survey end
+  for line in file:lines() do
+    local word, rest = line:match("^(%S+) (.*)")
+    if word == "rungs" then
+      for rung in rest:gmatch("%d+") do table.insert(survey.rungs, tonumber(rung)) end
+    elseif word == "kind" then
+      local partition, kind = rest:match("%S+"), {}
+      for measure, count, cpus in rest:gmatch(" ([%w_]+)=(%d+)x(%d+)") do
+        kind[measure] = {count = tonumber(count), cpus = tonumber(cpus)}
+      end
+      survey.kinds[partition] = survey.kinds[partition] or {}
+      table.insert(survey.kinds[partition], kind)
+    elseif word == "requirements" or word == "preferences" then
+      survey[word] = rest == "yes"
+    end
+  end
+  file:close()
+  return survey
+end
+
+-- Of the job's partitions: the kinds that are known, and whether all are.
+local function kinds_for(job, partitions, survey)
+  local names = text_of(job.partition)
+  for name, partition in pairs(partitions) do
+    if not names and partition.flag_default == 1 then names = name end
+  end
+  local known, complete = {}, true
+  for name in (names or ""):gmatch("[^,]+") do
+    for _, kind in ipairs(survey.kinds[name] or {{}}) do
+      if next(kind) then table.insert(known, kind) else complete = false end
+    end
+  end
+  return known, complete
+end
+
+local function quoted(word)
+  return "'" .. word:gsub("'", "'\\''") .. "'"
+end
+
+local answers, answers_since = {}, 0
+
+-- What `bindctl needs` says, or nil if it finds fault with the request, which is the node's to say.
+local function needs_of(request, tasks)
+  if os.time() - answers_since > MEMORY_SECONDS then answers, answers_since = {}, os.time() end
+  local command = string.format("timeout 5 %s needs -tasks %d -binding %s 2>&1",
+                                quoted(settings.bindctl), math.min(tasks, MOST_SLOTS), quoted(request))
+  if answers[command] == nil then
+    local pipe = assert(io.popen(command))
+    local text = pipe:read("*a")
+    pipe:close()
+    local needs = {unit = text:match("^unit=(%w+)\n"), units = tonumber(text:match("\nunits=(%d+)") or 0),
+                   per_task = tonumber(text:match("\nunits_per_task=(%d+)") or 0),
+                   shape = text:find("\nshape=true") ~= nil, terms = {}}
+    for measure, least in text:gmatch("\nleast%.([%w_]+)=(%d+)") do
+      table.insert(needs.terms, {measure = measure, least = tonumber(least)})
+    end
+    if not needs.unit then slurm.log_info("bindd: a job is not steered: %s", text) end
+    answers[command] = needs.unit and needs or false
+  end
+  return answers[command] or nil
+end
+
+local function request_of(job)
+  for _, variable in pairs(job.spank_job_env or {}) do
+    local request = variable:match("^BINDD_REQUEST=(.+)")
+    if request then return request end
+  end
+  return nil
+end
+
+-- The fewest tasks that the job's fullest node can have, and the most.
+local function tasks_per_node(job)
+  local tasks = given(job.num_tasks, slurm.NO_VAL)
+  local limit = given(job.ntasks_per_node, slurm.NO_VAL16)
+  if not tasks then return limit or 1, limit or 1 end
+  local fewest_nodes = given(job.min_nodes, slurm.NO_VAL) or 1
+  local most_nodes = given(job.max_nodes, slurm.NO_VAL) or tasks
+  local most = math.max(1, math.min(tasks - fewest_nodes + 1, limit or tasks))
+  return math.min(math.ceil(tasks / most_nodes), most), most
+end
+
+local function count_in(kind, measure)
+  return kind[measure] and kind[measure].count or 0
+end
+
+local function first_unmet(kind, needs)
+  for _, term in ipairs(needs.terms) do
+    if count_in(kind, term.measure) < term.least then return term end
+  end
+  return nil
+end
+
+local function kinds_that_meet(kinds, needs)
+  local able = {}
+  for _, kind in ipairs(kinds) do
+    if not first_unmet(kind, needs) then table.insert(able, kind) end
+  end
+  return able
+end
+
+local NOUNS = {T = "thread", C = "core", E = "efficiency core", Y = "L2 cache", X = "L3 cache",
+               S = "socket", N = "NUMA node"}
+
+local function why_never(kinds, needs)
+  local term, most = first_unmet(kinds[1], needs), 0
+  for _, kind in ipairs(kinds) do most = math.max(most, count_in(kind, term.measure)) end
+  if most >= term.least then return "no node of the partition has all that the request needs" end
+  local unit, domain = term.measure:match("^(%u+)_?i?n?_?(%u?)$")
+  return string.format("the request needs %d %s%s%s in one %s, and the most that a node of the partition has is %d",
+                       term.least, NOUNS[unit:sub(-1)], term.least == 1 and "" or "s",
+                       #unit > 1 and " of efficiency cores" or "", NOUNS[domain] or "node", most)
+end
+
+local function tasks_on_emptiest_node(job)
+  local tasks, each = given(job.num_tasks, slurm.NO_VAL), given(job.ntasks_per_node, slurm.NO_VAL16)
+  if not tasks then return each or 1 end
+  if job.max_nodes == 1 then return tasks end
+  return each and tasks == each * job.max_nodes and each or 1
+end
+
+-- Has Slurm count at least what the binding will hold, on the kind of node where that is most. It
+-- allocates by tasks, and --mincpus only chooses the nodes.
+local function size(job, needs, kinds, changes)
+  local unit_cpus = 0
+  for _, kind in ipairs(kinds) do unit_cpus = math.max(unit_cpus, kind[needs.unit].cpus) end
+  local per_task = needs.per_task > 0 and needs.per_task * unit_cpus
+                   or math.ceil(needs.units * unit_cpus / tasks_on_emptiest_node(job))
+  local old = given(job.cpus_per_task, slurm.NO_VAL16) or 1
+  if per_task > old and per_task < slurm.NO_VAL16 then
+    changes.cpus_per_task = per_task
+    changes.min_cpus = math.ceil((given(job.min_cpus, slurm.NO_VAL) or 1) / old) * per_task
+    if text_of(job.tres_per_task) then
+      changes.tres_per_task = job.tres_per_task:gsub("%f[%w]cpu([=:])%d+", "cpu%1" .. per_task)
+    end
+  end
+end
+
+local function require_shape(job, needs, changes)
+  local terms = {text_of(job.extra) and "(" .. job.extra .. ")" or nil}
+  for _, term in ipairs(needs.terms) do
+    table.insert(terms, string.format("bindd_%s>=%d", term.measure, term.least))
+  end
+  changes.extra = table.concat(terms, "&")
+end
+
+-- A preference that matches replaces the job's constraint, and so must repeat it.
+local function prefer_unsplit(job, cpus, rungs, changes)
+  local constraint = text_of(job.features)
+  local is_whole_node = job.shared == slurm.JOB_SHARED_NONE
+  if cpus < 2 or is_whole_node or text_of(job.prefer) or text_of(job.req_nodes) then return end
+  if constraint then
+    local has_or, has_and = constraint:find("|", 1, true), constraint:find("[&,]")
+    if constraint:find("[][()*]") or (has_or and has_and) then return end
+    constraint = has_or and "(" .. constraint .. ")" or constraint
+  end
+  for _, rung in ipairs(rungs) do
+    if rung >= cpus then
+      changes.prefer = string.format("%sbindd_fit%d", constraint and constraint .. "&" or "", rung)
+      return
+    end
+  end
+end
+
+-- The fields to change, or nil and why no node could ever take the job.
+local function plan(job, partitions)
+  local request, changes = request_of(job), {}
+  if not request and not settings.prefer then return changes end
+  local survey = read_survey()
+  local kinds, complete = kinds_for(job, partitions, survey)
+  if #kinds == 0 then return changes end
+  local fewest, most = tasks_per_node(job)
+
+  local needs = request and needs_of(request, fewest)
+  if needs and needs.units > 0 then
+    local able = kinds_that_meet(kinds, needs)
+    if #able == 0 then
+      if complete then return nil, why_never(kinds, needs) end
+      return changes
+    end
+    size(job, needs, able, changes)
+    -- Slurm picks the tasks for each node later, so the node must suit as many as it may get.
+    local room, is_hybrid = 0, false
+    for _, kind in ipairs(able) do
+      room = math.max(room, math.floor(count_in(kind, needs.unit) / math.max(1, needs.per_task)))
+      is_hybrid = is_hybrid or kind.E ~= nil
+    end
+    local fullest = needs_of(request, math.max(fewest, math.min(most, room)))
+    if fullest and #kinds_that_meet(able, fullest) > 0 then needs = fullest end
+    if needs.shape or (is_hybrid and #needs.terms > 0) then
+      if survey.requirements then require_shape(job, needs, changes) end
+      if needs.shape then return changes end
+    end
+  end
+
+  if settings.prefer and survey.preferences then
+    local per_task = changes.cpus_per_task or given(job.cpus_per_task, slurm.NO_VAL16) or 1
+    prefer_unsplit(job, most * per_task, survey.rungs, changes)
+  end
+  return changes
+end
+
+-- A job's AdminComment ends in "bindd: " and a note, a record for each node, or both. The nodes write
+-- at the same time, and only here, under the lock, can what they write be joined.
+local function join_records(change, job)
+  local sites, new = (change.admin_comment or ""):match("^(.-)bindd: (.*)$")
+  local old = (job.admin_comment or ""):match("bindd: (.*)$")
+  if not new or not old then return end
+  local parts, place_of, note = {}, {}, ""
+  for _, text in ipairs({old, new}) do
+    local rest = ("; " .. text):gsub("; ((%S+) %S+ CPUs [%d,-]+ run (%d+))", function(record, node, run)
+      if tonumber(run) == job.restart_cnt + 1 then
+        place_of[node] = place_of[node] or #parts + 1
+        parts[place_of[node]] = record
+      end
+      return ""
+    end)
+    if rest ~= "" then note = rest:sub(3) end
+  end
+  if note ~= "" then table.insert(parts, 1, note) end
+  change.admin_comment = sites .. "bindd: " .. table.concat(parts, "; ")
+end
+
+local function modify(change, job)
+  join_records(change, job)
+  -- The preference repeats the old constraint, and would overrule the new one.
+  local is_pending = job.job_state % 256 == 0
+  if settings.prefer and is_pending and change.features and not change.prefer then change.prefer = "" end
+end
+
+local function guarded(work, ...)
+  local worked, result, reason = pcall(work, ...)
+  if worked then return result, reason end
+  slurm.log_error("bindd: %s; the job is left as it is", tostring(result))
+  return {}
+end
+
+local bindd = {}
+
+-- Runs after the site's own two functions, on what they accept.
+function bindd.steer(options)
+  for name, value in pairs(options or {}) do
+    if type(value) == type(settings[name]) then
+      settings[name] = value
+    else
+      slurm.log_error("bindd: %s", "the options are prefer = true, survey = \"FILE\" and bindctl = \"FILE\"")
+    end
+  end
+  local sites_submit, sites_modify = slurm_job_submit, slurm_job_modify
+
+  function slurm_job_submit(job, partitions, ...)
+    local verdict = sites_submit and sites_submit(job, partitions, ...) or slurm.SUCCESS
+    if verdict ~= slurm.SUCCESS then return verdict end
+    local changes, reason = guarded(plan, job, partitions)
+    if not changes then
+      slurm.log_user("bindd: %s", reason)
+      return slurm.ESLURM_REQUESTED_NODE_CONFIG_UNAVAILABLE or slurm.ERROR
+    end
+    for field, value in pairs(changes) do job[field] = value end
+    return slurm.SUCCESS
+  end
+
+  function slurm_job_modify(change, job, ...)
+    local verdict = sites_modify and sites_modify(change, job, ...) or slurm.SUCCESS
+    if verdict == slurm.SUCCESS then guarded(modify, change, job) end
+    return verdict
+  end
+end
+
+return bindd

@@ -25,6 +25,8 @@ placement_dep = declare_dependency(
     'view.cc',
     'window.cc',
     'wording.cc',
+    # As one unit this outgrows g++'s budget for inlining, and the hot loops would pay for that.
+    cpp_args: cxx.get_supported_arguments('--param=inline-unit-growth=200'),
     dependencies: [model_dep],
   ),
 )

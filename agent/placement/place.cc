@@ -11,6 +11,7 @@
 #include "agent/placement/gpu_choice.h"
 #include "agent/placement/search.h"
 #include "agent/placement/view.h"
+#include "agent/placement/window.h"
 
 namespace bindd {
 namespace {
@@ -55,20 +56,37 @@ Stage failing_stage(const Occupancy& occupancy, const View& view, const Scope& s
   return std::exchange(terms.window, false) && fits(view, terms) ? Stage::kWindow : Stage::kScan;
 }
 
+// Most requests: no device has a say, and there is no second attempt.
+bool takes_one_attempt(const Request& request) {
+  return request.gpus == 0 && request.near.empty() && !request.soft && !request.prefer &&
+         !request.prefer_idle && !request.either_kind;
+}
+
+// Fills in the slots and their GPUs, or leaves the decision without slots.
+void search_near_gpus(const Occupancy& occupancy, const View& view, const Scope& scope,
+                      Decision& decision) {
+  const Topology& topology = view.topology();
+  Terms terms = strict_terms(topology, view.request());
+  if (wants_gpus(topology, view.request(), scope)) {
+    const GpuSet free = free_gpus(topology, scope, Load::kPresent);
+    if (free.size() < gpus_needed(view.request())) return;
+    decision.gpus = choose_gpus(occupancy, view, terms, free);
+    if (decision.gpus.empty()) return;
+    terms = near_gpus(topology, terms, decision.gpus);
+  }
+  search(view, std::move(terms), decision);
+}
+
 Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope,
               const Bitmap& busy) {
   const View view(occupancy, request, busy);
-  Terms terms = strict_terms(view.topology(), request);
   Decision decision;
-  if (wants_gpus(view.topology(), request, scope)) {
-    const GpuSet free = free_gpus(view.topology(), scope, Load::kPresent);
-    if (free.size() < gpus_needed(request))
-      return refuse(occupancy, request, scope, Stage::kCounters);
-    decision.gpus = choose_gpus(occupancy, view, terms, free);
-    if (decision.gpus.empty()) return refuse(occupancy, request, scope, Stage::kScan);
-    terms = near_gpus(view.topology(), terms, decision.gpus);
+  if (takes_one_attempt(request)) {
+    decision.slots = attempt(view, {request.strategy, request.within, has_window(request)});
+  } else {
+    search_near_gpus(occupancy, view, scope, decision);
   }
-  if (!search(view, std::move(terms), decision)) {
+  if (!is_complete(view, decision.slots)) {
     return refuse(occupancy, request, scope, failing_stage(occupancy, view, scope));
   }
   decision.cpus = decision.slots.front();

@@ -7,6 +7,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
+#include "agent/client/gpu_environment.h"
 #include "agent/client/job_environment.h"
 #include "agent/client/memory_policy.h"
 #include "agent/enforce/affinity.h"
@@ -32,6 +33,19 @@ void set_variables(spank_t spank, const Verdict& verdict) {
   for (const auto& [name, value] : verdict.set) {
     spank_setenv(spank, name.c_str(), value.c_str(), /*overwrite=*/1);
   }
+}
+
+// Slurm's own variable stands, unless the agent chose the GPUs or dealt them to the slots.
+void set_gpu_variables(spank_t spank, const Grant& grant, std::optional<int> slot) {
+  PartialRequest request;
+  const bool has_dealt = slot && request.set("binding", grant.binding) && request->gpus != 0;
+  if (!grant.given_gpus.empty() && !has_dealt) return;
+  const auto variable = [&](const char* name) {
+    std::string value = step_variable(spank, name);
+    return value.empty() ? std::nullopt : std::optional(std::move(value));
+  };
+  GpuVariables gpus = gpu_variables(grant, slot, {variable, ""});
+  set_variables(spank, {.unset = std::move(gpus.unset), .set = std::move(gpus.set)});
 }
 
 // Of a set that Slurm chose, the request may select only a part.
@@ -104,7 +118,8 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
   // On cgroup v1 this may be the first sign that Slurm has resumed the job.
   if (cgroups_.job.empty() && !facts_.parent.empty()) adapter.resume(facts_.parent);
   if (joins) {
-    BINDD_ASSIGN(grant_, adapter.call(JobStatusCall{.job = {record_.id(), std::string(kSource)}}));
+    BINDD_ASSIGN(grant_, adapter.call(JobStatusCall{.job = {record_.id(), std::string(kSource)},
+                                                    .detail = true}));
     if (is_script_) grant_->cpus = selected_cpus(*grant_);
   } else {
     count_share(spank, host);
@@ -126,6 +141,12 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
   TaskLayout layout = lay_out_tasks(options_, host, grant_->cpus, slots, local_tasks(spank));
   places_ = std::move(layout.tasks);
   for (const std::string& note : layout.notes) notes_.push_back(on_this_node(note));
+  for (const TaskPlace& place : places_) {
+    if (!place.slot || slots_.contains(*place.slot)) continue;
+    const JobStatusCall call{.job = {grant_->job, std::string(source())}, .slot = place.slot};
+    BINDD_ASSIGN(Grant own, adapter.call(call));
+    slots_.emplace(*place.slot, std::move(own));
+  }
   return Done{};
 }
 
@@ -136,8 +157,8 @@ void Step::count_share(spank_t spank, const HostDescription& host) {
     const CpuSet cpus = cpus_of_step(cores, record_.cores, record_.slurms_cpus, host);
     if (!cpus.empty()) (has_request() ? facts_.allowed : facts_.cpus) = cpus;
   }
+  facts_.gpus = gpu_devices(step_variable(spank, "SLURM_STEP_GPUS"));
   if (has_request()) {
-    facts_.gpus = gpu_devices(step_variable(spank, "SLURM_STEP_GPUS"));
     if (facts_.parent.empty()) facts_.counted = cores.size();
     facts_.may_share = order_.has_cpu_bind && options_.bind != Bind::kUnset;
     // The srun before this one returns a moment before its step lets go of its slots.
@@ -202,13 +223,15 @@ Result<> Step::enter_task(spank_t spank) const {
     return Done{};
   }
   const TaskPlace* place = place_of_task(spank);
-  set_variables(spank,
-                {.unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()},
-                 .set = job_environment(*grant_, place == nullptr ? std::nullopt : place->slot)});
+  const std::optional<int> slot = place == nullptr ? std::nullopt : place->slot;
+  const Grant& own = slot && slots_.contains(*slot) ? slots_.at(*slot) : *grant_;
+  set_variables(spank, {.unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()},
+                        .set = job_environment(own, slot)});
+  set_gpu_variables(spank, own, slot);
   if (place == nullptr || grant_->instance != Instance::kSet) return Done{};
   Result<> bound = bind_thread(0, place->cpus);
-  if (bound && grant_->memory_nodes)
-    bound = set_own_memory_policy(grant_->memory_policy, *grant_->memory_nodes);
+  if (bound && own.memory_nodes)
+    bound = set_own_memory_policy(own.memory_policy, *own.memory_nodes);
   if (!bound && has_request()) return bound;
   if (!bound) {
     tell_user(on_this_node(bound.error().message));

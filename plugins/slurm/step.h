@@ -3,6 +3,7 @@
 // there, and it is the tasks that report it and end.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -62,6 +63,7 @@ class Step {
   std::optional<Grant> grant_;  // nothing: unbound
   bool has_own_binding_ = false;
   std::vector<TaskPlace> places_;
+  std::map<int, Grant> slots_;      // by slot: the grant with that slot's memory and devices
   std::vector<std::string> notes_;  // for the user
   bool agent_lost_ = false;
 };

@@ -69,7 +69,10 @@ JobDetails details_of(const slurm_job_info_t& info) {
                      .is_batch = info.batch_flag != 0,
                      .requeueable = info.batch_flag != 0 && info.requeue != 0,
                      .suspended = (info.job_state & JOB_STATE_BASE) == JOB_SUSPENDED,
-                     .admin_comment = info.admin_comment == nullptr ? "" : info.admin_comment};
+                     .admin_comment = info.admin_comment == nullptr ? "" : info.admin_comment,
+                     .tasks = info.num_tasks < NO_VAL ? static_cast<int>(info.num_tasks) : 0,
+                     .restarts = given(info.restart_cnt),
+                     .reservation = info.resv_name == nullptr ? "" : info.resv_name};
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
   if (info.extra != nullptr) details.extra = info.extra;
 #endif

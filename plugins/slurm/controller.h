@@ -25,6 +25,10 @@ struct JobDetails {
   bool requeueable = false;
   bool suspended = false;
   std::string admin_comment;
+  // A prolog is told these too.
+  int tasks = 0;
+  int restarts = 0;
+  std::string reservation;
   std::string extra;
 };
 

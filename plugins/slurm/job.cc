@@ -1,10 +1,12 @@
 #include "plugins/slurm/job.h"
 
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
+#include <utility>
 
 #include "agent/api/socket_address.h"
 #include "agent/base/environment.h"
@@ -87,6 +89,13 @@ class JobStart {
     BINDD_ASSIGN(details_, load_job_details(record_.job));
     record_.het_leader = details_.het_leader;
     record_.het_group = details_.het_group;
+    if (!record_.has_prolog) {
+      record_.tasks = details_.tasks;
+      record_.restarts = details_.restarts;
+      record_.reservation = details_.reservation;
+      // All parts have one environment, and so one request in it.
+      if (details_.het_group != 0) record_.request.clear();
+    }
     requirement_ = Requirement(details_.extra);
     return Done{};
   }
@@ -119,6 +128,9 @@ class JobStart {
     BINDD_TRY(read_users_request(record_.request));
     BINDD_ASSIGN(cpus_per_node_,
                  parse_cpus_per_node(record_.cpus_per_node).context("SLURM_JOB_CPUS_PER_NODE"));
+    if (std::cmp_greater_equal(record_.node, cpus_per_node_.size())) {
+      return invalid("SLURM_JOB_CPUS_PER_NODE lacks this node");
+    }
     BINDD_TRY(catch_up_on_suspensions(adapter_, site_, record_.cores));
     if (!facts_.cpus && record_.slurm_sets_masks) {
       BINDD_ASSIGN(const HostDescription host, adapter_.call(TopologyCall{}));
@@ -266,6 +278,30 @@ Result<> enter_epilog(spank_t spank, const Site& site) {
   JobRecord::remove(site, job);
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.
   return site.adapter().end(std::to_string(job), /*force=*/true);
+}
+
+Result<> stand_in_for_prolog(spank_t spank, const Site& site) {
+  const auto job = item<uint32_t>(spank, S_JOB_ID);
+  const auto awaits_prolog = [](const Result<JobRecord>& record) {
+    return record && !record->has_prolog && !record->decided;
+  };
+  if (!awaits_prolog(JobRecord::load(site, job))) return Done{};
+  // Several steps may be the first.
+  BINDD_ASSIGN(const UniqueFd lock, open_to_read(site.state_dir));
+  if (flock(lock.get(), LOCK_EX) != 0) return errno_error(ErrorKind::kUnreachable, site.state_dir);
+  Result<JobRecord> record = JobRecord::load(site, job);
+  if (!awaits_prolog(record)) return Done{};
+  // The user can change these, and gains no CPU by it: the count is the extern step's.
+  record->request = step_variable(spank, kJobRequestCopy);
+  record->cpus_per_node = step_variable(spank, "SLURM_JOB_CPUS_PER_NODE");
+  record->gpus = gpu_devices(step_variable(spank, "SLURM_JOB_GPUS"));
+  return JobStart(site, *std::move(record)).run();
+}
+
+Result<> stand_in_for_epilog(spank_t spank, const Site& site) {
+  const Result<JobRecord> record = JobRecord::load(site, item<uint32_t>(spank, S_JOB_ID));
+  return record && !record->has_prolog && record->daemon == getpid() ? enter_epilog(spank, site)
+                                                                     : Done{};
 }
 
 }  // namespace bindd::slurm

@@ -1,4 +1,4 @@
-// A job's binding on this node, from prolog to epilog. All three calls run as root.
+// A job's binding on this node, from prolog to epilog. All these calls run as root.
 #pragma once
 
 #include <sys/types.h>
@@ -16,5 +16,10 @@ Result<> enter_prolog(spank_t spank, const Site& site);
 Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon);
 
 Result<> enter_epilog(spank_t spank, const Site& site);
+
+// With RunInJob, Slurm 24.11 calls no plugin's prolog or epilog at all. The job's first step here
+// and the end of its extern step then stand in for them. Otherwise these two do nothing.
+Result<> stand_in_for_prolog(spank_t spank, const Site& site);
+Result<> stand_in_for_epilog(spank_t spank, const Site& site);
 
 }  // namespace bindd::slurm

@@ -96,7 +96,9 @@ extern "C" int slurm_spank_init_post_opt(spank_t spank, int count, char** argume
             new SuspensionWatch(site_of(count, arguments), item<uint32_t>(spank, S_JOB_ID), cgroup);
       }
     } else {
-      step.emplace(site_of(count, arguments)).start(spank);
+      const Site site = site_of(count, arguments);
+      may_fail([&] { return stand_in_for_prolog(spank, site); });
+      step.emplace(site).start(spank);
     }
     return Done{};
   });
@@ -114,9 +116,12 @@ extern "C" int slurm_spank_task_init(spank_t spank, int /*count*/, char** /*argu
   return may_fail([&] { return step ? step->enter_task(spank) : Done{}; });
 }
 
-extern "C" int slurm_spank_exit(spank_t spank, int /*count*/, char** /*arguments*/) {
+extern "C" int slurm_spank_exit(spank_t spank, int count, char** arguments) {
   delete std::exchange(suspension_watch, nullptr);
-  return never_fails([&] { return step ? step->end(spank) : Done{}; });
+  return never_fails([&] {
+    if (extern_daemon != 0) return stand_in_for_epilog(spank, site_of(count, arguments));
+    return step ? step->end(spank) : Done{};
+  });
 }
 
 extern "C" int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {

@@ -83,7 +83,7 @@ Result<> Step::read_job(spank_t spank) {
             .parent_request = record_.request};
   if (record_.decided) return Done{};
   // The submitter's copy shows whether the job asked.
-  facts_.parent_request = step_variable(spank, fmt::format("SLURM_SPANK_{}", kJobRequestVariable));
+  facts_.parent_request = step_variable(spank, kJobRequestCopy);
   return Error{ErrorKind::kUnreachable,
                record_.has_prolog
                    ? "the job has no extern step; slurm.conf needs PrologFlags=Contain"

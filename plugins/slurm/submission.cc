@@ -140,7 +140,12 @@ Result<> submit_part(spank_t spank) {
   request.override_with(own);
   BINDD_TRY(read_users_request(request.to_string()));
   BINDD_TRY(send_to_job(spank, request.to_string()));
-  return spank_context() == S_CTX_LOCAL ? send_to_step(own.to_string(), is_first) : Done{};
+  if (spank_context() != S_CTX_LOCAL) return Done{};
+  // sbatch and salloc make that copy, but not an srun that makes its own job.
+  if (is_first && !request.empty() && environment("SLURM_JOB_ID").empty()) {
+    setenv(kJobRequestCopy, request.to_string().c_str(), 1);
+  }
+  return send_to_step(own.to_string(), is_first);
 }
 
 StepOrder StepOrder::take(spank_t spank, int het_group) {

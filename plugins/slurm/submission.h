@@ -11,6 +11,8 @@ namespace bindd::slurm {
 
 // The job's request, in the one-word form. Slurm shows it to the prolog with SPANK_ in front.
 inline constexpr const char* kJobRequestVariable = "BINDD_REQUEST";
+// The copy of it that the job's own environment has.
+inline constexpr const char* kJobRequestCopy = "SLURM_SPANK_BINDD_REQUEST";
 
 Result<> register_options(spank_t spank);
 // Slurm calls for this once for each part of a job or a step. It fails for a malformed request,

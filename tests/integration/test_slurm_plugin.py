@@ -36,14 +36,21 @@ def test_the_prolog_and_the_extern_step_may_come_in_either_order(sandbox, roles)
     assert not agent.jobs() and not list(daemon.records.iterdir())
 
 
-@pytest.mark.parametrize("role, cause",
-                         [("prolog", "PrologFlags=Contain"), ("extern", "no prolog")])
-def test_a_job_that_misses_one_of_them_says_so(sandbox, role, cause):
+def test_without_a_prolog_the_first_step_binds_the_job(sandbox):
+    agent = sandbox.agent(config=CONFIG)
+    daemon = StepDaemon(agent)
+    daemon.variables["SLURM_SPANK_BINDD_REQUEST"] = "bunit=T,bstrategy=spread"
+    daemon.start_job(["extern"])
+    assert cpu_set(daemon.script().stdout) == cpu_set(agent.jobs()["100"]["cpus"])
+    assert "bstrategy=spread" in agent.jobs()["100"]["binding"]
+
+
+def test_a_job_without_an_extern_step_names_the_setting(sandbox):
     daemon = StepDaemon(sandbox.agent(config=CONFIG))
-    daemon.start_job([role])
-    assert re.search(f"{cause}.*; the job runs unbound", daemon.script().stderr)
+    daemon.start_job(["prolog"])
+    assert "PrologFlags=Contain; the job runs unbound" in daemon.script().stderr
     daemon.variables["SLURM_SPANK_BINDD_REQUEST"] = "bunit=T"
-    assert cause in daemon.script(expect=1).stderr
+    assert "PrologFlags=Contain" in daemon.script(expect=1).stderr
 
 
 def test_a_job_that_runs_unbound_is_on_show_until_it_ends(sandbox):

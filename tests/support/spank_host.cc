@@ -162,8 +162,11 @@ int main(int count, char** words) {
   if (role == "extern") step = SLURM_EXTERN_CONT;
   call("slurm_spank_init");
   call("slurm_spank_init_post_opt");
-  if (role == "extern") call("slurm_spank_task_post_fork");
-  const int status = role == "extern" ? 0 : run_task(dashes + 2);
+  if (role == "extern") {
+    call("slurm_spank_task_post_fork");
+    return 0;  // A real one would last as long as its job.
+  }
+  const int status = run_task(dashes + 2);
   call("slurm_spank_exit");
   return status;
 }

@@ -28,7 +28,8 @@ class Agent {
   // If the connection breaks, the call is sent again until the deadline. It keeps its id, so it
   // has its effect once. `more` asks for a stream of answers, of which this is the first.
   template <typename Call>
-  Result<typename Call::Answer> call(Call call, bool more = false) {
+  Result<typename Call::Answer> call(const Call& first, bool more = false) {
+    Call call = first;  // NOLINT(performance-unnecessary-copy-initialization): its timeout may shrink
     CallTimer timer(deadline_);
     if constexpr (requires { call.wait; }) {
       if (call.wait) timer.queue(call.timeout);

@@ -21,7 +21,7 @@ Devices best_by(Devices devices, const auto& merit) {
 }
 
 Devices best_adapters(const Topology& topology, const Devices& adapters, const SlotPlace& slot) {
-  const Devices fastest = best_by(
+  Devices fastest = best_by(
       nearest_of(topology, slot.cpus, adapters),
       [](const Device* adapter) { return std::tuple(adapter->is_fabric, adapter->link_speed); });
   if (slot.gpus.empty()) return fastest;

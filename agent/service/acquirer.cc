@@ -146,8 +146,9 @@ std::vector<LateAnswer> Acquirer::serve_waiters(Moment now,
   queue_.serve(now, [&](Waiter& waiter, bool is_first) {
     if (has_left(waiter.ticket)) return true;
     std::optional<LateAnswer> answer = serve(waiter, is_first, now);
-    if (answer) answers.push_back(*std::move(answer));
-    return answer.has_value();
+    if (!answer) return false;
+    answers.push_back(*std::move(answer));
+    return true;
   });
   return answers;
 }

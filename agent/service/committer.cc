@@ -33,7 +33,7 @@ Result<> Committer::commit(Plan plan) {
     return recorded;
   }
   if (Result<> enforced = enforce(undo, plan.attachment); !enforced) {
-    roll_back(std::move(undo));
+    roll_back(undo);
     // The process may be bound although that could not be recorded.
     if (plan.attachment && ledger_.find(plan.attachment->grant))
       commit_presence(plan.attachment->grant);
@@ -68,7 +68,7 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
   return commit_presence(attachment.grant, std::move(attached), Urgency::kRequest);
 }
 
-void Committer::roll_back(Change undo) {
+void Committer::roll_back(const Change& undo) {
   const Change abandoned = ledger_.apply(undo);
   (void)backends_.store.record(ledger_, undo, Urgency::kFact);
   for (const GrantNumber grant : undo.drop) let_go(grant);

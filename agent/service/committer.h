@@ -40,7 +40,7 @@ class Committer {
   Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);
   Result<> enforce(const Change& undo, const std::optional<ProcessToBind>& attachment);
   Result<> attach(const ProcessToBind& attachment);
-  void roll_back(Change undo);
+  void roll_back(const Change& undo);
   void let_go(GrantNumber grant);
   void announce(const Event& event, const Change& undo) const;
 

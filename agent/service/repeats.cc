@@ -37,7 +37,7 @@ Result<GrantNumber> find_to_join(const Ledger& ledger, const Config& config, con
   const auto& [caller, call] = std::tie(waiter.caller, waiter.call);
   JobName name{call.job};
   if (!call.source.empty()) name.source = call.source;
-  const Result<GrantNumber> found = find_job(ledger, caller, name);
+  Result<GrantNumber> found = find_job(ledger, caller, name);
   if (found && check_may_use(ledger, caller, *found)) return found;
   if (!found && found.error().kind == ErrorKind::kNotFound) return kNoGrant;
 

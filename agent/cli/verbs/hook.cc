@@ -161,7 +161,7 @@ Result<Verdict> HookCommand::admit(Adapter& adapter, Event event) {
   job_.may_requeue = !no_requeue_;
 
   if (fault_ || unbound_) {
-    const Verdict verdict =
+    Verdict verdict =
         unbound_ ? unbound_verdict() : adapter.judge(job_, {ErrorKind::kUnreachable, fault_->text});
     if (task_.pid != 0 && verdict.action == Action::kRun) adapter.keep_off_reserved_cpus(task_.pid);
     return verdict;

@@ -47,7 +47,7 @@ class Scanner {
     for (const char* format : formats) {
       std::tm read = fields;
       std::array<char, 16> full;
-      if (strptime(rest_.data(), format, &read) == nullptr) continue;
+      if (strptime(std::string(rest_).c_str(), format, &read) == nullptr) continue;
       if (!skip({full.data(), std::strftime(full.data(), full.size(), format, &read)})) continue;
       fields = read;
       return true;

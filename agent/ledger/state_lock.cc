@@ -61,13 +61,10 @@ Result<> StateLock::lock_file() {
 
 // An abstract socket has no file to lose. Anyone can take its name, so only this user's counts.
 Result<> StateLock::lock_name() {
-  struct stat root{};  // tells containers apart
-  stat("/", &root);
   std::error_code ignored;
   const std::string path = std::filesystem::canonical(directory_, ignored);
   sockaddr_un address{.sun_family = AF_UNIX};
-  fmt::format_to(&address.sun_path[1], "bindd/{:x}/{:x}/{:x}", root.st_dev, root.st_ino,
-                 std::hash<std::string>()(path));
+  fmt::format_to(&address.sun_path[1], "bindd/{:x}", std::hash<std::string>()(path));
   const auto* name = reinterpret_cast<const sockaddr*>(&address);
 
   name_.reset(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -79,7 +76,11 @@ Result<> StateLock::lock_name() {
                        getsockopt(name_.get(), SOL_SOCKET, SO_PEERCRED, &holder, &size) == 0 &&
                        holder.uid == geteuid();
   name_.reset();
-  return is_ours ? Result<>(taken()) : Done{};
+  // In another mount namespace, the same path may be another directory.
+  const bool is_same =
+      is_ours &&
+      std::filesystem::equivalent(path, fmt::format("/proc/{}/root{}", holder.pid, path), ignored);
+  return is_same ? Result<>(taken()) : Done{};
 }
 
 }  // namespace bindd

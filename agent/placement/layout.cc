@@ -21,9 +21,9 @@ Devices best_by(Devices devices, const auto& merit) {
 }
 
 Devices best_adapters(const Topology& topology, const Devices& adapters, const SlotPlace& slot) {
-  Devices fastest = best_by(
-      nearest_of(topology, slot.cpus, adapters),
-      [](const Device* adapter) { return std::tuple(adapter->is_fabric, adapter->link_speed); });
+  Devices fastest = best_by(nearest_of(topology, slot.cpus, adapters), [](const Device* adapter) {
+    return std::tuple(adapter->is_fabric, adapter->link_speed);
+  });
   if (slot.gpus.empty()) return fastest;
   Devices closest;
   for (const int gpu : slot.gpus) {

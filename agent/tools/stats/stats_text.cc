@@ -59,6 +59,7 @@ std::string histogram_text(const Statistics& stats) {
     int64_t count;
   };
   std::vector<Bar> bars;
+  bars.reserve(stats.latency.size() + 1);
   int64_t below = 0;
   for (const auto& [le_us, count] : stats.latency) {
     bars.push_back({"up to " + microseconds_text(le_us), count - std::exchange(below, count)});

@@ -77,9 +77,9 @@ struct PlaceCommand : Command {
     PlaceCall own = call;
     PlaceCall::fields(own, Decoder{in});
     own.request.fill_gaps_from(call.request);
-    std::optional<std::string> source = in.text("topology");
+    const std::optional<std::string> source = in.text("topology");
     BINDD_TRY(in.finish());
-    return host.call(own, std::move(source));
+    return host.call(own, source);
   }
 
   // A refusal keeps its explanation.

@@ -37,26 +37,28 @@ int first_fit(const std::vector<Occupancy>& hosts, const Request& request) {
 
 // The summaries, and the refusals that they remember, must never skip a host that fits.
 TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
-  const Occupancy idle(parse_topology_string("SXCCCCXCCCCSXCCCCXCCCC")->topology);
+  const Site site({}, {.host = *parse_topology_string("SXCCCCXCCCCSXCCCCXCCCC")});
+  const Occupancy idle = site.with_held({});
   for (const char* binding : {"bstrategy=tight", "bwithin=X", "bstart=X", "bamount=2,bwithin=X"}) {
     PartialRequest text;
     ASSERT_TRUE(text.set("binding", binding));
     std::mt19937 random(2);
-    Cluster cluster(idle, 5, /*alike=*/true);
+    Cluster cluster(site, 5, /*alike=*/true);
     std::vector<Occupancy> hosts(5, idle);
     std::vector<Piece> running;
     for (int step = 0; step < 1000; ++step) {
       const auto cpus = static_cast<int>(1 + random() % 4);
       const Demand demand = *make_demand(idle, text, cpus, CountedUnit::kCore);
       const std::vector<Piece> pieces = cluster.start(demand, fmt::to_string(step));
-      ASSERT_EQ(pieces.empty() ? -1 : pieces[0].host, first_fit(hosts, *demand.rest)) << binding;
+      ASSERT_EQ(pieces.empty() ? -1 : pieces[0].host, first_fit(hosts, *demand.rest->request))
+          << binding;
       if (!pieces.empty()) {
-        hosts[pieces[0].host].hold(pieces[0].binding->cpus);
+        hosts[pieces[0].host].hold(pieces[0].binding->cpus());
         running.push_back(pieces[0]);
         continue;
       }
       std::swap(running[random() % running.size()], running.back());
-      hosts[running.back().host].release(running.back().binding->cpus);
+      hosts[running.back().host].release(running.back().binding->cpus());
       cluster.finish(running.back());
       running.pop_back();
     }

@@ -92,6 +92,7 @@ void find_cards(std::vector<GresDevice>& devices, const std::vector<DeviceInfo>&
 // A line for each device takes the place of the first GPU line, and the others go.
 Changes in_pci_order(std::vector<GresDevice> devices) {
   std::vector<const SlurmLine*> lines;
+  lines.reserve(devices.size());
   for (const GresDevice& device : devices) lines.push_back(device.line);
   lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
   std::ranges::sort(devices, {}, &GresDevice::card);

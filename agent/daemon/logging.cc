@@ -7,6 +7,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
+#include "agent/base/time_text.h"
 
 namespace bindd {
 namespace {

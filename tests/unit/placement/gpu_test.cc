@@ -35,6 +35,7 @@ Host host_with(std::string_view string, const std::vector<Card>& cards,
 // Two sockets of four GPUs, in pairs on PCI switches.
 Host eight_gpus(std::string_view string = "NSCCCCCCCCNSCCCCCCCC") {
   std::vector<Card> cards;
+  cards.reserve(8);
   for (uint64_t gpu = 0; gpu < 8; ++gpu) cards.push_back({gpu < 4 ? "0-7" : "8-15", {gpu / 2 + 1}});
   return host_with(string, cards);
 }
@@ -208,7 +209,7 @@ Host random_gpu_host(std::mt19937& random) {
 }
 
 // How many slots of one GPU fit, where any two GPUs have the same CPUs or none in common.
-int room_for_single_gpus(const Occupancy& occupancy, GpuSet gpus, int cores) {
+int room_for_single_gpus(const Occupancy& occupancy, const GpuSet& gpus, int cores) {
   CpuSet free = occupancy.free();
   int slots = 0;
   for (const int gpu : gpus) {

@@ -119,6 +119,7 @@ std::string laid_out(const LayoutOptions& options, std::string_view whole, std::
   const int tasks = sets.empty() ? 2 : static_cast<int>(sets.size());
   TaskLayout layout = lay_out_tasks(options, two_sockets(), cpus(whole), sets, tasks);
   std::vector<std::string> words;
+  words.reserve(layout.tasks.size());
   for (const TaskPlace& task : layout.tasks) words.push_back(task.cpus.to_string());
   words.insert(words.end(), layout.notes.begin(), layout.notes.end());
   return fmt::format("{}", fmt::join(words, " "));

@@ -21,8 +21,9 @@ def test_released_clients_work_with_todays_agent(release, suite):
     shutil.copy(BUILD / "bindd", release / "build")
     if (BUILD / "promtool").exists():
         shutil.copy(BUILD / "promtool", release / "build")
+    # Not as a child of Python: the PBS prologue takes two processes of one name for pbs_mom's.
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-q", "-m", "not full",
+        ["timeout", "900", sys.executable, "-m", "pytest", "-q", "-m", "not full",
          f"tests/integration/test_{suite}.py"],
         cwd=release, env=os.environ | {"BINDD_BUILD": "build"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

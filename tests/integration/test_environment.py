@@ -24,7 +24,7 @@ def test_run_and_env_give_the_same_variables(agent):
     expected = {
         "BINDD_JOB": "a", "BINDD_CPUS": "1-2,5-6", "BINDD_MEMS": "0-1", "BINDD_SLOTS": "1,5;2,6",
         "BINDD_TOPOLOGY": "NSCTTcttNScttCTT", "SGE_BINDING_TOPOLOGY": "NSCTTcttNScttCTT",
-        "SGE_BINDING_INSTANCE": "set", "SGE_BINDING_CPUSET": "0x00000066"}
+        "SGE_BINDING_INSTANCE": "set", "SGE_BINDING_CPUSET": "0x00000066", "BINDD_CORES": "2"}
     agent.ctl("acquire", "-job", "a", "-slots", 2)
     assert agent.json("env", "-job", "a") == expected
     plain = agent.ctl("env", "-job", "a", "-format", "plain").stdout

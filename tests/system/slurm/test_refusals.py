@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cluster import BOTH, RECORDS, Job, as_alice, bindings, is_idle, queue, wait_until
+from cluster import BOTH, CORES, RECORDS, Job, as_alice, bindings, is_idle, queue, wait_until
 from node import ALL_CPUS, CGROUPS, configure, cpuset_path, ctl, run, systemctl
 from test_jobs import request
 
@@ -155,5 +155,22 @@ def test_user_and_admin_hear_of_a_job_that_runs_unbound(mode, gate):
         sent_back = Job("-c2", "report job")
         sent_back.wait_for_requeue(1)
         assert "outside" in sent_back.note() and '"label"' not in sent_back.output()
+    finally:
+        ctl("release -job outside")
+
+
+@pytest.mark.modes("slurm-chooses")
+def test_the_user_hears_that_slurm_chose_cpus_that_are_held_outside_it(mode, gate):
+    ctl("acquire -job outside -cpus 0-7")
+    try:
+        plain = Job("-c2", f"report job {gate}")
+        asking = Job("-c2 --bunit C", "report job")
+        assert plain.report("job")["mask"] in CORES
+        assert re.search("bindd: node1: .*outside.*; the job runs on the CPUs that were chosen",
+                         plain.output())
+        assert re.search(rf"\b{plain.id}\b.*unbound", run("bindctl", "audit", code=1))
+        asking.wait_for_requeue(1)
+        assert re.match("bindd: node1: busy: .*outside", asking.note())
+        assert list(bindings()) == ["outside"] and '"label"' not in asking.output()
     finally:
         ctl("release -job outside")

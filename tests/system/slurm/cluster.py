@@ -12,9 +12,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from node import as_user, ctl, run, systemctl
+from node import STATE, as_user, ctl, run, systemctl
 from support import harness
-from support.harness import PATIENCE, cpu_set
+from support.harness import PATIENCE, Varlink, cpu_set
 
 HERE = Path(__file__).parent
 EXAMPLES = Path("/usr/local/share/bindd/slurm")
@@ -28,8 +28,12 @@ BOTH = ("slurm-chooses", "agent-chooses")
 
 
 def wait_until(condition):
-    """Asks rarely: under emulation each of Slurm's commands takes CPU from the jobs."""
-    return harness.wait_until(lambda: condition() or time.sleep(0.75), timeout=3 * PATIENCE)
+    """Rests after a costly question: under emulation Slurm's commands take CPU from the jobs."""
+    def ask():
+        started = time.monotonic()
+        return condition() or time.sleep(min(1.5 * (time.monotonic() - started), 2))
+
+    return harness.wait_until(ask, timeout=3 * PATIENCE)
 
 
 @functools.cache
@@ -87,8 +91,10 @@ def ctl_on_node2(line):
     return ctl(line, "-socket", NODE2 / "bindd/bindd.sock")
 
 
-def bindings(ctl=ctl):
-    return {held["job"]: held for held in ctl("status")["jobs"]}
+def bindings(state=STATE):
+    """Asks the agent directly, which spares the emulator the start of a process."""
+    with Varlink(state / "bindd.sock") as connection:
+        return {held["job"]: held for held in connection.call("Status")["parameters"]["jobs"]}
 
 
 def drain_queue():
@@ -96,7 +102,7 @@ def drain_queue():
     run("scancel", "--user=alice")
     wait_until(lambda: not queue())
     assert is_idle()
-    assert bindings() == bindings(ctl_on_node2) == {}
+    assert bindings() == bindings(NODE2 / "bindd") == {}
     assert [*RECORDS.glob("*"), *NODE2.glob("bindd-slurm/*")] == []
 
 
@@ -164,9 +170,14 @@ class Job:
 
     def finished(self):
         """Its output, once it has ended well. A long script has time as long as it prints."""
-        while self.id in queue():
-            seen = self.output()
-            wait_until(lambda: self.output() != seen or self.id not in queue())
+        spool = Path(f"/var/lib/slurm/slurmd-node1/job{self.id:0>5}")  # cheaper to ask than squeue
+
+        def has_ended():
+            return not spool.exists() and self.id not in queue()
+
+        seen = None
+        while seen != (seen := self.output()):
+            wait_until(lambda: self.output() != seen or has_ended())
         assert self.field("JobState") == "COMPLETED", self.output() + self.record()
         return self.output()
 

@@ -1,4 +1,5 @@
 import os
+import uuid
 from pathlib import Path
 
 import pytest
@@ -80,7 +81,7 @@ def slurm(request, running):
 
 
 @pytest.fixture
-def gate(request):
-    lock = cluster.Gate(cluster.HOME / f"gate-{id(request)}")
+def gate():
+    lock = cluster.Gate(cluster.HOME / f"gate-{uuid.uuid4()}")
     yield lock
     lock.open()

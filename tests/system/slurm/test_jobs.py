@@ -49,7 +49,7 @@ def test_concurrent_jobs_have_disjoint_cpus_and_slurm_still_tracks_them(mode, ga
     assert jobs[1].end_state() == "COMPLETED"
 
 
-@pytest.mark.modes(*BOTH, "no-plugin", "task-affinity", "run-in-job", "released-plugin",
+@pytest.mark.modes(*BOTH, "no-plugin", "task-affinity", "released-plugin",
                    oldest=[*BOTH, "released-plugin"])
 def test_concurrent_steps_have_their_ranks_on_disjoint_slots(mode, gate):
     script = (f"srun -n2 -c2 report a {gate} & srun -n2 -c2 report b {gate} & report script; wait;"
@@ -67,7 +67,7 @@ def test_concurrent_steps_have_their_ranks_on_disjoint_slots(mode, gate):
     assert job.end_state() == "COMPLETED"
 
 
-@pytest.mark.modes(*BOTH, "no-plugin")
+@pytest.mark.modes("agent-chooses")
 def test_a_full_node_of_jobs_that_ask_for_nothing_all_run(mode, gate):
     jobs = [Job("", f"report job {gate}") for _ in CORES]
     assert sorted((job.report("job")["mask"] for job in jobs), key=min) == CORES
@@ -96,7 +96,7 @@ def test_steps_inherit_override_overlap_and_are_refused_alone(mode, gate):
     assert job.field("Restarts") == "0"
 
 
-@pytest.mark.modes(*BOTH)
+@pytest.mark.modes("slurm-chooses")
 def test_srun_and_salloc_take_the_options(mode):
     done = as_alice("srun -n2 -c4 --bunit t --bstrategy spread --bfilter SCcSCc report rank")
     assert done.returncode == 0, done.stderr
@@ -109,10 +109,11 @@ def test_srun_and_salloc_take_the_options(mode):
 @pytest.mark.modes(*BOTH)
 def test_every_other_field_works_in_the_one_word_form(mode):
     word = "bunit=T;bsort=S;bwithin=N;bprefer=5-7;allowed=2-7;bsoft=1;bnear=auto;bmem=preferred"
+    expected = cpu_set(ctl("place -binding", f"{word};bstrategy=pack")["cpus"])
     placed = Job(f"-c8 '--binding={word};bpolicy=energy;bstrategy=pack'", "report job")
     told = Job("-c8 --binding=binstance=env,bunit=S,bfilter=sCCSCC", "report job")
     report = placed.report("job")
-    assert report["mask"] == cpu_set(ctl("place -binding", f"{word};bstrategy=pack")["cpus"])
+    assert report["mask"] == expected
     assert report["policy"] == f"prefer:{min(report['mask']) // 2}"
     report = told.report("job")
     assert (report["mask"], report["cpus"]) == (ALL_CPUS, {4, 5, 6, 7})

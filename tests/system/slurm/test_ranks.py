@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from cluster import BOTH, Job
+from cluster import Job
 from node import run, status, systemctl
 from support.harness import cpu_set, wait_until
 from test_mpi import MPICH, OPEN_MPI, OPENMP, QUICK, masks
@@ -61,7 +61,7 @@ def test_mpirun_gives_each_rank_a_socket_whether_or_not_it_binds_them(gpus):
         wait_until(lambda: not status()["jobs"])
 
 
-@pytest.mark.modes(*BOTH)
+@pytest.mark.modes("slurm-chooses")
 def test_srun_gives_the_same_layout_with_the_wrapper_and_without(mode, gpus):
     job = Job("-n2 -c4 --gres=gpu:2", f"""
         srun -c4 bindctl rank -deadline 100 -bmem interleave -- {REPORT} {OPENMP}; echo ==

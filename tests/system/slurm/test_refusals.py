@@ -75,7 +75,7 @@ def test_a_requeued_job_runs_once_it_fits(mode):
     job = Job("-c4 --bunit S", "report job")
     try:
         job.wait_for_requeue(1)
-        assert re.match(r"bindd: node1: busy: .*outside.*; requeued", job.note())
+        assert re.match(r"bindd: node1: busy: .*outside.*; the job is requeued", job.note())
     finally:
         ctl("release -job outside")
     job.retry_now()

@@ -29,8 +29,8 @@ class Agent {
   // has its effect once. `more` asks for a stream of answers, of which this is the first.
   template <typename Call>
   Result<typename Call::Answer> call(const Call& first, bool more = false) {
-    Call call =
-        first;  // NOLINT(performance-unnecessary-copy-initialization): its timeout may shrink
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a timeout shrinks
+    Call call = first;
     CallTimer timer(deadline_);
     if constexpr (requires { call.wait; }) {
       if (call.wait) timer.queue(call.timeout);

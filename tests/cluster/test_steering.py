@@ -31,6 +31,7 @@ def cluster(started):
     started.wait_until(lambda: not started.grants(), "the nodes to be free")
     started.settle()
     started.survey()
+    started.wait_until(lambda: "unk" not in run("sinfo", "-hNo%t"), "a new controller's nodes")
     assert set(run("sinfo", "-hNo%t").split()) <= {"idle", "plnd"}
 
 

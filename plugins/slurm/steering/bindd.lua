@@ -247,9 +247,12 @@ end
 
 local function modify(change, job)
   join_records(change, job)
-  -- The preference repeats the old constraint, and would overrule the new one.
+  -- The preference repeats the old constraint, and would overrule the new one. Slurm ignores an
+  -- empty value here, so it becomes the new constraint itself.
   local is_pending = job.job_state % 256 == 0
-  if settings.prefer and is_pending and change.features and not change.prefer then change.prefer = "" end
+  if settings.prefer and is_pending and text_of(change.features) and not change.prefer then
+    change.prefer = change.features
+  end
 end
 
 local function guarded(work, ...)

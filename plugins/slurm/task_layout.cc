@@ -43,7 +43,10 @@ void read_cpu_bind(std::string_view text, LayoutOptions& options) {
       {"sockets", Bind::kSockets}, {"ldoms", Bind::kNumaNodes}, {"map_cpu", Bind::kListed},
       {"mask_cpu", Bind::kListed}};
   const size_t colon = text.find(':');
-  for (const std::string_view word : split(text.substr(0, colon), ',')) {
+  for (std::string_view word : split(text.substr(0, colon), ',')) {
+    // Slurm 22.05 writes some twice over: "corescores".
+    const std::string_view half = word.substr(word.size() / 2);
+    if (kinds.contains(half) && word.starts_with(half)) word = half;
     options.verbose |= word == "verbose";
     if (word.empty() || word == "verbose" || word == "quiet") continue;
     options.bind = kinds.contains(word) ? kinds.at(word) : Bind::kOther;

@@ -90,7 +90,7 @@ TEST(Discovery, ReadsXmlOfFormatOne) {
 // Format 3.0 gives the types of a device as bits: 16 is a network's, and 32 OpenFabrics'.
 TEST(Discovery, ReadsXmlOfFormatThreeOrSaysWhatItNeeds) {
   std::string xml = XmlWriter().host(
-      {{{cpus("0-1"), {{0}}, {{"0000:01:00.0", "0200 [15b3", "mlx5_0", 16 | 32}}}}});
+      {{{cpus("0-1"), {{0}}, {{"0000:01:00.0", "0200 [15b3", "mlx4_0", 16 | 32}}}}});
   xml.replace(xml.find("2.0"), 3, "3.0");
   const Result<Host> host = load_xml(xml);
   if (HWLOC_VERSION_MAJOR == 2 && HWLOC_VERSION_MINOR < 10) {

@@ -130,6 +130,7 @@ LayoutOptions cpu_bind(std::string_view word) { return LayoutOptions::parse(word
 TEST(TaskLayout, WidensASlotToItsUnitInsideTheGrant) {
   EXPECT_EQ(laid_out(cpu_bind("quiet"), "0-2,4", "0 4 2"), "0 4 2");
   EXPECT_EQ(laid_out(cpu_bind("quiet,cores"), "0-2,4", "0 4 2"), "0,4 0,4 2");
+  EXPECT_EQ(laid_out(cpu_bind("quiet,corescores"), "0-2,4", "0 4 2"), "0,4 0,4 2");
   EXPECT_EQ(laid_out(cpu_bind("quiet,sockets"), "0-2,4", "0 4 2"), "0-1,4 0-1,4 2");
   EXPECT_EQ(laid_out(cpu_bind("quiet,ldoms"), "0,2", "0 2"), "0,2 0,2");
 }

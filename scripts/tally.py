@@ -4,14 +4,17 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+CAUSE_LENGTH = 600
+
 
 def main(folder: Path) -> int:
     passed, skipped = 0, 0
     failed: list[str] = []
     for report in sorted(folder.glob("*.xml")):
         for case in ElementTree.parse(report).iter("testcase"):
-            if case.find("failure") is not None or case.find("error") is not None:
-                failed.append(f"{report.stem}: {case.get('name')}")
+            if faults := case.findall("failure") + case.findall("error"):
+                cause = " ".join(faults[0].get("message", "").split())
+                failed.append(f"{report.stem}: {case.get('name')} {cause[:CAUSE_LENGTH]}")
             elif case.find("skipped") is not None:
                 skipped += 1
             else:

@@ -23,7 +23,11 @@ KERNEL_OPTIONS = (
 
 
 class GuestError(Exception):
-    """The guest could not start, died, or took too long."""
+    """The guest could not be set up, or took too long."""
+
+
+class GuestDied(GuestError):
+    """The emulator ended by itself."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,12 @@ class System:
 def prepare(script: str, release: str) -> Path:
     """Runs `image` or `build`, and returns the folder that it has brought up to date."""
     return Path(subprocess.check_output([HERE / script, release], text=True).strip())
+
+
+def start_time(pid: int) -> int | None:
+    """Tells a live process from a dead one, and from a later one with its number."""
+    state, *fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return None if state == "Z" else int(fields[18])
 
 
 def hardware() -> list[str]:
@@ -78,19 +88,25 @@ class Machine:
     def boot(self, system: System, build: Path, kernel_options: str) -> None:
         image = prepare("image", system.release)
         self.folder.mkdir(parents=True, exist_ok=True)
+        for unread in self.folder.glob("*.todo"):
+            unread.unlink()
         shutil.copy(HERE / "boot", self.folder)
         (self.folder / "system").write_text(str(system))
         unified = f"systemd.unified_cgroup_hierarchy={int(system.cgroup == 'v2')}"
         started = time.monotonic()
-        subprocess.run([
+        command: list[str | Path] = [
             "qemu-system-x86_64", *hardware(), "-nodefaults", "-nic", "none", "-display", "none",
-            "-no-reboot", "-daemonize", "-pidfile", self.folder / "pid",
-            "-serial", f"file:{self.folder / 'console'}",
+            "-no-reboot", "-serial", "stdio",
             "-kernel", image / "kernel", "-initrd", image / "initramfs",
             "-append", f"{KERNEL_OPTIONS} {unified} {kernel_options}",
             "-drive", f"file={quoted(image / 'disk')},format=raw,if=virtio,snapshot=on",
             *share("exchange", self.folder, writable=True), *share("src", SOURCE),
-            *share("build", build)], check=True)
+            *share("build", build)]
+        # In a session of its own, it would have to share the CPUs evenly with niced builds.
+        with (self.folder / "console").open("wb") as console:
+            qemu = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=console,
+                                    stderr=console, process_group=0)
+        (self.folder / "pid").write_text(f"{qemu.pid} {start_time(qemu.pid)}")
         self.execute("true", BOOT_SECONDS)
         print(f"guest: {system} is up after {time.monotonic() - started:.0f} s", flush=True)
 
@@ -100,10 +116,9 @@ class Machine:
 
     def pid(self) -> int | None:
         """QEMU's process, while it runs."""
-        pidfile = self.folder / "pid"
         try:
-            pid = int(pidfile.read_text())
-            return pid if bytes(pidfile) in Path(f"/proc/{pid}/cmdline").read_bytes() else None
+            pid, started = map(int, (self.folder / "pid").read_text().split())
+            return pid if start_time(pid) == started else None
         except (OSError, ValueError):
             return None
 
@@ -127,12 +142,12 @@ class Machine:
                 if ended:
                     return int(status.read_text())
                 if not self.pid():
-                    raise self.failure("died")
+                    raise GuestDied(self.with_console("died"))
                 if time.monotonic() > deadline:
-                    raise self.failure(f"did not finish in {seconds:.0f} s")
+                    raise GuestError(self.with_console(f"did not finish in {seconds:.0f} s"))
                 time.sleep(0.2)
 
-    def failure(self, what: str) -> GuestError:
+    def with_console(self, what: str) -> str:
         console = self.folder / "console"
         text = console.read_text(errors="replace") if console.exists() else ""
-        return GuestError(f"the guest {what}; its console ends:\n{text[-4000:]}")
+        return f"the guest {what}; its console ends:\n{text[-4000:]}"

@@ -120,10 +120,14 @@ struct StageInfo {
 
   std::string stage;
   std::string detail;
+  std::optional<CpuSet> cpus;
+  std::vector<int> order;
 
   static void fields(auto& self, auto&& field) {
     field(always("stage"), self.stage);
     field(always("detail"), self.detail);
+    field(if_any("cpus", "those that are still in question after it"), self.cpus);
+    field(if_any("order", "after a sort, the first CPU of each core"), self.order);
   }
 };
 
@@ -217,6 +221,7 @@ struct Grant : Placement {
   std::optional<std::vector<CpuSet>> cores;
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
+  std::string ignored;
 
   static void fields(auto& self, auto&& field) {
     field(always("job"), self.job);
@@ -249,6 +254,7 @@ struct Grant : Placement {
           self.host_gpus);
     field(if_any("given_gpus", "with those: the numbers of its scheduler's choice"),
           self.given_gpus);
+    field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
   }
 };
 
@@ -408,6 +414,8 @@ struct Failure {
     if (!error.is_refusal()) return {.error = error.message};
     return {.refused = error.kind == ErrorKind::kBusy ? "busy" : "never", .reason = error.message};
   }
+  // "busy: 2 cores needed, 1 found"
+  std::string text() const { return refused.empty() ? error : refused + ": " + reason; }
 
   static void fields(auto& self, auto&& field) {
     field(if_any("refused"), self.refused);

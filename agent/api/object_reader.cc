@@ -108,11 +108,15 @@ Result<> ObjectReader::finish() const {
       const std::string_view key = entry.key();
       if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
       const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
-      return invalid(fmt::format(
-          "unknown key {}{}", quote(fmt::format("{}{}", scope, key)),
-          known_.empty() ? std::string("; none is valid here")
-                         : fmt::format("; the nearest valid one is {}",
-                                       quote(fmt::format("{}{}", scope, nearest(key, known_))))));
+      const std::string_view meant = nearest(key, known_);
+      std::string advice = "none is valid here";
+      if (!meant.empty()) {
+        advice = "the nearest valid one is " + quote(fmt::format("{}{}", scope, meant));
+      } else if (!known_.empty()) {
+        advice = fmt::format("the valid ones are {}", fmt::join(known_, ", "));
+      }
+      return invalid(
+          fmt::format("unknown key {}; {}", quote(fmt::format("{}{}", scope, key)), advice));
     }
   }
   return first_failure();

@@ -11,6 +11,7 @@
 #include <charconv>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 namespace bindd {
 namespace {
@@ -25,14 +26,19 @@ bool is_misleading(char32_t code) {
          code == 0xfffe || code == 0xffff;
 }
 
+// Two neighbours in the wrong order are one slip.
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter == to[i - 1] ? 0 : 1);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
+  std::vector<size_t> above;
+  for (size_t i = 0; i < from.size(); ++i) {
+    const std::vector<size_t> two_above = std::exchange(above, row);
+    ++row[0];
+    for (size_t j = 0; j < to.size(); ++j) {
+      row[j + 1] = std::min({above[j] + (from[i] == to[j] ? 0 : 1), above[j + 1] + 1, row[j] + 1});
+      if (i > 0 && j > 0 && from[i] == to[j - 1] && from[i - 1] == to[j]) {
+        row[j + 1] = std::min(row[j + 1], two_above[j - 1] + 1);
+      }
     }
   }
   return row.back();
@@ -130,10 +136,19 @@ std::string quote(std::string_view text) {
 
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates) {
   const std::string lower = to_lower(word.substr(0, 64));
-  const auto best = std::min_element(candidates.begin(), candidates.end(), [&](auto a, auto b) {
-    return edit_distance(lower, a) < edit_distance(lower, b);
-  });
-  return best == candidates.end() ? std::string_view() : *best;
+  std::string_view best;
+  size_t least = SIZE_MAX;
+  for (const std::string_view candidate : candidates) {
+    const size_t distance = edit_distance(lower, candidate);
+    const bool is_close = 3 * distance <= lower.size() ||
+                          (lower.size() >= 3 && candidate.starts_with(lower)) ||
+                          (lower.size() >= 4 && candidate.ends_with(lower));
+    if (is_close && distance < least) {
+      best = candidate;
+      least = distance;
+    }
+  }
+  return best;
 }
 
 Result<int64_t> parse_integer(std::string_view text, int64_t least, int64_t most) {

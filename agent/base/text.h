@@ -36,7 +36,7 @@ bool is_utf8(std::string_view text);
 std::string printable(std::string_view text);
 // printable(), in single quotes, and cut short if it is long. For naming bad input in an error.
 std::string quote(std::string_view text);
-// The candidate with the least edit distance to `word`.
+// The candidate of which `word` is most likely a slip or the beginning; empty if none is close.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
 Result<int64_t> parse_integer(std::string_view text, int64_t least, int64_t most);

@@ -124,8 +124,10 @@ class Parser {
     std::vector<std::string_view> names;
     names.reserve(flags_.all().size());
     for (const Flag& flag : flags_.all()) names.push_back(flag.name);
-    return invalid(fmt::format("{} has no flag {}; the nearest is -{}", verb_.name,
-                               quote(fmt::format("-{}", name)), nearest(name, names)));
+    const std::string_view meant = nearest(name, names);
+    return invalid(fmt::format(
+        "{} has no flag {}; {}", verb_.name, quote(fmt::format("-{}", name)),
+        meant.empty() ? "-help lists its flags" : fmt::format("the nearest is -{}", meant)));
   }
 
   const Verb& verb_;

@@ -20,7 +20,8 @@ _bindctl_value() {
       choices=$("$@" -deadline 1 -json status | grep -o '"job":"[^"\\]*"' | cut -d'"' -f4)
       ;;
     *:*\|*) choices=${value//|/$'\n'} ;;
-    bunit:*) choices=$(printf '%s\n' T C Y X S N ET E EY EX ES EN) ;;
+    bunit:*) choices=$(printf '%s\n' thread core l2 l3 numa socket T C Y X S N ET E EY EX ES EN) ;;
+    bsort:* | bstart:* | bstop:*) choices=$(printf '%s\n' core l2 l3 numa socket) ;;
     bmem:*) choices=$(printf '%s\n' none preferred interleave local hbm) ;;
     cores:* | bgpus:*) choices=all ;;
     counted_unit:*) choices=$(printf '%s\n' core thread) ;;

@@ -10,6 +10,7 @@ cli_dep = declare_dependency(
     'job_list.cc',
     'output.cc',
     'program.cc',
+    'surprises.cc',
     'verb_table.cc',
     'verbs/acquire.cc',
     'verbs/attach.cc',

@@ -84,8 +84,7 @@ void warn(std::string_view message) {
 
 int report(const Error& error) {
   if (prints_json && print_json(Failure::of(error))) return error.exit_code();
-  const std::string_view refusal = error.kind == ErrorKind::kBusy ? "busy: " : "never: ";
-  warn(fmt::format("{}{}", error.is_refusal() ? refusal : "", error.message));
+  warn(Failure::of(error).text());
   return error.exit_code();
 }
 

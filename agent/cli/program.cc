@@ -31,9 +31,9 @@ std::string take_verb(std::vector<std::string_view>& words, std::span<const Verb
 Error unknown_verb(std::string_view name, std::span<const Verb> verbs) {
   std::vector<std::string_view> names;
   for (const Verb& verb : verbs) names.push_back(verb.name);
-  return invalid(
-      fmt::format("{} is not a verb; the nearest is {}, and 'bindctl -help' lists them all",
-                  quote(name), nearest(name, names)));
+  const std::string_view meant = nearest(name, names);
+  return invalid(fmt::format("{} is not a verb; {}'bindctl -help' lists them all", quote(name),
+                             meant.empty() ? "" : fmt::format("the nearest is {}, and ", meant)));
 }
 
 Result<int> run_without_verb(std::string_view name, Words words, std::span<const Verb> verbs,

@@ -50,6 +50,7 @@ struct Verb {
   std::string_view description;  // lines of at most 80 columns
   Operands operands = Operands::kNone;
   std::string_view example;
+  std::string_view adapter_flags;  // which the help lists apart, with blanks between them
   std::unique_ptr<Command> (*command)() = nullptr;
 };
 

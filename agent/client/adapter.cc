@@ -62,10 +62,7 @@ Result<PartialRequest> request_of(const JobFacts& job) {
   return request;
 }
 
-std::string reason_for(const Error& error) {
-  const std::string_view refusal = error.kind == ErrorKind::kBusy ? "busy: " : "never: ";
-  return fmt::format("{}{}", error.is_refusal() ? refusal : "", printable(error.message));
-}
+std::string reason_for(const Error& error) { return printable(Failure::of(error).text()); }
 
 std::string message_for(const JobFacts& job, const Verdict& verdict) {
   constexpr std::array kFates = {"the job runs unbound", "the job is requeued",

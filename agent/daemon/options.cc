@@ -38,8 +38,9 @@ Result<gflags::CommandLineFlagInfo> find_flag(const std::string& name) {
     if (flag.name == name) return flag;
     names.push_back(flag.name);
   }
-  return invalid(fmt::format("unknown flag {}; did you mean -{}? See bindd -help",
-                             quote('-' + name), nearest(name, names)));
+  const std::string_view meant = nearest(name, names);
+  return invalid(fmt::format("unknown flag {}; {} bindd -help", quote('-' + name),
+                             meant.empty() ? "see" : fmt::format("did you mean -{}? See", meant)));
 }
 
 // gflags' own parser would exit with the wrong code, and take a flag for its neighbour's value.

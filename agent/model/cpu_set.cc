@@ -11,8 +11,9 @@ namespace {
 
 constexpr uint64_t kAllBits = ~uint64_t{0};
 
-// Adds "3" or "0-7" to `cpus`.
-Result<> parse_piece(std::string_view piece, CpuSet& cpus) {
+// Adds "3", "0-7" or "0-7:2" to `cpus`. Strides go CPU by CPU, so a list has only so many `steps`.
+Result<> parse_piece(std::string_view whole, CpuSet& cpus, int64_t& steps) {
+  const std::string_view piece = whole.substr(0, whole.find(':'));
   const size_t dash = piece.find('-');
   const auto first = parse_integer(piece.substr(0, dash), 0, CpuSet::kLargestParsed);
   const auto last = dash == std::string_view::npos
@@ -20,10 +21,20 @@ Result<> parse_piece(std::string_view piece, CpuSet& cpus) {
                         : parse_integer(piece.substr(dash + 1), 0, CpuSet::kLargestParsed);
   if (!first || !last) {
     return invalid(fmt::format("{} is not a CPU number from 0 to {} or a range such as 0-3",
-                               quote(piece), CpuSet::kLargestParsed));
+                               quote(whole), CpuSet::kLargestParsed));
   }
   if (*first > *last) return invalid(fmt::format("the range {} runs backwards", quote(piece)));
-  cpus.insert_range(static_cast<int>(*first), static_cast<int>(*last));
+  if (piece.size() == whole.size()) {
+    cpus.insert_range(static_cast<int>(*first), static_cast<int>(*last));
+    return Done{};
+  }
+  const auto stride = parse_integer(whole.substr(piece.size() + 1), 1, CpuSet::kLargestParsed);
+  if (!stride || dash == std::string_view::npos) {
+    return invalid(fmt::format("{} is not a range with a stride, such as 0-7:2", quote(whole)));
+  }
+  steps -= (*last - *first) / *stride;
+  if (steps < 0) return invalid(fmt::format("strides name over {} CPUs", CpuSet::kLargestParsed));
+  for (int64_t cpu = *first; cpu <= *last; cpu += *stride) cpus.insert(static_cast<int>(cpu));
   return Done{};
 }
 
@@ -33,9 +44,10 @@ Result<CpuSet> CpuSet::parse(std::string_view list) {
   CpuSet cpus;
   list = trim(list);
   if (list.empty()) return cpus;
+  int64_t steps = kLargestParsed;
   for (const std::string_view piece : split(list, ',')) {
     if (trim(piece).empty()) return invalid(fmt::format("{} has a comma too many", quote(list)));
-    BINDD_TRY(parse_piece(trim(piece), cpus));
+    BINDD_TRY(parse_piece(trim(piece), cpus, steps));
   }
   return cpus;
 }

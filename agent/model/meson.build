@@ -6,6 +6,7 @@ model_dep = declare_dependency(
     'cpu_set.cc',
     'request.cc',
     'request_fields.cc',
+    'request_words.cc',
     'topology.cc',
     'topology_edit.cc',
     'topology_string.cc',

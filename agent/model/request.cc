@@ -6,6 +6,7 @@
 
 #include "agent/base/text.h"
 #include "agent/model/request_fields.h"
+#include "agent/model/request_words.h"
 
 namespace bindd {
 namespace {
@@ -29,8 +30,10 @@ std::string clean_name(std::string_view name) {
 Error unknown_field(std::string_view name) {
   std::vector<std::string_view> names;
   for (const RequestField& field : request_fields()) names.push_back(field.name);
-  return invalid(fmt::format("{} is not a request option; did you mean {}?", quote(name),
-                             nearest(name, names)));
+  const std::string_view meant = nearest(name, names);
+  return invalid(fmt::format(
+      "{} is not a request option; {}", quote(name),
+      meant.empty() ? "'man bindd-request' lists them" : fmt::format("did you mean {}?", meant)));
 }
 
 // The pieces of a one-word form. In "bamount = 2" the blanks part nothing.
@@ -67,7 +70,12 @@ Result<std::vector<Pair>> split_pairs(std::string_view word) {
     } else if (clean_name(piece) == "bsoft") {
       pairs.push_back({"bsoft", "true"});
     } else if (pairs.empty()) {
-      return invalid(fmt::format("-binding: {} is not NAME=VALUE, as in bamount=2", quote(piece)));
+      const std::string advice = advice_for_old_binding(word);
+      return invalid(
+          advice.empty()
+              ? fmt::format("-binding: {} is not NAME=VALUE, as in cores=2", quote(piece))
+              : fmt::format("-binding: {} is Grid Engine's old form, not NAME=VALUE; {}",
+                            quote(word), advice));
     } else {
       pairs.back().value += pairs.back().value.empty() ? piece : ',' + piece;
     }
@@ -103,12 +111,14 @@ std::string to_string(Unit unit) {
 }
 
 Result<Unit> parse_unit(std::string_view text) {
-  std::string word = to_lower(trim(text));
+  std::string word = to_lower(letters_for(trim(text)));
   if (word == "e") word = "ec";
   if (word.size() == 1) word.insert(0, 1, 'c');
   const size_t level = word.size() == 2 ? to_lower(kLevels).find(word[1]) : std::string::npos;
   if (level == std::string::npos || (word[0] != 'c' && word[0] != 'e')) {
-    return invalid(fmt::format("{} is not one of T C Y X S N ET E EY EX ES EN", quote(text)));
+    return invalid(fmt::format(
+        "{} is not one of thread core l2 l3 numa socket, nor of T C Y X S N ET E EY EX ES EN",
+        quote(text)));
   }
   return Unit{kLevels[level], word[0] == 'c' ? CoreKind::kPower : CoreKind::kEfficiency};
 }

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "agent/base/text.h"
+#include "agent/model/request_words.h"
 
 namespace bindd {
 namespace {
@@ -98,10 +99,13 @@ std::string write_cpus(const Request& request) {
 }
 
 template <auto kMember>
-Result<> read_edge(std::string_view text, Request& request) {
-  if (is_unset(text)) return Done{};
-  if (text.size() > 1)
-    return invalid(fmt::format("{} is not one letter of N S X Y C E", quote(text)));
+Result<> read_edge(std::string_view words, Request& request) {
+  if (is_unset(words)) return Done{};
+  const std::string text = letters_for(words);
+  if (text.size() > 1) {
+    return invalid(fmt::format(
+        "{} is not numa, socket, l3, l2 or core, nor one letter of N S X Y C E", quote(words)));
+  }
   BINDD_TRY(check_letters(text, "N S X Y C E"));
   request.*kMember = text[0];
   return Done{};
@@ -128,8 +132,9 @@ Result<> read_filter(std::string_view text, Request& request) {
   return Done{};
 }
 
-Result<> read_sort(std::string_view text, Request& request) {
-  if (is_unset(text)) return Done{};
+Result<> read_sort(std::string_view words, Request& request) {
+  if (is_unset(words)) return Done{};
+  const std::string text = letters_for(words);
   BINDD_TRY(check_letters(text, "N S X Y C E"));
   const std::string lower = to_lower(text);
   for (size_t i = 0; i < lower.size(); ++i) {
@@ -141,12 +146,17 @@ Result<> read_sort(std::string_view text, Request& request) {
 }
 
 Result<> read_strategy(std::string_view text, Request& request) {
-  return read_choice<&Request::strategy>(to_lower(text) == "packed" ? "pack" : text, request);
+  const std::string word = to_lower(text);
+  return read_choice<&Request::strategy>(word == "packed" || word == "none" ? "pack" : text,
+                                         request);
 }
 
-Result<> read_within(std::string_view text, Request& request) {
-  if (is_unset(text)) return Done{};
-  if (text.size() > 1 || !check_letters(text, "N S X Y")) return not_one_of(text, "N S X Y");
+Result<> read_within(std::string_view words, Request& request) {
+  if (is_unset(words)) return Done{};
+  const std::string text = letters_for(words);
+  if (text.size() > 1 || !check_letters(text, "N S X Y")) {
+    return not_one_of(words, "numa socket l3 l2, nor of N S X Y");
+  }
   request.within = static_cast<char>(to_lower(text)[0] - 'a' + 'A');
   return Done{};
 }
@@ -207,13 +217,12 @@ std::string write_walltime(const Request& request) {
 }
 
 constexpr std::array kCodecs = std::to_array<FieldCodec>({
-    {{Key::kUnit, "bunit", Type::kText, "UNIT",
-      "T C Y X S N, or ET E EY EX ES EN for efficiency cores (C)"},
+    {{Key::kUnit, "bunit", Type::kText, "UNIT", "thread, core, l2, l3, numa or socket (core)"},
      read_unit,
      [](const Request& request) { return to_string(request.unit); },
      copy<&Request::unit>},
     {{Key::kAmount, "bamount", Type::kInteger, "N",
-      "units for each slot, or all; 0 binds nothing (1)"},
+      "how many units for each slot, or all; 0 binds nothing (1)"},
      read_amount<&Request::amount>,
      write_amount<&Request::amount>,
      copy<&Request::amount>},
@@ -231,7 +240,8 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      read_type,
      [](const Request& request) { return std::string(request.per_host ? "host" : "slot"); },
      copy<&Request::per_host>},
-    {{Key::kSlots, "slots", Type::kInteger, "N", "slots on this host (1)"},
+    {{Key::kSlots, "slots", Type::kInteger, "N",
+      "the job's tasks on this host; each gets a share (1)"},
      read_count<&Request::slots, 1, kMaxSlots>,
      write_plain<&Request::slots>,
      copy<&Request::slots>},
@@ -240,23 +250,23 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      read_filter,
      write_plain<&Request::filter>,
      copy<&Request::filter>},
-    {{Key::kSort, "bsort", Type::kText, "LETTERS",
-      "of NSXYCE: least busy first, or most busy if lowercase"},
+    {{Key::kSort, "bsort", Type::kText, "UNIT,...",
+      "try the least busy such units first; a lowercase letter means the most busy"},
      read_sort,
      write_plain<&Request::sort>,
      copy<&Request::sort>},
-    {{Key::kStart, "bstart", Type::kText, "LETTER",
-      "start at the first free such unit, or used if lowercase"},
+    {{Key::kStart, "bstart", Type::kText, "UNIT",
+      "start at the first idle such unit; a lowercase letter means a used one"},
      read_edge<&Request::start>,
      write_letter<&Request::start>,
      copy<&Request::start>},
-    {{Key::kStop, "bstop", Type::kText, "LETTER",
-      "stop at the next free such unit, or used if lowercase"},
+    {{Key::kStop, "bstop", Type::kText, "UNIT",
+      "stop at the next idle such unit, or used likewise"},
      read_edge<&Request::stop>,
      write_letter<&Request::stop>,
      copy<&Request::stop>},
     {{Key::kStrategy, "bstrategy", Type::kText, "pack|tight|spread",
-      "first fit, fewest domains, or most (pack)"},
+      "the first that are free, close together, or far apart (pack)"},
      read_strategy,
      write_choice<&Request::strategy>,
      copy<&Request::strategy>},
@@ -265,7 +275,8 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      read_choice<&Request::instance>,
      write_choice<&Request::instance>,
      copy<&Request::instance>},
-    {{Key::kWithin, "bwithin", Type::kText, "N|S|X|Y", "keep each slot inside one such domain"},
+    {{Key::kWithin, "bwithin", Type::kText, "l2|l3|numa|socket",
+      "keep each slot inside one such domain"},
      read_within,
      write_letter<&Request::within>,
      copy<&Request::within>},

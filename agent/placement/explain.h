@@ -1,6 +1,7 @@
 // A decision in words. Nothing here runs unless somebody asks.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,8 @@ std::string refusal_reason(const Occupancy& occupancy, const Request& request, c
 struct ExplainedStage {
   std::string stage;  // "host", "filter", "sort", "window", ...
   std::string detail;
+  std::optional<CpuSet> cpus;  // those that are still in question after it
+  std::vector<int> order;      // after a sort, the first CPU of each core
 };
 std::vector<ExplainedStage> explain(const Occupancy& occupancy, const Request& request,
                                     const Scope& scope);

@@ -15,7 +15,8 @@ std::vector<StageInfo> stages_of(const NewBinding& spec, const Ledger& ledger, c
   Pool pool = Pool::of(spec.draft, ledger, site, now);
   pool.add_busy(spec.also_busy);
   for (ExplainedStage& each : pool.explain(spec.draft.request()))
-    stages.push_back({std::move(each.stage), std::move(each.detail)});
+    stages.push_back({std::move(each.stage), std::move(each.detail), std::move(each.cpus),
+                      std::move(each.order)});
   return stages;
 }
 

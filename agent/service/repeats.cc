@@ -78,4 +78,20 @@ Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
                   name_of(*own), difference));
 }
 
+std::string ignored_by(const Binding& binding, const AcquireCall& call) {
+  if (call.request == binding.asked().request && !call.cpus) return "";
+  const PartialRequest& first = binding.asked().request;
+  std::vector<std::string> pairs;
+  for (const RequestField& field : request_fields()) {
+    if (!call.request.has(field.key)) continue;
+    const std::string wanted = call.request.text(field.key);
+    const bool is_met = wanted == binding.spec->request.text(field.key) ||
+                        (first.has(field.key) && wanted == first.text(field.key));
+    if (!is_met) pairs.push_back(fmt::format("{}={}", field.name, wanted));
+  }
+  if (call.cpus && call.cpus != binding.asked().cpus)
+    pairs.push_back(fmt::format("cpus={}", *call.cpus));
+  return join(pairs, ",");
+}
+
 }  // namespace bindd

@@ -1,4 +1,5 @@
 #include "agent/cli/callers_gpus.h"
+#include "agent/cli/surprises.h"
 #include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 
@@ -15,6 +16,7 @@ struct AcquireCommand : Command {
   }
   Result<int> run(const Invocation& invocation) override {
     BINDD_TRY(check_timeout(call));
+    warn_of_counts(call);
     BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
     return print_grant(grant);
   }
@@ -30,7 +32,9 @@ Verb acquire_verb() {
       .description =
           "Holds CPUs until they are released, even while the job has no process. The same\n"
           "call again gives the same grant.",
-      .example = "bindctl acquire -job 42 -bamount 2 -slots 4 -ttl 8h",
+      .example = "bindctl acquire -job 42 -cores 2 -slots 4 -ttl 8h",
+      .adapter_flags =
+          "source uid attempt cgroup cpus overlap counted counted_unit implicit gpus reservation",
       .command = make_command<AcquireCommand>,
   };
 }

@@ -27,7 +27,7 @@ Verb check_verb() {
           "Prints a request in its clean one-word form, or says what is wrong with it. It\n"
           "knows no host, so a request that passes may still not fit.",
       .operands = Operands::kWords,
-      .example = "bindctl check -binding 'bunit=x; bamount=2'",
+      .example = "bindctl check -binding 'bunit=l3; bamount=2'",
       .command = make_command<CheckCommand>,
   };
 }

@@ -39,8 +39,10 @@ Result<int> print_setting(const json::object& settings, std::string_view key) {
   }
   std::vector<std::string_view> keys;
   for (const auto& setting : settings) keys.push_back(setting.key());
-  return invalid(
-      fmt::format("{} is not a setting; the nearest is {}", quote(key), nearest(key, keys)));
+  const std::string_view meant = nearest(key, keys);
+  return invalid(fmt::format(
+      "{} is not a setting; {}", quote(key),
+      meant.empty() ? "'bindctl config' lists them all" : fmt::format("the nearest is {}", meant)));
 }
 
 struct ConfigCommand : Command {

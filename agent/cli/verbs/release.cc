@@ -31,6 +31,7 @@ Verb release_verb() {
           "Ends a binding and its children. CPUs that still have the job's processes on\n"
           "them stay held until those end. An unknown job is not an error.",
       .example = "bindctl release -job 42",
+      .adapter_flags = "source grant",
       .command = make_command<ReleaseCommand>,
   };
 }

@@ -34,7 +34,7 @@ Verb reserve_verb() {
           "Sets CPUs aside, or refuses if it cannot guarantee them. Until it starts, they\n"
           "go only to jobs whose -walltime ends in time. Jobs use it with -parent ID, and\n"
           "'release' cancels it.",
-      .example = "bindctl reserve -job course -from +2h -until +4h -users ada,1001 -bunit S",
+      .example = "bindctl reserve -job course -from +2h -until +4h -users 1001 -bunit socket",
       .command = make_command<ReserveCommand>,
   };
 }

@@ -1,6 +1,7 @@
 #include "agent/cli/callers_gpus.h"
 #include "agent/cli/exec.h"
 #include "agent/cli/output.h"
+#include "agent/cli/surprises.h"
 #include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/enter_grant.h"
@@ -22,12 +23,14 @@ struct RunCommand : Command {
   Result<int> run(const Invocation& invocation) override {
     if (invocation.operands.empty()) return invalid("run needs a command after --");
     BINDD_TRY(check_timeout(call));
+    warn_of_counts(call);
     BINDD_TRY(call.check());
     const Result<std::string> file = find_command(invocation.operands.front());
     if (!file) return report_failed_start(file.error());
 
     call.detail = omp;
     BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
+    warn_of_ignored_request(grant);
     BINDD_TRY(adopt_memory_policy(grant));
     adopt_environment(grant, call.slot);
     if (omp) adopt_openmp_settings(grant, call.slot);
@@ -47,7 +50,11 @@ Verb run_verb() {
           "Acquires CPUs, binds itself to them and becomes the command. The binding ends\n"
           "with the command's last process. If the job exists, the command joins it.",
       .operands = Operands::kCommand,
-      .example = "bindctl run -bunit X -wait -- ./solver input.dat",
+      .example =
+          "bindctl run -cores 4 -- ./solver input.dat\n"
+          "bindctl run -bunit l3 -wait -- ./solver input.dat\n"
+          "bindctl run -cores 8 -bgpus 1 -- ./train",
+      .adapter_flags = "source uid cpus counted counted_unit implicit gpus reservation",
       .command = make_command<RunCommand>,
   };
 }

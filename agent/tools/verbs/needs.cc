@@ -78,7 +78,7 @@ Verb needs_verb() {
           "Applies the site's policy to a request, and prints the least that 'fit' must\n"
           "show on a host that can grant it. A scheduler's submission hook asks this.",
       .operands = Operands::kWords,
-      .example = "bindctl needs -tasks 2 bamount=4,bwithin=X",
+      .example = "bindctl needs -tasks 2 cores=4,bwithin=l3",
       .command = make_command<NeedsCommand>,
   };
 }

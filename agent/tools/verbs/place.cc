@@ -3,6 +3,7 @@
 #include "agent/base/text.h"
 #include "agent/cli/callers_gpus.h"
 #include "agent/cli/output.h"
+#include "agent/cli/surprises.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/host_query.h"
 
@@ -23,7 +24,7 @@ Result<json::object> parse_line(std::string_view line, int64_t number) {
 
 std::string explanation(const std::vector<StageInfo>& stages) {
   std::string text;
-  for (const auto& [stage, detail] : stages) text += labelled_line(stage, detail);
+  for (const StageInfo& each : stages) text += labelled_line(each.stage, each.detail);
   return text.empty() ? text : text + '\n';
 }
 
@@ -43,6 +44,7 @@ struct PlaceCommand : Command {
     BINDD_TRY(call.request.checked());
     BINDD_TRY(host.prepare(invocation));
     if (batch) return place_lines();
+    if (call.source.empty()) warn_of_gpu_count(call.gpus);
     BINDD_TRY(add_callers_gpus(call, host, invocation));
     return place_one();
   }
@@ -98,7 +100,8 @@ Verb place_verb() {
       .description =
           "Says what 'acquire' would grant. With -topology it needs no agent. A line of\n"
           "-batch has the flags' names as its keys, and a bad one gets \"error\".",
-      .example = "bindctl place -topology SCCccSCCCC -bamount 4 -bstart S -explain",
+      .example = "bindctl place -topology SCCccSCCCC -cores 4 -bwithin socket -explain",
+      .adapter_flags = "source gpus",
       .command = make_command<PlaceCommand>,
   };
 }

@@ -34,7 +34,7 @@ struct SimulateOptions {
     field({"compare", "[LIST]", "strategies and policies to try (pack,tight,spread)"},
           self.compare);
     field({"svg", "[FILE]", "plot the results, into FILE or on standard output"}, self.svg);
-    field({"counted_unit", "core|thread", "what the history counts (core; thread with -bunit T)"},
+    field({"counted_unit", "core|thread", "what the history counts (core, or as -bunit thread)"},
           self.counted_unit);
     field({"dispatch", "count|fit", "fit prefers a host where the job is not split (count)"},
           self.dispatch);

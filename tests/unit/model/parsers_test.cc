@@ -41,12 +41,16 @@ TEST(CpuList, Accepts) {
                               {"0,1", "0-1"},
                               {" 8 , 0 - 3\r\n", "0-3,8"},
                               {"5-5,007", "5,7"},
+                              {"0-7:2,9-10:5,20-21:1", "0,2,4,6,9,20-21"},
                               {"60-130,0-61", "0-130"},
                               {"1048575", "1048575"}});
 }
 
 TEST(CpuList, Rejects) {
   expect_rejects(clean_cpus, {{"3-1", "backwards"},
+                              {"0-7:0", "a stride"},
+                              {"3:2", "a stride"},
+                              {"0-999999:1,0-999999:1", "strides name over"},
                               {"-1", "'-1'"},
                               {"1-", "'1-'"},
                               {"1,,2", "comma"},
@@ -118,6 +122,10 @@ TEST(Request, Accepts) {
                      {"bsort=sX,bstart=x,bstop=S,bwithin=n", "bsort=sX,bstart=x,bstop=S,bwithin=N"},
                      {"bfilter=NONE,bsort=none,bstart=", "bfilter=,bsort=,bstart="},
                      {"bamount=1,bsoft", "bamount=1,bsoft=true"},
+                     {"bunit=Thread,bwithin=numa", "bunit=T,bwithin=N"},
+                     {"bunit=cores,bwithin=L2,bstrategy=NONE", "bstrategy=pack,bunit=C,bwithin=Y"},
+                     {"bsort=socket,l3,bstart=l3,bstop=socket", "bsort=SX,bstart=X,bstop=S"},
+                     {"bunit=socket,allowed=0-7:2", "allowed=0,2,4,6,bunit=S"},
                      {"walltime=1h0.05s", "walltime=3600.050"},
                  });
 }
@@ -140,6 +148,11 @@ TEST(Request, Rejects) {
                      {"bstrategy=tidy", "pack tight spread"},
                      {"bammount=2", "did you mean bamount?"},
                      {"linear:2", "NAME=VALUE"},
+                     {"linear:4", "write bamount=4,bunit=core"},
+                     {"env striding:2:4", "bamount=2,bunit=core,bstrategy=spread,binstance=env"},
+                     {"explicit:0,0:1,0:1,1", "bamount=3,bunit=core,allowed=LIST"},
+                     {"colour=red", "'man bindd-request' lists them"},
+                     {"bwithin=core", "'core' is not one of numa socket l3 l2"},
                      {"binding=bunit=C", "not a request option"},
                      {"bamount=1,bamount=2", "given twice, as '1' and as '2'"},
                      {"bmem=local,binstance=env", "-bmem local contradicts -binstance env"},

@@ -148,13 +148,16 @@ TEST(Reason, NamesWithheldCpus) {
 
 TEST(Explain, ShowsEachStage) {
   std::string text;
-  for (const auto& [stage, detail] :
+  for (const auto& [stage, detail, left, order] :
        explain(occupancy_of("SCcSCC"), request_of("bfilter=scCSCC,bsort=S,bstop=s"), {})) {
     text += fmt::format("{}: {}\n", stage, detail);
   }
-  EXPECT_EQ(text,
-            "host: SCcSCC\ncounters: 1 core needed, 3 free\nfilter: sccSCC\nsort: SCCscc\n"
-            "window: -bstop s: SCC, with 2 free cores\ngrant: SCCScC, CPU 2\n");
+  EXPECT_EQ(
+      text,
+      "host: SCcSCC\ncounters: 1 core needed, 3 free\nfilter: sccSCC\nsort: SCCscc\n"
+      "window: -bstop s: SCC, with 2 free cores\n"
+      "strategy: pack takes the first that are free, in the map's order. They lie in 1 socket\n"
+      "grant: SCCScC, CPU 2\n");
 }
 
 // Work that grew with slots times threads would make these run for hours.

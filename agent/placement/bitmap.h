@@ -59,6 +59,7 @@ class Bitmap {
   }
 
   // Most domains are a core or a cache, and lie in one word.
+  uint64_t word_of(const Domain& domain) const { return words_[domain.first >> 6]; }
   bool any(const Domain& domain) const {
     return domain.mask != 0 ? (word_of(domain) & domain.mask) != 0 : any(threads_of(domain));
   }
@@ -90,8 +91,6 @@ class Bitmap {
   }
 
  private:
-  uint64_t word_of(const Domain& domain) const { return words_[domain.first >> 6]; }
-
   // Calls `visit(index, mask)` for each word of the range, until it returns true.
   template <typename Visit>
   static bool any_word(Range range, Visit visit) {

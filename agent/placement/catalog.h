@@ -2,6 +2,7 @@
 // domain are then each a range of those numbers.
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -18,8 +19,8 @@ class Catalog {
   Catalog(const View& view, char within, Homes homes);
 
   const View& view() const { return view_; }
-  int size() const { return static_cast<int>(offers_.size()); }
-  const Offer& operator[](int offer) const { return offers_[offer]; }
+  int size() const { return size_; }
+  Offer operator[](int offer) const { return unpack(entries_[offer]); }
 
   // The offers that a window of domains has whole.
   Range in_window(Range window) const;
@@ -30,10 +31,24 @@ class Catalog {
   bool share_a_home(int offer, int later) const { return later < home_of(offer).end; }
 
  private:
+  // An offer in less room, and with nothing to initialise.
+  struct Entry {
+    int domain;
+    int first_thread;
+  };
+
+  Offer unpack(Entry entry) const {
+    const bool is_thread = view_.unit_level() == kThread;
+    return {entry.domain,
+            {entry.first_thread,
+             is_thread ? entry.first_thread + 1 : view_.domains()[entry.domain].end}};
+  }
+  int count_leading(auto is_before) const;
   void group_by(Level level);
 
   const View& view_;
-  std::vector<Offer> offers_;
+  std::unique_ptr<Entry[]> entries_;
+  int size_ = 0;
   std::vector<Range> homes_;  // by offer; empty without -bwithin
 };
 

@@ -1,7 +1,6 @@
 #include "agent/placement/picker.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace bindd {
 namespace {
@@ -28,8 +27,7 @@ class PackPicker : public Picker {
 }  // namespace
 
 Stock::Stock(const Catalog& catalog, const CpuSet* zone)
-    : catalog_(catalog), next_(catalog.size() + 1) {
-  std::iota(next_.begin(), next_.end(), 0);
+    : catalog_(catalog), skip_(catalog.size() + 1) {
   if (zone == nullptr) return;
   Bitmap outside = catalog.view().grantable();
   outside -= Bitmap(catalog.view().topology(), *zone);
@@ -40,6 +38,11 @@ Stock::Stock(const Catalog& catalog, const CpuSet* zone)
 
 std::vector<int> Stock::first(Range range, int count) {
   std::vector<int> offers(std::clamp(range.size(), 0, count));
+  if (is_whole_) {
+#pragma GCC unroll 8
+    for (int& offer : offers) offer = range.first++;
+    return offers;
+  }
   auto out = offers.begin();
   for (int offer = range.first; out != offers.end(); ++offer) {
     offer = next(offer);

@@ -3,6 +3,7 @@
 // To add one, derive from Picker, name it in request_fields.cc, and make it in attempt.cc.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -18,10 +19,16 @@ class Stock {
 
   // The first offer in stock from this one on, or the catalog's size.
   int next(int offer) {
-    while (next_[offer] != offer) offer = next_[offer] = next_[next_[offer]];
+    while (skip_[offer] != 0) {
+      skip_[offer] += skip_[offer + skip_[offer]];
+      offer += skip_[offer];
+    }
     return offer;
   }
-  void remove(int offer) { next_[offer] = std::max(next_[offer], offer + 1); }
+  void remove(int offer) {
+    skip_[offer] = std::max(skip_[offer], 1);
+    is_whole_ = false;
+  }
   // The first `count` offers in stock within `range`, or as many as there are.
   std::vector<int> first(Range range, int count);
   // The first `count` that share a home, or none.
@@ -29,7 +36,8 @@ class Stock {
 
  private:
   const Catalog& catalog_;
-  std::vector<int> next_;  // a disjoint-set forest: a removed offer points towards its successor
+  std::vector<int> skip_;  // a disjoint-set forest: a removed offer points towards its successor
+  bool is_whole_ = true;
 };
 
 class Picker {

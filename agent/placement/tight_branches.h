@@ -34,7 +34,7 @@ class Support {
 };
 
 // For children that differ only in size, the choice is a subset sum: the fewest that have `count`
-// units, then the fewest units, then the earliest. Keeps just those, if the sums fit in a word.
-void keep_best_by_size(std::vector<Branch>& children, int count);
+// units, then the fewest units, then the earliest. Keeps just those, unless the sums exceed a word.
+bool keep_best_by_size(std::vector<Branch>& children, int count);
 
 }  // namespace bindd

@@ -38,13 +38,9 @@ class Tariff {
  public:
   explicit Tariff(const View& view) : view_(view) {
     constexpr int kBitsPerLevel = 24;
-    std::array<Tally, kLevelCount> ones{};
     for (int shift = 4 * kBitsPerLevel; const Level level : view.topology().nesting()) {
-      ones[level] = Tally{1} << shift;
+      ones_[level] = Tally{1} << shift;
       shift -= kBitsPerLevel;
-    }
-    for (unsigned i = 1; i < ones_.size(); ++i) {
-      ones_[i] = ones_[i & (i - 1)] + ones[std::countr_zero(i) + kCore];
     }
   }
 
@@ -83,10 +79,15 @@ class Tariff {
   }
 
  private:
-  Tally ones(const Domain& domain) const { return ones_[(domain.levels >> kCore) % ones_.size()]; }
+  Tally ones(const Domain& domain) const {
+    Tally sum = 0;
+    for (unsigned levels = domain.levels; levels != 0; levels &= levels - 1)
+      sum += ones_[std::countr_zero(levels)];
+    return sum;
+  }
 
   const View& view_;
-  std::array<Tally, 1 << (kWholeHost - kCore)> ones_{};  // for each set of levels, 1 in each
+  std::array<Tally, kLevelCount> ones_{};
   int count_ = 0;
   int slots_left_ = 0;  // 0 for a job of one slot
   std::vector<bool> job_touches_;

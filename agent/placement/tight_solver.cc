@@ -1,6 +1,7 @@
 #include "agent/placement/tight_solver.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "agent/placement/tight_branches.h"
 
@@ -17,7 +18,9 @@ struct Plan {
   Branch branch;
   Range counts;         // the numbers of units that it has options for
   size_t first_option;  // an index into Solver::options_
-  // None where the first offers are always the best.
+  // These children give their first offers, as many as are still wanted.
+  std::vector<Branch> settled;
+  // None where they are settled, or where the domain's first offers are always the best.
   std::vector<Plan> children;
   // For each child, and each number wanted of it and the later ones together, that child's share.
   std::vector<uint16_t> shares;
@@ -30,7 +33,7 @@ class Solver {
  public:
   Solver(const Catalog& catalog, const Tariff& tariff)
       : catalog_(catalog), domains_(catalog.view().domains()), tariff_(tariff) {
-    options_.reserve(64);
+    options_.reserve(12);
   }
 
   std::vector<int> solve(std::span<const int> offers, int count) {
@@ -57,10 +60,20 @@ class Solver {
       return plan_first_offers(branch, counts, tariff_.of_domain(first, 1, 1));
     }
 
-    Plan whole{branch, counts};
     std::vector<Branch> children = branches_of(catalog_, branch);
-    if (one_home && domain.even && like_units && counts.size() == 1 && tariff_.is_for_one_slot())
-      keep_best_by_size(children, counts.first);
+    if (one_home && domain.even && like_units && counts.size() == 1 && tariff_.is_for_one_slot() &&
+        keep_best_by_size(children, counts.first)) {
+      return plan_by_size(branch, std::move(children), counts.first);
+    }
+
+    const auto suffices = [&](const Branch& child) { return child.size() >= counts.first; };
+    if (one_home && domain.layered && counts.size() == 1 &&
+        std::ranges::any_of(children, suffices)) {
+      std::erase_if(children, std::not_fn(suffices));
+      return plan_in_one_child(branch, children, counts);
+    }
+
+    Plan whole{branch, counts};
     const Support support(children, counts, domain.layered);
     whole.children.reserve(children.size());
     for (const Branch& child : children) {
@@ -81,6 +94,31 @@ class Solver {
       options_.push_back({offers + tariff_.of_domain(branch.domain, branch.size(), count), -count});
     }
     return simple;
+  }
+
+  // Any of these children is cheaper than two, so there is nothing to combine.
+  Plan plan_in_one_child(const Branch& branch, std::span<const Branch> children, Range counts) {
+    Plan best = plan(children.front(), counts);
+    for (const Branch& child : children.subspan(1)) {
+      Plan other = plan(child, counts);
+      if (options_[other.first_option].cost < options_[best.first_option].cost)
+        best = std::move(other);
+    }
+    Cost& cost = options_[best.first_option].cost;
+    cost = cost + tariff_.of_domain(branch.domain, branch.size(), counts.first);
+    return best;
+  }
+
+  // For the children that keep_best_by_size() chose. However they share, the cost is the same.
+  Plan plan_by_size(const Branch& branch, std::vector<Branch> children, int count) {
+    Cost cost = tariff_.of_domain(branch.domain, branch.size(), count) +
+                tariff_.of_domain(catalog_[branch.offers.front()].domain, 1, 1) * count;
+    for (int wanted = count; const Branch& child : children) {
+      cost = cost + tariff_.of_domain(child.domain, child.size(), std::min(wanted, child.size()));
+      wanted -= child.size();
+    }
+    options_.push_back({cost, 0});
+    return {branch, {count, count + 1}, options_.size() - 1, std::move(children)};
   }
 
   // Adds the children from the last to the first, so that a tie can go to the earlier child.
@@ -158,10 +196,13 @@ class Solver {
   }
 
   static void collect(const Plan& plan, int count, std::vector<int>& chosen) {
-    if (plan.children.empty()) {
-      chosen.insert(chosen.end(), plan.branch.offers.begin(), plan.branch.offers.begin() + count);
-      return;
-    }
+    const auto take_first = [&](const Branch& branch) {
+      const std::span<const int> taken = branch.offers.first(std::min(count, branch.size()));
+      chosen.insert(chosen.end(), taken.begin(), taken.end());
+      count -= std::ssize(taken);
+    };
+    for (const Branch& child : plan.settled) take_first(child);
+    if (plan.children.empty()) return take_first(plan.branch);
     for (size_t i = 0; count > 0; ++i) {
       const int share = plan.share(i, count);
       if (share > 0) collect(plan.children[i], share, chosen);

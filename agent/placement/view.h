@@ -70,7 +70,7 @@ class View {
           continue;
         }
         const Range cores{std::max(index + 1, window.first), std::min(end, window.end)};
-        if (!visit_cores(cores, visit)) return;
+        if (!visit_cores(domain, cores, visit)) return;
       }
       index = end;
     }
@@ -81,12 +81,21 @@ class View {
 
   // Most of a host is cores side by side, and this loop is all that they need.
   template <typename Visit>
-  bool visit_cores(Range cores, Visit& visit) const {
-    for (int index = cores.first; index < cores.end; ++index) {
-      const Domain& core = domains_[index];
-      if (is_available(core) && !visit(Offer{index, threads_of(core)})) return false;
-    }
-    return true;
+  bool visit_cores(const Domain& parent, Range cores, Visit& visit) const {
+    const auto visit_those = [&](auto is_offered) {
+      const Domain* core = domains_.data() + cores.first;
+#pragma GCC unroll 4
+      for (int index = cores.first; index < cores.end; ++index, ++core) {
+        if (is_offered(*core) && !visit(Offer{index, threads_of(*core)})) return false;
+      }
+      return true;
+    };
+    if (parent.mask == 0)
+      return visit_those([&](const Domain& core) { return is_available(core); });
+    return visit_those(
+        [busy = busy_.word_of(parent), grantable = grantable_.word_of(parent)](const Domain& core) {
+          return (busy & core.mask) == 0 && (grantable & core.mask) != 0;
+        });
   }
 
   template <typename Visit>

@@ -391,6 +391,7 @@ struct Statistics {
   int64_t latency_sum_us = 0;
   int64_t uptime = 0;
   int64_t releases = 0;
+  int64_t dropped_log_lines = 0;
 
   static void fields(auto& self, auto&& field) {
     field(always("outcomes", "granted, busy, never, invalid, denied and failed"), self.outcomes);
@@ -400,6 +401,7 @@ struct Statistics {
     field(always("latency_sum_us"), self.latency_sum_us);
     field(always("uptime"), self.uptime);
     field(always("releases"), self.releases);
+    field(if_any("dropped_log_lines", "those that nobody read in time"), self.dropped_log_lines);
   }
 };
 

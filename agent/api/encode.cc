@@ -1,26 +1,56 @@
 #include "agent/api/encode.h"
 
-#include <algorithm>
+#include <array>
 
 #include "agent/api/json.h"
 
 namespace bindd {
+namespace {
+
+// Saves a usual message from being copied as it grows.
+constexpr size_t kRoomAhead = 512;
+
+// Every grant has the host's whole string, so this is written for the compiler to vectorise.
+bool needs_no_escape(std::string_view text) {
+  const auto is_special = [](signed char c) -> char {
+    return static_cast<char>(-(int{c < ' '} | int{c == '"'} | int{c == '\\'}));
+  };
+  std::array<char, 16> seen{};
+  for (; text.size() >= seen.size(); text.remove_prefix(seen.size())) {
+    for (size_t i = 0; i < seen.size(); ++i) seen[i] |= is_special(text[i]);
+  }
+  for (const char letter : text) seen[0] |= is_special(letter);
+  return seen == decltype(seen){};
+}
+
+}  // namespace
+
+Encoder::Encoder(std::string& out, BrokenText broken) : out_(out), broken_(broken) {
+  out_.reserve(out_.size() + kRoomAhead);
+}
 
 void Encoder::write(std::string_view text) {
-  const auto is_plain = [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; };
-  if (std::all_of(text.begin(), text.end(), is_plain)) {
+  if (text.size() > kRoomAhead) out_.reserve(out_.size() + text.size() + kRoomAhead);
+  if (needs_no_escape(text)) {
     ((out_ += '"') += text) += '"';
   } else {
-    out_ += json::serialize(json::string(is_utf8(text) ? std::string(text) : printable(text)));
+    const bool is_kept = broken_ == BrokenText::kKept || is_utf8(text);
+    out_ += json::serialize(json::string(is_kept ? std::string(text) : printable(text)));
   }
 }
 
 void Encoder::write(const CpuSet& cpus) { ((out_ += '"') += cpus.to_string()) += '"'; }
 
 void Encoder::write(const Counts& counts) {
-  out_ += '{';
-  for (const auto& [name, count] : counts) (*this)(always(name), count);
-  close('}');
+  write_object([&] {
+    for (const auto& [name, count] : counts) (*this)(always(name), count);
+  });
+}
+
+void Encoder::write(const PartialRequest::Texts& texts) {
+  write_object([&] {
+    for (const auto& [name, text] : texts) (*this)(always(name), text);
+  });
 }
 
 void Encoder::operator()(const Field& /*field*/, const PartialRequest& request) {
@@ -35,11 +65,14 @@ void Encoder::operator()(const Field& /*field*/, const PartialRequest& request) 
   }
 }
 
-void Encoder::open_key(std::string_view name) { ((out_ += '"') += name) += "\":"; }
+void Encoder::open_key(std::string_view name) { (((out_ += '"') += name) += '"') += ':'; }
 
 void Encoder::close(char bracket) {
-  if (out_.back() == ',') out_.pop_back();
-  out_ += bracket;
+  if (out_.back() == ',') {
+    out_.back() = bracket;
+  } else {
+    out_ += bracket;
+  }
 }
 
 void Encoder::write_seconds(Milliseconds duration) {

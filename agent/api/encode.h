@@ -4,6 +4,7 @@
 #include <concepts>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "agent/api/field.h"
@@ -16,7 +17,7 @@ template <typename T>
 bool is_left_out(const T& member) {
   if constexpr (requires { member.has_value(); }) {
     return !member.has_value();
-  } else if constexpr (Message<T>) {
+  } else if constexpr (Message<T> || !std::default_initializable<T>) {
     return false;
   } else if constexpr (requires { member.empty(); }) {
     return member.empty();
@@ -25,27 +26,43 @@ bool is_left_out(const T& member) {
   }
 }
 
+class Encoder;
+
+// A type that is no message may say how it is written, with encode_value(Encoder&, const T&).
+template <typename T>
+concept HasOwnEncoding = requires(Encoder& out, const T& value) { encode_value(out, value); };
+
 // It writes text directly, as a tree of values would cost more than the rest of a call.
 class Encoder {
  public:
-  explicit Encoder(std::string& out) : out_(out) {}
+  // What becomes of text that is not UTF-8. JsonDialect::kStored reads what was kept.
+  enum class BrokenText { kMadePrintable, kKept };
+
+  explicit Encoder(std::string& out, BrokenText broken = BrokenText::kMadePrintable);
+
+  // `write_rows()` calls this encoder for each.
+  void write_object(const auto& write_rows) {
+    out_ += '{';
+    write_rows();
+    close('}');
+  }
 
   template <Message T>
   void write(const T& message) {
-    out_ += '{';
-    T::fields(message, *this);
-    close('}');
+    write_object([&] { T::fields(message, *this); });
   }
-  // What is not UTF-8 is made printable.
+  void write(const HasOwnEncoding auto& value) { encode_value(*this, value); }
   void write(std::string_view text);
   void write(const CpuSet& cpus);
   void write(const Counts& counts);
+  void write(const PartialRequest::Texts& texts);
   template <std::integral Number>
   void write(Number number) {
     if constexpr (std::same_as<Number, bool>) {
       out_ += number ? "true" : "false";
     } else {
-      out_ += fmt::format_int(number).c_str();
+      const fmt::format_int digits(number);
+      out_.append(digits.data(), digits.size());
     }
   }
   void write(NamedEnum auto value) { write(to_string(value)); }
@@ -60,6 +77,12 @@ class Encoder {
       write(element);
       out_ += ',';
     }
+    close(']');
+  }
+  template <typename... T>
+  void write(const std::tuple<T...>& elements) {
+    out_ += '[';
+    std::apply([&](const auto&... element) { ((write(element), out_ += ','), ...); }, elements);
     close(']');
   }
 
@@ -84,6 +107,7 @@ class Encoder {
   void write_seconds(Milliseconds duration);
 
   std::string& out_;
+  BrokenText broken_;
 };
 
 template <Message T>

@@ -1,8 +1,7 @@
 #include <algorithm>
+#include <boost/container/static_vector.hpp>
 #include <boost/json/basic_parser_impl.hpp>
-#include <boost/json/value_stack.hpp>
 #include <optional>
-#include <vector>
 
 #include "agent/api/json.h"
 #include "agent/base/text.h"
@@ -23,54 +22,64 @@ class Builder {
   static constexpr size_t max_key_size = json::string::max_size();
   static constexpr size_t max_string_size = json::string::max_size();
 
-  json::value release() { return values_.release(); }
+  json::value release() { return std::move(root_); }
   const std::optional<std::string>& repeated_key() const { return repeated_key_; }
 
-  bool on_document_begin(Code&) { return values_.reset(), true; }
+  bool on_document_begin(Code&) { return true; }
   bool on_document_end(Code&) { return true; }
-  bool on_array_begin(Code&) { return true; }
-  bool on_array_end(size_t size, Code&) { return values_.push_array(size), true; }
-  bool on_object_begin(Code&) { return true; }
-  bool on_string_part(Text part, size_t, Code&) { return values_.push_chars(part), true; }
-  bool on_string(Text part, size_t, Code&) { return values_.push_string(part), true; }
+  bool on_array_begin(Code&) {
+    open_.emplace_back(&next())->emplace_array();
+    return true;
+  }
+  bool on_array_end(size_t, Code&) { return open_.pop_back(), true; }
+  bool on_object_begin(Code&) {
+    open_.emplace_back(&next())->emplace_object().reserve(kUsualKeys);
+    return true;
+  }
+  bool on_object_end(size_t, Code&) { return open_.pop_back(), true; }
+  bool on_string_part(Text part, size_t, Code&) { return begun_.append(part), true; }
+  bool on_string(Text part, size_t, Code&) {
+    next().emplace_string() = completed(part);
+    return begun_.clear(), true;
+  }
   bool on_number_part(Text, Code&) { return true; }
-  bool on_int64(int64_t number, Text, Code&) { return values_.push_int64(number), true; }
-  bool on_uint64(uint64_t number, Text, Code&) { return values_.push_uint64(number), true; }
-  bool on_double(double number, Text, Code&) { return values_.push_double(number), true; }
-  bool on_bool(bool flag, Code&) { return values_.push_bool(flag), true; }
-  bool on_null(Code&) { return values_.push_null(), true; }
+  bool on_int64(int64_t number, Text, Code&) { return next() = number, true; }
+  bool on_uint64(uint64_t number, Text, Code&) { return next() = number, true; }
+  bool on_double(double number, Text, Code&) { return next() = number, true; }
+  bool on_bool(bool flag, Code&) { return next() = flag, true; }
+  bool on_null(Code&) { return next(), true; }
   bool on_comment_part(Text, Code&) { return true; }
   bool on_comment(Text, Code&) { return true; }
+  bool on_key_part(Text part, size_t, Code&) { return begun_.append(part), true; }
 
-  bool on_key_part(Text part, size_t, Code&) {
-    key_.append(part.data(), part.size());
-    return true;
-  }
-
-  bool on_key(Text part, size_t, Code&) {
-    key_.append(part.data(), part.size());
-    values_.push_key(key_);
-    open_keys_.push_back(std::exchange(key_, {}));
-    return true;
-  }
-
-  bool on_object_end(size_t size, Code& code) {
-    const auto first = open_keys_.end() - static_cast<ptrdiff_t>(size);
-    std::sort(first, open_keys_.end());
-    if (const auto twin = std::adjacent_find(first, open_keys_.end()); twin != open_keys_.end()) {
-      repeated_key_ = *twin;
-      code = json::error::syntax;
-      return false;
-    }
-    open_keys_.erase(first, open_keys_.end());
-    values_.push_object(size);
-    return true;
+  bool on_key(Text part, size_t, Code& code) {
+    const auto [entry, is_new] = open_.back()->get_object().emplace(completed(part), nullptr);
+    begun_.clear();
+    member_ = &entry->value();
+    if (is_new) return true;
+    repeated_key_ = entry->key();
+    code = json::error::syntax;
+    return false;
   }
 
  private:
-  json::value_stack values_;
-  std::string key_;
-  std::vector<std::string> open_keys_;
+  static constexpr size_t kUsualKeys = 4;
+
+  // Where the value that has just begun belongs.
+  json::value& next() {
+    if (open_.empty()) return root_;
+    json::array* array = open_.back()->if_array();
+    return array ? array->emplace_back(nullptr) : *member_;
+  }
+  // Text with an escape comes in parts.
+  Text completed(Text last_part) {
+    return begun_.empty() ? last_part : Text(begun_.append(last_part));
+  }
+
+  json::value root_;
+  boost::container::static_vector<json::value*, kDeepest> open_;
+  json::value* member_ = nullptr;
+  json::string begun_;
   std::optional<std::string> repeated_key_;
 };
 

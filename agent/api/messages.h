@@ -293,7 +293,12 @@ struct TopologyCall {
   static constexpr std::string_view kSummary = "The host's tree, memory and devices.";
   using Answer = HostDescription;
 
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  bool devices_only = false;
+
+  static void fields(auto& self, auto&& field) {
+    field({"devices_only", "", "leave the rest empty, which is long on a large host"},
+          self.devices_only);
+  }
 };
 
 struct StatsCall {

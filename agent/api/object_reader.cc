@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <vector>
 
 #include "agent/base/text.h"
 
@@ -18,6 +19,7 @@ Result<std::string> plain_text(const json::value& value) {
     }
     return join(pieces, ",");
   }
+  if (value.is_int64()) return fmt::format_int(value.get_int64()).str();
   if (!value.is_double()) return json::serialize(value);
   std::array<char, 400> digits;  // enough for any double without an exponent
   const auto printed =
@@ -25,10 +27,14 @@ Result<std::string> plain_text(const json::value& value) {
   return std::string(digits.begin(), printed.ptr);
 }
 
-const json::value* ObjectReader::value(std::string_view key) {
+ObjectReader::ObjectReader(const json::object& object, std::string prefix)
+    : object_(object), prefix_(std::move(prefix)) {
+  for (const auto& entry : object) marks_ |= mark_of(entry.key());
+}
+
+const json::value* ObjectReader::look_up(std::string_view key) {
   const json::value* found = object_.if_contains(key);
-  if (found && std::find(known_.begin(), known_.end(), key) == known_.end()) ++found_;
-  known_.push_back(key);
+  if (found && std::count(known_.begin(), known_.end(), key) == 1) ++found_;
   return found && !found->is_null() ? found : nullptr;
 }
 
@@ -46,15 +52,14 @@ const json::array* ObjectReader::array(std::string_view key) {
 
 std::optional<std::string> ObjectReader::text(std::string_view key) {
   const json::value* found = value(key);
-  std::optional<std::string> given = found ? accept(key, plain_text(*found)) : std::nullopt;
+  return found ? text_of(key, *found) : std::nullopt;
+}
+
+std::optional<std::string> ObjectReader::text_of(std::string_view key, const json::value& found) {
+  std::optional<std::string> given = accept(key, plain_text(found));
   if (!given || given->find('\0') == std::string::npos) return given;
   fail(key, "text cannot hold a NUL");
   return std::nullopt;
-}
-
-std::optional<std::string> ObjectReader::job_id(std::string_view key) {
-  std::optional<std::string> id = text(key);
-  return id && accept(key, check_job_id(*id)) ? id : std::nullopt;
 }
 
 std::optional<int64_t> ObjectReader::integer(std::string_view key, int64_t least, int64_t most) {
@@ -79,8 +84,8 @@ std::optional<Milliseconds> ObjectReader::duration(std::string_view key) {
 
 PartialRequest ObjectReader::request() {
   PartialRequest request;
-  const auto read = [&](std::string_view name) {
-    const std::optional<std::string> given = text(name);
+  const auto read = [&](std::string_view name, const json::value& found) {
+    const std::optional<std::string> given = text_of(name, found);
     if (!given) return;
     const Result<> set = request.set(name, *given);
     // The message already names the field, after a dash.
@@ -89,8 +94,10 @@ PartialRequest ObjectReader::request() {
       error_ = invalid(message.starts_with('-') ? prefix_ + message.substr(1) : message);
     }
   };
-  for (const RequestField& field : request_fields()) read(field.name);
-  read("binding");
+  for (const RequestField& field : request_fields()) {
+    if (const json::value* found = value(field.name)) read(field.name, *found);
+  }
+  if (const json::value* found = value("binding")) read("binding", *found);
   return request;
 }
 
@@ -108,7 +115,7 @@ Result<> ObjectReader::finish() const {
       const std::string_view key = entry.key();
       if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
       const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
-      const std::string_view meant = nearest(key, known_);
+      const std::string_view meant = nearest(key, {known_.data(), known_.size()});
       std::string advice = "none is valid here";
       if (!meant.empty()) {
         advice = "the nearest valid one is " + quote(fmt::format("{}{}", scope, meant));

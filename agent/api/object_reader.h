@@ -5,10 +5,10 @@
 //   BINDD_TRY(in.finish());  // the first bad value, or a key that nobody asked for
 #pragma once
 
+#include <boost/container/small_vector.hpp>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "agent/api/json.h"
 #include "agent/base/enum_names.h"
@@ -19,14 +19,15 @@ namespace bindd {
 class ObjectReader {
  public:
   // `prefix` goes before a key's name in errors.
-  ObjectReader(const json::object& object, std::string prefix)
-      : object_(object), prefix_(std::move(prefix)) {}
+  ObjectReader(const json::object& object, std::string prefix);
 
-  const json::value* value(std::string_view key);
+  const json::value* value(std::string_view key) {
+    known_.push_back(key);
+    return (marks_ & mark_of(key)) != 0 ? look_up(key) : nullptr;
+  }
   const json::object* object(std::string_view key);
   const json::array* array(std::string_view key);
   std::optional<std::string> text(std::string_view key);
-  std::optional<std::string> job_id(std::string_view key);
   template <NamedEnum Enum>
   Enum choice(std::string_view key, Enum otherwise) {
     const std::optional<std::string> word = text(key);
@@ -55,9 +56,17 @@ class ObjectReader {
   Result<> first_failure() const { return error_ ? Result<>(*error_) : Done{}; }
 
  private:
+  // A call has few of the keys that it might have, and most others differ from them in this bit.
+  static constexpr uint64_t mark_of(std::string_view key) {
+    return uint64_t{1} << (key.empty() ? 0 : key.size() * 11 + key.back()) % 64;
+  }
+  const json::value* look_up(std::string_view key);
+  std::optional<std::string> text_of(std::string_view key, const json::value& found);
+
   const json::object& object_;
+  uint64_t marks_ = 0;  // of the object's keys
   std::string prefix_;
-  std::vector<std::string_view> known_;
+  boost::container::small_vector<std::string_view, 64> known_;
   size_t found_ = 0;
   std::optional<Error> error_;
 };

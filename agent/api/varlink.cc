@@ -53,9 +53,14 @@ std::string encode_call(std::string_view method, std::string_view parameters, bo
 }
 
 std::string encode_reply(const Reply& reply, bool continues) {
-  return fmt::format(R"({}"parameters":{}{}{})",
-                     reply.error.empty() ? "{" : fmt::format(R"({{"error":"{}",)", reply.error),
-                     reply.parameters, continues ? R"(,"continues":true})" : "}", '\0');
+  constexpr size_t kEnvelope = 96;
+  std::string message;
+  message.reserve(reply.parameters.size() + kEnvelope);
+  message += '{';
+  if (!reply.error.empty()) message += fmt::format(R"("error":"{}",)", reply.error);
+  (message += R"("parameters":)") += reply.parameters;
+  (message += continues ? R"(,"continues":true})" : "}") += '\0';
+  return message;
 }
 
 Reply to_reply(const Error& error, std::vector<StageInfo> explain) {

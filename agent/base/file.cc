@@ -55,14 +55,26 @@ bool write_all(int fd, std::string_view data) {
   return true;
 }
 
-Result<> make_directories(const std::string& path) {
+Result<> make_directories(const std::string& path, mode_t mode) {
   std::error_code error;
-  const mode_t mask = umask(022);
+  const mode_t mask = umask(~mode & 0777);
   std::filesystem::create_directories(path, error);
   umask(mask);
   errno = error.value();
   if (error) return file_error(path);
   return Done{};
+}
+
+FileIdentity::FileIdentity(int fd) {
+  struct stat own{};
+  if (fstat(fd, &own) == 0) inode_ = {own.st_dev, own.st_ino};
+}
+
+std::optional<size_t> FileIdentity::size_at(const std::string& path) const {
+  struct stat named{};
+  if (stat(path.c_str(), &named) != 0 || inode_ != std::pair(named.st_dev, named.st_ino))
+    return std::nullopt;
+  return named.st_size;
 }
 
 }  // namespace bindd

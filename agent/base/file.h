@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -43,7 +44,20 @@ Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD)
 Result<std::string> read_text_file(const std::string& path);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);
-// Like mkdir -p. New directories get mode 755, whatever the umask, which it changes for a moment.
-Result<> make_directories(const std::string& path);
+// Like mkdir -p. New directories get `mode`, whatever the umask, which it changes for a moment.
+Result<> make_directories(const std::string& path, mode_t mode = 0755);
+
+// Tells whether a path still leads to a file that is open, with one system call each time.
+class FileIdentity {
+ public:
+  FileIdentity() = default;
+  explicit FileIdentity(int fd);
+
+  // The file's size, unless `path` leads elsewhere.
+  std::optional<size_t> size_at(const std::string& path) const;
+
+ private:
+  std::optional<std::pair<dev_t, ino_t>> inode_;
+};
 
 }  // namespace bindd

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <boost/algorithm/string/split.hpp>
 #include <boost/nowide/utf/convert.hpp>
 #include <cerrno>
 #include <charconv>
@@ -16,7 +15,10 @@
 namespace bindd {
 namespace {
 
+bool is_printable_ascii(char32_t code) { return code >= ' ' && code <= '~'; }
+
 bool is_control(char32_t code) {
+  if (is_printable_ascii(code)) return false;
   return utf8proc_category(static_cast<int32_t>(code)) == UTF8PROC_CATEGORY_CC;
 }
 
@@ -66,7 +68,9 @@ std::string decode_text(std::string bytes) {
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kBlanks = " \t\r\n\f\v";
   constexpr std::array<std::string_view, 2> kInvisible = {"\xc2\xa0", "\xef\xbb\xbf"};
-  for (size_t before = 0; before != text.size();) {
+  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  for (size_t before = 0; !text.empty() && before != text.size();) {
+    if (is_visible(text.front()) && is_visible(text.back())) break;
     before = text.size();
     text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
     text = text.substr(0, text.find_last_not_of(kBlanks) + 1);
@@ -88,7 +92,11 @@ std::string to_lower(std::string_view text) {
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
-  boost::split(pieces, text, [separator](char letter) { return letter == separator; });
+  for (size_t end = 0; (end = text.find(separator)) != std::string_view::npos;) {
+    pieces.push_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  pieces.push_back(text);
   return pieces;
 }
 
@@ -97,6 +105,7 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
 }
 
 Character first_character(std::string_view text) {
+  if (!text.empty() && is_printable_ascii(text[0])) return {static_cast<char32_t>(text[0]), 1};
   int32_t code = 0;
   const auto bytes =
       utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &code);
@@ -114,7 +123,9 @@ bool is_utf8(std::string_view text) {
 }
 
 std::string printable(std::string_view text) {
-  std::string safe;
+  const auto is_plain = [](char letter) { return is_printable_ascii(letter); };
+  std::string safe(text.begin(), std::find_if_not(text.begin(), text.end(), is_plain));
+  text.remove_prefix(safe.size());
   while (!text.empty()) {
     const auto [code, bytes] = first_character(text);
     const std::string_view piece = text.substr(0, std::max<size_t>(bytes, 1));

@@ -11,7 +11,7 @@ template <typename Call>
 Result<> add_callers_gpus(Call& call, auto& host, const Invocation& invocation) {
   const GpuSurroundings surroundings = GpuSurroundings::of_this_process();
   if (call.request->gpus == 0 && !surroundings.has_visibility_variable()) return Done{};
-  BINDD_ASSIGN(const HostDescription description, host.call(TopologyCall{}));
+  BINDD_ASSIGN(const HostDescription description, host.call(TopologyCall{.devices_only = true}));
   const auto [reachable, visible] = gpus_in_sight(description.devices, surroundings);
   GpuSet shown;
   for (const int gpu : visible.value_or(std::vector<int>())) {

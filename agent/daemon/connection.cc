@@ -22,16 +22,20 @@ Result<std::optional<std::string_view>> Connection::next_message() {
 }
 
 void Connection::send(std::string_view message) {
+  if (unsent_.empty()) message.remove_prefix(send_some(message));
   unsent_ += message;
-  flush();
+}
+
+size_t Connection::send_some(std::string_view bytes) const {
+  const ssize_t sent = ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  if (sent >= 0) return sent;
+  // If it failed, nobody is there to read the rest.
+  return errno == EAGAIN || errno == EINTR ? 0 : bytes.size();
 }
 
 void Connection::flush() {
   if (unsent_.empty()) return;
-  const ssize_t sent = ::send(fd(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
-  if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return;
-  // If it failed, nobody is there to read the rest.
-  unsent_.erase(0, sent < 0 ? unsent_.size() : static_cast<size_t>(sent));
+  unsent_.erase(0, send_some(unsent_));
   constexpr size_t kWorthKeeping = 4096;
   if (unsent_.empty() && unsent_.capacity() > kWorthKeeping) std::string().swap(unsent_);
 }

@@ -29,6 +29,9 @@ class Connection {
   size_t buffered() const { return frames_.buffered() + unsent_.size(); }
 
  private:
+  // How many of them need not be sent again.
+  size_t send_some(std::string_view bytes) const;
+
   UniqueFd socket_;
   FrameReader frames_;
   std::string unsent_;

@@ -276,7 +276,6 @@ Result<std::vector<std::string>> check_configuration(const Options& options) {
 
 Result<> serve(const Options& options) {
   take_over_signals();
-  start_logging();
   const size_t descriptors = raise_descriptor_limit();
   BINDD_ASSIGN(HostMonitor host, HostMonitor::open(options));
   BINDD_ASSIGN(Config config, read_config(options, host.state()));
@@ -289,6 +288,7 @@ Result<> serve(const Options& options) {
 
   Service service(Site(std::move(config), host.state()),
                   {store, *chosen.tracker, *chosen.controller}, log_line);
+  const Logging logging(loop, [&] { service.stats().count_dropped_log_line(); });
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());
   log_line(

@@ -15,6 +15,7 @@ daemon_sources = files(
   'host_monitor.cc',
   'introspection.cc',
   'listener.cc',
+  'log_stream.cc',
   'logging.cc',
   'main.cc',
   'options.cc',

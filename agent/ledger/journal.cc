@@ -23,35 +23,29 @@ struct Header {
   }
 };
 
-std::string checksum(std::string_view text) {
+void write_checksum(std::string_view text, char* digits) {
   boost::crc_32_type crc;
   crc.process_bytes(text.data(), text.size());
-  return fmt::format("{:08x}", crc.checksum());
+  uint32_t rest = crc.checksum();
+  for (size_t i = kChecksumDigits; i-- > 0; rest /= 16) digits[i] = "0123456789abcdef"[rest % 16];
 }
 
-std::string to_line(const json::object& record) {
-  const std::string text = json::serialize(record);
-  return fmt::format("{} {}\n", checksum(text), text);
-}
-
-void add_list(json::object& record, std::string_view key, const auto& elements) {
-  if (elements.empty()) return;
-  json::array& list = record[key].emplace_array();
-  for (const auto& element : elements) {
-    if constexpr (std::integral<std::remove_cvref_t<decltype(element)>>) {
-      list.push_back(element);
-    } else {
-      list.push_back(to_record(element));
-    }
-  }
+// `write_rows(encoder)` fills the line's object.
+void add_line(std::string& text, const auto& write_rows) {
+  const size_t start = text.size();
+  text.append(kChecksumDigits + 1, ' ');
+  Encoder out(text, Encoder::BrokenText::kKept);
+  out.write_object([&] { write_rows(out); });
+  write_checksum(std::string_view(text).substr(start + kChecksumDigits + 1), &text[start]);
+  text += '\n';
 }
 
 Result<json::object> read_line(std::string_view line) {
-  if (line.size() <= kChecksumDigits ||
-      !line.starts_with(checksum(line.substr(kChecksumDigits + 1)) + ' ')) {
-    return invalid("its checksum is wrong");
-  }
-  return parse_json_object(line.substr(kChecksumDigits + 1), JsonDialect::kStored);
+  std::string start(kChecksumDigits + 1, ' ');
+  const std::string_view record = line.substr(std::min(start.size(), line.size()));
+  write_checksum(record, start.data());
+  if (!line.starts_with(start)) return invalid("its checksum is wrong");
+  return parse_json_object(record, JsonDialect::kStored);
 }
 
 Result<Change> read_change(const json::object& record, Moment now) {
@@ -72,27 +66,34 @@ Result<Change> read_change(const json::object& record, Moment now) {
 }  // namespace
 
 std::string journal_line(JournalKind kind, const Change& change) {
-  json::object record;
-  if (kind == JournalKind::kReservations) {
-    add_list(record, "put", change.reserve);
-    add_list(record, "drop", change.cancel);
-  } else {
-    add_list(record, "put", change.put);
-    add_list(record, "drop", change.drop);
-    add_list(record, "receipts", change.receipts);
-  }
-  return to_line(record);
+  std::string line;
+  add_line(line, [&](Encoder& out) {
+    if (kind == JournalKind::kReservations) {
+      out(if_any("put"), change.reserve);
+      out(if_any("drop"), change.cancel);
+    } else {
+      out(if_any("put"), change.put);
+      out(if_any("drop"), change.drop);
+      out(if_any("receipts"), change.receipts);
+    }
+  });
+  return line;
 }
 
 std::string journal_snapshot(JournalKind kind, const Ledger& ledger, std::string_view boot_id) {
-  std::string text = to_line(
-      {{"version", kJournalVersion}, {"boot", boot_id}, {"next_grant", ledger.next_grant()}});
+  std::string text;
+  const Header header{kJournalVersion, std::string(boot_id),
+                      static_cast<int64_t>(ledger.next_grant())};
+  add_line(text, [&](Encoder& out) { Header::fields(header, out); });
+  const auto add_holdings = [&](const auto& holdings) {
+    for (const auto& entry : holdings)
+      add_line(text, [&](Encoder& out) { out(always("put"), std::tie(entry.second)); });
+  };
   if (kind == JournalKind::kReservations) {
-    for (const auto& [grant, held] : ledger.reservations())
-      text += journal_line(kind, {.reserve = {held}});
+    add_holdings(ledger.reservations());
     return text;
   }
-  for (const auto& [grant, held] : ledger.bindings()) text += journal_line(kind, {.put = {held}});
+  add_holdings(ledger.bindings());
   for (const auto& [user, latest] : ledger.receipts()) {
     text += journal_line(kind, {.receipts = {latest.rbegin(), latest.rend()}});
   }

@@ -1,7 +1,6 @@
 #include "agent/ledger/journal_file.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,13 +32,7 @@ Error JournalFile::cannot_write() const {
 
 bool JournalFile::sync(int fd) const { return outlives_ == Outlives::kAgent || fsync(fd) == 0; }
 
-bool JournalFile::is_in_place() const {
-  struct stat own{};
-  struct stat named{};
-  return fstat(file_.get(), &own) == 0 && stat(path_.c_str(), &named) == 0 &&
-         own.st_ino == named.st_ino && own.st_dev == named.st_dev &&
-         static_cast<size_t>(own.st_size) == size_;
-}
+bool JournalFile::is_in_place() const { return file_ && identity_.size_at(path_) == size_; }
 
 Result<> JournalFile::replace(std::string_view text, size_t spare_bytes) {
   compact_at_ = size_ + kLeastWorthCompacting;  // if this fails, try again later
@@ -53,6 +46,7 @@ Result<> JournalFile::replace(std::string_view text, size_t spare_bytes) {
     return error;
   }
   file_ = std::move(file);
+  identity_ = FileIdentity(file_.get());
   size_ = text.size();
   allocated_ = allocated;
   refused_ = 0;
@@ -66,6 +60,7 @@ Result<> JournalFile::replace(std::string_view text, size_t spare_bytes) {
 
 void JournalFile::reopen() {
   file_.reset(open(path_.c_str(), kAppend));
+  identity_ = FileIdentity(file_.get());
   allocated_ = size_ = std::max<off_t>(lseek(file_.get(), 0, SEEK_END), 0);
   compact_at_ = kLeastWorthCompacting;
 }

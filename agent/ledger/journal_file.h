@@ -35,6 +35,7 @@ class JournalFile {
   std::string path_;
   Outlives outlives_;
   UniqueFd file_;
+  FileIdentity identity_;
   size_t size_ = 0;
   size_t allocated_ = 0;
   size_t refused_ = 0;  // the allocation that last failed

@@ -1,5 +1,6 @@
 #include "agent/ledger/record.h"
 
+#include "agent/api/decode.h"
 #include "agent/base/text.h"
 
 namespace bindd {
@@ -101,114 +102,69 @@ void take_state(const StoredState& state, Moment now, Binding& binding) {
   }
 }
 
-template <std::integral Number>
-json::value encode(Number number) {
-  return number;
-}
-json::value encode(const std::string& text) { return json::string(text); }
-json::value encode(const CpuSet& cpus) { return encode(cpus.to_string()); }
-json::value encode(const Resources& slot) {
-  if (slot.gpus.empty()) return encode(slot.cpus);
-  return {encode(slot.cpus), json::array(slot.gpus.begin(), slot.gpus.end())};
-}
-json::value encode(const Unbound& unbound) { return encode(unbound.to_string()); }
-json::value encode(Enforcement how) { return json::string(to_string(how)); }
-json::value encode(const ProcessId& process) { return {process.pid, process.start_time}; }
-json::value encode(const Count& count) { return {count.cpus, count.threads}; }
-json::value encode(const PartialRequest& request) {
-  json::object object;
-  for (const auto& [name, value] : request.texts()) object[name] = value;
-  return object;
-}
-template <typename T>
-json::value encode(const std::vector<T>& elements) {
-  json::array array;
-  for (const T& element : elements) array.push_back(encode(element));
-  return array;
-}
-template <typename T>
-json::value encode(const std::optional<T>& maybe) {
-  return encode(*maybe);
+template <typename... Members>
+Result<> decode_tuple(const json::value& value, Members&... members) {
+  if (!value.is_array() || value.get_array().size() != sizeof...(members))
+    return invalid("another array is expected");
+  const json::value* element = value.get_array().begin();
+  Result<> read = Done{};
+  (void)((read = decode_value(*element++, Field{}, members)) && ...);
+  return read;
 }
 
-// Each of these says whether the value had the right form.
-template <typename... Fields>
-bool decode_tuple(const json::value& value, Fields&... fields);
+}  // namespace
 
-template <std::integral Number>
-bool decode(const json::value& value, Number& number) {
-  boost::system::error_code code;
-  number = value.to_number<Number>(code);
-  return !code;
+// The members that no message has, each written and then read.
+
+static void encode_value(Encoder& out, const ProcessId& process) {
+  out.write(std::tie(process.pid, process.start_time));
 }
-bool decode(const json::value& value, bool& flag) {
-  flag = value.is_bool() && value.get_bool();
-  return value.is_bool();
-}
-bool decode(const json::value& value, std::string& text) {
-  if (value.is_string()) text = value.get_string();
-  return value.is_string();
-}
-bool decode(const json::value& value, CpuSet& cpus) {
-  if (!value.is_string()) return false;
-  const Result<CpuSet> parsed = CpuSet::parse(value.get_string());
-  if (parsed) cpus = *parsed;
-  return static_cast<bool>(parsed);
-}
-bool decode(const json::value& value, Enforcement& how) {
-  how = value == encode(Enforcement::kCgroup) ? Enforcement::kCgroup : Enforcement::kAffinity;
-  return value == encode(how);
-}
-bool decode(const json::value& value, ProcessId& process) {
+static Result<> decode_value(const json::value& value, const Field& /*field*/, ProcessId& process) {
   return decode_tuple(value, process.pid, process.start_time);
 }
-bool decode(const json::value& value, Count& count) {
+
+static void encode_value(Encoder& out, const Count& count) {
+  out.write(std::tie(count.cpus, count.threads));
+}
+static Result<> decode_value(const json::value& value, const Field& /*field*/, Count& count) {
   return decode_tuple(value, count.cpus, count.threads);
 }
-bool decode(const json::value& value, Resources& slot) {
-  return decode(value, slot.cpus) || decode_tuple(value, slot.cpus, slot.gpus);
+
+static void encode_value(Encoder& out, const Resources& slot) {
+  slot.gpus.empty() ? out.write(slot.cpus) : out.write(std::tie(slot.cpus, slot.gpus));
+}
+static Result<> decode_value(const json::value& value, const Field& field, Resources& slot) {
+  return value.is_array() ? decode_tuple(value, slot.cpus, slot.gpus)
+                          : decode_value(value, field, slot.cpus);
 }
 
-bool decode(const json::value& value, Unbound& unbound) {
-  if (value.is_string()) unbound = Unbound::parse(value.get_string());
-  return value.is_string();
+static void encode_value(Encoder& out, const Unbound& unbound) { out.write(unbound.to_string()); }
+static Result<> decode_value(const json::value& value, const Field& /*field*/, Unbound& unbound) {
+  BINDD_ASSIGN(const std::string sentence, plain_text(value));
+  unbound = Unbound::parse(sentence);
+  return Done{};
 }
 
-bool decode(const json::value& value, PartialRequest& request) {
-  if (!value.is_object()) return false;
-  for (const auto& field : value.get_object()) {
-    if (!field.value().is_string() || !request.set(field.key(), field.value().get_string())) {
-      return false;
-    }
+static Result<> decode_value(const json::value& value, const Field& /*field*/,
+                             PartialRequest& request) {
+  if (!value.is_object()) return invalid("an object is expected");
+  for (const auto& entry : value.get_object()) {
+    BINDD_ASSIGN(const std::string text, plain_text(entry.value()));
+    BINDD_TRY(request.set(entry.key(), text));
   }
-  return true;
-}
-template <typename T>
-bool decode(const json::value& value, std::vector<T>& elements) {
-  if (!value.is_array()) return false;
-  for (const json::value& element : value.get_array()) {
-    if (!decode(element, elements.emplace_back())) return false;
-  }
-  return true;
-}
-template <typename T>
-bool decode(const json::value& value, std::optional<T>& maybe) {
-  return decode(value, maybe.emplace());
+  return Done{};
 }
 
-template <typename... Fields>
-bool decode_tuple(const json::value& value, Fields&... fields) {
-  if (!value.is_array() || value.get_array().size() != sizeof...(fields)) return false;
-  const json::value* element = value.get_array().begin();
-  return (decode(*element++, fields) && ...);
-}
+namespace {
 
 struct RecordWriter {
-  json::object record = json::object(16);
+  Encoder& out;
 
-  template <typename T>
-  void operator()(std::string_view key, const T& field) {
-    if (field != T{}) record.emplace(key, encode(field));
+  void operator()(std::string_view key, const auto& member) const {
+    if (!is_left_out(member)) out(always(key), member);
+  }
+  void operator()(std::string_view key, const PartialRequest& request) const {
+    (*this)(key, request.texts());
   }
 };
 
@@ -216,67 +172,74 @@ struct RecordReader {
   const json::object& record;
   std::string_view bad_key;
 
-  void operator()(std::string_view key, auto& field) {
+  void operator()(std::string_view key, auto& member) {
     const json::value* value = record.if_contains(key);
-    if (value && !decode(*value, field)) bad_key = key;
+    if (value && !decode_value(*value, Field{}, member)) bad_key = key;
   }
 
-  template <typename Kind>
-  Result<> finish(Kind holding, std::vector<Kind>& list) {
+  Holding holding() {
+    Holding holding;
     Spec spec;
     holding_fields(holding, spec, *this);
     if (holding.grant == kNoGrant || holding.grant > INT64_MAX / 2) bad_key = "grant";
     if (!check_job_id(holding.key.id)) bad_key = "job";
     if (!spec.request.checked()) bad_key = "request";
     if (spec.asked.implicit && !spec.asked.cpus && !spec.asked.counted) bad_key = "counted";
-    if (!bad_key.empty()) return invalid(fmt::format("a stored binding has a bad {}", bad_key));
     holding.spec = std::make_shared<const Spec>(std::move(spec));
-    list.push_back(std::move(holding));
-    return Done{};
+    return holding;
+  }
+
+  Result<> finish() const {
+    if (bad_key.empty()) return Done{};
+    return invalid(fmt::format("a stored binding has a bad {}", bad_key));
   }
 };
 
 }  // namespace
 
-json::object to_record(const Binding& binding) {
-  RecordWriter writer;
+void encode_value(Encoder& out, const Binding& binding) {
+  RecordWriter writer{out};
   const StoredState state = stored_state(binding);
-  holding_fields(binding, *binding.spec, writer);
-  binding_fields(binding, state, writer);
-  return std::move(writer.record);
+  out.write_object([&] {
+    holding_fields(binding, *binding.spec, writer);
+    binding_fields(binding, state, writer);
+  });
 }
 
-json::object to_record(const Reservation& reservation) {
-  RecordWriter writer;
-  holding_fields(reservation, *reservation.spec, writer);
-  writer.record["reservation"] = {reservation.period.from, reservation.period.until,
-                                  encode(reservation.users)};
-  return std::move(writer.record);
+void encode_value(Encoder& out, const Reservation& reservation) {
+  RecordWriter writer{out};
+  out.write_object([&] {
+    holding_fields(reservation, *reservation.spec, writer);
+    out(always("reservation"),
+        std::tie(reservation.period.from, reservation.period.until, reservation.users));
+  });
 }
 
-json::value to_record(const Receipt& receipt) {
-  return {receipt.caller, receipt.call, receipt.grant};
+void encode_value(Encoder& out, const Receipt& receipt) {
+  out.write(std::tie(receipt.caller, receipt.call, receipt.grant));
 }
 
 Result<> read_holding(const json::value& record, Moment now, Change& change) {
   if (!record.is_object()) return invalid("a stored binding is not an object");
   RecordReader reader{record.get_object()};
   if (const json::value* terms = reader.record.if_contains("reservation")) {
-    Reservation reservation;
+    Reservation reservation{reader.holding()};
     if (!decode_tuple(*terms, reservation.period.from, reservation.period.until,
                       reservation.users)) {
       reader.bad_key = "reservation";
     }
-    return reader.finish(std::move(reservation), change.reserve);
+    BINDD_TRY(reader.finish());
+    change.reserve.push_back(std::move(reservation));
+    return Done{};
   }
-  Binding binding;
+  Binding binding{reader.holding()};
   StoredState state;
-  reader("grant", binding.grant);
-  reader("since", binding.since.wall);
   binding_fields(binding, state, reader);
   if (binding.grant <= state.drawn_from) reader.bad_key = "grant";
+  BINDD_TRY(reader.finish());
   take_state(state, now, binding);
-  return reader.finish(std::move(binding), change.put);
+  change.put.push_back(std::move(binding));
+  return Done{};
 }
 
 Result<> read_receipt(const json::value& record, Change& change) {

@@ -2,14 +2,21 @@
 // Memory nodes are not stored, as they follow from the CPUs.
 #pragma once
 
+#include "agent/api/encode.h"
 #include "agent/api/json.h"
 #include "agent/ledger/ledger.h"
 
 namespace bindd {
 
-json::object to_record(const Binding& binding);
-json::object to_record(const Reservation& reservation);
-json::value to_record(const Receipt& receipt);
+void encode_value(Encoder& out, const Binding& binding);
+void encode_value(Encoder& out, const Reservation& reservation);
+void encode_value(Encoder& out, const Receipt& receipt);
+
+std::string to_record(const auto& stored) {
+  std::string text;
+  Encoder(text, Encoder::BrokenText::kKept).write(stored);
+  return text;
+}
 
 // Each adds what it reads to `change`. `now` dates the records that have only the wall clock. A
 // binding's `parent` may yet turn out to be its reservation.

@@ -10,18 +10,6 @@
 #include "agent/base/text.h"
 
 namespace bindd {
-namespace {
-
-// A user's agent has private directories, and its clients insist on that.
-Result<> make_directories_with_mode(const std::filesystem::path& path, mode_t mode) {
-  if (path.empty() || access(path.c_str(), F_OK) == 0) return Done{};
-  BINDD_TRY(make_directories_with_mode(path.parent_path(), mode));
-  if (mkdir(path.c_str(), mode) == 0 ? chmod(path.c_str(), mode) == 0 : errno == EEXIST)
-    return Done{};
-  return errno_error(ErrorKind::kBusy, printable(path.native()));
-}
-
-}  // namespace
 
 Result<StateLock> StateLock::take(const std::string& directory) {
   BINDD_TRY(make_directories(directory).context("-state_dir"));
@@ -35,13 +23,10 @@ Result<StateLock> StateLock::take(const std::string& directory) {
 }
 
 Result<> StateLock::renew() {
-  struct stat own{};
-  struct stat named{};
-  if (fstat(file_.get(), &own) == 0 && stat((directory_ + "/lock").c_str(), &named) == 0 &&
-      own.st_ino == named.st_ino) {
-    return Done{};
-  }
-  BINDD_TRY(make_directories_with_mode(directory_, mode_));
+  if (identity_.size_at(directory_ + "/lock")) return Done{};
+  // A user's agent has private directories, and its clients insist on that.
+  if (const Result<> made = make_directories(directory_, mode_); !made)
+    return Error{ErrorKind::kBusy, made.error().message};
   return lock_file();
 }
 
@@ -56,6 +41,7 @@ Result<> StateLock::lock_file() {
   if (!file) return errno_error(ErrorKind::kDenied, "-state_dir: " + printable(path));
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0) return taken();
   file_ = std::move(file);
+  identity_ = FileIdentity(file_.get());
   return Done{};
 }
 

@@ -25,6 +25,7 @@ class StateLock {
   std::string directory_;
   mode_t mode_ = 0755;
   UniqueFd file_;
+  FileIdentity identity_;
   UniqueFd name_;
 };
 

@@ -1,7 +1,10 @@
 #include "agent/model/cpu_set.h"
 
+#include <fmt/compile.h>
+
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "agent/base/text.h"
@@ -45,9 +48,11 @@ Result<CpuSet> CpuSet::parse(std::string_view list) {
   list = trim(list);
   if (list.empty()) return cpus;
   int64_t steps = kLargestParsed;
-  for (const std::string_view piece : split(list, ',')) {
-    if (trim(piece).empty()) return invalid(fmt::format("{} has a comma too many", quote(list)));
-    BINDD_TRY(parse_piece(trim(piece), cpus, steps));
+  for (size_t start = 0, end = 0; end < list.size(); start = end + 1) {
+    end = std::min(list.find(',', start), list.size());
+    const std::string_view piece = trim(list.substr(start, end - start));
+    if (piece.empty()) return invalid(fmt::format("{} has a comma too many", quote(list)));
+    BINDD_TRY(parse_piece(piece, cpus, steps));
   }
   return cpus;
 }
@@ -73,7 +78,8 @@ void CpuSet::cover(int first_word, int last_word) {
 }
 
 void CpuSet::shrink() {
-  while (!empty() && words_.back() == 0) words_.pop_back();
+  const auto last = std::find_if(words_.rbegin(), words_.rend(), std::identity());
+  words_.erase(last.base(), words_.end());
 }
 
 void CpuSet::insert_range(int first, int last) {
@@ -130,9 +136,8 @@ int CpuSet::last() const {
 CpuSet& CpuSet::operator|=(const CpuSet& other) {
   if (other.empty()) return *this;
   cover(other.base_, other.limit() - 1);
-  for (int index = other.base_; index < other.limit(); ++index) {
-    words_[index - base_] |= other.word(index);
-  }
+  uint64_t* own = &words_[other.base_ - base_];
+  for (const uint64_t bits : other.words_) *own++ |= bits;
   return *this;
 }
 
@@ -144,8 +149,10 @@ CpuSet& CpuSet::operator&=(const CpuSet& other) {
 
 CpuSet& CpuSet::operator-=(const CpuSet& other) {
   const int end = std::min(limit(), other.limit());
-  for (int index = std::max(base_, other.base_); index < end; ++index) {
-    words_[index - base_] &= ~other.word(index);
+  if (const int first = std::max(base_, other.base_); first < end) {
+    uint64_t* own = &words_[first - base_];
+    for (const uint64_t bits : std::span(&other.words_[first - other.base_], end - first))
+      *own++ &= ~bits;
   }
   shrink();
   return *this;
@@ -156,16 +163,19 @@ bool CpuSet::operator==(const CpuSet& other) const {
 }
 
 std::string CpuSet::to_string() const {
-  std::string text;
-  for (int low = first(); low >= 0;) {
+  fmt::memory_buffer text;
+  const auto add = [&](int number, char after) {
+    fmt::format_to(fmt::appender(text), FMT_COMPILE("{}"), number);
+    text.push_back(after);
+  };
+  for (Iterator cpu = begin(); cpu != end();) {
+    const int low = *cpu;
     int high = low;
-    while (contains(high + 1)) ++high;
-    if (!text.empty()) text += ',';
-    text += std::to_string(low);
-    if (high > low) (text += '-') += std::to_string(high);
-    low = next(high);
+    while (++cpu != end() && *cpu == high + 1) ++high;
+    if (low < high) add(low, '-');
+    add(high, ',');
   }
-  return text;
+  return {text.data(), empty() ? 0 : text.size() - 1};
 }
 
 std::string CpuSet::to_mask() const {

@@ -216,24 +216,35 @@ PartialRequest::Texts PartialRequest::texts() const {
 std::string PartialRequest::to_string() const { return one_word(texts()); }
 
 std::string binding_word(const Request& request) {
-  constexpr std::array<std::string_view, 5> kAlways = {"bamount", "binstance", "bstrategy", "btype",
-                                                       "bunit"};
-  static const Request defaults;
-  PartialRequest::Texts values;
-  for (const FieldCodec& codec : field_codecs()) {
-    const std::string_view name = codec.field.name;
-    if (!name.starts_with('b')) continue;
-    std::string value = codec.write(request);
-    if (std::binary_search(kAlways.begin(), kAlways.end(), name) ||
-        value != codec.write(defaults)) {
-      values.emplace(name, std::move(value));
+  struct Shown {
+    const FieldCodec* codec;
+    std::optional<std::string> unless;  // its default, if that is left out
+  };
+  static const std::vector<Shown> fields = [] {
+    constexpr std::array kAlways = {RequestKey::kAmount, RequestKey::kInstance,
+                                    RequestKey::kStrategy, RequestKey::kType, RequestKey::kUnit};
+    std::vector<Shown> shown;
+    for (const FieldCodec& codec : field_codecs()) {
+      if (std::ranges::count(kAlways, codec.field.key) > 0) {
+        shown.push_back({&codec});
+      } else if (codec.field.name.starts_with('b') || codec.field.key == RequestKey::kCores) {
+        shown.push_back({&codec, codec.write({})});
+      }
     }
+    std::ranges::sort(shown, {}, [](const Shown& each) { return each.codec->field.name; });
+    return shown;
+  }();
+
+  std::string word;
+  word.reserve(128);
+  for (const auto& [codec, unless] : fields) {
+    const RequestKey key = codec->field.key;
+    if (request.either_kind && (key == RequestKey::kUnit || key == RequestKey::kAmount)) continue;
+    if (const std::string value = codec->write(request); value != unless)
+      (((word += codec->field.name) += '=') += value) += ',';
   }
-  if (request.either_kind) {
-    values.erase("bunit");
-    values.emplace("cores", values.extract("bamount").mapped());
-  }
-  return one_word(values);
+  word.pop_back();
+  return word;
 }
 
 }  // namespace bindd

@@ -93,8 +93,14 @@ HostDescription describe_topology(const Topology& topology) {
     host.nodes.push_back({{node.letter}, node.parent, node.first, node.end});
   for (const MemoryNode& node : topology.memory())
     host.memory.push_back({node.id, node.cpus, static_cast<int64_t>(node.bytes), node.kind});
-  for (const Device& device : topology.devices()) host.devices.push_back(describe(device));
+  host.devices = describe_devices(topology);
   return host;
+}
+
+std::vector<DeviceInfo> describe_devices(const Topology& topology) {
+  std::vector<DeviceInfo> devices;
+  for (const Device& device : topology.devices()) devices.push_back(describe(device));
+  return devices;
 }
 
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation) {

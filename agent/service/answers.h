@@ -9,6 +9,7 @@
 namespace bindd {
 
 HostDescription describe_topology(const Topology& topology);
+std::vector<DeviceInfo> describe_devices(const Topology& topology);
 
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);

@@ -11,7 +11,7 @@ namespace bindd {
 Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site) {
   Confinement confinement{.grant = binding.grant,
                           .cpus = binding.cpus(),
-                          .note = json::serialize(to_record(binding)),
+                          .note = to_record(binding),
                           .job = binding.key.id};
   // The nearest memory fence above it holds for a child too.
   for (const Holding* above = &binding; above && confinement.mems.empty();) {

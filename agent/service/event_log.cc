@@ -9,7 +9,7 @@ namespace {
 std::string cause_in_words(const Event& event) {
   switch (event.cause) {
     case EndCause::kReleased:
-      return fmt::format("user {} released it", event.released_by);
+      return "user " + std::to_string(event.released_by) + " released it";
     case EndCause::kParentEnded:
       return "its parent ended";
     case EndCause::kLastProcessEnded:
@@ -33,18 +33,18 @@ std::string cause_in_words(const Event& event) {
 }  // namespace
 
 void EventLog::log_ending(const Event& event, const Holding& holding) const {
-  log_(Severity::kInfo, fmt::format("released {}: {}{}", log_fields(holding), cause_in_words(event),
-                                    event.kind == Event::Kind::kEndedAndLingers
-                                        ? "; its CPUs linger while it has processes"
-                                        : ""));
+  std::string line = "released " + log_fields(holding) + ": " + cause_in_words(event);
+  if (event.kind == Event::Kind::kEndedAndLingers)
+    line += "; its CPUs linger while it has processes";
+  log_(Severity::kInfo, line);
 }
 
 void EventLog::on_binding(const Event& event, const Binding& binding) {
   switch (event.kind) {
     case Event::Kind::kGranted:
       return log_(Severity::kInfo,
-                  fmt::format("granted {}{}{}", log_fields(binding),
-                              binding.unbound ? ", unbound: " : "", binding.unbound.to_string()));
+                  "granted " + log_fields(binding) +
+                      (binding.unbound ? ", unbound: " + binding.unbound.to_string() : ""));
     case Event::Kind::kSuspended:
       return log_(Severity::kInfo, "suspended " + log_fields(binding));
     case Event::Kind::kResumed:

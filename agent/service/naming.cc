@@ -13,12 +13,12 @@ void prefer(Candidates& candidates, auto passes) {
 }
 
 std::string in_quotes(std::string_view text) {
-  std::string escaped;
+  std::string escaped = "\"";
   for (const char letter : text) {
     if (letter == '"' || letter == '\\') escaped += '\\';
     escaped += letter;
   }
-  return '"' + printable(escaped) + '"';
+  return printable(escaped += '"');
 }
 
 Error ambiguity(const JobName& name, const Candidates& candidates) {
@@ -90,14 +90,18 @@ std::string name_of(const Ledger& ledger, GrantNumber grant) {
 }
 
 std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus) {
-  return fmt::format("job={}{} uid={} cpus={}", in_quotes(key.id),
-                     key.source.empty() ? "" : " source=" + in_quotes(key.source), owner,
-                     cpus.empty() ? "none" : cpus.to_string());
+  std::string fields;
+  fields.reserve(192);  // for the whole line, as a rule
+  (fields += "job=") += in_quotes(key.id);
+  if (!key.source.empty()) (fields += " source=") += in_quotes(key.source);
+  (fields += " uid=") += std::to_string(owner);
+  (fields += " cpus=") += cpus.empty() ? "none" : cpus.to_string();
+  return fields;
 }
 
 std::string log_fields(const Holding& holding) {
-  return fmt::format("{} grant={}", log_fields(holding.key, holding.owner, holding.cpus()),
-                     holding.grant);
+  return log_fields(holding.key, holding.owner, holding.cpus()) +
+         " grant=" + std::to_string(holding.grant);
 }
 
 }  // namespace bindd

@@ -351,8 +351,10 @@ Result<Response> Service::answer(CallContext& /*context*/, const FitCall& /*call
   return Response(to_reply(Answers(ledger(), site_, now).fit()));
 }
 
-Result<Response> Service::answer(CallContext& /*context*/, const TopologyCall& /*call*/,
+Result<Response> Service::answer(CallContext& /*context*/, const TopologyCall& call,
                                  Moment /*now*/) const {
+  if (call.devices_only)
+    return Response(to_reply(HostDescription{.devices = describe_devices(site_.topology())}));
   return Response(to_reply(describe_topology(site_.topology())));
 }
 

@@ -55,7 +55,8 @@ Statistics Stats::report() const {
   Statistics report{.outcomes = by_name(names_of(AcquireOutcome{}), outcomes_),
                     .stages = by_name(names_of(Stage{}), stages_),
                     .latency_sum_us = latency_sum_,
-                    .releases = releases_};
+                    .releases = releases_,
+                    .dropped_log_lines = dropped_log_lines_};
   for (size_t i = 0; i < kBucketEnds.size(); ++i) {
     report.latency_count += buckets_[i];
     report.latency.push_back({kBucketEnds[i], report.latency_count});

@@ -26,6 +26,7 @@ class Stats final : public Subscriber {
   // Also for a call that is too malformed to name a job.
   void count(const Refusal& refusal);
   void count_latency(int64_t microseconds);
+  void count_dropped_log_line() { ++dropped_log_lines_; }
 
   Statistics report() const;
 
@@ -38,6 +39,7 @@ class Stats final : public Subscriber {
   std::array<int64_t, kBucketEnds.size() + 1> buckets_{};
   int64_t latency_sum_ = 0;
   int64_t releases_ = 0;
+  int64_t dropped_log_lines_ = 0;
 };
 
 }  // namespace bindd

@@ -179,11 +179,11 @@ class Agent(Bindctl):
         self.process = None
         super().__init__(sandbox, BINDD_SOCKET=self.socket, BINDD_CONFIG=self.config)
 
-    def start(self, prefix=()):
+    def start(self, prefix=(), stderr=None):
         command = [*prefix, self.sandbox.program("bindd"), "-socket", self.socket]
         command += ["-state_dir", self.state_dir, "-config", self.config, *self.flags]
         with open(self.directory / "log", "a") as log:
-            self.process = self.sandbox.launch(command, stderr=log)
+            self.process = self.sandbox.launch(command, stderr=stderr or log)
         wait_until(self._answers, "the agent to start")
 
     def _answers(self):

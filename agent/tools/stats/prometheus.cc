@@ -56,6 +56,8 @@ void add_counters(const Statistics& stats, Exposition& out) {
   out.samples("stage", stats.stages);
   out.family("releases_total", "counter", "Bindings that have ended.");
   out.sample(stats.releases);
+  out.family("log_lines_dropped_total", "counter", "Lines of the log that nobody read in time.");
+  out.sample(stats.dropped_log_lines);
 
   out.family("request_duration_seconds", "histogram", "Time taken to answer a request.");
   for (const LatencyBucket& bucket : stats.latency) {

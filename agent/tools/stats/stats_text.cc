@@ -90,6 +90,10 @@ std::string stats_text(const Statistics& stats) {
   if (const int64_t timed = stats.latency_count; timed > 0) {
     text += fmt::format("\n{}mean {} us\n", histogram_text(stats), stats.latency_sum_us / timed);
   }
+  if (stats.dropped_log_lines > 0) {
+    text += fmt::format("\nThe log has lost {}, as nobody read it in time.\n",
+                        count_of(stats.dropped_log_lines, "line"));
+  }
   return text;
 }
 

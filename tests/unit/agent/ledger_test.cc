@@ -54,7 +54,8 @@ Change read_and_written_back(std::string_view text) {
   const json::object record = *parse_json_object(text);
   Change read;
   EXPECT_TRUE(read_holding(record, {.wall = 10, .since_boot = 100}, read));
-  json::object written = read.put.empty() ? to_record(read.reserve.at(0)) : to_record(read.put[0]);
+  json::object written =
+      *parse_json_object(read.put.empty() ? to_record(read.reserve.at(0)) : to_record(read.put[0]));
   for (const auto& entry : record) EXPECT_EQ(written[entry.key()], entry.value()) << entry.key();
   return read;
 }
@@ -68,6 +69,15 @@ TEST(Journal, ReadsAndWritesEveryFieldOfVersion1) {
             (Unbound{UnboundCause::kWouldBeRefused, "why"}));
   EXPECT_EQ(read_and_written_back(kVersion1Reservation).reserve.at(0).period, (Period{9, 10}));
   EXPECT_EQ(put_line({.drop = {7}}), "ae7ba9d2 {\"drop\":[7]}\n");
+}
+
+TEST(Journal, KeepsACgroupsPathThatIsNotUtf8) {
+  Change change = holding(1, 0, 1);
+  const std::string path = "/a long name, with \"quotes\", \\, \n and caf\xe9";
+  change.put[0].presence.cgroup.directory = path;
+  const JournalContents contents = read_journal(header() + put_line(change), {});
+  ASSERT_EQ(contents.damage, "");
+  EXPECT_EQ(contents.ledger.at(1).presence.cgroup.directory, path);
 }
 
 TEST(Journal, KeepsEveryWholeLineWhereverItIsCut) {

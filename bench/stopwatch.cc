@@ -3,6 +3,7 @@
 //
 //   stopwatch calls  SOCKET ROUNDS                           against two bare echoes
 //   stopwatch launch SOCKET ROUNDS COMMAND... versus COMMAND...
+//   stopwatch ranks  SOCKET ROUNDS COMMAND... versus COMMAND...   256 of each at once
 //   stopwatch attach SOCKET ROUNDS                           256 at once, against 256 times one
 //   stopwatch churn  SOCKET JOBS                             untimed: so many acquires and releases
 #include <spawn.h>
@@ -114,7 +115,7 @@ class Child {
   pid_t pid_;
 };
 
-// Jobs of 1 to 8 cores. Each ends some jobs after it began, so the occupancy keeps changing.
+// Jobs of four cores. Each ends some jobs after it began, so the occupancy keeps changing.
 class JobStream {
  public:
   explicit JobStream(Line& agent) {
@@ -122,7 +123,7 @@ class JobStream {
   }
   std::array<std::string, 2> advance() {
     const int job = next_++;
-    return {message("Acquire", name(job), fmt::format(R"(,"bamount":{})", 1 + job * 5 % 8)),
+    return {message("Acquire", name(job), R"(,"bamount":4)"),
             message("Release", name(job - kAlive))};
   }
   void finish(Line& agent) const {
@@ -184,20 +185,28 @@ void let_settle(Line& agent) {
   for (int turn = 0; turn < 2; ++turn) agent.call(message("Release", "none"));
 }
 
-void time_launches(const std::string& socket, int rounds, std::span<char*> words) {
+// Starts them all, as Open MPI would on one host, and waits for them all.
+void launch_ranks(char** argv, int ranks) {
+  static int launches = 0;
+  setenv("PMIX_NAMESPACE", fmt::format("{}.{}", getpid(), ++launches).c_str(), 1);
+  setenv("OMPI_COMM_WORLD_LOCAL_SIZE", std::to_string(ranks).c_str(), 1);
+  for (int rank = 0; rank < ranks; ++rank) {
+    setenv("OMPI_COMM_WORLD_LOCAL_RANK", std::to_string(rank).c_str(), 1);
+    pid_t pid = 0;
+    require(posix_spawn(&pid, argv[0], nullptr, nullptr, argv, environ) == 0,
+            fmt::format("{} did not start", argv[0]));
+  }
+  for (int status = 0; wait(&status) > 0;) require(status == 0, fmt::format("{} failed", argv[0]));
+}
+
+void time_launches(const std::string& socket, int rounds, int ranks, std::span<char*> words) {
   const auto versus = std::find(words.begin(), words.end(), std::string_view("versus"));
   require(versus != words.end(), "'versus' is missing");
   *versus = nullptr;
   Line agent(socket);
   const auto launch = [&](char** argv) {
     let_settle(agent);  // or the end of one command would be charged to the next
-    return microseconds([&] {
-      pid_t pid = 0;
-      int status = -1;
-      if (posix_spawn(&pid, argv[0], nullptr, nullptr, argv, environ) == 0)
-        waitpid(pid, &status, 0);
-      require(status == 0, fmt::format("{} failed", argv[0]));
-    });
+    return microseconds([&] { launch_ranks(argv, ranks); });
   };
   compare(rounds, [&] { return launch(words.data()); }, [&] { return launch(&versus[1]); });
 }
@@ -237,18 +246,18 @@ void time_attaches(const std::string& socket, int rounds) {
 
 int main(int argc, char** argv) {
   using namespace bindd;
-  require(argc >= 4, "usage: stopwatch calls|launch|attach|churn SOCKET COUNT ...");
+  require(argc >= 4, "usage: stopwatch calls|launch|ranks|attach|churn SOCKET COUNT ...");
   const std::string_view mode = argv[1];
   const Result<int64_t> count = parse_integer(argv[3], 1, 100'000'000);
   require(bool(count), count.error().message);
   if (mode == "calls") {
     time_calls(argv[2], *count);
-  } else if (mode == "launch") {
-    time_launches(argv[2], *count, {argv + 4, argv + argc});
+  } else if (mode == "launch" || mode == "ranks") {
+    time_launches(argv[2], *count, mode == "ranks" ? kCrowd : 1, {argv + 4, argv + argc});
   } else if (mode == "attach") {
     time_attaches(argv[2], *count);
   } else {
-    require(mode == "churn", fmt::format("{} is not calls, launch, attach or churn", quote(mode)));
+    require(mode == "churn", fmt::format("{} is not a mode", quote(mode)));
     churn(argv[2], *count);
   }
 }

@@ -12,10 +12,11 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from socket import AF_UNIX, socket as Socket
 
 SOCKET_OF_384_THREADS = "NS" + ("X" + "YCTT" * 8) * 24
 CPUSET_V1 = Path("/sys/fs/cgroup/cpuset")
@@ -37,6 +38,18 @@ class Agent:
     socket: Path
     pid: int
 
+    def connect(self) -> Socket:
+        line = Socket(AF_UNIX)
+        line.connect(str(self.socket))
+        return line
+
+    def answers(self) -> bool:
+        with Socket(AF_UNIX) as line:
+            if line.connect_ex(str(self.socket)) != 0:
+                return False
+            line.sendall(b'{"method":"org.varlink.service.GetInfo"}\0')
+            return bool(line.recv(1))
+
     def bindctl(self, *words: str) -> list[str]:
         return [str(self.build / "bindctl"), "-socket", str(self.socket), *words]
 
@@ -50,22 +63,34 @@ class Agent:
         return sum(int(line.split()[1]) for line in lines if line.split(":")[0] in names)
 
 
+def call(line: Socket, method: str, **parameters: object) -> None:
+    message = {"method": f"io.bindd.Agent.{method}", "parameters": parameters}
+    line.sendall(json.dumps(message, separators=(",", ":")).encode() + b"\0")
+    reply = b""
+    while not reply.endswith(b"\0"):
+        reply += (part := line.recv(1 << 16))
+        if not part:
+            raise SystemExit(f"the agent hung up on {method}")
+    answer = json.loads(reply[:-1])
+    if "error" in answer or answer["parameters"].get("released") is False:
+        raise SystemExit(f"{method} failed: {answer}")
+
+
 @contextmanager
-def private_agent(build: Path, *flags: str) -> Iterator[Agent]:
+def private_agent(build: Path, *flags: str, wrapper: Sequence[str] = ()) -> Iterator[Agent]:
     # The real state directory is in memory too.
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         home = Path(name)
         (home / "config").write_text("{}")
-        command = [str(build / "bindd"), "-socket", f"{home}/sock", "-state_dir", f"{home}/state",
-                   "-config", f"{home}/config", *flags]
+        command = [*wrapper, str(build / "bindd"), "-socket", f"{home}/sock",
+                   "-state_dir", f"{home}/state", "-config", f"{home}/config", *flags]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as daemon:
             try:
                 agent = Agent(build, home / "sock", daemon.pid)
-                while not agent.socket.exists():
+                while not agent.answers():
                     if daemon.poll() is not None:
                         raise SystemExit(f"the agent did not start: {' '.join(command)}")
                     time.sleep(0.01)
-                subprocess.check_output(agent.bindctl("status"))
                 yield agent
             finally:
                 daemon.terminate()
@@ -106,11 +131,15 @@ def ratio_row(work: str, times: list[float], baseline: str, limit: float) -> Row
     return Row(work, measured, f"{limit} x {baseline}", ratio <= limit)
 
 
-def half_busy(host: str) -> str:
-    choice = random.Random(1)
-    cores = host.split("CTT")
-    busy = set(choice.sample(range(len(cores) - 1), (len(cores) - 1) // 2))
-    return "".join(before + ("ctt" if i in busy else "CTT") for i, before in enumerate(cores[:-1]))
+def host_of(l3_caches: int) -> str:
+    return ("NS" + ("X" + "YCTT" * 8) * l3_caches) * 2
+
+
+def hold_half(agent: Agent, cores: int) -> None:
+    """Gives a random half of a described host's cores to one-core jobs."""
+    with agent.connect() as line:
+        for core in random.Random(1).sample(range(cores), cores // 2):
+            call(line, "Acquire", job=f"held.{core}", cpus=f"{2 * core}-{2 * core + 1}")
 
 
 def first_core(agent: Agent) -> str:
@@ -133,9 +162,17 @@ class Benchmark:
         return max(1, round(count * self.scale))
 
     def calls(self) -> Iterator[Row]:
-        with private_agent(self.build, "-topology", half_busy(SOCKET_OF_384_THREADS * 2)) as agent:
+        with private_agent(self.build, "-topology", host_of(24)) as agent:
+            hold_half(agent, 384)
             times = agent.stopwatch("calls", self.times(200))
-        yield ratio_row("Acquire and release over the socket", times, "two echoes", 4)
+        yield ratio_row("Acquire and release over the socket", times, "two echoes", 2.2)
+
+    def ranks(self) -> Iterator[Row]:
+        true, cpu = program("true"), str(min(os.sched_getaffinity(0)))
+        with private_agent(self.build, "-topology", host_of(24)) as agent:
+            words = [*agent.bindctl("rank", "--", true), "versus", program("taskset"), "-c", cpu]
+            times = agent.stopwatch("ranks", self.times(15), *words, true)
+        yield ratio_row("256 ranks through bindctl rank at once", times, "taskset", 1.5)
 
     def launch(self, agent: Agent, *baseline: str) -> list[float]:
         true = program("true")
@@ -206,7 +243,7 @@ def print_row(work: str, measured: str, target: str, verdict: str) -> None:
 
 
 def main() -> None:
-    parts = ("calls", "affinity", "cgroup", "memory", "wake_ups")
+    parts = ("calls", "ranks", "affinity", "cgroup", "memory", "wake_ups")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--scale", type=float, default=1, help="do this share of the repetitions")

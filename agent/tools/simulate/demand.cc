@@ -1,6 +1,7 @@
 #include "agent/tools/simulate/demand.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/placement/explain.h"
 #include "agent/placement/place.h"
@@ -35,7 +36,7 @@ struct Shares {
 
 Shares divide(const Occupancy& idle, const PartialRequest& text, Request request, int cpus,
               CountedUnit counted) {
-  const bool has_amount = text.has(RequestKey::kAmount);
+  const bool has_amount = text.has(RequestKey::kAmount) || text.has(RequestKey::kCores);
   const int64_t units = cpus > 0 ? units_for(idle, request.unit, cpus, counted) : request.amount;
   if (request.per_host || (!has_amount && request.slots == 1)) {
     request.slots = 1;
@@ -47,10 +48,13 @@ Shares divide(const Occupancy& idle, const PartialRequest& text, Request request
   return {std::move(request), count, true};
 }
 
-// How many shares one host holds. A single slot is not cut up just because -bwithin or a window
-// rules it out: that job never fits.
+// How many shares one host holds. A single slot is not cut up just because -bwithin, a window
+// or its GPUs rule it out: that job never fits.
 int64_t shares_per_host(const Occupancy& idle, Shares shares) {
-  if (!shares.are_slots) shares.request.within = shares.request.start = shares.request.stop = 0;
+  if (!shares.are_slots) {
+    shares.request.within = shares.request.start = shares.request.stop = 0;
+    shares.request.gpus = 0;
+  }
   int64_t fits = 0;
   int64_t most =
       std::min<int64_t>(shares.count, idle.available(shares.request.unit) /
@@ -78,8 +82,13 @@ Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, in
                            CountedUnit counted) {
   BINDD_ASSIGN(Request request, text.checked());
   if (request.amount == 0) return invalid("-bamount 0 holds no CPUs");
-  if (request.amount == kAll || request.either_kind || request.gpus != 0) {
-    return invalid("-bamount all, -cores and -bgpus are not simulated; give -bunit and -bamount");
+  if (request.amount == kAll) return invalid("'all' is not simulated: give a number of units");
+  if (std::exchange(request.either_kind, false)) {
+    const bool has_power = idle.capacity(Unit{}) > 0;
+    if (has_power && idle.capacity(Unit{'C', CoreKind::kEfficiency}) > 0) {
+      return invalid("-cores is not simulated on a host with two kinds; give -bunit and -bamount");
+    }
+    request.unit.kind = has_power ? CoreKind::kPower : CoreKind::kEfficiency;
   }
   if (!request.parent.empty()) return invalid("-parent: a simulated host has no parent bindings");
   const Shares shares = divide(idle, text, std::move(request), cpus, counted);

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string_view>
 
-#include "agent/tools/simulate/row.h"
+#include "agent/tools/simulate/trace_builder.h"
 
 namespace bindd {
 
@@ -18,15 +17,16 @@ class TraceFormat {
   virtual std::string_view name() const = 0;
   // True for a line that would otherwise pass for a comment.
   virtual bool looks_like_row(std::string_view /*line*/) const { return false; }
-  // A header or the like, which is no job and no loss.
-  virtual bool is_framing(std::string_view line) = 0;
-  // The fields of `row` last until the next call.
-  virtual std::optional<Unusable> split_row(std::string_view line, Row& row) = 0;
+  // Each line but a header or the like becomes a job or is skipped: now, or with a later line.
+  virtual void read(std::string_view line, int64_t number, TraceBuilder& trace) = 0;
+  virtual void finish(TraceBuilder& /*trace*/) {}
 };
 
 // Each gives null if `line` does not begin its format.
 std::unique_ptr<TraceFormat> recognise_swf(std::string_view line);
-std::unique_ptr<TraceFormat> recognise_json_lines(std::string_view line);
+std::unique_ptr<TraceFormat> recognise_json(std::string_view line);
+std::unique_ptr<TraceFormat> recognise_pbs(std::string_view line);
+std::unique_ptr<TraceFormat> recognise_gridengine(std::string_view line);
 // Fails for a header that lacks a column without which no row is of use.
 Result<std::unique_ptr<TraceFormat>> recognise_sacct(std::string_view line);
 

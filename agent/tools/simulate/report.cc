@@ -67,11 +67,12 @@ json::array tally_json(const Tally& tally) {
 void add_outcome(const Outcome& outcome, json::object& object) {
   object["name"] = outcome.name;
   for (const Measure& measure : kMeasures) {
-    const double value = measure.of(outcome);
-    if (measure.kind == kCount) {
+    const double value = std::round(measure.of(outcome) * 1e6) / 1e6;
+    // Boost.JSON would write 16.0 as 1.6E1.
+    if (value == std::floor(value)) {
       object[measure.key] = static_cast<int64_t>(value);
     } else {
-      object[measure.key] = std::round(value * 1e6) / 1e6;
+      object[measure.key] = value;
     }
   }
   object["unplaced"] = outcome.unplaced.total();
@@ -117,6 +118,7 @@ std::string report_text(const Study& study) {
       count_of(first.dies, "die"), kSchedulingRule, table.to_string(kColumns),
       tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total(), "row")),
                  study.trace.skipped, "row"));
+  text += tally_text("Ignored:", study.trace.ignored, "row");
   for (const Outcome& outcome : study.outcomes) {
     text += tally_text(fmt::format("Not placed by {}:", outcome.name), outcome.unplaced, "job");
   }
@@ -131,7 +133,8 @@ json::object report_json(const Study& study) {
                          {"dies", study.outcomes.front().dies},
                          {"jobs", study.trace.jobs.size()},
                          {"skipped", study.trace.skipped.total()},
-                         {"skipped_reasons", tally_json(study.trace.skipped)}};
+                         {"skipped_reasons", tally_json(study.trace.skipped)},
+                         {"ignored", tally_json(study.trace.ignored)}};
   if (!study.is_comparison) {
     add_outcome(study.outcomes.front(), object);
     return object;

@@ -118,7 +118,8 @@ std::optional<Unusable> read_cpus(const Row& row, TraceJob& job) {
     job.cpus = *count;
     if (job.cpus > 0) return std::nullopt;
   }
-  if (row.request.has(RequestKey::kAmount) || row.request.has(RequestKey::kSlots)) {
+  if (row.request.has(RequestKey::kAmount) || row.request.has(RequestKey::kCores) ||
+      row.request.has(RequestKey::kSlots)) {
     return std::nullopt;
   }
   return Unusable{"no CPUs"};
@@ -144,13 +145,45 @@ std::string_view Row::known(TraceField field) const {
   return unknown ? std::string_view() : text;
 }
 
+bool is_readable(TraceField field, std::string_view text) {
+  Row row;
+  row.set(field, text);
+  text = row.known(field);
+  if (text.empty()) return true;
+  switch (field) {
+    case TraceField::kSubmit:
+    case TraceField::kStart:
+    case TraceField::kEnd:
+      return read_time(text).has_value();
+    case TraceField::kRuntime:
+      return read_duration(text).has_value();
+    case TraceField::kCpus:
+    case TraceField::kRequestedCpus:
+      return read_count(text).has_value();
+    case TraceField::kTres:
+      return text.find('=') != std::string_view::npos;
+    case TraceField::kId:
+      return text.find(' ') == std::string_view::npos;
+    case TraceField::kState:
+      return std::isalpha(static_cast<unsigned char>(text[0])) != 0;
+    case TraceField::kName:
+      break;
+  }
+  return true;
+}
+
 std::optional<Unusable> check_is_job(const Row& row) {
   const std::string_view id = row.known(TraceField::kId);
   const size_t dot = id.find('.');
+  // Without -P, sacct ends what is too long for its column with a plus.
+  if (dot == std::string_view::npos && id.ends_with('+')) {
+    return Unusable{"an id that is cut short, so that it may be a step's; use sacct -P", quote(id)};
+  }
   if (dot == std::string_view::npos) return std::nullopt;
   // "12.batch" and "12_3.0" are steps, but "12.server" is a job of PBS.
   const std::string_view step = id.substr(dot + 1);
   const bool is_step = step == "batch" || step == "extern" || step == "interactive" ||
+                       step.ends_with('+') ||
                        step.find_first_not_of("0123456789+") == std::string_view::npos;
   if (!is_step) return std::nullopt;
   return Unusable{"a job step (its id has a dot), which ran inside its job", quote(id)};

@@ -47,6 +47,8 @@ struct Unusable {
   std::string detail;
 };
 
+// Whether `text` can be that field's, if only as Unknown.
+bool is_readable(TraceField field, std::string_view text);
 // A step of a job is none.
 std::optional<Unusable> check_is_job(const Row& row);
 // Fills in the times and the size of `job`.

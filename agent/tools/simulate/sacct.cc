@@ -1,53 +1,19 @@
-// What `sacct -P` prints, or a spreadsheet makes of it: a header, then a row for each job and step.
+// What `sacct` prints, or a spreadsheet makes of it: a header, then a row for each job and step.
 
 #include <algorithm>
-#include <unordered_set>
+#include <cmath>
 #include <vector>
 
 #include "agent/base/text.h"
-#include "agent/tools/simulate/cells.h"
 #include "agent/tools/simulate/formats.h"
+#include "agent/tools/simulate/table_header.h"
 
 namespace bindd {
 namespace {
 
-struct Header {
-  char separator = 0;
-  std::vector<std::optional<TraceField>> columns;
-
-  bool has(TraceField field) const { return std::count(columns.begin(), columns.end(), field) > 0; }
-  int64_t known_columns() const {
-    return std::count_if(columns.begin(), columns.end(), [](auto field) { return field; });
-  }
-};
-
-std::optional<Header> read_header(std::string_view line) {
-  for (const char separator : {'|', '\t', ';', ','}) {
-    Header header{separator};
-    for (const std::string& cell : split_cells(line, separator)) {
-      const auto field = field_named(cell);
-      header.columns.push_back(field && !header.has(*field) ? field : std::nullopt);
-    }
-    if (header.known_columns() >= 2) return header;
-  }
-  return std::nullopt;
-}
-
-Result<> check_columns(const Header& header) {
-  std::vector<std::string> missing;
-  if (!header.has(TraceField::kSubmit) && !header.has(TraceField::kStart))
-    missing.emplace_back("Submit");
-  if (!header.has(TraceField::kRuntime) &&
-      !(header.has(TraceField::kStart) && header.has(TraceField::kEnd))) {
-    missing.emplace_back("Elapsed");
-  }
-  if (!header.has(TraceField::kCpus) && !header.has(TraceField::kTres) &&
-      !header.has(TraceField::kRequestedCpus)) {
-    missing.emplace_back("NCPUS");
-  }
-  if (missing.empty()) return Done{};
-  return invalid(fmt::format("the header lacks {}; use {}", join(missing, " and "), kSacctCommand));
-}
+constexpr size_t kMostLinesInRow = 256;
+constexpr double kSecondsPerDay = 86400;
+constexpr double kMostDaysToRun = 366;
 
 // A spreadsheet counts days from 1900, and gives the time of day as a fraction.
 bool is_day_serial(std::string_view text) {
@@ -55,79 +21,158 @@ bool is_day_serial(std::string_view text) {
   return days && *days > 30'000 && *days < 80'000;
 }
 
+// With a decimal point or comma.
+std::optional<double> as_days(std::string_view text) {
+  std::string number(text);
+  std::ranges::replace(number, ',', '.');
+  const std::optional<double> days = parse_number(number);
+  return days && *days > 0 && *days < kMostDaysToRun ? days : std::nullopt;
+}
+
+bool is_nearly_whole(double number) { return std::abs(number - std::round(number)) < 1e-4; }
+
 class Sacct final : public TraceFormat {
  public:
-  explicit Sacct(Header header) : header_(std::move(header)) {}
+  explicit Sacct(TableHeader header) : header_(std::move(header)) {}
 
   std::string_view name() const override { return "sacct"; }
 
-  // A job's name may begin with anything.
+  // A job's name may begin with anything, and so may a line of its command.
   bool looks_like_row(std::string_view line) const override {
-    return header_.columns[0] == TraceField::kName &&
-           split_cells(line, header_.separator).size() >= header_.columns.size();
+    if (!held_.empty()) return line.find(header_.separator()) != std::string_view::npos;
+    return header_.begins_with_name() && header_.cells_of(line).size() >= header_.size();
   }
 
-  // Outputs that were appended to one file each bring a header, perhaps with other columns.
-  bool is_framing(std::string_view line) override {
-    if (std::count_if(line.begin(), line.end(), [](char c) { return c >= '0' && c <= '9'; }) > 2) {
-      return false;
+  void read(std::string_view line, int64_t number, TraceBuilder& trace) override {
+    if (read_header(line, trace)) return;
+    const std::vector<std::string> cells = header_.cells_of(line);
+    Row row;
+    if (const auto match = header_.match(cells, row); match != TableHeader::Match::kNone) {
+      finish(trace);
+      take(match, std::move(row), line, number, trace);
+      return;
     }
-    std::optional<Header> header = read_header(line);
-    if (!header) return false;
-    header_ = *std::move(header);
-    return true;
+    if (header_.begins_row(cells) || !header_.has_text() || held_.size() == kMostLinesInRow) {
+      finish(trace);
+    } else if (text_may_go_on_ && cells.size() < header_.size()) {
+      return;
+    }
+    text_may_go_on_ = false;
+    held_.push_back({std::string(line), number});
+    if (held_.size() > 1) join_held(trace);
   }
 
-  std::optional<Unusable> split_row(std::string_view line, Row& row) override {
-    cells_ = split_cells(line, header_.separator);
-    if (!fit_to_header(cells_)) {
-      return Unusable{"not as many columns as the header has", quote(line)};
+  // Lines that made no row together are each judged alone.
+  void finish(TraceBuilder& trace) override {
+    for (const auto& [line, number] : std::exchange(held_, {})) {
+      const std::vector<std::string> cells = header_.cells_of(line);
+      if (std::optional<Row> row = header_.take_in_order(cells)) {
+        add(*std::move(row), number, trace);
+      } else {
+        trace.skip({"not as many columns as the header has", quote(line)}, number);
+      }
     }
-    for (size_t i = 0; i < cells_.size(); ++i) {
-      if (header_.columns[i]) row.set(*header_.columns[i], cells_[i]);
-    }
-    const std::string_view id = row.known(TraceField::kId);
-    if (auto step = check_is_job(row)) return step;
-    // Seconds from the start of a history pass through that range too, but do not begin in it.
-    const std::string_view time =
-        row.known(row.has(TraceField::kSubmit) ? TraceField::kSubmit : TraceField::kStart);
-    counts_seconds_ |= parse_number(time) && !is_day_serial(time);
-    if (is_day_serial(time) && !counts_seconds_) {
-      return Unusable{"a spreadsheet's number for a date; save dates as ISO 8601", quote(time)};
-    }
-    if (id.empty() || (row.has(TraceField::kEnd) && row.known(TraceField::kEnd).empty()))
-      return std::nullopt;
-    const std::string key =
-        fmt::format("{}|{}|{}", id, row.known(TraceField::kSubmit), row.known(TraceField::kStart));
-    if (seen_.insert(std::hash<std::string>()(key)).second) return std::nullopt;
-    return Unusable{"a job that an earlier row has", quote(id)};
+    text_may_go_on_ = false;
   }
 
  private:
-  // sacct does not escape a separator in a job's name, so the name takes any cells that are over.
-  bool fit_to_header(std::vector<std::string>& cells) const {
-    const auto& columns = header_.columns;
-    const auto name = std::find(columns.begin(), columns.end(), TraceField::kName);
-    if (cells.size() > columns.size() && name != columns.end()) {
-      const auto first = cells.begin() + (name - columns.begin());
-      cells.erase(first, first + static_cast<ptrdiff_t>(cells.size() - columns.size()));
-    }
-    while (cells.size() > columns.size() && trim(cells.back()).empty()) cells.pop_back();
-    return cells.size() == columns.size();
+  struct Line {
+    std::string text;
+    int64_t number;
+  };
+
+  // Outputs that were appended to one file each bring a header, perhaps with other columns.
+  bool read_header(std::string_view line, TraceBuilder& trace) {
+    if (std::ranges::count_if(line, [](char c) { return c >= '0' && c <= '9'; }) > 2) return false;
+    if (std::exchange(is_below_header_, false) && header_.read_rule(line)) return true;
+    std::optional<TableHeader> header = TableHeader::read(line);
+    if (!header) return false;
+    const bool may_be_text = !held_.empty() || header->separator() != header_.separator();
+    if (may_be_text && !header->missing_columns().empty()) return false;
+    finish(trace);
+    header_ = *std::move(header);
+    is_below_header_ = true;
+    return true;
   }
 
-  Header header_;
-  std::vector<std::string> cells_;
-  std::unordered_set<size_t> seen_;
+  void join_held(TraceBuilder& trace) {
+    std::string text;
+    for (const Line& line : held_) text += line.text + kLineBreak;
+    text.pop_back();
+    const std::vector<std::string> cells = header_.cells_of(text);
+    Row row;
+    const auto match = header_.match(cells, row);
+    if (match == TableHeader::Match::kNone) return;
+    take(match, std::move(row), held_.front().text, held_.front().number, trace);
+    held_.clear();
+  }
+
+  void take(TableHeader::Match match, Row row, std::string_view line, int64_t number,
+            TraceBuilder& trace) {
+    if (match == TableHeader::Match::kOne) {
+      add(std::move(row), number, trace);
+    } else {
+      trace.skip({"text with separators in it, which leaves the columns ambiguous", quote(line)},
+                 number);
+    }
+    text_may_go_on_ = header_.ends_with_text();
+  }
+
+  void add(Row row, int64_t line, TraceBuilder& trace) {
+    std::optional<Unusable> unusable = check_is_job(row);
+    if (!unusable) unusable = check_date(row);
+    if (!unusable) unusable = check_runtime(row.known(TraceField::kRuntime), line, trace);
+    if (unusable) {
+      trace.skip(*unusable, line);
+    } else {
+      trace.add_once(std::move(row), line);
+    }
+  }
+
+  // Seconds from the start of a history pass through the range of dates, but do not begin in it.
+  std::optional<Unusable> check_date(const Row& row) {
+    const std::string_view time =
+        row.known(row.has(TraceField::kSubmit) ? TraceField::kSubmit : TraceField::kStart);
+    counts_seconds_ |= parse_number(time) && !is_day_serial(time);
+    if (!is_day_serial(time) || counts_seconds_) return std::nullopt;
+    return Unusable{"a spreadsheet's number for a date; save dates as ISO 8601", quote(time)};
+  }
+
+  // A spreadsheet turns 01:00:00 into 0.041666667 days. Where it has, a 2 may be two days as well.
+  std::optional<Unusable> check_runtime(std::string_view text, int64_t line, TraceBuilder& trace) {
+    constexpr std::string_view kReason =
+        "an ambiguous run time: seconds, or a spreadsheet's days; save it as HH:MM:SS, or use "
+        "ElapsedRaw";
+    const std::optional<double> days = as_days(text);
+    if (!days) return std::nullopt;
+    // Under another name seconds may have a fraction, but hardly one that is seconds of a day.
+    const bool is_fraction = header_.has_elapsed() ? *days != std::floor(*days)
+                                                   : *days < 1 && !is_nearly_whole(*days * 1e5) &&
+                                                         is_nearly_whole(*days * kSecondsPerDay);
+    if (is_fraction && !std::exchange(counts_days_, true)) trace.retract({kReason}, maybe_days_);
+    if (counts_days_) return Unusable{kReason, quote(text)};
+    maybe_days_.push_back(line);
+    return std::nullopt;
+  }
+
+  TableHeader header_;
+  bool is_below_header_ = false;
+  std::vector<Line> held_;  // no rows alone, but perhaps the first lines of one
+  bool text_may_go_on_ = false;
   bool counts_seconds_ = false;
+  bool counts_days_ = false;
+  std::vector<int64_t> maybe_days_;
 };
 
 }  // namespace
 
 Result<std::unique_ptr<TraceFormat>> recognise_sacct(std::string_view line) {
   std::unique_ptr<TraceFormat> format;
-  if (std::optional<Header> header = read_header(line)) {
-    BINDD_TRY(check_columns(*header));
+  if (std::optional<TableHeader> header = TableHeader::read(line)) {
+    if (const std::vector<std::string> missing = header->missing_columns(); !missing.empty()) {
+      return invalid(
+          fmt::format("the header lacks {}; use {}", join(missing, " and "), kSacctCommand));
+    }
     format = std::make_unique<Sacct>(*std::move(header));
   }
   return format;

@@ -41,9 +41,18 @@ std::vector<std::string> split_columns(std::string_view line) {
 class Swf final : public TraceFormat {
  public:
   std::string_view name() const override { return "swf"; }
-  bool is_framing(std::string_view /*line*/) override { return false; }
 
-  std::optional<Unusable> split_row(std::string_view line, Row& row) override {
+  void read(std::string_view line, int64_t number, TraceBuilder& trace) override {
+    Row row;
+    if (const auto unusable = split_row(line, row)) {
+      trace.skip(*unusable, number);
+    } else {
+      trace.add(std::move(row), number);
+    }
+  }
+
+ private:
+  std::optional<Unusable> split_row(std::string_view line, Row& row) {
     columns_ = split_columns(line);
     if (columns_.empty() || !parse_number(trim(columns_[0]))) {
       return Unusable{"not a row of numbers", quote(line)};
@@ -64,7 +73,6 @@ class Swf final : public TraceFormat {
     return std::nullopt;
   }
 
- private:
   std::vector<std::string> columns_;
   size_t expected_ = kAllocatedProcessors + 1;
 };

@@ -1,4 +1,4 @@
-// A job history: the Standard Workload Format, the output of `sacct -P`, or JSON lines.
+// A job history: the Standard Workload Format, JSON, or what Slurm, PBS or Grid Engine recorded.
 //
 //   BINDD_ASSIGN(const Trace trace, read_trace(fd));
 #pragma once
@@ -24,12 +24,14 @@ struct TraceJob {
 };
 
 struct Trace {
-  std::string_view format;     // swf, sacct or jsonl
+  std::string_view format;     // swf, jsonl, sacct, pbs or gridengine
   std::vector<TraceJob> jobs;  // in order of submission
   // What jobs ask for themselves. The first is empty.
   std::vector<PartialRequest> requests = {PartialRequest()};
   // Every line that is not a job, blank, a comment or a header.
   Tally skipped;
+  // Keys of JSON that mean nothing here, in jobs that were read without them.
+  Tally ignored;
 };
 
 // Called now and then with the number of lines read, or of jobs replayed.

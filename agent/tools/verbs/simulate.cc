@@ -142,10 +142,11 @@ Verb simulate_verb() {
       .usage = "-topology SOURCE -hosts N -trace FILE [REQUEST]",
       .description =
           "Replays a history in virtual time through the agent's own policy, placement and\n"
-          "ledger. It reads the Standard Workload Format, the output of sacct -P, and JSON\n"
-          "lines such as {\"submit\":0,\"runtime\":60,\"cpus\":4}. Jobs start in order, without\n"
-          "backfill, on the first host that fits; one larger than a host takes several.\n"
-          "A job is one slot, unless -bamount or -slots divides it. It needs no agent.",
+          "ledger. It reads the output of sacct, the accounting files of PBS, Torque and\n"
+          "Grid Engine, the Standard Workload Format, and JSON lines such as\n"
+          "{\"submit\":0,\"runtime\":60,\"cpus\":4}. Jobs start in order, without backfill, on\n"
+          "the first host that fits; one larger than a host takes several. A job is one\n"
+          "slot, unless -bamount or -slots divides it. It needs no agent.",
       .example = "bindctl simulate -topology node.xml -hosts 40 -trace jobs.swf -compare",
       .command = make_command<SimulateCommand>,
   };

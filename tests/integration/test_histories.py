@@ -1,0 +1,186 @@
+"""Histories as schedulers write them: each row is read rightly, or counted as skipped."""
+
+import gzip
+import json
+import re
+
+import pytest
+
+from support.gpu_host import write_gpu_host
+from support.harness import SHARED
+
+HOST = "S" + "C" * 32
+DAY = "2026-01-05T08:00:00"
+EPOCH = 1767600000
+
+
+def simulate(sandbox, trace, *flags, topology=HOST, **options):
+    path = sandbox.directory / "trace"
+    path.write_bytes(trace if isinstance(trace, bytes) else trace.encode())
+    return sandbox.json("simulate", "-topology", topology, "-trace", path, *flags, **options)
+
+
+def only_job(report):
+    """Its CPUs and its seconds."""
+    assert report["jobs"] == 1, report
+    return report["utilisation"] * 32, report["makespan"]
+
+
+def skipped(report):
+    return [(entry["reason"], entry["count"]) for entry in report["skipped_reasons"]]
+
+
+def fixed_width(columns, *rows):
+    """As sacct prints without -P. A negative width aligns to the left."""
+    def line(cells):
+        return "".join((cell.ljust(-width) if width < 0 else cell.rjust(width)) + " "
+                       for cell, width in zip(cells, columns.values())) + "\n"
+    return "".join(map(line, [columns, ["-" * abs(width) for width in columns.values()], *rows]))
+
+
+def slurm_job(number=7, start=EPOCH + 5, end=EPOCH + 7205, state=("COMPLETED",)):
+    tres = [{"type": "mem", "count": 4096}, {"type": "cpu", "count": 16}]
+    return {"job_id": number, "name": 'a "}] \\', "state": {"current": state},
+            "steps": [{"time": {"elapsed": 1}, "tres": {"allocated": [{"type": "cpu", "count": 1}]}}],
+            "time": {"submission": EPOCH, "start": start, "end": end, "elapsed": 7200},
+            "tres": {"allocated": tres, "requested": [{"type": "cpu", "count": 2}]}}
+
+
+def slurm_json(*jobs, **options):
+    return json.dumps({"meta": {"command": ["sacct", "--json"]}, "jobs": jobs,
+                       "warnings": [{"description": "none"}]}, **options)
+
+
+def pbs(values, kind="E", job="7.head", start=EPOCH + 5):
+    return (f"01/05/2026 10:00:05;{kind};{job};user=u group=g jobname=n queue=q ctime={EPOCH} "
+            f"qtime={EPOCH} etime={EPOCH} start={start} {values} session=1 end={EPOCH + 7205} "
+            "Exit_status=0 resources_used.ncpus=1 resources_used.walltime=02:00:00\n")
+
+
+def gridengine(scale=1, category="-U staff", task="NONE", start=EPOCH + 5, more=()):
+    times = [time * scale for time in (EPOCH, start, start and start + 7200)]
+    return ":".join(map(str, ["all.q", "n1", "g", "u", "n", 7, "sge", 0, *times, 0, 0, 7200,
+                              *["0.000000"] * 17, "NONE", "dept", "smp", 16, 0, "1.5", "2.5", "0.5",
+                              category, "0.000000", task, "9.000000", 0, 0, *more])) + "\n"
+
+
+def gridengine_json(task="NONE"):
+    return json.dumps({"job_number": 7, "task_number": 0, "start_time": (EPOCH + 5) * 10**6,
+                       "end_time": (EPOCH + 7205) * 10**6, "slots": 16, "pe_taskid": task,
+                       "submission_time": EPOCH * 10**6, "usage": {"rusage": {}}}) + "\n"
+
+
+WIDTHS = {"JobID": -12, "JobName": 10, "Account": 10, "Submit": 19, "Elapsed": 10, "NCPUS": 10}
+PBS_HOSTS = "exec_host=a/0*8+b/0*8 exec_vnode=(a:ncpus=8)+(b:ncpus=8) Resource_List.ncpus=16"
+SIXTEEN_FOR_TWO_HOURS = {
+    "a pipe in the last column":
+        f"JobID|JobName|Submit|Elapsed|NCPUS|NNodes|SubmitLine\n7|n|{DAY}|02:00:00|16|1|a | b\n",
+    "pipes in two columns":
+        f"JobID|Comment|NCPUS|NNodes|Submit|Constraints|Elapsed\n7|a|4|16|1|{DAY}|x|y|z|02:00:00\n",
+    "a pipe, with sacct -p": f"JobID|JobName|Submit|Elapsed|NCPUS|\n7|a|b|{DAY}|02:00:00|16|\n",
+    "quotes in two columns": f'JobName|Submit|Elapsed|NCPUS|Comment\n"a|{DAY}|02:00:00|16|b"\n',
+    "a line end in a cell": f"JobID|NCPUS|Submit|SubmitLine|Elapsed\n7|16|{DAY}|a &&\nb|02:00:00\n",
+    "pipes, line ends and comments in a cell":
+        f"JobID|NCPUS|Submit|SubmitLine|Elapsed\n7|16|{DAY}|a | b\n\nrun; end\n# c|02:00:00\n",
+    "line ends in the last cell":
+        f"JobID|NCPUS|Submit|Elapsed|SubmitLine\n7|16|{DAY}|02:00:00|a &&\nb | c\nd\n",
+    "a line end in a quoted cell":
+        f'JobID,Comment,NCPUS,Submit,Elapsed\r\n7,"a,\r\nb",16,{DAY},02:00:00\r\n',
+    "commas as sacct's delimiter":
+        f"JobID,AllocTRES,NCPUS,NodeList,Submit,Elapsed\n7,cpu=16,mem=1G,16,n[1,3],{DAY},02:00:00\n",
+    "fixed widths": fixed_width(WIDTHS, ["7", "my job 3", "", DAY, "02:00:00", "16"]),
+    "fixed widths, outgrown": fixed_width(WIDTHS, ["7", "n", "a", DAY, "00-02:00:00", "16"]),
+    "sacct --json": slurm_json(slurm_job(), indent=2),
+    "sacct --json on one line": slurm_json(slurm_job(state="COMPLETED")),
+    "sacct --json through jq": json.dumps(slurm_job()),
+    "an indented array": json.dumps([{"submit": 0, "runtime": 7200, "cpus": 16}], indent=1),
+    "PBS": pbs(PBS_HOSTS + ' Resource_List.note="a start=1 b"'),
+    "PBS, compressed": gzip.compress(pbs(PBS_HOSTS).encode()),
+    "Torque": pbs("exec_host=a/0-7+b/0-7 Resource_List.ncpus=1 total_execution_slots=16"),
+    "Torque with ranges": pbs("exec_host=a/0-5,8-9+b/0-7 Resource_List.nodes=2:ppn=8"),
+    "Torque with single CPUs": pbs("exec_host=" + "+".join(f"a/{cpu}" for cpu in range(16))),
+    "Grid Engine": "# Version: 8.1.9\n#\n" + gridengine(category="-l h_rt=2:00:00 -pe smp 16"),
+    "Grid Engine in milliseconds": gridengine(1000, more=["NONE", "qsub -l h_rt=2:0:0 job"]),
+    "Grid Engine as JSON": gridengine_json(),
+}
+
+
+@pytest.mark.parametrize("form", SIXTEEN_FOR_TWO_HOURS)
+def test_a_job_is_read_rightly(sandbox, form):
+    report = simulate(sandbox, SIXTEEN_FOR_TWO_HOURS[form])
+    assert (only_job(report), report["skipped"], report["ignored"]) == ((16, 7200), 0, [])
+
+
+@pytest.mark.parametrize("name, job", [
+    ("sacct-pipe-in-last-column.txt", (16, 7200)), ("sacct-newline-in-a-cell.txt", (16, 7200)),
+    ("sacct-fixed-width.txt", (4, 3600)), ("sacct.json", (4, 3600)),
+])
+def test_reference_histories(sandbox, name, job):
+    if not (SHARED / "inputs").exists():
+        pytest.skip("needs the files in ../shared")
+    assert only_job(simulate(sandbox, (SHARED / "inputs" / name).read_bytes())) == job
+
+
+TABLE = f"JobID|JobName|NCPUS|Comment|Submit|Elapsed\n7|n|16|c|{DAY}|02:00:00\n"
+BESIDE_ONE_JOB = {
+    "ambiguous": (TABLE + f"8|a|2|4|c|{DAY}|01:00:00\n", [("columns ambiguous", 1)]),
+    "a row cut short before one of two lines":
+        (TABLE.replace("7|n|16|c", "6|n|2|c\n7|n|16|c\nd"), [("not as many columns", 1)]),
+    "days": (TABLE + "".join(f"{n}|n|1|c|{DAY}|{days}\n" for n, days in
+                             enumerate(["2", "0.041666667", "0,5", "1"])), [("spreadsheet's days", 4)]),
+    "ids cut short": (
+        fixed_width(WIDTHS, *([job, "n", "a", DAY, "02:00:00", "16"]
+                              for job in ("1234567_1", "1234567_1.b+", "1234567_100+"))),
+        [("job step", 1), ("cut short", 1)]),
+    "sacct --json": (
+        slurm_json(slurm_job(), slurm_job(), slurm_job(8, 0, 0, ["PENDING"]), slurm_job(9, end=0),
+                   slurm_job(10), indent=1)[:-200],
+        [("earlier row", 1), ("never started", 1), ("has not ended", 1), ("cut short", 1)]),
+    "PBS": (pbs(PBS_HOSTS, "S") + pbs(PBS_HOSTS) + pbs(PBS_HOSTS, job="8[].head")
+            + pbs("", job="9.head", start=0) + pbs(PBS_HOSTS, job="10.head")[:200] + "\njunk\n",
+            [("something else", 1), ("whole array", 1), ("never started", 1), ("has not ended", 1),
+             ("not an accounting record", 1)]),
+    "Grid Engine": (
+        gridengine(task="1.n2", category="-l h_rt=2:00:00") + gridengine() + gridengine(start=0)
+        + gridengine()[:90],
+        [("task of a parallel job", 1), ("never started", 1), ("not an accounting record", 1)]),
+    "Grid Engine as JSON": (gridengine_json("1.n2") + gridengine_json(), [("parallel job", 1)]),
+}
+
+
+@pytest.mark.parametrize("form", BESIDE_ONE_JOB)
+def test_other_rows_are_counted_with_their_cause(sandbox, form):
+    trace, expected = BESIDE_ONE_JOB[form]
+    report = simulate(sandbox, trace)
+    assert only_job(report) == (16, 7200)
+    assert len(skipped(report)) == len(expected), skipped(report)
+    for (reason, count), (words, number) in zip(skipped(report), expected):
+        assert words in reason and count == number, skipped(report)
+
+
+def test_seconds_may_have_a_fraction_under_another_name(sandbox):
+    assert only_job(simulate(sandbox, "submit,runtime,cpus\n0,0.5,4\n")) == (4, 0.5)
+    error = simulate(sandbox, "submit,runtime,cpus\n0,0.041666667,4\n", expect=64)["error"]
+    assert "ambiguous" in error and "'0.041666667'" in error
+
+
+def test_an_unknown_key_is_named(sandbox):
+    trace = '{"submit":0,"runtime":1,"cpus":1,"bstratgy":"tight","user":"u"}\n' * 2
+    assert [(entry["reason"], entry["count"], entry["detail"])
+            for entry in simulate(sandbox, trace)["ignored"]] == [
+        ("the key 'bstratgy'", 2, "did you mean bstrategy?"), ("the key 'user'", 2, "")]
+    assert "'bstratgy'" in sandbox.ctl("simulate", "-topology", HOST, "-trace", "trace").stdout
+
+
+def test_whole_numbers_are_written_as_such(sandbox):
+    simulate(sandbox, '{"submit":0,"runtime":16,"cpus":32}')
+    text = sandbox.ctl("simulate", "-json", "-topology", HOST, "-trace", "trace").stdout
+    assert '"makespan":16,' in text and not re.search(r"\dE", text)
+
+
+def test_jobs_may_ask_for_cores_and_gpus(sandbox):
+    assert only_job(simulate(sandbox, '{"submit":0,"runtime":9,"binding":"cores=4"}')) == (4, 9)
+    assert only_job(simulate(sandbox, '{"submit":0,"runtime":9,"cpus":5,"cores":4}')) == (8, 9)
+    report = simulate(sandbox, '{"submit":0,"runtime":10,"cpus":1,"bgpus":3}\n' * 2,
+                      topology=write_gpu_host(sandbox.directory / "host.xml", sockets=1))
+    assert (report["placed"], report["wait_max"]) == (2, 10)

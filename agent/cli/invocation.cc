@@ -8,11 +8,11 @@
 namespace bindd::cli {
 
 void Invocation::declare(Flags& flags) {
-  flags.add({"socket", "PATH", "the agent's socket; else $BINDD_SOCKET, else the system's"},
-            socket);
+  flags.add({"socket", "PATH", "the agent's; else $BINDD_SOCKET, else the system's"}, socket);
   flags.add({"user", "", "use your own agent, and start it if need be"}, user);
   flags.add(duration_field("deadline", "how long to wait for the agent (10)"), deadline);
   flags.add({"json", "", "print one JSON object, for a refusal or an error too"}, prints_json);
+  flags.add({"long", "", "on a terminal, show long topology strings too"}, prints_long);
   flags.add({"help", "", "show this help"}, help);
   flags.add({"version", "", "show the version"}, version);
 }

@@ -1,5 +1,7 @@
 #include "agent/cli/output.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 
@@ -21,7 +23,8 @@ std::string main_lines(const FieldTexts& fields) {
   std::string text;
   for (const std::string_view key : kGrantKeys) {
     const auto field = std::ranges::find(fields, key, &FieldTexts::value_type::first);
-    if (field != fields.end()) text += labelled_line(key, field->second);
+    if (field == fields.end()) continue;
+    text += labelled_line(key, key == "topology" ? abridged(field->second) : field->second);
   }
   return text;
 }
@@ -70,6 +73,20 @@ std::string layout_table(const Placement& placement, std::string_view slot) {
     text += row.back() + '\n';
   }
   return text;
+}
+
+std::string abridged(std::string_view text, std::string_view stand_in) {
+  constexpr std::string_view kLetters = "NSXYCETnsxycet";
+  constexpr size_t kLongest = 64;
+  if (prints_long || text.size() <= kLongest || isatty(STDOUT_FILENO) != 1)
+    return std::string(text);
+  for (size_t first = 0, end = 0; first < text.size(); first = end + 1) {
+    end = std::min(text.find_first_not_of(kLetters, first), text.size());
+    if (end - first > kLongest) {
+      return fmt::format("{}{}{}", text.substr(0, first), stand_in, text.substr(end));
+    }
+  }
+  return std::string(text);
 }
 
 std::string labelled_line(std::string_view label, std::string_view text) {

@@ -12,6 +12,8 @@ namespace bindd::cli {
 
 // -json
 inline bool prints_json = false;
+// -long
+inline bool prints_long = false;
 
 // These fail if standard output does. Their value is the exit code 0, so a verb can end on one.
 Result<int> print(std::string_view text);
@@ -28,6 +30,9 @@ Result<int> print_grant(const Grant& grant);
 std::string placement_text(const Placement& placement);
 // A line for each slot, under a heading that calls them `slot`.
 std::string layout_table(const Placement& placement, std::string_view slot = "SLOT");
+// On a terminal and without -long, `text` with `stand_in` for a topology string of over a line.
+std::string abridged(std::string_view text,
+                     std::string_view stand_in = "(a long string; -long shows it)");
 // One "key  value" line.
 std::string labelled_line(std::string_view label, std::string_view text);
 

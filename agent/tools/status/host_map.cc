@@ -160,6 +160,8 @@ std::string_view describe(Use use) {
       return "offline";
     case Use::kShared:
       return "in several jobs";
+    case Use::kRuledOut:
+      return "ruled out";
     case Use::kHeldElsewhere:
     case Use::kHeld:
       break;

@@ -35,6 +35,7 @@ enum class Use : char {
   kOffline = '-',
   kShared = '!',
   kHeldElsewhere = '*',
+  kRuledOut = '_',  // for one request
   kHeld = 'A',
 };
 std::string_view describe(Use use);

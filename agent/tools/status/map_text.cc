@@ -1,6 +1,7 @@
 // The map in a terminal: a character for each thread, a word for each core, a line for each row.
 
 #include <algorithm>
+#include <map>
 #include <span>
 
 #include "agent/base/text.h"
@@ -15,6 +16,29 @@ namespace {
 constexpr size_t kTallestUnfolded = 16;
 constexpr int kFoldGap = 3;
 constexpr int kRoomForCpus = 14;
+
+std::string symbol_of(const HostMap::Thread& thread, const Marks& marks, const Screen& screen) {
+  return thread.use == Use::kHeld ? marked(marks.label(thread.mark), thread.mark, screen)
+                                  : std::string(marks.label_width(), static_cast<char>(thread.use));
+}
+
+std::string legend_text(const HostMap& map, const Screen& screen, std::string_view note = {}) {
+  std::vector<std::string> entries;
+  entries.reserve(map.legend.size() + 1);
+  for (const Use use : map.legend) {
+    entries.push_back(fmt::format("{} {}", static_cast<char>(use), describe(use)));
+  }
+  if (!note.empty()) entries.emplace_back(note);
+  std::string text;
+  std::string line;
+  for (const std::string& entry : entries) {
+    if (!line.empty() && display_width(line + entry) + 3 > screen.columns) {
+      text += std::exchange(line, "") + '\n';
+    }
+    line += fmt::format("{}{}", line.empty() ? "" : "   ", entry);
+  }
+  return line.empty() ? text : fmt::format("{}{}\n", text, line);
+}
 
 class MapWriter {
  public:
@@ -123,11 +147,7 @@ class MapWriter {
     std::string text;
     for (const HostMap::Core& core : cores) {
       if (!text.empty()) text += ' ';
-      for (const HostMap::Thread& thread : core.threads) {
-        text += thread.use == Use::kHeld
-                    ? marked(marks_.label(thread.mark), thread.mark, screen_)
-                    : std::string(marks_.label_width(), static_cast<char>(thread.use));
-      }
+      for (const HostMap::Thread& thread : core.threads) text += symbol_of(thread, marks_, screen_);
     }
     return text;
   }
@@ -155,16 +175,33 @@ std::string marked(std::string_view text, int mark, const Screen& screen) {
 }
 
 std::string map_text(const HostMap& map, const Marks& marks, const Screen& screen) {
-  std::string text = MapWriter(map, marks, screen).text();
-  std::string line;
-  for (const Use use : map.legend) {
-    const std::string entry = fmt::format("{} {}", static_cast<char>(use), describe(use));
-    if (!line.empty() && display_width(line + entry) + 3 > screen.columns) {
-      text += std::exchange(line, "") + '\n';
+  return MapWriter(map, marks, screen).text() + legend_text(map, screen);
+}
+
+std::string dense_map_text(const HostMap& map, const Marks& marks, const Screen& screen) {
+  // Each of the outermost domains begins a line, if they are few.
+  constexpr size_t kMostNamed = 4;
+  std::map<int, std::vector<std::string>> words;
+  std::vector<std::string> all;
+  for (const HostMap::Row& row : map.rows) {
+    std::string word;
+    for (const HostMap::Core& core : row.cores) {
+      const auto held = std::ranges::find(core.threads, Use::kHeld, &HostMap::Thread::use);
+      word += symbol_of(held != core.threads.end() ? *held : core.threads.front(), marks, screen);
     }
-    line += fmt::format("{}{}", line.empty() ? "" : "   ", entry);
+    if (!map.levels.empty()) words[row.domains.front()].push_back(word);
+    all.push_back(std::move(word));
   }
-  return line.empty() ? text : fmt::format("{}{}\n", text, line);
+  std::string text;
+  if (words.size() < 2 || words.size() > kMostNamed || words.contains(-1)) {
+    text = hanging("", join(all, " "), screen.columns);
+  } else {
+    for (const auto& [domain, own] : words) {
+      text += hanging(fmt::format("{} {} ", level_name(map.levels.front()), domain), join(own, " "),
+                      screen.columns);
+    }
+  }
+  return text + legend_text(map, screen, "(a mark for each core)");
 }
 
 }  // namespace bindd

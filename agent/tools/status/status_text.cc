@@ -1,5 +1,8 @@
 // The status in a terminal.
 
+#include <algorithm>
+#include <span>
+
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
 #include "agent/cli/field_text.h"
@@ -14,13 +17,16 @@ namespace {
 using enum Table::Style;
 
 std::string topology_text(std::string_view label, std::string_view letters, const Screen& screen) {
-  if (screen.short_of_lines && display_width(fmt::format("{}{}", label, letters)) > screen.columns)
-    return "";
-  return hanging(label, printable(letters), screen.columns);
+  const std::string shown = cli::abridged(letters, "");
+  return shown.empty() ? "" : hanging(label, printable(shown), screen.columns);
 }
 
-std::string jobs_text(const HostStatus& status, const Marks& marks, const Screen& screen) {
-  if (status.jobs.empty()) return "No jobs.\n";
+std::string more_text(size_t all, size_t shown) {
+  return all > shown ? fmt::format("   and {} more\n", all - shown) : "";
+}
+
+std::string jobs_text(std::span<const JobLine> jobs, const Marks& marks, const Screen& screen) {
+  if (jobs.empty()) return "No jobs.\n";
   Table table({{""},
                {"JOB", kWrapped},
                {"USER", kWrapped},
@@ -29,14 +35,14 @@ std::string jobs_text(const HostStatus& status, const Marks& marks, const Screen
                {"AGE", kRight},
                {"STATE"},
                {"ENFORCED"}});
-  for (const JobLine& line : job_lines(status, marks)) {
+  for (const JobLine& line : jobs) {
     table.add({marked(marks.label(line.mark), line.mark, screen), line.job, line.user, line.request,
                line.cpus, line.age, line.state, line.enforcement});
   }
   return table.to_string(screen.columns);
 }
 
-std::string waiters_text(const HostStatus& status, const Screen& screen) {
+std::string waiters_text(const HostStatus& status, size_t most, const Screen& screen) {
   if (status.waiters.empty()) return "";
   Table table({{"", kRight},
                {"WAITING", kWrapped},
@@ -44,14 +50,15 @@ std::string waiters_text(const HostStatus& status, const Screen& screen) {
                {"REQUEST", kWrapped},
                {"FOR", kRight}});
   int place = 0;
-  for (const WaiterInfo& waiter : status.waiters) {
+  for (const WaiterInfo& waiter :
+       std::span(status.waiters).first(std::min(most, status.waiters.size()))) {
     const std::string_view parent = waiter.parent;
     table.add({fmt::to_string(++place), printable(waiter.job), user_name(waiter.uid),
                fmt::format("{}{}{}", brief_request(waiter.binding, waiter.slots),
                            parent.empty() ? "" : " in ", printable(parent)),
                age_of(waiter.since, status)});
   }
-  return '\n' + table.to_string(screen.columns);
+  return '\n' + table.to_string(screen.columns) + more_text(status.waiters.size(), most);
 }
 
 std::string reservation_text(const Grant& reservation, const Marks& marks, const Screen& screen) {
@@ -73,14 +80,9 @@ std::string reservation_text(const Grant& reservation, const Marks& marks, const
                      topology_text(indent, reservation.topology, screen));
 }
 
-}  // namespace
-
-std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
+std::string footer_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
                         const Screen& screen) {
-  std::string text = fmt::format("{}{}\n{}\n{}{}", topology_text("", status.topology, screen),
-                                 hanging("", headline(host, status), screen.columns),
-                                 map_text(make_host_map(host, status, marks), marks, screen),
-                                 jobs_text(status, marks, screen), waiters_text(status, screen));
+  std::string text;
   for (const Grant& reservation : status.reservations) {
     text += reservation_text(reservation, marks, screen);
   }
@@ -94,11 +96,49 @@ std::string status_text(const HostDescription& host, const HostStatus& status, c
   return text;
 }
 
+bool fits_screen(std::string_view text, const Screen& screen) {
+  return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;
+}
+
+std::string without_blank_lines(std::string text) {
+  const auto both_end_lines = [](char a, char b) { return a == '\n' && b == '\n'; };
+  text.erase(std::unique(text.begin(), text.end(), both_end_lines), text.end());
+  return text;
+}
+
+}  // namespace
+
+std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                        const Screen& screen) {
+  const HostMap map = make_host_map(host, status, marks);
+  const std::vector<JobLine> jobs = job_lines(status, marks);
+  const std::string head = topology_text("", status.topology, screen) +
+                           hanging("", headline(host, status), screen.columns) + '\n';
+  const std::string footer = footer_text(host, status, marks, screen);
+  const auto page = [&](std::string_view drawn, size_t most_jobs, size_t most_waiters) {
+    return fmt::format(
+        "{}{}\n{}{}{}{}", head, drawn,
+        jobs_text(std::span(jobs).first(std::min(most_jobs, jobs.size())), marks, screen),
+        more_text(jobs.size(), most_jobs), waiters_text(status, most_waiters, screen), footer);
+  };
+  std::string text = page(map_text(map, marks, screen), SIZE_MAX, SIZE_MAX);
+  if (fits_screen(text, screen)) return text;
+
+  // First the map gives way, then the blank lines, and last the ends of the lists.
+  const std::string dense = dense_map_text(map, marks, screen);
+  text = page(dense, screen.rows, screen.rows);
+  for (size_t most = screen.rows; most > 0 && !fits_screen(text, screen); --most) {
+    text = without_blank_lines(page(dense, most, (most + 3) / 4));
+  }
+  return text;
+}
+
 std::string grant_text(const Grant& grant, const Screen& screen) {
   constexpr int kKeyWidth = 15;
   std::string text;
-  for (auto& [key, words] : cli::field_texts(grant, ", ")) {
+  for (auto& [key, words] : cli::field_texts(grant, "; ")) {
     if (key == "layout") continue;
+    if (key == "topology") words = cli::abridged(words);
     if (key == "since") words = format_time(grant.since * 1000);
     if (key == "ends") words = format_time(grant.ends.value_or(0) * 1000);
     if (key == "uid") words += fmt::format(" ({})", user_name(grant.uid));

@@ -6,6 +6,7 @@
 #include "agent/cli/surprises.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/host_query.h"
+#include "agent/tools/status/views.h"
 
 namespace bindd::cli {
 namespace {
@@ -20,12 +21,6 @@ Result<json::object> parse_line(std::string_view line, int64_t number) {
     error.message.replace(at, kFirst.size(), fmt::format("at line {},", number));
   }
   return error;
-}
-
-std::string explanation(const std::vector<StageInfo>& stages) {
-  std::string text;
-  for (const StageInfo& each : stages) text += labelled_line(each.stage, each.detail);
-  return text.empty() ? text : text + '\n';
 }
 
 struct PlaceCommand : Command {
@@ -53,13 +48,22 @@ struct PlaceCommand : Command {
     const Result<ExplainedPlacement> placed = host.call(call);
     if (placed) {
       const std::string table = layout_table(*placed);
-      return print_answer(*placed, explanation(placed->explain) + placement_text(*placed) +
-                                       (table.empty() ? "" : '\n' + table));
+      BINDD_ASSIGN(const std::string stages, explanation(placed->explain, placed->slots));
+      return print_answer(*placed,
+                          stages + placement_text(*placed) + (table.empty() ? "" : '\n' + table));
     }
     const Failure failure = failure_of(placed.error());
-    BINDD_TRY(print_answer(failure, explanation(failure.explain)));
+    BINDD_ASSIGN(const std::string stages, explanation(failure.explain, {}));
+    BINDD_TRY(print_answer(failure, stages));
     if (prints_json) return placed.error().exit_code();
     return placed.error();
+  }
+
+  Result<std::string> explanation(std::span<const StageInfo> stages,
+                                  std::span<const CpuSet> slots) {
+    if (stages.empty() || prints_json) return std::string();
+    BINDD_ASSIGN(const HostDescription description, host.call(TopologyCall{}));
+    return explanation_text(description, stages, slots, Screen::for_scrolling());
   }
 
   Result<int> place_lines() {

@@ -1,6 +1,3 @@
-#include <sys/ioctl.h>
-
-#include "agent/base/environment.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -10,29 +7,13 @@
 namespace bindd::cli {
 namespace {
 
-bool is_capable_terminal() { return isatty(STDOUT_FILENO) == 1 && environment("TERM") != "dumb"; }
-
-winsize terminal_size() {
-  winsize size{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size : winsize{};
-}
-
-Screen present_screen(bool watch) {
-  constexpr int kNarrowest = 40;
-  Screen screen{.colour = is_capable_terminal() && environment("NO_COLOR").empty(),
-                .short_of_lines = watch && is_capable_terminal()};
-  if (const int columns = terminal_size().ws_col; columns > 0) {
-    screen.columns = std::max(columns, kNarrowest);
-  }
-  return screen;
-}
+Screen present_screen(bool watch) { return watch ? Screen::for_frames() : Screen::for_scrolling(); }
 
 // Draws over the last frame, which flickers less than clearing it, and never scrolls.
-std::string as_frame(std::string_view text) {
+std::string as_frame(std::string_view text, size_t rows) {
   std::vector<std::string_view> lines = split(text, '\n');
   lines.pop_back();
-  const size_t rows = terminal_size().ws_row;
-  const size_t shown = rows > 2 && lines.size() >= rows ? rows - 2 : lines.size();
+  const size_t shown = rows > 0 && lines.size() > rows ? rows - 1 : lines.size();
   std::string frame = "\x1b[H";
   for (size_t i = 0; i < shown; ++i) frame += fmt::format("\x1b[2K{}\n", lines[i]);
   if (shown < lines.size()) frame += fmt::format("\x1b[2K({} more lines)\n", lines.size() - shown);
@@ -97,7 +78,8 @@ struct StatusCommand : Command {
 
   Result<int> show_text(const std::string& text) const {
     if (!watch) return print(text);
-    return print(is_capable_terminal() ? as_frame(text) : text + '\n');
+    const Screen screen = Screen::for_frames();
+    return print(screen.is_terminal ? as_frame(text, screen.rows) : text + '\n');
   }
 };
 

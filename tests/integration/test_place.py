@@ -1,6 +1,7 @@
 """`place` and `topology`, with and without an agent."""
 
 import json
+import re
 
 import pytest
 
@@ -57,6 +58,18 @@ def test_explain_shows_the_stages_of_a_grant_and_of_a_refusal(sandbox, amount, c
     assert "host" in [stage["stage"] for stage in stages]
     text = sandbox.ctl(*words, expect=code).stdout
     assert all(stage["detail"] in text for stage in stages)
+
+
+def test_explain_draws_each_stage_and_says_why(sandbox):
+    words = ["place", "-topology", "SXCcCXCCCSXCCcXCCC", "-allowed", "0-10", "-cores", 2, "-explain"]
+    text = sandbox.ctl(*words, "-bsort", "l3").stdout
+    maps = [re.findall(r"(?:[.*_A] ){2}[.*_A]", part) for part in text.split("\n\n")]
+    assert [" | ".join(rows) for rows in maps if rows] == [
+        ". * . | . . . | . . * | . . .", ". * . | . . . | . . * | . . _",
+        ". . . | . * . | . . * | . . _", "A A . | . * . | . . * | . . _"]
+    assert text.startswith("host         SXCcCXCCCSXCCcXCCC\n")
+    text = sandbox.ctl("place", "-topology", "SXCcXCC", "-cores", 2, "-explain").stdout
+    assert "They lie in 2 L3 caches; tight would take 1 L3 cache\n" in text
 
 
 @pytest.mark.parametrize("flags, code, message", [

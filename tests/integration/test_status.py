@@ -1,14 +1,18 @@
 """bindctl status for people: the map, the table, -watch and -svg."""
 
+import fcntl
 import json
 import os
 import pty
 import re
+import select
+import struct
+import termios
 from xml.etree import ElementTree
 
 import pytest
 
-from support.harness import SHARED, read_line, wait_until
+from support.harness import PATIENCE, SHARED, read_line, wait_until
 
 AWKWARD_ID = "<b>&\"x\\ \u202e日本語]]>"
 
@@ -100,13 +104,17 @@ def test_real_machines_fit_80_columns(sandbox):
         agent.stop()
 
 
-def on_a_terminal(agent, **environment):
+def on_a_terminal(agent, words=("status",), until=b"Largest", **environment):
+    """What is printed on a terminal of 80 by 24."""
     reader, terminal = pty.openpty()
-    process = agent.spawn("status", stdout=terminal, env={"TERM": "xterm"} | environment)
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    process = agent.spawn(*words, stdout=terminal, env={"TERM": "xterm"} | environment)
     os.close(terminal)
     output = b""
-    while b"Largest" not in output:
+    while until not in output:
+        assert select.select([reader], [], [], PATIENCE)[0], output
         output += os.read(reader, 4096)
+    process.terminate()
     process.wait()
     os.close(reader)
     return output.decode()
@@ -119,6 +127,33 @@ def test_colour_is_only_for_terminals_that_want_it(sandbox):
     coloured = set(re.findall(r"\x1b\[([\d;]+)m([AB])", on_a_terminal(agent, NO_COLOR="")))
     assert len(coloured) == len(dict(coloured)) == 2
     assert "\x1b" not in on_a_terminal(agent, NO_COLOR="1") + agent.ctl("status").stdout
+
+
+LARGE_HOST = ("NS" + ("X" + "YCTT" * 8) * 12) * 2
+
+
+def test_a_terminal_gets_a_long_string_only_on_request(sandbox):
+    agent = sandbox.agent(topology=LARGE_HOST)
+    acquire(agent, "a", "-slots", 2, "-allowed", "0-15:2", "-bunit", "thread", "-bamount", 2)
+    assert on_a_terminal(agent).startswith("2 sockets, 192 cores")
+    assert on_a_terminal(agent, ["status", "-long"]).startswith("NSXYCtT")
+    assert agent.ctl("status").stdout.startswith("NSXYCtT")
+    job = on_a_terminal(agent, ["status", "-job", "a"], b"since")
+    assert "YCTT" not in job and re.search(r"slots +0,2; 4,6\r", job)
+    assert "YCTT" not in on_a_terminal(agent, ["place", "-explain", "-bsort", "l3"], b"NETWORK")
+
+
+@pytest.mark.parametrize("jobs, listed", [(2, 2), (12, 12), (40, 12)])
+def test_watch_fits_the_map_and_the_jobs_into_24_rows(sandbox, jobs, listed):
+    agent = sandbox.agent(topology=LARGE_HOST)
+    for job in range(jobs):
+        agent.call("Acquire", job=f"job{job}", bamount=4)
+    frame = on_a_terminal(agent, ["status", "-watch"], b"\x1b[J", NO_COLOR="1").split("\x1b[J")[0]
+    lines = re.sub(r"\x1b\[\d*[HK]", "", frame).splitlines()
+    assert len(lines) <= 23 and max(map(len, lines)) <= 80
+    shown = len(re.findall(r" job\d+ ", frame))
+    assert shown >= listed and (shown == jobs or f"and {jobs - shown} more" in frame)
+    assert "Largest request" in frame and ("AA AA AA AA BB" in frame or "AAAABBBB" in frame)
 
 
 def test_ids_are_text_in_a_terminal_and_in_a_picture(sandbox):

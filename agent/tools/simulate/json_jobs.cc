@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <utility>
 
 #include "agent/api/json.h"
 #include "agent/base/text.h"

@@ -34,7 +34,7 @@ PbsValues split_values(std::string_view text) {
   PbsValues values;
   while (!text.empty()) {
     size_t end = std::min(text.find(' '), text.size());
-    if (const size_t equals = text.find('='); equals < end && equals + 1 < end) {
+    if (const size_t equals = text.substr(0, end).find('='); equals < end && equals + 1 < end) {
       const char mark = text[equals + 1];
       const size_t close = mark == '"' || mark == '\'' ? text.find(mark, equals + 2) : 0;
       if (close != std::string_view::npos) end = std::max(end, close);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "agent/base/text.h"
@@ -19,6 +20,10 @@ constexpr double kMostDaysToRun = 366;
 bool is_day_serial(std::string_view text) {
   const std::optional<double> days = parse_number(text);
   return days && *days > 30'000 && *days < 80'000;
+}
+
+bool is_date(std::string_view text) {
+  return text.find(':') != std::string_view::npos && is_readable(TraceField::kSubmit, text);
 }
 
 // With a decimal point or comma.
@@ -54,7 +59,8 @@ class Sacct final : public TraceFormat {
     }
     if (header_.begins_row(cells) || !header_.has_text() || held_.size() == kMostLinesInRow) {
       finish(trace);
-    } else if (text_may_go_on_ && cells.size() < header_.size()) {
+    } else if (text_may_go_on_ && cells.size() < header_.size() &&
+               std::ranges::none_of(cells, is_date)) {
       return;
     }
     text_may_go_on_ = false;

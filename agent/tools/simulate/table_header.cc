@@ -39,12 +39,22 @@ bool TableHeader::Column::takes(std::string_view cell) const {
          (cell.find(kLineBreak) == std::string_view::npos && (!field || is_readable(*field, cell)));
 }
 
+bool TableHeader::Column::claims(std::string_view cell, bool needs_colons) const {
+  const bool may_be_empty = is_text || !field || field == TraceField::kTres;
+  if (cell.empty()) return may_be_empty;
+  return takes(cell) && !(needs_colons && is_clock && parse_number(cell));
+}
+
 TableHeader::TableHeader(char separator, Cells names) : separator_(separator) {
   for (const std::string& name : names) {
     std::optional<TraceField> field = field_named(name);
     if (field && has(*field)) field.reset();
     if (field == TraceField::kRuntime) has_elapsed_ = to_lower(trim(name)) == "elapsed";
-    columns_.push_back({field, field ? field == TraceField::kName : !holds_one_word(name)});
+    const bool is_clock = field == TraceField::kSubmit || field == TraceField::kStart ||
+                          field == TraceField::kEnd ||
+                          (field == TraceField::kRuntime && has_elapsed_);
+    columns_.push_back(
+        {field, field ? field == TraceField::kName : !holds_one_word(name), is_clock});
   }
   // With --delimiter=, its commas are more cells.
   if (separator != ',' || !has(TraceField::kCpus)) return;
@@ -140,13 +150,19 @@ TableHeader::Match TableHeader::match(Cells cells, Row& row) const {
     row = take_in_order(cells).value_or(Row());
     return Match::kOne;
   }
+  const Match as_sacct_writes = align(cells, /*needs_colons=*/true, row);
+  return as_sacct_writes != Match::kNone ? as_sacct_writes
+                                         : align(cells, /*needs_colons=*/false, row);
+}
+
+TableHeader::Match TableHeader::align(Cells cells, bool needs_colons, Row& row) const {
   // reached[i][k]: the columns before i can take the cells before i + k.
   const size_t shifts = cells.size() - size() + 1;
   std::vector reached(size() + 1, std::vector<bool>(shifts));
   reached[0][0] = true;
   for (size_t i = 0; i < size(); ++i) {
     for (size_t k = 0; k < shifts; ++k) {
-      reached[i + 1][k] = (reached[i][k] && columns_[i].takes(cells[i + k])) ||
+      reached[i + 1][k] = (reached[i][k] && columns_[i].claims(cells[i + k], needs_colons)) ||
                           (columns_[i].is_text && k > 0 && reached[i + 1][k - 1]);
     }
   }

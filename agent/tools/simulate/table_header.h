@@ -48,13 +48,17 @@ class TableHeader {
   struct Column {
     std::optional<TraceField> field;
     bool is_text = false;
+    bool is_clock = false;  // sacct writes it with colons
 
     bool takes(std::string_view cell) const;
+    // In a row that may be shifted, an empty cell proves nothing, nor a plain number much.
+    bool claims(std::string_view cell, bool needs_colons) const;
   };
 
   TableHeader(char separator, Cells names);
   std::optional<std::vector<std::string>> cut_by_widths(std::string_view line) const;
   bool is_plain(Cells cells) const;
+  Match align(Cells cells, bool needs_colons, Row& row) const;
 
   char separator_;
   std::vector<Column> columns_;

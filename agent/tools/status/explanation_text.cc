@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
@@ -21,6 +22,8 @@ class StageMaps {
       if (stage.stage == "withheld") status_.withheld = status_.free - *stage.cpus;
     }
   }
+
+  const CpuSet& not_held() const { return status_.free; }
 
   void sort_as(std::span<const int> order) {
     for (const int cpu : order) ranks_.try_emplace(cpu, ranks_.size());
@@ -94,6 +97,8 @@ std::string explanation_text(const HostDescription& host, std::span<const StageI
     // out.
     if (stage.stage == "grant") {
       maps.grant(slots);
+      // Later slots have other windows, and -bsoft reaches further.
+      if (!left.contains(*stage.cpus)) left = maps.not_held();
     } else if (stage.stage != "prefer") {
       left = *stage.cpus;
     }

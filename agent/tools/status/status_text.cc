@@ -1,6 +1,7 @@
 // The status in a terminal.
 
 #include <algorithm>
+#include <cstdint>
 #include <span>
 
 #include "agent/base/text.h"

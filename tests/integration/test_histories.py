@@ -41,7 +41,8 @@ def fixed_width(columns, *rows):
 def slurm_job(number=7, start=EPOCH + 5, end=EPOCH + 7205, state=("COMPLETED",)):
     tres = [{"type": "mem", "count": 4096}, {"type": "cpu", "count": 16}]
     return {"job_id": number, "name": 'a "}] \\', "state": {"current": state},
-            "steps": [{"time": {"elapsed": 1}, "tres": {"allocated": [{"type": "cpu", "count": 1}]}}],
+            "steps": [{"time": {"elapsed": 1},
+                       "tres": {"allocated": [{"type": "cpu", "count": 1}]}}],
             "time": {"submission": EPOCH, "start": start, "end": end, "elapsed": 7200},
             "tres": {"allocated": tres, "requested": [{"type": "cpu", "count": 2}]}}
 
@@ -87,7 +88,8 @@ SIXTEEN_FOR_TWO_HOURS = {
     "a line end in a quoted cell":
         f'JobID,Comment,NCPUS,Submit,Elapsed\r\n7,"a,\r\nb",16,{DAY},02:00:00\r\n',
     "commas as sacct's delimiter":
-        f"JobID,AllocTRES,NCPUS,NodeList,Submit,Elapsed\n7,cpu=16,mem=1G,16,n[1,3],{DAY},02:00:00\n",
+        "JobID,AllocTRES,NCPUS,NodeList,Submit,Elapsed\n"
+        f"7,cpu=16,mem=1G,16,n[1,3],{DAY},02:00:00\n",
     "fixed widths": fixed_width(WIDTHS, ["7", "my job 3", "", DAY, "02:00:00", "16"]),
     "fixed widths, outgrown": fixed_width(WIDTHS, ["7", "n", "a", DAY, "00-02:00:00", "16"]),
     "sacct --json": slurm_json(slurm_job(), indent=2),
@@ -127,7 +129,8 @@ BESIDE_ONE_JOB = {
     "a row cut short before one of two lines":
         (TABLE.replace("7|n|16|c", "6|n|2|c\n7|n|16|c\nd"), [("not as many columns", 1)]),
     "days": (TABLE + "".join(f"{n}|n|1|c|{DAY}|{days}\n" for n, days in
-                             enumerate(["2", "0.041666667", "0,5", "1"])), [("spreadsheet's days", 4)]),
+                             enumerate(["2", "0.041666667", "0,5", "1"])),
+             [("spreadsheet's days", 4)]),
     "ids cut short": (
         fixed_width(WIDTHS, *([job, "n", "a", DAY, "02:00:00", "16"]
                               for job in ("1234567_1", "1234567_1.b+", "1234567_100+"))),

@@ -61,8 +61,8 @@ def test_explain_shows_the_stages_of_a_grant_and_of_a_refusal(sandbox, amount, c
 
 
 def test_explain_draws_each_stage_and_says_why(sandbox):
-    words = ["place", "-topology", "SXCcCXCCCSXCCcXCCC", "-allowed", "0-10", "-cores", 2, "-explain"]
-    text = sandbox.ctl(*words, "-bsort", "l3").stdout
+    words = ["place", "-topology", "SXCcCXCCCSXCCcXCCC", "-allowed", "0-10", "-cores", 2]
+    text = sandbox.ctl(*words, "-bsort", "l3", "-explain").stdout
     maps = [re.findall(r"(?:[.*_A] ){2}[.*_A]", part) for part in text.split("\n\n")]
     assert [" | ".join(rows) for rows in maps if rows] == [
         ". * . | . . . | . . * | . . .", ". * . | . . . | . . * | . . _",

@@ -19,7 +19,8 @@ def test_words_stand_for_letters(sandbox, flags, cpus):
 
 
 def test_the_site_and_an_adapter_take_words_too(sandbox):
-    agent = sandbox.agent(topology=HOST, config={"default_unit": "thread", "reserved_cpus": "0-2:2"})
+    agent = sandbox.agent(topology=HOST,
+                          config={"default_unit": "thread", "reserved_cpus": "0-2:2"})
     assert agent.json("acquire", "-job", "a")["cpus"] == "4"
     agent.ctl("hook", "start", "-source", "pbs", "-job", "1", "-request", "bunit=l3")
     assert agent.jobs()["1"]["cpus"] == "8-11"

@@ -188,7 +188,11 @@ Reply Acquirer::grant_reply(const Waiter& waiter, GrantNumber grant, Moment now)
   const AcquireCall& call = waiter.call;
   const Answers answers(ledger_, site_, now);
   Grant answer = answers.grant(grant, backends_.tracker, call.slot);
-  if (call.slot || call.detail || !answer.gpus.empty()) answers.add_detail(answer, call.slot);
+  if (call.rank && !call.detail) {
+    answers.add_detail_of_rank(answer, *call.slot);
+  } else if (call.slot || call.detail || !answer.gpus.empty()) {
+    answers.add_detail(answer, call.slot);
+  }
   if (call.run) answer.ignored = ignored_by(ledger_.at(grant), call);
   return to_reply(answer);
 }

@@ -60,7 +60,7 @@ std::vector<SlotLayout> layout_of(const Topology& topology, const Holding& holdi
 
 // Of each kind, its own or else the nearest.
 Devices devices_for(const Topology& topology, const Holding& holding, std::optional<int> slot) {
-  if (holding.cpus().empty()) return {};
+  if (holding.cpus().empty() || topology.devices().empty()) return {};
   std::span<const Resources> slots = holding.allocation.slots;
   if (!slot || *slot >= std::ssize(slots)) {
     slots = {static_cast<const Resources*>(&holding.allocation), 1};
@@ -78,6 +78,19 @@ Devices devices_for(const Topology& topology, const Holding& holding, std::optio
     devices.insert(devices.end(), adapters.begin(), adapters.end());
   }
   return devices;
+}
+
+// Of each core that has some of `cpus`, those. From left to right.
+std::vector<CpuSet> cores_of(const Topology& topology, const CpuSet& cpus) {
+  CpuSet positions;
+  for (const int cpu : cpus& topology.cpus()) positions.insert(topology.position_of(cpu));
+  std::vector<CpuSet> cores;
+  for (int end = 0; const int position : positions) {
+    if (position >= end) cores.emplace_back();
+    end = topology.core_at(position).end;
+    cores.back().insert(topology.cpu_order()[position]);
+  }
+  return cores;
 }
 
 GrantState held_or_running(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant) {
@@ -249,6 +262,21 @@ void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
   const Topology& topology = site_.topology();
   const Holding& holding = *ledger_.find_holding(grant.grant);
   if (slot && !grant.layout) grant.layout = layout_of(topology, holding);
+  add_devices(grant, holding, slot);
+  grant.cores = cores_of(topology, grant.cpus);
+}
+
+void Answers::add_detail_of_rank(Grant& grant, int slot) const {
+  const Holding& holding = *ledger_.find_holding(grant.grant);
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  const Resources& own = slot < std::ssize(slots) ? slots[slot] : holding.allocation;
+  add_devices(grant, holding, slot);
+  grant.mems = own.mems;
+  grant.cores = cores_of(site_.topology(), own.cpus);
+}
+
+void Answers::add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const {
+  const Topology& topology = site_.topology();
   grant.devices.emplace();
   for (const Device* device : devices_for(topology, holding, slot))
     grant.devices->push_back(describe(*device));
@@ -258,12 +286,6 @@ void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
          above = ledger_.find(above->parent)) {
       grant.given_gpus = gpu_numbers(topology, above->spec->given_gpus);
     }
-  }
-  grant.cores.emplace();
-  for (const Topology::Node& node : topology.nodes()) {
-    if (level_of(node.letter) != kCore) continue;
-    if (CpuSet own = topology.cpus_of(node) & grant.cpus; !own.empty())
-      grant.cores->push_back(std::move(own));
   }
 }
 

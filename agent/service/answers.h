@@ -29,6 +29,8 @@ class Answers {
               std::optional<int> slot = std::nullopt) const;
   // Adds its cores, and the devices of the whole or of one slot.
   void add_detail(Grant& grant, std::optional<int> slot) const;
+  // The same with `mems` and `cores` for this slot alone, as hundreds of ranks may ask at once.
+  void add_detail_of_rank(Grant& grant, int slot) const;
 
   FreeCpus free_cpus() const;
   HostFit fit() const;
@@ -38,6 +40,7 @@ class Answers {
  private:
   // What a new job of the host cannot have.
   CpuSet taken() const;
+  void add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const;
   Placement placement(const Holding& holding) const;
   Placement placement(const Binding& binding) const;
   Grant common_keys(const Holding& holding, Placement placed) const;

@@ -46,6 +46,14 @@ def test_ranks_come_in_any_order_and_may_end_before_the_next_starts(agent, launc
     wait_until(lambda: not agent.jobs())
 
 
+def test_a_rank_is_told_of_its_own_cores_and_memory_unless_it_asks_for_more(sandbox):
+    agent = sandbox.agent(topology="NSCTTCTTNSCTTCTT")
+    report = ["--", "sh", "-c", "echo $BINDD_MEMS $BINDD_CORES $OMP_PLACES"]
+    assert agent.ctl("rank", *report, env=ompi(1, 2)).stdout == "1 2 {4,5},{6,7}\n"
+    whole = agent.json("rank", "true", env=ompi(0, 2))
+    assert (whole["mems"], len(whole["cores"]), len(whole["layout"])) == ("0-1", 4, 2)
+
+
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 def test_two_launches_at_once_stay_apart(agent, launcher):
     lines = [read_line(agent.spawn("rank", "-cores", 2, "-bgpus", 1, *REPORT,

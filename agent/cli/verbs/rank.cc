@@ -41,6 +41,7 @@ struct RankCommand : Command {
     BINDD_ASSIGN(const std::optional<Launch> found, find_launch());
     const Launch launch = found.value_or(Launch{.ranks = call.request->slots});
     BINDD_TRY(take_part_in(launch));
+    call.detail = prints_json || (explain && launch.rank == 0);
     const Result<std::string> file =
         command.empty() ? std::string() : find_command(command.front());
     if (!file) return report_failed_start(file.error());

@@ -42,6 +42,8 @@ struct AttachOptions {
   // Set for an unprivileged caller: every process touched must be this user's, gains no CPU outside
   // its present cpuset, and leaves no cgroup that root put it in to limit or track it.
   std::optional<uid_t> on_behalf_of;
+  // More of the job's processes are about to come, so this one's end will not be the job's.
+  bool others_follow = false;
 };
 
 struct Attached {

@@ -72,7 +72,12 @@ std::vector<GrantNumber> KernelTracker::take_events() {
     if (const auto found = loose_.find(grant); found != loose_.end()) {
       Loose& loose = found->second;
       for (const pid_t pid : loose.watches.remove_ended()) grants_by_pid_.erase(pid);
-      if (loose.watches.empty() && !watch_orphans(grant, loose)) loose_.erase(found);
+      if (loose.watches.empty() && std::exchange(loose.others_follow, false)) {
+        // A search for orphans would read up on every rank that is still starting, after each.
+        events_.announce_later(grant);
+      } else if (loose.watches.empty() && !watch_orphans(grant, loose)) {
+        loose_.erase(found);
+      }
     }
     if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
       cgroup->second.members().remove_ended();
@@ -95,6 +100,7 @@ void KernelTracker::add_loose(Attachment& attachment, bool is_bound) {
   Loose& loose = loose_of(attachment.confinement(), is_bound);
   loose.watches.move_to(attachment.confinement().cpus);
   loose.watches.add(attachment.commit());
+  loose.others_follow = attachment.options().others_follow;
   for (const ProcessStat& process : attachment.processes()) {
     const pid_t pid = process.id.pid;
     loose.orphans.add(process);

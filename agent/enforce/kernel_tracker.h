@@ -68,6 +68,7 @@ class KernelTracker final : public ProcessTracker {
   struct Loose {
     WatchList watches;
     OrphanFinder orphans;
+    bool others_follow = false;
   };
 
   Loose& loose_of(const Confinement& confinement, bool is_bound);

@@ -55,6 +55,7 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   // An agent that is killed while it attaches must still find the process, and find what a cgroup
   // had before it was narrowed. Only the controller can tell if a process is a user's to attach.
   if (planned.change.put.empty()) planned.change.put.push_back(binding);
+  options.others_follow = !planned.change.put.front().lifetime.awaited.empty();
   Presence& presence = planned.change.put.front().presence;
   if ((caller.privileged || options.is_caller) &&
       std::ranges::count(presence.processes, attachment.process) == 0) {

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support.gpu_host import write_gpu_host
-from support.harness import cpu_set, finish, needs_cpus, read_line, wait_until
+from support.harness import PATIENCE, cpu_set, finish, needs_cpus, read_line, wait_until
 
 LAUNCHERS = {
     "ompi": lambda rank, ranks, launch: {
@@ -43,6 +43,16 @@ def test_ranks_come_in_any_order_and_may_end_before_the_next_starts(agent, launc
         assert len(agent.jobs()) == (rank != 2)
         done = agent.ctl("rank", *REPORT, env=LAUNCHERS[launcher](rank, 4, 1))
         assert done.stdout.strip() == expected[rank]
+    wait_until(lambda: not agent.jobs())
+
+
+def test_what_an_early_rank_leaves_running_keeps_the_binding(agent):
+    first = agent.spawn("rank", "--", "sh", "-c", "exec 3<&0; cat <&3 & echo $!", env=ompi(0, 2))
+    orphan = int(read_line(first))
+    first.wait(PATIENCE)
+    agent.ctl("rank", "true", env=ompi(1, 2))
+    wait_until(lambda: [job.get("pids") for job in agent.jobs().values()] == [[orphan]])
+    finish(first)
     wait_until(lambda: not agent.jobs())
 
 

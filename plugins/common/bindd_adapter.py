@@ -18,7 +18,6 @@ BINDCTL = os.path.join(HOME, "bindctl")
 
 # The variable in which a job states its request, where the scheduler has no resource for that.
 REQUEST_VARIABLE = "BINDD_REQUEST"
-UNITS = ("T", "C", "Y", "X", "S", "N", "ET", "E", "EY", "EX", "ES", "EN")
 
 # bindctl's flags by name. None and False are left out.
 Facts = Dict[str, object]
@@ -26,6 +25,10 @@ Facts = Dict[str, object]
 
 class Fault(Exception):
     """The adapter cannot learn a job's facts, or bindctl gives no answer."""
+
+
+class BadInput(Fault):
+    """bindctl finds fault with what it was given."""
 
 
 class Verdict(NamedTuple):
@@ -41,26 +44,27 @@ class Verdict(NamedTuple):
     grant: Dict[str, Any] = {}
 
 
-def bindctl(*words: str, given: str = "", **flags: object) -> Dict[str, Any]:
-    """Its answer, with `given` as its input. It keeps to adapters.timeout by itself."""
+def bindctl(*words: str, given: str = "", within: Optional[float] = None,
+            **flags: object) -> Dict[str, Any]:
+    """Its answer, with `given` as its input. `hook` keeps to adapters.timeout by itself."""
     command = [BINDCTL, *words, "-json"] + [
         f"-{name}={value}" for name, value in flags.items()
         if value is not None and value is not False]
     try:
-        output = subprocess.run([word.encode(errors="replace") for word in command],
-                                input=given.encode(), stdout=subprocess.PIPE).stdout
-        answer: Dict[str, Any] = json.loads(output)
-    except (OSError, ValueError) as error:
+        done = subprocess.run([word.encode(errors="replace") for word in command],
+                              input=given.encode(), stdout=subprocess.PIPE, timeout=within)
+        answer: Dict[str, Any] = json.loads(done.stdout)
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         raise Fault(f"cannot run bindctl: {error}") from error
     if "error" in answer:
-        raise Fault(answer["error"])
+        raise (BadInput if done.returncode == os.EX_USAGE else Fault)(answer["error"])
     return answer
 
 
 def decide(event: str, facts: Facts, gather: Callable[[], Facts] = dict) -> Verdict:
     """`facts` are those that are certain. A fault in gathering the rest is judged too."""
     def ask(more: Facts) -> Verdict:
-        answer = bindctl("hook", event, given="", **facts, **more)
+        answer = bindctl("hook", event, given="", within=None, **facts, **more)
         return Verdict(**{key: answer[key] for key in Verdict._fields if key in answer})
 
     try:
@@ -82,15 +86,6 @@ def timeout() -> float:
         return 10  # as the agent does, outlive a bad configuration file
 
 
-def free_units() -> Dict[str, int]:
-    """The resources that a scheduler can compare a job's needs with. No agent, nothing free."""
-    try:
-        available = bindctl("status", deadline=timeout())["available"]
-    except Fault:
-        available = {}
-    return {f"bindd_free_{unit.lower()}": available.get(unit, 0) for unit in UNITS}
-
-
 def count_start(tally: str) -> int:
     """For a scheduler that has no count: adds a byte to a file, and gives how many it had."""
     forget_before = time.time() - 7 * 24 * 3600
@@ -105,6 +100,11 @@ def count_start(tally: str) -> int:
             return file.tell() - 1
     except OSError:
         return 2**31 - 1  # without a count, requeueing might never end
+
+
+def uncount_start(tally: str) -> None:
+    with contextlib.suppress(OSError):
+        os.truncate(tally, os.path.getsize(tally) - 1)
 
 
 def host_name() -> str:
@@ -127,7 +127,7 @@ def gpu_names(visible: str, driver: str = "/proc/driver/nvidia/gpus") -> Optiona
                 addresses[uuid] = os.path.basename(os.path.dirname(path))
     names = []
     for device in re.split(r"[\s,\\]+", visible):
-        index = re.fullmatch(r"(?:gpu)?([0-9]{1,4})", device)
+        index = re.fullmatch(r"(?:gpu)?([0-9]{1,4})", device.lower())
         if index:
             names.append(f"gpu:{int(index.group(1))}")
         elif device in addresses:

@@ -3,18 +3,21 @@
 Nothing here comes from the caller's environment, which belongs to the job's user.
 """
 
+import contextlib
 import os
 import pwd
 import re
 import subprocess
-from typing import List, Set
+from typing import List, Optional, Set
 
 import bindd_adapter as adapter
 from bindd_adapter import Facts, Fault, Verdict
 
 SOURCE = "gridengine"
-# The job's GPUs, from a resource map or from a site's earlier prolog.
-GPU_VARIABLES = ("SGE_HGR_gpu", "SGE_HGR_GPU", "CUDA_VISIBLE_DEVICES")
+# The parallel environment whose slots are the CPUs of one task. Queues that have it are steered.
+ONE_TASK_PE = "bindd"
+# The verifier leaves this in each job that it steers: not every host may ask the master.
+REQUIREMENT_VARIABLE = "BINDD_REQUIREMENT"
 
 
 class Shepherd:
@@ -32,6 +35,7 @@ class Shepherd:
         pairs = (line.partition("=") for line in self.lines("environment"))
         self._variables = {name: value for name, _, value in pairs}
         self.request = self._variables.get(adapter.REQUEST_VARIABLE, "").strip()
+        self.requirement = self._variables.get(REQUIREMENT_VARIABLE, "")
 
     @classmethod
     def above(cls, pid: int) -> "Shepherd":
@@ -66,6 +70,8 @@ class Shepherd:
         """Has the shepherd bound, and with it all that it starts."""
         facts.update(source=SOURCE, job=self.job_id, request=self.request, pid=self.pid)
         verdict = adapter.decide(event, facts, self._share)
+        if verdict.summary and self.requirement:
+            self._record(verdict.summary)
         if verdict.summary or not any(map(cpus_of_mask, self._values("binding_cpuset"))):
             return verdict
         # The scheduler's own binding stands, and so does what it told the job.
@@ -84,12 +90,13 @@ class Shepherd:
 
     def _share(self) -> Facts:
         slots = int(self.setting("host_slots"))
-        record = self._query()
+        # The spool has neither time limit nor reservation. A job can do without both.
+        record = self._ask_master("qstat", "-j", self.job_id.split(".")[0])
         limit = re.search(r"^hard[ _]resource_list:.*?\bh_rt=([0-9:]+)", record, re.MULTILINE)
         reservation = re.search(r"^ar_id:\s*([0-9]+)", record, re.MULTILINE)
-        gpus = next(filter(None, map(self._variables.get, GPU_VARIABLES)), "")
         share: Facts = dict(
-            uid=self.uid, slots=slots, counted=slots, gpus=adapter.gpu_names(gpus),
+            uid=self.uid, slots=1 if ONE_TASK_PE in self._values("pe") else slots, counted=slots,
+            gpus=self._gpus(),
             walltime=seconds(limit.group(1)) if limit else None,
             reservation=f"ar{reservation.group(1)}" if reservation else None)
         # Open Cluster Scheduler 9.1 writes the second in place of the first.
@@ -98,6 +105,13 @@ class Shepherd:
             raise Fault("the job's spool has both binding and binding_cpuset")
         share.update(self._schedulers_choice() if is_newer else self._users_choice())
         return share
+
+    def _gpus(self) -> Optional[str]:
+        """From resource maps with "gpu" in their names, or from a site's earlier prolog."""
+        maps = [ids for name, ids in self._variables.items()
+                if re.fullmatch(r"SGE_HGR_.*(?i:gpu).*", name)]
+        return (adapter.gpu_names(" ".join(maps))
+                or adapter.gpu_names(self._variables.get("CUDA_VISIBLE_DEVICES", "")))
 
     def _users_choice(self) -> Facts:
         """With qsub -binding, the shepherd has already bound itself."""
@@ -115,14 +129,26 @@ class Shepherd:
                          binstance=instance if instance in ("env", "pe") else None)
         return facts
 
-    def _query(self) -> str:
-        """The spool has neither time limit nor reservation. A job can do without both."""
-        qstat = os.path.join(os.path.dirname(self._program), "qstat")
+    def _record(self, summary: str) -> None:
+        """Puts this host's binding in the job's context. An array has one for all its tasks."""
+        if self._variables.get("SGE_TASK_ID", "undefined") != "undefined":
+            return
+        # Every task of a parallel job comes here, and the master need hear it only once.
+        mark = f"{self.spool.partition('/active_jobs/')[0]}/active_jobs/{self.job_id}/bindd_record"
+        with contextlib.suppress(OSError), open(mark, "a+") as said:
+            said.seek(0)
+            if said.readlines()[-1:] != [f"{summary}\n"]:
+                print(summary, file=said, flush=True)
+                entry = f"bindd_{adapter.host_name()}={summary.replace(',', ';')}"
+                self._ask_master("qalter", "-ac", entry, self.job_id.split(".")[0])
+
+    def _ask_master(self, program: str, *arguments: str) -> str:
+        """Nothing, if it does not answer this host."""
         try:
             # The shepherd's own environment is the execution daemon's, and names the cell.
             return subprocess.check_output(
-                [qstat, "-j", self.job_id.split(".")[0]], stderr=subprocess.DEVNULL,
-                env=adapter.process_environment(self.pid),
+                [os.path.join(os.path.dirname(self._program), program), *arguments],
+                stderr=subprocess.DEVNULL, env=adapter.process_environment(self.pid),
                 timeout=adapter.timeout()).decode(errors="replace")
         except (OSError, subprocess.SubprocessError):
             return ""

@@ -4,6 +4,7 @@ foreach source, name : {
   'enlist.py': 'enlist',
   'epilog.sh': 'gridengine-epilog',
   'helper.py': 'gridengine-helper',
+  'jsv.py': 'gridengine-jsv',
   'prolog.py': 'gridengine-prolog',
   'sensor.py': 'gridengine-sensor',
   'setup.sh': 'gridengine-setup',

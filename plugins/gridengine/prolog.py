@@ -10,10 +10,12 @@ import os
 import sys
 
 import bindd_adapter as adapter
+import bindd_fit as fit
 from bindd_shepherd import Shepherd
 
 EXIT_STATUS = {"run": 0, "requeue": 99, "hold": 100, "fail": 100}
 REFUSALS = "/run/bindd-gridengine/refusals"
+LOST_RACES = "/run/bindd-gridengine/lost-races"
 
 
 def write_pairs(shepherd: Shepherd, pairs: str) -> None:
@@ -28,6 +30,11 @@ def admit(shepherd: Shepherd) -> str:
     tally = os.path.join(REFUSALS, shepherd.job_id)
     # Anchored to the shepherd, the binding ends even if no epilog runs.
     verdict = shepherd.decide("start", anchor=shepherd.pid, requeues=adapter.count_start(tally))
+    lost = fit.forgive_lost_race(verdict, fit.requirement_in(shepherd.requirement),
+                                 os.path.join(LOST_RACES, shepherd.job_id))
+    if lost:
+        verdict = lost
+        adapter.uncount_start(tally)
     adapter.say(verdict.message or verdict.summary)
     if verdict.action != "requeue":
         with contextlib.suppress(OSError):

@@ -20,14 +20,15 @@ def amount(chunk: str, resource: str) -> Optional[int]:
     return sum(map(int, values)) if values else None
 
 
-def ranks_by_chunk(select: str) -> List[int]:
-    """The MPI ranks of each chunk, in the order of exec_host: 2:mpiprocs=4+1 is [4, 4, 1]."""
-    ranks: List[int] = []
-    for chunk in select.split("+"):
-        count = chunk.split(":")[0]
-        mpiprocs = amount(chunk, "mpiprocs")
-        ranks += [1 if mpiprocs is None else mpiprocs] * (int(count) if count.isdigit() else 1)
-    return ranks
+def chunks_of(select: str) -> List[str]:
+    """One for each entry of exec_host: 2:mpiprocs=4+1 has three."""
+    counts = ((chunk, chunk.split(":")[0]) for chunk in select.split("+"))
+    return [chunk for chunk, count in counts for _ in range(int(count) if count.isdigit() else 1)]
+
+
+def ranks_of(chunk: str) -> int:
+    mpiprocs = amount(chunk, "mpiprocs")
+    return 1 if mpiprocs is None else mpiprocs
 
 
 def cgroup_names(job_id: str) -> List[str]:

@@ -62,7 +62,8 @@ def local_share(user: str, job: Attributes) -> Facts:
     if not any(map(is_local, chunks)):
         raise Fault(f"this host is not in exec_host, {job['exec_host']}")
     select = job.get("Resource_List.select")
-    ranks = bindd_pbs.ranks_by_chunk(select) if select else [cpu_count(c) for c in chunks]
+    ranks = (map(bindd_pbs.ranks_of, bindd_pbs.chunks_of(select)) if select
+             else map(cpu_count, chunks))
     gpus = re.findall(r"([^+]+)-gpu/([0-9]+)", job.get("exec_gpus", ""))
     return dict(
         uid=pwd.getpwnam(user).pw_uid,

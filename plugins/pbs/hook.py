@@ -12,13 +12,14 @@ import pwd
 import re
 import shlex
 import sys
-from typing import Any, Callable, Dict, Iterator, List, Optional
+from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 import pbs  # type: ignore  # exists only inside PBS
 
 sys.path.append("@LIBEXECDIR@")
 try:
     import bindd_adapter as adapter
+    import bindd_fit as fit
     import bindd_pbs
     from bindd_adapter import Facts, Verdict
 except ImportError:
@@ -35,7 +36,16 @@ REFUSAL_VARIABLE = "BINDD_LAST_REFUSAL"
 
 
 def log(message: str) -> None:
-    pbs.logmsg(pbs.LOG_WARNING, f"bindd: {message}")
+    with contextlib.suppress(SystemError):  # OpenPBS 23.06 cannot log under Python 3.10 and later
+        pbs.logmsg(pbs.LOG_WARNING, f"bindd: {message}")
+
+
+@contextlib.contextmanager
+def logging_faults() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log(repr(error))
 
 
 def read(path: str) -> str:
@@ -63,29 +73,38 @@ def chosen_cpus(cgroup: str) -> Optional[str]:
     return read(os.path.join(cgroup, "cpuset.cpus")) or read(os.path.join(cgroup, "cpus")) or None
 
 
+def in_home(*names: str) -> str:
+    conf = pbs.get_pbs_conf()
+    return os.path.join(conf.get("PBS_MOM_HOME") or conf["PBS_HOME"], *names)
+
+
 def gpus_of(job: Any) -> Optional[str]:
     """pbs_cgroups leaves the job's devices in a file, for pbs_attach."""
-    conf = pbs.get_pbs_conf()
-    home = conf.get("PBS_MOM_HOME") or conf["PBS_HOME"]
-    variables = read(os.path.join(home, "aux", f"{job.id}.env"))
+    variables = read(in_home("aux", f"{job.id}.env"))
     visible = re.search(r"^CUDA_VISIBLE_DEVICES=(.*)", variables, re.MULTILINE)
     return adapter.gpu_names(visible.group(1)) if visible else None
 
 
-def local_share(job: Any) -> Facts:
+def local_chunks(job: Any) -> List[Tuple[str, str]]:
+    """What each of this host's chunks was given, and what it asked for."""
     # exec_host2, exec_vnode and schedselect list the same chunks in the same order.
     hosts = str(job.exec_host2).split("+")
     vnodes = re.findall(r"\((.*?)\)", str(job.exec_vnode))
-    ranks = bindd_pbs.ranks_by_chunk(str(job.schedselect))
+    chunks = bindd_pbs.chunks_of(str(job.schedselect))
     here = pbs.get_local_nodename()
-    local = [(vnode, count) for host, vnode, count in zip(hosts, vnodes, ranks)
-             if bindd_pbs.same_host(host, here) or bindd_pbs.same_host(vnode, here)]
+    return [(vnode, chunk) for host, vnode, chunk in zip(hosts, vnodes, chunks)
+            if bindd_pbs.same_host(host, here) or bindd_pbs.same_host(vnode, here)]
+
+
+def local_share(job: Any) -> Facts:
+    local = local_chunks(job)
+    slots = sum(bindd_pbs.ranks_of(chunk) for _, chunk in local)
     ncpus = sum(bindd_pbs.amount(vnode, "ncpus") or 0 for vnode, _ in local)
     walltime = job.Resource_List["walltime"]
     cgroup = cgroup_of(job)
     cpus = chosen_cpus(cgroup) if cgroup else None
     return dict(
-        uid=pwd.getpwnam(str(job.euser)).pw_uid, slots=sum(count for _, count in local) or 1,
+        uid=pwd.getpwnam(str(job.euser)).pw_uid, slots=slots or 1,
         cpus=cpus, counted=None if cpus else ncpus, walltime=int(walltime) if walltime else None,
         gpus=gpus_of(job), reservation=bindd_pbs.reservation_of(str(job.queue)),
         # PBS tracks a job by its cgroup, so a process that is in one stays there.
@@ -129,7 +148,9 @@ def obey(event: Any, verdict: Verdict, later_task: bool = False) -> None:
             job.Hold_Types = pbs.hold_types("u")
         if verdict.action == "fail":
             job.delete()
-        else:
+        elif event.type == pbs.EXECJOB_LAUNCH:
+            # At execjob_begin a rejection requeues by itself. OpenPBS 23.06 would remember this
+            # call for good, and run the job again each time that it had finished.
             job.rerun()
     event.reject(for_user(verdict.message))
 
@@ -155,9 +176,19 @@ def session_leaders(job: Any) -> Iterator[int]:
 
 
 def on_begin(event: Any) -> None:
-    verdict = decide("start", event.job)
+    job = event.job
+    verdict = decide("start", job)
+    with logging_faults():
+        requirement = fit.requirement_in(" ".join(chunk for _, chunk in local_chunks(job)))
+        lost = fit.forgive_lost_race(
+            verdict, requirement, in_home("mom_priv", "bindd-lost-races", str(job.id)))
+        if lost:
+            verdict = lost
+            job.run_count = int(job.run_count) - 1  # PBS holds a job by this count too
+        if requirement:
+            publish(event)
     obey(event, verdict)
-    record(event.job, verdict)
+    record(job, verdict)
 
 
 def on_launch(event: Any) -> None:
@@ -185,10 +216,12 @@ def on_attach(event: Any) -> None:
 
 def on_end(event: Any) -> None:
     adapter.bindctl("hook", "end", source=bindd_pbs.SOURCE, job=event.job.id)
+    publish(event)  # for the scheduling cycle that the job's end brings about
 
 
 def on_suspend(event: Any) -> None:
     adapter.bindctl("hook", "suspend", source=bindd_pbs.SOURCE, job=event.job.id)
+    publish(event)  # the scheduler resumes a job only where its requirement is met
 
 
 def on_resume(event: Any) -> None:
@@ -201,8 +234,8 @@ def on_resume(event: Any) -> None:
 
 def publish(event: Any) -> None:
     resources = event.vnode_list[pbs.get_local_nodename()].resources_available
-    for name, count in adapter.free_units().items():
-        resources[name] = count
+    for name, value in fit.publication().items():
+        resources[name] = value
 
 
 def on_periodic(event: Any) -> None:
@@ -232,10 +265,8 @@ def main() -> None:
         pbs.EXECHOST_STARTUP: publish,
     }
     event = pbs.event()
-    try:
+    with logging_faults():  # one that escaped would reject every job on this host
         handlers[event.type](event)
-    except Exception as error:  # one that escaped would reject every job on this host
-        log(repr(error))
     event.accept()
 
 

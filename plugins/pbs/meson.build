@@ -6,11 +6,11 @@ install_data(
   install_mode: 'rwxr-xr-x',
 )
 
-foreach input, output : {'hook.py': 'hook.py', 'setup.qmgr.in': 'setup.qmgr'}
+foreach input : ['hook.py', 'setup.qmgr.in', 'steer.py', 'steer.qmgr.in']
   configure_file(
     input: input,
-    output: output,
-    configuration: {'LIBEXECDIR': pkglibexecdir, 'HOOK': pkgdatadir / 'pbs' / 'hook.py'},
+    output: input.replace('.in', ''),
+    configuration: {'LIBEXECDIR': pkglibexecdir, 'DATADIR': pkgdatadir / 'pbs'},
     install_dir: pkgdatadir / 'pbs',
   )
 endforeach

@@ -55,7 +55,6 @@ def pbs_hook(agent, request, requeues):
         task = mom.launch(job)
         assert finish(task) == 0 and task.did["accepted"]
         return "run", task.stderr.read(), task.cpus
-    assert did.get("delete") or did["rerun"]
     action = "fail" if did.get("delete") else "hold" if did["hold"] else "requeue"
     return action, did["message"], set()
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.gpu_host import write_gpu_host
 from support.harness import cpu_set, finish, read_line
 from support.shepherd import RELEASES, Shepherd
 
@@ -63,6 +64,18 @@ def test_a_shepherd_that_9_1_tracks_by_systemd_stays_in_its_cgroup(sandbox):
     job, grant = running(shepherd)
     assert job.cpus == cpu_set(grant["cpus"])
     assert Path(f"/proc/{job.pid}/cgroup").read_text() == Path("/proc/self/cgroup").read_text()
+
+
+@pytest.mark.parametrize("variables", [
+    {"SGE_HGR_gpu": "gpu5 gpu6"}, {"CUDA_VISIBLE_DEVICES": "5,6"},
+    {"SGE_HGR_NVIDIA_GPUS": "5 6", "SGE_HGR_gpu_memory": "1.000000", "CUDA_VISIBLE_DEVICES": "0"}])
+def test_a_job_holds_the_gpus_that_it_was_given(sandbox, variables):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"))
+    shepherd = Shepherd(agent, "9.0")
+    shepherd.write_spool(variables)
+    assert running(shepherd)[1]["gpus"] == ["gpu:5", "gpu:6"]
+    assert variables.items() <= shepherd.variables().items()
+    agent.ctl("acquire", "-job", "other", "-bgpus", 7, expect=75)
 
 
 @pytest.mark.parametrize("release, forged", [

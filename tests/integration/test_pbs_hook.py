@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.gpu_host import write_gpu_host
 from support.harness import NOBODY, ROOT, cpu_set, finish, needs_root, wait_until
 from support.pbs_mom import Mom, pbs_job
 
@@ -33,7 +34,8 @@ def grant_of(mom, job):
 
 
 def test_the_hook_and_its_modules_parse_as_python_3_6():
-    for path in ("pbs/hook.py", "pbs/bindd_pbs.py", "common/bindd_adapter.py"):
+    for path in ("pbs/hook.py", "pbs/steer.py", "pbs/bindd_pbs.py", "common/bindd_adapter.py",
+                 "common/bindd_fit.py"):
         assert ast.parse((ROOT / "plugins" / path).read_text(), feature_version=(3, 6)).body
 
 
@@ -116,7 +118,7 @@ def test_fifty_jobs_that_cannot_fit_are_held_and_the_host_serves_on(sandbox):
 def test_a_refused_job_is_requeued_max_requeues_times(mom):
     job = pbs_job(1, "bamount=9", ncpus=9)
     fate, did = mom.begin(job)
-    assert (fate, job["run_count"], did["rerun"]) == ("held", 4, True)
+    assert (fate, job["run_count"], did["hold"]) == ("held", 4, "u")
 
 
 @pytest.mark.parametrize("binding, named", [
@@ -173,6 +175,16 @@ def test_the_gpus_are_passed_on(mom):
     fate, did = mom.begin(pbs_job(1, "bnear=auto", run_count=9))
     assert fate == "held" and "gpu:3" in did["message"]  # this host has no GPU
     assert grant_of(mom, pbs_job(2, "bnear=auto"))["cpus"] == "0"
+
+
+def test_a_job_holds_the_gpus_that_pbs_gave_it(sandbox):
+    mom = Mom(sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml")))
+    (mom.home / "aux").mkdir()
+    (mom.home / "aux/1.server.env").write_text("CUDA_VISIBLE_DEVICES=5,6\n")
+    job = pbs_job(1)
+    assert grant_of(mom, job)["gpus"] == ["gpu:5", "gpu:6"]
+    assert mom.launch(job, CUDA_VISIBLE_DEVICES="0").did["env"]["CUDA_VISIBLE_DEVICES"] == "0"
+    mom.agent.ctl("acquire", "-job", "other", "-bgpus", 7, expect=75)
 
 
 def test_a_rerun_replaces_what_another_hooks_rejection_left(mom):
@@ -269,7 +281,7 @@ def test_the_periodic_event_releases_lost_jobs_and_publishes_free_units(mom):
     available = mom.fire("exechost_periodic", jobs=[live])["available"]
     assert list(mom.agent.jobs()) == [live["id"]]
     assert (available["bindd_free_c"], available["bindd_free_x"]) == (7, 1)
-    assert set(available) == {name for name in mom.resources if name.startswith("bindd_free_")}
+    assert set(available) == {name for name in mom.resources if name.startswith("bindd_")}
 
 
 def test_the_periodic_event_adopts_or_flags_jobs_that_the_agent_missed(real_mom):

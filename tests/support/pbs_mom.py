@@ -35,7 +35,8 @@ class Mom:
         self.cgroups = self.home / "jobid"
         setup = (self.home / "setup.qmgr").read_text()
         self.resources = dict(re.findall(r"^create resource (\w+) .*flag=(\w+)", setup, re.M))
-        self.events = ",".join(re.findall(r'event \+?= "(.*)"', setup)).split(",")
+        setup += (self.home / "steer.qmgr").read_text()
+        self.events = ",".join(re.findall(r'event \+?= "?([\w,]*)', setup)).split(",")
         self.pbs_python = [os.environ.get("BINDD_PBS_PYTHON", sys.executable), "-BS",
                            STAND_INS / "pbs.py", self.home / "hook.py"]
 
@@ -58,9 +59,16 @@ class Mom:
                 return "running", did
             if did.get("delete"):
                 return "deleted", did
-            if did["hold"] or job["run_count"] == HELD_AT_RUN:
+            if did["hold"] or did["run_count"] == HELD_AT_RUN:
                 return "held", did
-            job["run_count"] += 1
+            job["run_count"] = did["run_count"] + 1
+
+    def submit(self, vnodes, queue="", default_chunk=None, **resources):
+        """What the server's hook makes of a job's resources. `vnodes` has theirs, by name."""
+        event = self._event("queuejob", submitted=resources, vnodes=vnodes, queue=queue,
+                            default_chunk=default_chunk or {})
+        return json.loads(self.agent.sandbox.run(
+            [*self.pbs_python[:-1], self.home / "steer.py"], input=event).stdout)
 
     def launch(self, job, script=None, first=True, **variables):
         """A live task, with the hook's answer in `.did` and its first line's CPUs in `.cpus`.

@@ -4,14 +4,17 @@ usage: pbs.py HOOK, with the event as JSON on standard input. It prints what the
 """
 
 import json
+import os
 import re
 import sys
 import types
 
 EVENTS = ("EXECJOB_BEGIN", "EXECJOB_LAUNCH", "EXECJOB_ATTACH", "EXECJOB_END", "EXECJOB_ABORT",
-          "EXECJOB_POSTSUSPEND", "EXECJOB_PRERESUME", "EXECHOST_PERIODIC", "EXECHOST_STARTUP")
+          "EXECJOB_POSTSUSPEND", "EXECJOB_PRERESUME", "EXECHOST_PERIODIC", "EXECHOST_STARTUP",
+          "QUEUEJOB")
 globals().update({name: 1 << bit for bit, name in enumerate(EVENTS)})
 LOG_WARNING = 4
+BUILT_IN = ("walltime", "select", "place", "nodes", "ncpus", "mpiprocs", "mem", "host", "vnode")
 
 _given = json.load(sys.stdin)
 _did = {"accepted": True, "log": []}
@@ -36,6 +39,10 @@ class hold_types(_Attribute):
     pass
 
 
+class select(_Attribute):
+    pass
+
+
 class _Resources(dict):
     """Only resources that the server knows exist, and those that are not set are None."""
 
@@ -48,7 +55,7 @@ class _Resources(dict):
 
     @staticmethod
     def _check(name):
-        if name != "walltime" and name not in _given["resources"]:
+        if name not in BUILT_IN and name not in _given["resources"]:
             raise KeyError(f"resource attribute '{name}' not found")
 
 
@@ -68,6 +75,10 @@ class _Job:
             self.Resource_List["walltime"] = duration(job["walltime"])
 
     def rerun(self):
+        # OpenPBS 23.06 would then run the job again each time that it had finished.
+        if _given["type"] == "execjob_begin":
+            print("rerun() at execjob_begin", file=sys.stderr, flush=True)
+            os._exit(1)  # which no hook can catch
         _did["rerun"] = True
 
     def delete(self):
@@ -81,6 +92,9 @@ class _Event:
         self.type = globals()[_given["type"].upper()]
         if "job" in _given:
             self.job = _Job(_given["job"])
+        if "submitted" in _given:
+            self.job = types.SimpleNamespace(queue=_given["queue"],
+                                             Resource_List=_Resources(_given["submitted"]))
         if "jobs" in _given:
             self.job_list = {job["id"]: _Job(job) for job in _given["jobs"]}
         for name in ("pid", "env", "progname", "argv"):
@@ -100,6 +114,18 @@ def event():
     return _event
 
 
+def server():
+    def owner(**members):
+        return types.SimpleNamespace(**{"default_chunk": _Resources(ncpus=1),
+                                        "resources_default": _Resources(ncpus=1), **members})
+
+    vnodes = [types.SimpleNamespace(name=name, queue=resources.get("queue"),
+                                    resources_available=_Resources(resources, host=name))
+              for name, resources in _given["vnodes"].items()]
+    queue = owner(default_chunk=_Resources(_given["default_chunk"]))
+    return owner(default_queue="workq", vnodes=lambda: iter(vnodes), queue=lambda _: queue)
+
+
 def get_local_nodename():
     return _given["host"]
 
@@ -109,7 +135,9 @@ def get_pbs_conf():
 
 
 def logmsg(_level, message):
+    """It fails, as that of OpenPBS 23.06 does under Python 3.10 and later."""
     _did["log"].append(message)
+    raise SystemError("PY_SSIZE_T_CLEAN macro must be defined for '#' formats")
 
 
 def _as_sent(variables):
@@ -125,7 +153,10 @@ def _run(hook):
             exec(compile(source.read(), hook, "exec"), {"__name__": "__main__"})
     except SystemExit:
         pass
-    if hasattr(_event, "job"):
+    if "submitted" in _given:
+        _did["resources"] = {name: str(value) for name, value in _event.job.Resource_List.items()}
+    elif hasattr(_event, "job"):
+        _did["run_count"] = _event.job.run_count
         _did["used"] = _event.job.resources_used
         _did["variables"] = _as_sent(_event.job.Variable_List)
         _did["hold"] = _event.job.Hold_Types and str(_event.job.Hold_Types)

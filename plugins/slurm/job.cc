@@ -12,6 +12,7 @@
 #include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
+#include "agent/client/backoff.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
@@ -22,6 +23,8 @@
 
 namespace bindd::slurm {
 namespace {
+
+constexpr Milliseconds kLongestAsUser = 10'000;
 
 int prolog_number(const char* variable) {
   const Result<int64_t> number = parse_integer(environment(variable), 0, INT32_MAX);
@@ -299,9 +302,17 @@ Result<> stand_in_for_prolog(spank_t spank, const Site& site) {
 }
 
 Result<> stand_in_for_epilog(spank_t spank, const Site& site) {
-  const Result<JobRecord> record = JobRecord::load(site, item<uint32_t>(spank, S_JOB_ID));
-  return record && !record->has_prolog && record->daemon == getpid() ? enter_epilog(spank, site)
-                                                                     : Done{};
+  // Just now Slurm ends X11 forwarding in another thread, for which the whole daemon becomes the
+  // job's user for a moment. So this goes on until the record is seen to be gone, or another's.
+  Result<> ended = Done{};
+  Backoff backoff(steady_now() + kLongestAsUser);
+  do {
+    const Result<JobRecord> record = JobRecord::load(site, item<uint32_t>(spank, S_JOB_ID));
+    if (!record && record.error().kind == ErrorKind::kDenied) continue;
+    if (!record || record->has_prolog || record->daemon != getpid()) break;
+    ended = enter_epilog(spank, site);
+  } while (backoff.pause());
+  return ended;
 }
 
 }  // namespace bindd::slurm

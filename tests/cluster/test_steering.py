@@ -74,7 +74,8 @@ def test_a_request_sizes_its_job_and_takes_it_to_the_node_that_fits(cluster):
 
 @pytest.mark.parametrize("options, cpus", [
     ("--bunit=X", 4), ("--bunit=X -c2", 4), ("--bunit=X -N1 -n3", 12),
-    ("--bunit=X --bamount=2 --btype=host -N1 -n4", 8), ("--binding=bamount=3,slots=2", 6)])
+    ("--bunit=X --bamount=2 --btype=host -N1 -n4", 8), ("--binding=bamount=3,slots=2", 6),
+    ("--binding=cores=3", 3)])
 def test_slurm_counts_what_the_binding_holds(cluster, options, cpus):
     job = cluster.submit(*options.split())
     assert len(start_of(cluster, job)[1]) == int(cluster.job(job)["NumCPUs"]) == cpus

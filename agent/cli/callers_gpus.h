@@ -1,6 +1,8 @@
 // What a call must say of the GPUs that its caller sees, since the agent cannot look.
 #pragma once
 
+#include <cstdlib>
+
 #include "agent/cli/invocation.h"
 #include "agent/client/gpu_environment.h"
 
@@ -34,6 +36,8 @@ inline Result<Grant> acquire(AcquireCall call, const Invocation& invocation) {
   BINDD_TRY(call.check());
   BINDD_ASSIGN(Agent agent, invocation.connect());
   BINDD_TRY(add_callers_gpus(call, agent, invocation));
+  // A program that this process becomes could not work out where a user's agent listens.
+  if (invocation.user) setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
   return agent.call(call);
 }
 

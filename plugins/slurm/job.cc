@@ -38,26 +38,26 @@ bool has_task_affinity() {
 }
 
 // One that is decided is left from an earlier run of the job.
-JobRecord unfinished_record(spank_t spank, const Site& site) {
+JobRecord unfinished_record(spank_t spank, const Settings& settings) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
-  Result<JobRecord> record = JobRecord::load(site, job);
+  Result<JobRecord> record = JobRecord::load(settings, job);
   if (record && !record->decided) return *std::move(record);
-  JobRecord::remove(site, job);
+  JobRecord::remove(settings, job);
   return {.job = job};
 }
 
 // Slurm does not look at its queue when a job's start time comes, but does at a node's next update.
-void wake_publisher(const Site& site) {
+void wake_publisher(const Settings& settings) {
   const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  const Result<SocketAddress> address = SocketAddress::of(site.state_dir + "/publisher.sock");
+  const Result<SocketAddress> address = SocketAddress::of(settings.state_dir + "/publisher.sock");
   if (address) sendto(sender.get(), "!", 1, MSG_DONTWAIT, address->get(), address->size());
 }
 
 // Gathers one job's facts, and carries out the verdict on them.
 class JobStart {
  public:
-  JobStart(const Site& site, JobRecord record)
-      : site_(site), record_(std::move(record)), adapter_(site.adapter()) {}
+  JobStart(const Settings& settings, JobRecord record)
+      : settings_(settings), record_(std::move(record)), adapter_(settings.adapter()) {}
 
   Result<> run() {
     log_failure(load_details());
@@ -83,7 +83,7 @@ class JobStart {
     record_.decided = true;
     if (verdict.is_bound()) record_.chooser = facts_.cpus ? Chooser::kSlurm : Chooser::kAgent;
     (verdict.action == Action::kRun ? record_.unbound : record_.refusal) = message;
-    log_failure(record_.save(site_));
+    log_failure(record_.save(settings_));
     return message.empty() ? put_on_record(verdict) : carry_out(verdict, message);
   }
 
@@ -116,8 +116,8 @@ class JobStart {
   // bindd.lua knows this form, and joins the records of a job's nodes.
   Result<> put_on_record(const Verdict& verdict) const {
     const bool has_request = !record_.request.empty();
-    const bool is_wanted =
-        site_.record == Recording::kAll || (site_.record == Recording::kRequests && has_request);
+    const bool is_wanted = settings_.record == Recording::kAll ||
+                           (settings_.record == Recording::kRequests && has_request);
     if (!is_wanted || !verdict.is_bound()) return Done{};
     return leave_note(record_.job, details_,
                       fmt::format("{} {} CPUs {} run {}", record_.node_name,
@@ -134,7 +134,7 @@ class JobStart {
     if (std::cmp_greater_equal(record_.node, cpus_per_node_.size())) {
       return invalid("SLURM_JOB_CPUS_PER_NODE lacks this node");
     }
-    BINDD_TRY(catch_up_on_suspensions(adapter_, site_, record_.cores));
+    BINDD_TRY(catch_up_on_suspensions(adapter_, settings_, record_.cores));
     if (!facts_.cpus && record_.slurm_sets_masks) {
       BINDD_ASSIGN(const HostDescription host, adapter_.call(TopologyCall{}));
       BINDD_ASSIGN(record_.slurms_cpus, cpus_of_cores(record_.cores, host));
@@ -178,7 +178,7 @@ class JobStart {
     const auto is_within_count = [&](const CpuSet& cpus) {
       const auto touches = [&](const CpuSet& core) { return core.intersects(cpus); };
       const bool by_core =
-          facts_.counted_unit.value_or(site_.config.scheduler_cpu) == CpuUnit::kCore;
+          facts_.counted_unit.value_or(settings_.config.scheduler_cpu) == CpuUnit::kCore;
       return (by_core ? std::ranges::count_if(cores, touches) : cpus.size()) <= *facts_.counted;
     };
     JobFacts trial = facts_;
@@ -210,7 +210,7 @@ class JobStart {
       const bool only_unrecorded =
           facts_.cpus && verdict.error && verdict.error->kind == ErrorKind::kUnreachable;
       if (only_unrecorded) return Done{};
-      log_failure(record_.show_as_unbound(site_));
+      log_failure(record_.show_as_unbound(settings_));
     }
     log_failure(leave_note(record_.job, details_, message));
     if (record_.lost_race) {
@@ -232,7 +232,7 @@ class JobStart {
     return has_script_here || is_only_node ? Done{} : fail_job(whole_job, message);
   }
 
-  const Site& site_;
+  const Settings& settings_;
   JobRecord record_;
   Adapter adapter_;
   JobDetails details_;
@@ -243,8 +243,8 @@ class JobStart {
 
 }  // namespace
 
-Result<> enter_prolog(spank_t spank, const Site& site) {
-  JobRecord record = unfinished_record(spank, site);
+Result<> enter_prolog(spank_t spank, const Settings& settings) {
+  JobRecord record = unfinished_record(spank, settings);
   record.has_prolog = true;
   record.node_name = environment("SLURMD_NODENAME");
   record.request = environment(fmt::format("SPANK_{}", kJobRequestVariable).c_str());
@@ -253,13 +253,13 @@ Result<> enter_prolog(spank_t spank, const Site& site) {
   record.reservation = environment("SLURM_JOB_RESERVATION");
   record.tasks = prolog_number("SLURM_JOB_NTASKS");
   record.restarts = prolog_number("SLURM_JOB_RESTART_COUNT");
-  if (record.daemon == 0) return record.save(site);
+  if (record.daemon == 0) return record.save(settings);
   prepare_calls();
-  return JobStart(site, std::move(record)).run();
+  return JobStart(settings, std::move(record)).run();
 }
 
-Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon) {
-  JobRecord record = unfinished_record(spank, site);
+Result<> enter_extern_step(spank_t spank, const Settings& settings, pid_t daemon) {
+  JobRecord record = unfinished_record(spank, settings);
   const StepCgroups cgroups = StepCgroups::of_this_process();
   record.daemon = daemon;
   record.owner = item<uid_t>(spank, S_JOB_UID);
@@ -268,49 +268,51 @@ Result<> enter_extern_step(spank_t spank, const Site& site, pid_t daemon) {
   record.cgroup = cgroups.job;
   record.slurm_sets_masks = has_task_affinity();
   record.slurms_cpus = cgroups.job_cpus();
-  return record.has_prolog ? JobStart(site, std::move(record)).run() : record.save(site);
+  return record.has_prolog ? JobStart(settings, std::move(record)).run() : record.save(settings);
 }
 
-Result<> enter_epilog(spank_t spank, const Site& site) {
+Result<> enter_epilog(spank_t spank, const Settings& settings) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
-  if (const Result<JobRecord> record = JobRecord::load(site, job); record && record->lost_race) {
+  if (const Result<JobRecord> record = JobRecord::load(settings, job);
+      record && record->lost_race) {
     prepare_calls();
     log_failure(retry_soon(job));
-    wake_publisher(site);
+    wake_publisher(settings);
   }
-  JobRecord::remove(site, job);
+  JobRecord::remove(settings, job);
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.
-  return site.adapter().end(std::to_string(job), /*force=*/true);
+  return settings.adapter().end(std::to_string(job), /*force=*/true);
 }
 
-Result<> stand_in_for_prolog(spank_t spank, const Site& site) {
+Result<> stand_in_for_prolog(spank_t spank, const Settings& settings) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
   const auto awaits_prolog = [](const Result<JobRecord>& record) {
     return record && !record->has_prolog && !record->decided;
   };
-  if (!awaits_prolog(JobRecord::load(site, job))) return Done{};
+  if (!awaits_prolog(JobRecord::load(settings, job))) return Done{};
   // Several steps may be the first.
-  BINDD_ASSIGN(const UniqueFd lock, open_to_read(site.state_dir));
-  if (flock(lock.get(), LOCK_EX) != 0) return errno_error(ErrorKind::kUnreachable, site.state_dir);
-  Result<JobRecord> record = JobRecord::load(site, job);
+  BINDD_ASSIGN(const UniqueFd lock, open_to_read(settings.state_dir));
+  if (flock(lock.get(), LOCK_EX) != 0)
+    return errno_error(ErrorKind::kUnreachable, settings.state_dir);
+  Result<JobRecord> record = JobRecord::load(settings, job);
   if (!awaits_prolog(record)) return Done{};
   // The user can change these, and gains no CPU by it: the count is the extern step's.
   record->request = step_variable(spank, kJobRequestCopy);
   record->cpus_per_node = step_variable(spank, "SLURM_JOB_CPUS_PER_NODE");
   record->gpus = gpu_devices(step_variable(spank, "SLURM_JOB_GPUS"));
-  return JobStart(site, *std::move(record)).run();
+  return JobStart(settings, *std::move(record)).run();
 }
 
-Result<> stand_in_for_epilog(spank_t spank, const Site& site) {
+Result<> stand_in_for_epilog(spank_t spank, const Settings& settings) {
   // Just now Slurm ends X11 forwarding in another thread, for which the whole daemon becomes the
   // job's user for a moment. So this goes on until the record is seen to be gone, or another's.
   Result<> ended = Done{};
   Backoff backoff(steady_now() + kLongestAsUser);
   do {
-    const Result<JobRecord> record = JobRecord::load(site, item<uint32_t>(spank, S_JOB_ID));
+    const Result<JobRecord> record = JobRecord::load(settings, item<uint32_t>(spank, S_JOB_ID));
     if (!record && record.error().kind == ErrorKind::kDenied) continue;
     if (!record || record->has_prolog || record->daemon != getpid()) break;
-    ended = enter_epilog(spank, site);
+    ended = enter_epilog(spank, settings);
   } while (backoff.pause());
   return ended;
 }

@@ -13,13 +13,13 @@
 namespace bindd::slurm {
 namespace {
 
-std::string path_of(const Site& site, uint32_t job, std::string_view kind = "json") {
-  return fmt::format("{}/{}.{}", site.state_dir, job, kind);
+std::string path_of(const Settings& settings, uint32_t job, std::string_view kind = "json") {
+  return fmt::format("{}/{}.{}", settings.state_dir, job, kind);
 }
 
-Result<> write_whole(const Site& site, const std::string& path, std::string_view text,
+Result<> write_whole(const Settings& settings, const std::string& path, std::string_view text,
                      mode_t mode) {
-  BINDD_TRY(make_directories(site.state_dir));
+  BINDD_TRY(make_directories(settings.state_dir));
   const std::string draft = path + ".new";
   const UniqueFd file(
       open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
@@ -32,8 +32,8 @@ Result<> write_whole(const Site& site, const std::string& path, std::string_view
 
 }  // namespace
 
-Result<JobRecord> JobRecord::load(const Site& site, uint32_t job) {
-  const std::string path = path_of(site, job);
+Result<JobRecord> JobRecord::load(const Settings& settings, uint32_t job) {
+  const std::string path = path_of(settings, job);
   BINDD_ASSIGN(const std::string text, read_file(path));
   BINDD_ASSIGN(const json::object saved, parse_json_object(text).context(path));
   BINDD_ASSIGN(JobRecord record, decode_answer<JobRecord>(saved).context(path));
@@ -41,28 +41,28 @@ Result<JobRecord> JobRecord::load(const Site& site, uint32_t job) {
   return record;
 }
 
-std::vector<JobRecord> JobRecord::load_all(const Site& site) {
+std::vector<JobRecord> JobRecord::load_all(const Settings& settings) {
   std::vector<JobRecord> records;
   std::error_code no_directory;
-  for (const auto& entry : std::filesystem::directory_iterator(site.state_dir, no_directory)) {
+  for (const auto& entry : std::filesystem::directory_iterator(settings.state_dir, no_directory)) {
     const Result<int64_t> job = parse_integer(entry.path().stem().string(), 1, UINT32_MAX);
     if (!job || entry.path().extension() != ".json") continue;
-    if (Result<JobRecord> record = load(site, *job)) records.push_back(*std::move(record));
+    if (Result<JobRecord> record = load(settings, *job)) records.push_back(*std::move(record));
   }
   return records;
 }
 
-void JobRecord::remove(const Site& site, uint32_t job) {
-  unlink(path_of(site, job).c_str());
-  unlink(path_of(site, job, "unbound").c_str());
+void JobRecord::remove(const Settings& settings, uint32_t job) {
+  unlink(path_of(settings, job).c_str());
+  unlink(path_of(settings, job, "unbound").c_str());
 }
 
-Result<> JobRecord::save(const Site& site) const {
-  return write_whole(site, path_of(site, job), encode(*this), 0600);
+Result<> JobRecord::save(const Settings& settings) const {
+  return write_whole(settings, path_of(settings, job), encode(*this), 0600);
 }
 
-Result<> JobRecord::show_as_unbound(const Site& site) const {
-  return write_whole(site, path_of(site, job, "unbound"), unbound + '\n', 0644);
+Result<> JobRecord::show_as_unbound(const Settings& settings) const {
+  return write_whole(settings, path_of(settings, job, "unbound"), unbound + '\n', 0644);
 }
 
 }  // namespace bindd::slurm

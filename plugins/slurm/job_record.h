@@ -11,7 +11,7 @@
 #include "agent/api/field.h"
 #include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "plugins/slurm/site.h"
+#include "plugins/slurm/settings.h"
 
 namespace bindd::slurm {
 
@@ -24,12 +24,12 @@ enum class Chooser {
 constexpr auto names_of(Chooser) { return std::to_array<std::string_view>({"0", "1", "2"}); }
 
 struct JobRecord {
-  static Result<JobRecord> load(const Site& site, uint32_t job);
-  static std::vector<JobRecord> load_all(const Site& site);
-  static void remove(const Site& site, uint32_t job);
-  Result<> save(const Site& site) const;
+  static Result<JobRecord> load(const Settings& settings, uint32_t job);
+  static std::vector<JobRecord> load_all(const Settings& settings);
+  static void remove(const Settings& settings, uint32_t job);
+  Result<> save(const Settings& settings) const;
   // Leaves `unbound` in a file that anybody can read, for `bindctl audit`.
-  Result<> show_as_unbound(const Site& site) const;
+  Result<> show_as_unbound(const Settings& settings) const;
 
   std::string id() const { return std::to_string(job); }
 

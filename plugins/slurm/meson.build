@@ -60,7 +60,7 @@ shared_module(
   'controller.cc',
   'job.cc',
   'job_record.cc',
-  'site.cc',
+  'settings.cc',
   'spank.cc',
   'step.cc',
   'submission.cc',

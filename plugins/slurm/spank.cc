@@ -9,7 +9,7 @@
 
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job.h"
-#include "plugins/slurm/site.h"
+#include "plugins/slurm/settings.h"
 #include "plugins/slurm/spank_api.h"
 #include "plugins/slurm/step.h"
 #include "plugins/slurm/submission.h"
@@ -64,7 +64,9 @@ bool is_extern_step(spank_t spank) {
   return item<uint32_t>(spank, S_JOB_STEPID) == SLURM_EXTERN_CONT;
 }
 
-Site site_of(int count, char** arguments) { return Site::load(std::span(arguments, count)); }
+Settings settings_of(int count, char** arguments) {
+  return Settings::load(std::span(arguments, count));
+}
 
 }  // namespace
 
@@ -82,7 +84,7 @@ extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments
 }
 
 extern "C" int slurm_spank_job_prolog(spank_t spank, int count, char** arguments) {
-  return never_fails([&] { return enter_prolog(spank, site_of(count, arguments)); });
+  return never_fails([&] { return enter_prolog(spank, settings_of(count, arguments)); });
 }
 
 extern "C" int slurm_spank_init_post_opt(spank_t spank, int count, char** arguments) {
@@ -92,13 +94,13 @@ extern "C" int slurm_spank_init_post_opt(spank_t spank, int count, char** argume
     if (is_extern_step(spank)) {
       extern_daemon = getpid();
       if (const std::string cgroup = StepCgroups::of_this_process().step; !cgroup.empty()) {
-        suspension_watch =
-            new SuspensionWatch(site_of(count, arguments), item<uint32_t>(spank, S_JOB_ID), cgroup);
+        suspension_watch = new SuspensionWatch(settings_of(count, arguments),
+                                               item<uint32_t>(spank, S_JOB_ID), cgroup);
       }
     } else {
-      const Site site = site_of(count, arguments);
-      may_fail([&] { return stand_in_for_prolog(spank, site); });
-      step.emplace(site).start(spank);
+      const Settings settings = settings_of(count, arguments);
+      may_fail([&] { return stand_in_for_prolog(spank, settings); });
+      step.emplace(settings).start(spank);
     }
     return Done{};
   });
@@ -107,7 +109,7 @@ extern "C" int slurm_spank_init_post_opt(spank_t spank, int count, char** argume
 extern "C" int slurm_spank_task_post_fork(spank_t spank, int count, char** arguments) {
   return never_fails([&]() -> Result<> {
     if (is_extern_step(spank))
-      return enter_extern_step(spank, site_of(count, arguments), extern_daemon);
+      return enter_extern_step(spank, settings_of(count, arguments), extern_daemon);
     return step ? step->watch_task(spank) : Done{};
   });
 }
@@ -119,13 +121,13 @@ extern "C" int slurm_spank_task_init(spank_t spank, int /*count*/, char** /*argu
 extern "C" int slurm_spank_exit(spank_t spank, int count, char** arguments) {
   delete std::exchange(suspension_watch, nullptr);
   return never_fails([&] {
-    if (extern_daemon != 0) return stand_in_for_epilog(spank, site_of(count, arguments));
+    if (extern_daemon != 0) return stand_in_for_epilog(spank, settings_of(count, arguments));
     return step ? step->end(spank) : Done{};
   });
 }
 
 extern "C" int slurm_spank_job_epilog(spank_t spank, int count, char** arguments) {
-  return never_fails([&] { return enter_epilog(spank, site_of(count, arguments)); });
+  return never_fails([&] { return enter_epilog(spank, settings_of(count, arguments)); });
 }
 
 }  // namespace bindd::slurm

@@ -59,7 +59,7 @@ CpuSet selected_cpus(const Grant& grant) {
 
 void Step::start(spank_t spank) {
   Result<> bound = read_job(spank);
-  Adapter adapter = site_.adapter(source());
+  Adapter adapter = settings_.adapter(source());
   if (bound) bound = bind(spank, adapter);
   if (!bound) take(adapter.judge(facts_, bound.error()));
 }
@@ -69,7 +69,7 @@ Result<> Step::read_job(spank_t spank) {
   const auto step = item<uint32_t>(spank, S_JOB_STEPID);
   is_script_ = step == SLURM_BATCH_SCRIPT || step == SLURM_INTERACTIVE_STEP;
   cgroups_ = StepCgroups::of_this_process();
-  const Result<JobRecord> record = JobRecord::load(site_, job);
+  const Result<JobRecord> record = JobRecord::load(settings_, job);
   if (record) record_ = *record;
   order_ = StepOrder::take(spank, cgroups_.het_group.value_or(record_.het_group));
   if (is_script_) order_ = {};
@@ -203,7 +203,7 @@ Result<> Step::watch_task(spank_t spank) {
   const bool is_unified = !cgroups_.job.empty();
   // A cgroup that is confined in place already shows the agent the job's processes.
   if (!has_own_binding_ && is_unified && !slurm_chose()) return Done{};
-  const Verdict verdict = site_.adapter(source()).task(
+  const Verdict verdict = settings_.adapter(source()).task(
       {.id = grant_->job}, {.pid = item<pid_t>(spank, S_TASK_PID),
                             .slot = place == nullptr ? std::nullopt : place->slot,
                             .method = is_unified || slurm_chose() ? TaskFacts::Method::kMaskOnly
@@ -219,7 +219,7 @@ Result<> Step::enter_task(spank_t spank) const {
   if (item<int>(spank, S_TASK_ID) == 0) std::ranges::for_each(notes_, tell_user);
   if (!grant_) {
     set_variables(spank, unbound_verdict());
-    site_.adapter().keep_off_reserved_cpus(0);
+    settings_.adapter().keep_off_reserved_cpus(0);
     return Done{};
   }
   const TaskPlace* place = place_of_task(spank);
@@ -250,7 +250,7 @@ Result<> Step::end(spank_t spank) const {
     return kill_step(record_.het_leader != 0 ? record_.het_leader : item<uint32_t>(spank, S_JOB_ID),
                      item<uint32_t>(spank, S_JOB_STEPID));
   }
-  return has_own_binding_ ? site_.adapter(source()).end(facts_.id) : Done{};
+  return has_own_binding_ ? settings_.adapter(source()).end(facts_.id) : Done{};
 }
 
 }  // namespace bindd::slurm

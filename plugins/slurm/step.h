@@ -12,7 +12,7 @@
 #include "agent/client/adapter.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job_record.h"
-#include "plugins/slurm/site.h"
+#include "plugins/slurm/settings.h"
 #include "plugins/slurm/spank_api.h"
 #include "plugins/slurm/submission.h"
 #include "plugins/slurm/task_layout.h"
@@ -22,7 +22,7 @@ namespace bindd::slurm {
 // The methods are in the order of Slurm's calls.
 class Step {
  public:
-  explicit Step(Site site) : site_(std::move(site)) {}
+  explicit Step(Settings settings) : settings_(std::move(settings)) {}
 
   // As root, in the daemon itself: under contain_spank the later calls come in short-lived clones.
   void start(spank_t spank);
@@ -51,7 +51,7 @@ class Step {
   // Nothing if the task keeps the mask that Slurm gave it.
   const TaskPlace* place_of_task(spank_t spank) const;
 
-  Site site_;
+  Settings settings_;
   JobRecord record_;
   StepCgroups cgroups_;
   bool is_script_ = false;  // the batch or the interactive step

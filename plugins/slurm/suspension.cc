@@ -39,10 +39,10 @@ Result<> resume_job(Adapter& adapter, uint32_t job) {
 
 }  // namespace
 
-Result<> catch_up_on_suspensions(Adapter& adapter, const Site& site, const CpuSet& cores) {
+Result<> catch_up_on_suspensions(Adapter& adapter, const Settings& settings, const CpuSet& cores) {
   BINDD_ASSIGN(const HostStatus host, adapter.call(HostStatusCall{}));
   std::vector<uint32_t> resumed;
-  for (const JobRecord& other : JobRecord::load_all(site)) {
+  for (const JobRecord& other : JobRecord::load_all(settings)) {
     const bool is_lent_out = std::ranges::any_of(host.jobs, [&](const Grant& grant) {
       return grant.state == GrantState::kSuspended && grant.source == kSource &&
              grant.job == other.id();
@@ -61,8 +61,8 @@ Result<> catch_up_on_suspensions(Adapter& adapter, const Site& site, const CpuSe
   return Done{};
 }
 
-SuspensionWatch::SuspensionWatch(Site site, uint32_t job, const std::string& step_cgroup)
-    : site_(std::move(site)),
+SuspensionWatch::SuspensionWatch(Settings settings, uint32_t job, const std::string& step_cgroup)
+    : settings_(std::move(settings)),
       job_(job),
       events_(open((step_cgroup + "/user/cgroup.events").c_str(), O_RDONLY | O_CLOEXEC)),
       stop_(eventfd(0, EFD_CLOEXEC)) {
@@ -107,7 +107,7 @@ void SuspensionWatch::watch() const {
 }
 
 Result<> SuspensionWatch::follow(bool frozen) const {
-  Adapter adapter = site_.adapter();
+  Adapter adapter = settings_.adapter();
   if (!frozen) return resume_job(adapter, job_);
   // `scancel --signal=STOP` freezes a job too, which keeps its cores.
   BINDD_ASSIGN(const JobDetails details, load_job_details(job_));

@@ -8,20 +8,20 @@
 #include "agent/base/file.h"
 #include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
-#include "plugins/slurm/site.h"
+#include "plugins/slurm/settings.h"
 
 namespace bindd::slurm {
 
 // For a job that is about to start on `cores`: it may get here before the one that made room for
 // it has been stopped. Asks slurmctld about the jobs that Slurm counted on the same cores, and
 // about those that the agent has as suspended.
-Result<> catch_up_on_suspensions(Adapter& adapter, const Site& site, const CpuSet& cores);
+Result<> catch_up_on_suspensions(Adapter& adapter, const Settings& settings, const CpuSet& cores);
 
 // A thread in the extern step's daemon, which sleeps until Slurm freezes or thaws that step. Only
 // cgroup v2 has such an event.
 class SuspensionWatch {
  public:
-  SuspensionWatch(Site site, uint32_t job, const std::string& step_cgroup);
+  SuspensionWatch(Settings settings, uint32_t job, const std::string& step_cgroup);
   SuspensionWatch(const SuspensionWatch&) = delete;
   SuspensionWatch& operator=(const SuspensionWatch&) = delete;
   ~SuspensionWatch();
@@ -30,7 +30,7 @@ class SuspensionWatch {
   void watch() const;
   Result<> follow(bool frozen) const;
 
-  Site site_;
+  Settings settings_;
   uint32_t job_;
   UniqueFd events_;
   UniqueFd stop_;

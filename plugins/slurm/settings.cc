@@ -1,4 +1,4 @@
-#include "plugins/slurm/site.h"
+#include "plugins/slurm/settings.h"
 
 #include <optional>
 
@@ -7,19 +7,19 @@
 
 namespace bindd::slurm {
 
-Site Site::load(std::span<char*> arguments) {
-  Site site;
+Settings Settings::load(std::span<char*> arguments) {
+  Settings settings;
   std::optional<std::string> config_path;
   for (const std::string_view argument : arguments) {
     const std::string value(argument.substr(argument.find('=') + 1));
     if (argument.starts_with("socket=")) {
-      site.socket = value;
+      settings.socket = value;
     } else if (argument.starts_with("state_dir=")) {
-      site.state_dir = value;
+      settings.state_dir = value;
     } else if (argument.starts_with("config=")) {
       config_path = value;
     } else if (argument == "record=requests" || argument == "record=all") {
-      site.record = value == "all" ? Recording::kAll : Recording::kRequests;
+      settings.record = value == "all" ? Recording::kAll : Recording::kRequests;
     } else {
       log_error(
           fmt::format("plugstack.conf: {} is not one of socket=PATH, config=FILE, state_dir=DIR, "
@@ -28,11 +28,11 @@ Site Site::load(std::span<char*> arguments) {
     }
   }
   if (Result<Config> config = load_config(config_path)) {
-    site.config = *std::move(config);
+    settings.config = *std::move(config);
   } else {
     log_error(fmt::format("{}; using the defaults", config.error().message));
   }
-  return site;
+  return settings;
 }
 
 }  // namespace bindd::slurm

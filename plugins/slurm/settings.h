@@ -16,9 +16,9 @@ inline constexpr std::string_view kSource = "slurm";
 // Which jobs get their request and CPUs written into their AdminComment.
 enum class Recording { kNone, kRequests, kAll };
 
-struct Site {
+struct Settings {
   // A bad argument or configuration file is logged, and the defaults stand in for it.
-  static Site load(std::span<char*> arguments);
+  static Settings load(std::span<char*> arguments);
 
   Adapter adapter(std::string_view source = kSource) const {
     return {std::string(source), config, socket};

@@ -38,6 +38,7 @@ def steered(mode, running):
     run("sh", "-ec", block_of_page("sh"))
     yield
     systemctl("disable --now bindd-slurm-publisher.service bindd-slurm-survey.timer")
+    (cluster.RECORDS / "publisher.sock").unlink()
 
 
 @pytest.mark.modes("steered")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 namespace bindd {
 namespace {
@@ -17,27 +18,54 @@ bool has_only(std::string_view text, std::string_view letters) {
   return text.find_first_not_of(letters) == std::string_view::npos;
 }
 
-// Whether a listed id that names no job is rather a list or a range that has `job` in it.
-bool may_contain(std::string_view listed, std::string_view job) {
-  const bool is_list = has_any_of(listed, " ,;|\"'\\") || listed.starts_with('[');
-  const bool is_range = has_any_of(listed, "-") && has_only(listed, "0123456789-[], ");
-  return (is_list && listed.find(job) != std::string_view::npos) ||
-         (is_range && has_only(job, kDigits));
+// Finds any of many ids inside a text, without trying each.
+class IdFinder {
+ public:
+  explicit IdFinder(std::span<const std::string> ids) {
+    for (const std::string_view id : std::set<std::string_view>(ids.begin(), ids.end())) {
+      if (stems_.empty() || !id.starts_with(stems_.back())) stems_.push_back(id);
+    }
+  }
+
+  // Empty if there is none.
+  std::string_view find_in(std::string_view text) const {
+    for (; !text.empty(); text.remove_prefix(1)) {
+      const auto after = std::ranges::upper_bound(stems_, text);
+      if (after != stems_.begin() && text.starts_with(after[-1])) return after[-1];
+    }
+    return {};
+  }
+
+ private:
+  std::vector<std::string_view> stems_;  // sorted, and none begins with another
+};
+
+std::string_view first_of(const std::vector<std::string>& ids, auto passes) {
+  const auto found = std::ranges::find_if(ids, passes);
+  return found == ids.end() ? std::string_view() : *found;
 }
 
+// A listed id that names no job may rather be a list or a range that has a job in it.
 Result<> check_beyond_doubt(const ReconcileCall& call, const Reconciled& answer) {
   // A command that failed may print "null" or "error" in place of its list.
   const bool is_only_words =
       answer.unknown.size() == call.jobs.size() &&
       std::ranges::none_of(call.jobs, [](std::string_view id) { return has_any_of(id, kDigits); });
+  if (answer.released.empty()) return Done{};
+  const IdFinder released(answer.released);
+  const std::string_view number =
+      first_of(answer.released, [](std::string_view job) { return has_only(job, kDigits); });
+  const std::string_view numbered = first_of(
+      answer.released, [](std::string_view job) { return has_any_of(job.substr(0, 1), kDigits); });
   for (const std::string& listed : answer.unknown) {
-    for (const std::string& job : answer.released) {
-      if (!may_contain(listed, job) && !(is_only_words && has_any_of(job.substr(0, 1), kDigits)))
-        continue;
-      return invalid(
-          fmt::format("{} leaves it in doubt whether job {} is live; list each job by its whole id",
-                      quote(listed), quote(job)));
-    }
+    std::string_view job = is_only_words ? numbered : std::string_view();
+    if (job.empty() && (has_any_of(listed, " ,;|\"'\\") || listed.starts_with('[')))
+      job = released.find_in(listed);
+    if (job.empty() && has_any_of(listed, "-") && has_only(listed, "0123456789-[], ")) job = number;
+    if (job.empty()) continue;
+    return invalid(
+        fmt::format("{} leaves it in doubt whether job {} is live; list each job by its whole id",
+                    quote(listed), quote(job)));
   }
   return Done{};
 }
@@ -48,9 +76,13 @@ Result<Reconciliation> reconcile(const Ledger& ledger, uid_t caller, const Recon
                                  Moment now) {
   Reconciliation found;
   std::set<GrantNumber> live;
-  for (const std::string& id : std::set(call.jobs.begin(), call.jobs.end())) {
-    const Binding* binding = ledger.find({id, call.source, caller});
-    if (!binding) found.answer.unknown.push_back(id);
+  std::vector<std::string_view> ids(call.jobs.begin(), call.jobs.end());
+  std::ranges::sort(ids);
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  for (JobKey key{"", call.source, caller}; const std::string_view id : ids) {
+    key.id = id;
+    const Binding* binding = ledger.find(key);
+    if (!binding) found.answer.unknown.push_back(key.id);
     // A live step shows that its job lives.
     for (; binding; binding = ledger.find(binding->parent)) live.insert(binding->grant);
   }

@@ -251,12 +251,17 @@ struct PlaceCall {
   Result<> check() const;
 };
 
+inline constexpr Field kBriefField{"brief", "",
+                                   "leave the topology of each of the host's jobs empty"};
+
 // Status has two forms: of the host, and of one job.
 struct HostStatusCall {
   static constexpr std::string_view kMethod = "Status";
   using Answer = HostStatus;
 
-  static void fields(auto& /*self*/, auto&& /*field*/) {}
+  bool brief = true;  // on a large host those strings are nearly all of the answer
+
+  static void fields(auto& self, auto&& field) { field(kBriefField, self.brief); }
 };
 
 struct JobStatusCall {
@@ -269,12 +274,14 @@ struct JobStatusCall {
   std::optional<int> slot;
   bool detail = false;
   bool mine = false;
+  bool brief = false;
 
   static void fields(auto& self, auto&& field) {
     JobName::fields(self.job, field, job_field("show this binding alone"));
     field(kSlotField, self.slot);
     field({"detail", "", "with its devices and cores"}, self.detail);
     field({"mine", "", "the binding that the caller runs in"}, self.mine);
+    field(kBriefField, self.brief);
   }
   Result<> check() const { return job.check(); }
 };

@@ -47,13 +47,11 @@ std::string boot_id() {
 }
 
 // Each client and each watched process takes a descriptor.
-size_t raise_descriptor_limit() {
+void raise_descriptor_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_NOFILE, &limit);
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
 }
 
 void take_over_signals() {
@@ -276,7 +274,7 @@ Result<std::vector<std::string>> check_configuration(const Options& options) {
 
 Result<> serve(const Options& options) {
   take_over_signals();
-  const size_t descriptors = raise_descriptor_limit();
+  raise_descriptor_limit();
   BINDD_ASSIGN(HostMonitor host, HostMonitor::open(options));
   BINDD_ASSIGN(Config config, read_config(options, host.state()));
   BINDD_ASSIGN(StateLock lock, StateLock::take(options.state_dir));
@@ -296,7 +294,7 @@ Result<> serve(const Options& options) {
       fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored", BINDD_VERSION,
                   service.site().online(), to_string(chosen.controller->strongest()),
                   service.ledger().bindings().size()));
-  Server server(loop, *listener, service, *chosen.tracker, descriptors);
+  Server server(loop, *listener, service, *chosen.tracker);
   return Daemon(options, loop, host, chosen, store, *listener, service, server).run();
 }
 

@@ -19,6 +19,7 @@ daemon_sources = files(
   'logging.cc',
   'main.cc',
   'options.cc',
+  'revision.cc',
   'server.cc',
   'verifier.cc',
 )

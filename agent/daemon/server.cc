@@ -4,8 +4,11 @@
 
 #include <chrono>
 
+#include "agent/api/decode.h"
 #include "agent/base/text.h"
 #include "agent/daemon/introspection.h"
+#include "agent/daemon/slice.h"
+#include "agent/enforce/process.h"
 
 namespace bindd {
 namespace {
@@ -13,23 +16,43 @@ namespace {
 constexpr size_t kMostConnectionsOfAUser = 4096;
 constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
 
+Reply over_the_memory_limit() {
+  return to_reply(
+      Error{ErrorKind::kDenied, "this user's unfinished messages pass the limit of 64 MiB"});
+}
+
+// Nothing if the call cannot be watched.
+std::optional<Topic> topic_of(std::string_view method, const json::object& parameters) {
+  if (method == FitCall::kMethod) return Topic{Topic::Kind::kFit};
+  if (method != JobStatusCall::kMethod) return std::nullopt;
+  const Result<JobStatusCall> call = decode_call<JobStatusCall>(parameters);
+  if (!call || call->mine || call->job.id.empty()) return Topic{Topic::Kind::kHost};
+  return Topic{Topic::Kind::kJob, call->job.id};
+}
+
+// What comes before a reply's parameters, and what comes after.
+std::pair<std::string, std::string> envelope_halves(bool continues) {
+  const std::string envelope = encode_reply({"?"}, continues);
+  const size_t gap = envelope.find('?');
+  return {envelope.substr(0, gap), envelope.substr(gap + 1)};
+}
+
 }  // namespace
 
-// Half of the descriptors are kept for root and for watching jobs.
-Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker,
-               size_t descriptors)
+Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker)
     : loop_(loop),
       listener_(listener),
       service_(service),
       tracker_(tracker),
-      room_for_users_(descriptors / 2),
       verifier_(loop,
-                [this](Ticket ticket, Ruling ruling) { on_ruling(ticket, std::move(ruling)); }) {
+                [this](Ticket ticket, Ruling ruling) { on_ruling(ticket, std::move(ruling)); }),
+      revision_(service.ledger()) {
   service_.subscribe(revision_);
 }
 
 Result<> Server::start(CallersCpus callers_cpus) {
   callers_cpus_ = std::move(callers_cpus);
+  BINDD_ASSIGN(next_slice_, loop_.timer(EventLoop::Clock::kSinceBoot, [] {}));
   return accept_from_listener();
 }
 
@@ -45,12 +68,7 @@ Result<> Server::check_room_for(const Caller& caller) {
     return Error{ErrorKind::kDenied, fmt::format("user {} has the limit of {} connections",
                                                  caller.uid, kMostConnectionsOfAUser)};
   }
-  if (users_connections_ >= room_for_users_) {
-    return Error{
-        ErrorKind::kDenied,
-        fmt::format("users have the limit of {} connections between them", room_for_users_)};
-  }
-  return Done{};
+  return check_quota();
 }
 
 void Server::accept() {
@@ -74,23 +92,22 @@ void Server::accept() {
   Result<EventSource> source = loop_.on_ready(
       connection.fd(), EPOLLIN, [this, ticket](uint32_t events) { on_ready(ticket, events); });
   if (!source) return;
-  peers_.emplace(ticket, Peer{ticket, std::move(connection), caller, *std::move(source)});
-  if (!caller.privileged) {
-    ++usage_[caller.uid].connections;
-    ++users_connections_;
-  }
+  peers_.emplace(ticket, Peer{ticket, std::move(connection), caller, *std::move(source),
+                              caller.privileged ? QuotaShare() : QuotaShare::take()});
+  if (!caller.privileged) ++usage_[caller.uid].connections;
 }
 
 void Server::close(Peer& peer) {
   if (peer.pending) {
     service_.cancel(peer.ticket);
     verifier_.cancel(peer.ticket);
-    watchers_.erase(peer.ticket);
+    awaiting_report_.erase(peer.ticket);
+    stop_watching(peer);
+    stop_reading(peer);
   }
   if (!peer.caller.privileged) {
     Usage& usage = usage_[peer.caller.uid];
     usage.buffered -= peer.charged;
-    --users_connections_;
     if (--usage.connections == 0) usage_.erase(peer.caller.uid);
   }
   peers_.erase(Ticket{peer.ticket});
@@ -101,8 +118,6 @@ void Server::on_ready(Ticket ticket, uint32_t events) {
   const bool hung_up = (events & (EPOLLHUP | EPOLLERR)) != 0;
   if (hung_up && peer.pending) return close(peer);
   peer.connection.flush();
-  // A slow watcher skips to the present state once it has caught up.
-  if (peer.watching && is_behind(peer)) dispatch(peer);
   if (!peer.pending && !peer.connection.has_unsent()) {
     if (const Result<> taken = take_call(peer, hung_up); !taken) {
       peer.connection.send(encode_reply(to_reply(taken.error())));
@@ -132,27 +147,26 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   std::string method = call->method.substr(dot + 1);
   // A client that gave up on its answer would never release the grant.
   if (hung_up && !call->oneway && method != ReleaseCall::kMethod) return Done{};
-  peer.watching = call->more && !call->oneway &&
-                  (method == JobStatusCall::kMethod || method == FitCall::kMethod);
+  if (call->more && !call->oneway) peer.watching = topic_of(method, call->parameters);
   peer.pending = {{peer.ticket, peer.caller, call->id, read_clocks()},
                   std::move(method),
-                  std::move(call->parameters)};
-  if (peer.watching) watchers_.insert(peer.ticket);
+                  std::move(call->parameters),
+                  message->size()};
+  if (peer.watching) {
+    watchers_.insert(peer.ticket);
+    revision_.watch(*peer.watching);
+  }
   dispatch(peer);
   return Done{};
-}
-
-Response Server::handle(const PendingCall& call) {
-  const Moment now = read_clocks();
-  // The loop may not have come to the end of a process that the caller has already seen.
-  service_.catch_up(now);
-  return service_.handle(call.context, call.method, call.parameters, now);
 }
 
 void Server::dispatch(Peer& peer) {
   const PendingCall& call = *peer.pending;
   const auto start = std::chrono::steady_clock::now();
-  Response response = handle(call);
+  const Moment now = read_clocks();
+  // The loop may not have come to the end of a process that the caller has already seen.
+  service_.catch_up(now);
+  Response response = service_.handle(call.context, call.method, call.parameters, now);
   if (auto* question = std::get_if<Question>(&response)) {
     verifier_.ask(peer.ticket, question->uid, *service_.site().config().verifier,
                   encode(*question) + '\n');
@@ -162,7 +176,29 @@ void Server::dispatch(Peer& peer) {
     const auto took = std::chrono::steady_clock::now() - start;
     service_.stats().count_latency(took / std::chrono::microseconds(1));
   }
-  if (const auto* reply = std::get_if<Reply>(&response)) answer(peer, *reply);
+  if (const auto* reply = std::get_if<Reply>(&response)) {
+    answer(peer, *reply);
+  } else if (const auto* queued = std::get_if<Queued>(&response)) {
+    if (queued->anchor) watch_anchor(peer, *queued->anchor);
+  } else if (peer.oneway) {
+    peer.pending.reset();
+  } else {
+    awaiting_report_.emplace(peer.ticket, std::get<Reported>(response));
+  }
+}
+
+void Server::watch_anchor(Peer& peer, const ProcessId& anchor) {
+  const auto on_end = [this, &peer](uint32_t) {
+    answer(peer,
+           service_.turn_away(peer.ticket, {ErrorKind::kNotFound, "-pid: that process has ended"}));
+    settle(peer);
+  };
+  Result<UniqueFd> pidfd = open_process(anchor).context("-pid");
+  Result<EventSource> source =
+      pidfd ? loop_.on_ready(pidfd->get(), EPOLLIN, on_end) : pidfd.error();
+  if (!source) return answer(peer, service_.turn_away(peer.ticket, source.error()));
+  source->make_urgent();
+  peer.anchor = {*std::move(pidfd), QuotaShare::take(), *std::move(source)};
 }
 
 void Server::on_ruling(Ticket ticket, Ruling ruling) {
@@ -174,24 +210,28 @@ void Server::on_ruling(Ticket ticket, Ruling ruling) {
 }
 
 void Server::answer(Peer& peer, const Reply& reply) {
-  if (peer.watching && !reply.error.empty()) {
-    peer.watching = false;
-    watchers_.erase(peer.ticket);
-  }
-  if (!peer.oneway) peer.connection.send(encode_reply(reply, peer.watching));
+  if (!reply.error.empty()) stop_watching(peer);
+  if (!peer.oneway) peer.connection.send(encode_reply(reply, peer.watching.has_value()));
   peer.published = revision();
+  peer.anchor.reset();
   if (!peer.watching) peer.pending.reset();
+}
+
+void Server::stop_watching(Peer& peer) {
+  if (!peer.watching) return;
+  revision_.unwatch(*peer.watching);
+  watchers_.erase(peer.ticket);
+  peer.watching.reset();
 }
 
 void Server::settle(Peer& peer) {
   Connection& connection = peer.connection;
   if (!peer.caller.privileged) {
     size_t& buffered = usage_[peer.caller.uid].buffered;
-    buffered += connection.buffered() - peer.charged;
-    peer.charged = connection.buffered();
-    if (buffered > kMostBufferedForAUser && peer.charged > 0) {
-      connection.send(encode_reply(to_reply(
-          Error{ErrorKind::kDenied, "this user's unfinished messages pass the limit of 64 MiB"})));
+    const size_t own = connection.buffered() + (peer.pending ? peer.pending->bytes : 0);
+    buffered += own - std::exchange(peer.charged, own);
+    if (buffered > kMostBufferedForAUser && own > 0) {
+      if (!peer.reader) connection.send(encode_reply(over_the_memory_limit()));
       return close(peer);
     }
   }
@@ -201,6 +241,8 @@ void Server::settle(Peer& peer) {
     peer.source.set_events(EPOLLOUT);
   } else if (peer.pending) {
     peer.source.set_events(0);  // a hang-up is reported all the same
+    if ((peer.reader || is_behind(peer)) && !std::exchange(peer.is_in_turns, true))
+      turns_.push_back(peer.ticket);
   } else if (connection.at_end()) {
     close(peer);
   } else {
@@ -209,40 +251,110 @@ void Server::settle(Peer& peer) {
 }
 
 void Server::advance() {
+  // While work is left over, its slices take turns with all other events.
+  const bool is_time_for_slice = !next_slice_.is_set();
+  if (is_time_for_slice || !is_behind_on_waiters_) serve_waiters();
+  if (is_time_for_slice) {
+    make_report();
+    give_turns();
+  }
+  verifier_.start_due();
+  if (service_.has_work() || is_making_report_ || !awaiting_report_.empty() || !turns_.empty())
+    next_slice_.set_time(0);
+}
+
+void Server::serve_waiters() {
   const auto has_left = [this](Ticket ticket) {
-    return peers_.at(ticket).connection.has_hung_up();
+    Peer& peer = peers_.at(ticket);
+    if (!peer.connection.has_hung_up()) return false;
+    peer.anchor.reset();  // it is about to leave the queue
+    return true;
   };
-  for (const auto& [ticket, reply] : service_.advance(read_clocks(), has_left)) {
+  for (const auto& [ticket, reply] : service_.advance(read_clocks(), has_left, Slice())) {
     Peer& peer = peers_.at(ticket);
     if (reply) {
       answer(peer, *reply);
     } else {
+      peer.anchor.reset();
       peer.pending->context.ruling.reset();
       dispatch(peer);
     }
     settle(peer);
   }
-  verifier_.start_due();
+  is_behind_on_waiters_ = service_.has_work();
 }
 
-bool Server::is_behind(const Peer& watcher) const {
-  return watcher.published != revision() && !watcher.connection.has_unsent();
+// One report serves all who ask before it is finished.
+void Server::make_report() {
+  if (awaiting_report_.empty() && !is_making_report_) return;
+  const std::shared_ptr<const HostReport> report = service_.report(read_clocks(), Slice());
+  is_making_report_ = !report;
+  if (!report) return;
+  for (const auto& [ticket, wanted] : std::exchange(awaiting_report_, {})) {
+    Peer& peer = peers_.at(ticket);
+    start_reading(peer, {report, wanted.brief});
+    settle(peer);
+  }
+}
+
+void Server::give_turns() {
+  for (Slice has_time; !turns_.empty() && has_time(); turns_.pop_front()) {
+    const auto found = peers_.find(turns_.front());
+    if (found == peers_.end()) continue;
+    Peer& peer = found->second;
+    peer.is_in_turns = false;
+    if (peer.reader) {
+      send_report(peer);
+    } else if (is_behind(peer)) {
+      dispatch(peer);
+    }
+    settle(peer);
+  }
+}
+
+void Server::start_reading(Peer& peer, HostReport::Reader reader) {
+  if (!peer.caller.privileged) {
+    // However large a report is, a user may have one.
+    Usage& usage = usage_[peer.caller.uid];
+    size_t kept = usage.buffered;
+    for (const auto& [report, readers] : usage.readers)
+      kept += report == reader.report() ? 0 : report->bytes();
+    if (kept > kMostBufferedForAUser) return answer(peer, over_the_memory_limit());
+    ++usage.readers[reader.report()];
+  }
+  peer.published = revision();
+  peer.reader = std::move(reader);
+}
+
+void Server::send_report(Peer& peer) {
+  const auto [before, after] = envelope_halves(peer.watching.has_value());
+  std::string text = peer.reader->has_begun() ? "" : before;
+  if (peer.reader->read(text)) {
+    text += after;
+    stop_reading(peer);
+    if (!peer.watching) peer.pending.reset();
+  }
+  peer.connection.send(text);
+}
+
+void Server::stop_reading(Peer& peer) {
+  if (peer.reader && !peer.caller.privileged) {
+    std::map<const HostReport*, int>& readers = usage_[peer.caller.uid].readers;
+    if (--readers[peer.reader->report()] == 0) readers.erase(peer.reader->report());
+  }
+  peer.reader.reset();
+}
+
+// A slow watcher skips to the present state once it has caught up.
+bool Server::is_behind(const Peer& peer) const {
+  return peer.watching && peer.published < std::min(announced_, revision_.of(*peer.watching)) &&
+         !awaiting_report_.contains(peer.ticket);
 }
 
 void Server::publish() {
-  // Most watchers ask the same question, and each call may be costly.
-  std::map<std::string, Reply> by_method;
+  announced_ = revision();
   for (const Ticket ticket : std::set(watchers_)) {
-    Peer& peer = peers_.at(ticket);
-    if (!is_behind(peer)) continue;
-    if (!peer.pending->parameters.empty()) {
-      dispatch(peer);
-    } else {
-      const auto [reply, is_new] = by_method.try_emplace(peer.pending->method);
-      if (is_new) reply->second = std::get<Reply>(handle(*peer.pending));
-      answer(peer, reply->second);
-    }
-    settle(peer);
+    if (Peer& peer = peers_.at(ticket); is_behind(peer)) settle(peer);
   }
 }
 

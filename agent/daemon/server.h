@@ -1,7 +1,10 @@
 // Varlink on the listening socket. Each client gets one call a turn, and none while it has not read
-// its last answer, so that a slow, silent or flooding one delays no other.
+// its last answer, so that a slow, silent or flooding one delays no other. What is done for
+// waiters, for watchers and for the host's status is done in slices, with the callers' turns
+// between them.
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -12,21 +15,20 @@
 #include "agent/daemon/listener.h"
 #include "agent/daemon/revision.h"
 #include "agent/daemon/verifier.h"
+#include "agent/enforce/descriptor_quota.h"
 #include "agent/service/service.h"
 
 namespace bindd {
 
 class Server {
  public:
-  // `descriptors` is how many the process may have open.
-  Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker,
-         size_t descriptors);
+  Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker);
 
   // Gives Caller::cpus for each process that connects.
   using CallersCpus = std::function<std::optional<CpuSet>(pid_t)>;
 
   Result<> start(CallersCpus callers_cpus);
-  // Sends the answers that have come due. Call it after every event.
+  // Works on the answers that have come due. Call it after every event.
   void advance();
   // Tells the watchers of the present state.
   void publish();
@@ -43,6 +45,14 @@ class Server {
     CallContext context;
     std::string method;  // without the interface's name
     json::object parameters;
+    size_t bytes = 0;
+  };
+
+  // On the process whose end ends a call's wait.
+  struct AnchorWatch {
+    UniqueFd pidfd;
+    QuotaShare share;
+    EventSource source;
   };
 
   struct Peer {
@@ -50,44 +60,65 @@ class Server {
     Connection connection;
     Caller caller;
     EventSource source;
+    QuotaShare share;
     std::optional<PendingCall> pending;  // not answered yet, or a watch
+    std::optional<Topic> watching;
+    std::optional<AnchorWatch> anchor;
+    std::optional<HostReport::Reader> reader;  // of the answer that is being sent
     bool oneway = false;
-    bool watching = false;
+    bool is_in_turns = false;
     uint64_t published = 0;  // the revision that it has seen
     size_t charged = 0;      // of its user's buffered bytes
   };
   struct Usage {
     size_t connections = 0;
     size_t buffered = 0;
+    std::map<const HostReport*, int> readers;
   };
 
   void accept();
   Result<> check_room_for(const Caller& caller);
   void on_ready(Ticket ticket, uint32_t events);
   Result<> take_call(Peer& peer, bool hung_up);
-  Response handle(const PendingCall& call);
   void dispatch(Peer& peer);
   void on_ruling(Ticket ticket, Ruling ruling);
+  void watch_anchor(Peer& peer, const ProcessId& anchor);
   void answer(Peer& peer, const Reply& reply);
+  void stop_watching(Peer& peer);
+
+  // Each of these three does one slice of its work.
+  void serve_waiters();
+  void make_report();
+  void give_turns();
+
+  void start_reading(Peer& peer, HostReport::Reader reader);
+  void send_report(Peer& peer);
+  void stop_reading(Peer& peer);
+
   // Sets what the peer waits for next, or closes it. The peer may be gone afterwards.
   void settle(Peer& peer);
   void close(Peer& peer);
-  bool is_behind(const Peer& watcher) const;
+  bool is_behind(const Peer& peer) const;
 
   EventLoop& loop_;
   Listener& listener_;
   Service& service_;
   ProcessTracker& tracker_;
-  size_t room_for_users_;
   Verifier verifier_;
   Revision revision_;
   CallersCpus callers_cpus_;
   EventSource accepting_;
+  EventSource next_slice_;
   Ticket next_ticket_ = 1;
   std::map<Ticket, Peer> peers_;
   std::set<Ticket> watchers_;
   std::map<uid_t, Usage> usage_;  // of unprivileged users
-  size_t users_connections_ = 0;
+
+  uint64_t announced_ = 0;  // the revision that watchers are to have seen
+  bool is_behind_on_waiters_ = false;
+  bool is_making_report_ = false;
+  std::map<Ticket, Reported> awaiting_report_;
+  std::deque<Ticket> turns_;  // of those that can take more of a report, or news
 };
 
 }  // namespace bindd

@@ -58,6 +58,7 @@ Result<> Anchors::watch(GrantNumber grant, const Anchor& anchor,
   if (anchor.process) {
     BINDD_ASSIGN(watch.pidfd, open_process(*anchor.process));
     BINDD_TRY(events.add(watch.pidfd, EPOLLIN, grant));
+    watch.share = QuotaShare::take();
   }
   if (!anchor.cgroup.empty()) {
     BINDD_ASSIGN(watch.directory, find_cgroup(anchor.cgroup, cpusets));

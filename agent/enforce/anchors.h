@@ -9,6 +9,7 @@
 #include <set>
 #include <string>
 
+#include "agent/enforce/descriptor_quota.h"
 #include "agent/enforce/event_queue.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/model/enforcement.h"
@@ -32,6 +33,7 @@ class Anchors {
  private:
   struct Watch {
     UniqueFd pidfd;
+    QuotaShare share;
     std::string directory;
     ino_t inode = 0;  // a later cgroup of the same name is another one
     int parent_watch = -1;

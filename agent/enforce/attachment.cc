@@ -14,6 +14,7 @@ constexpr int kMostRounds = 8;
 Result<Attachment> Attachment::begin(const Confinement& confinement, const ProcessId& process,
                                      const AttachOptions& options, ProcessTree& tree,
                                      EventQueue& events) {
+  if (options.on_behalf_of) BINDD_TRY(check_quota());
   // The pidfd comes first, so that an end at any time from now on raises an event.
   BINDD_ASSIGN(ProcessWatch watch, ProcessWatch::open(process, events, confinement.grant));
   std::optional<ProcessStat> stat = find_process(process);
@@ -84,7 +85,7 @@ Result<> Attachment::bind_one(const ProcessStat& process,
 
 ProcessWatch Attachment::commit() {
   masks_before_.clear();
-  return {watch_.id, std::move(watch_.pidfd), options_.slot};
+  return {watch_.id, std::move(watch_.pidfd), options_.slot, std::move(watch_.share)};
 }
 
 }  // namespace bindd

@@ -22,6 +22,7 @@ Result<> CgroupWatch::open_events() {
   if (!file) return errno_error(ErrorKind::kEnforcement, "cannot watch cgroup.events");
   BINDD_TRY(events_->add(file, EPOLLPRI, grant_));
   events_file_ = std::move(file);
+  share_ = QuotaShare::take();
   return Done{};
 }
 

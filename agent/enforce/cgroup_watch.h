@@ -34,6 +34,7 @@ class CgroupWatch {
   std::string directory_;
   WatchList members_;
   UniqueFd events_file_;
+  QuotaShare share_;
 };
 
 }  // namespace bindd

@@ -24,6 +24,7 @@ class EventQueue {
   void announce(Tag tag);
   // The same within a second, for what cannot be looked at until a descriptor comes free.
   void announce_later(Tag tag);
+  const std::set<Tag>& postponed() const { return postponed_; }
 
   int fd() const { return epoll_.get(); }
   // Each tag that fired. Never blocks.

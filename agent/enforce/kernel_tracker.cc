@@ -87,6 +87,15 @@ std::vector<GrantNumber> KernelTracker::take_events() {
   return {grants.begin(), grants.end()};
 }
 
+// A pidfd fires before anyone can see its process gone, but cgroup.events fires some time later.
+std::vector<GrantNumber> KernelTracker::unsure() const {
+  std::vector<GrantNumber> grants(events_.postponed().begin(), events_.postponed().end());
+  for (const auto& [grant, cgroup] : cgroups_) {
+    if (cgroup.members().empty()) grants.push_back(grant);
+  }
+  return grants;
+}
+
 KernelTracker::Loose& KernelTracker::loose_of(const Confinement& confinement, bool is_bound) {
   const GrantNumber grant = confinement.grant;
   Loose fresh{WatchList(events_, grant, confinement.cpus), OrphanFinder(confinement.job)};

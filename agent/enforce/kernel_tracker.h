@@ -39,6 +39,7 @@ class KernelTracker final : public ProcessTracker {
 
   int event_fd() const override { return events_.fd(); }
   std::vector<GrantNumber> take_events() override;
+  std::vector<GrantNumber> unsure() const override;
 
   // Finds the processes of an attachment. They become the grant's with one of the next two calls.
   Result<Attachment> begin(const Confinement& confinement, const ProcessId& process,

@@ -8,6 +8,7 @@ enforce_dep = declare_dependency(
     'attachment.cc',
     'cgroup_watch.cc',
     'cpu_change.cc',
+    'descriptor_quota.cc',
     'event_queue.cc',
     'hierarchy.cc',
     'host_cpus.cc',

@@ -35,6 +35,8 @@ class ProcessTracker {
   virtual int event_fd() const = 0;
   // The grants whose processes or anchor changed. Never blocks, and costs one system call if idle.
   virtual std::vector<GrantNumber> take_events() = 0;
+  // The grants whose last process may have ended although take_events() does not say so yet.
+  virtual std::vector<GrantNumber> unsure() const = 0;
 };
 
 }  // namespace bindd

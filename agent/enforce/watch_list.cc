@@ -13,7 +13,7 @@ Result<ProcessWatch> ProcessWatch::open(const ProcessId& process, EventQueue& ev
                                         GrantNumber grant) {
   BINDD_ASSIGN(UniqueFd pidfd, open_process(process));
   BINDD_TRY(events.add(pidfd, EPOLLIN, grant));
-  return ProcessWatch{process, std::move(pidfd)};
+  return ProcessWatch{process, std::move(pidfd), std::nullopt, QuotaShare::take()};
 }
 
 void WatchList::add(ProcessWatch watch) {
@@ -22,10 +22,15 @@ void WatchList::add(ProcessWatch watch) {
 }
 
 bool WatchList::watch(const ProcessId& process, std::optional<CpuSet> slot) {
-  Result<ProcessWatch> opened = ProcessWatch::open(process, *events_, grant_);
-  if (!opened && opened.error().kind == ErrorKind::kNotFound) return false;
-  if (!opened) events_->announce_later(grant_);
-  add({process, opened ? std::move(opened->pidfd) : UniqueFd(), std::move(slot)});
+  const Result<> room = check_quota();
+  Result<ProcessWatch> opened = room ? ProcessWatch::open(process, *events_, grant_) : room.error();
+  if (!opened) {
+    if (opened.error().kind == ErrorKind::kNotFound || !may_be_alive(process)) return false;
+    events_->announce_later(grant_);
+    opened = ProcessWatch{process};
+  }
+  opened->slot = std::move(slot);
+  add(*std::move(opened));
   return true;
 }
 
@@ -37,13 +42,16 @@ void WatchList::remove(pid_t pid) {
 std::vector<pid_t> WatchList::remove_ended() {
   std::vector<pollfd> requests;
   requests.reserve(watches_.size());
-  for (const auto& [pid, watch] : watches_) requests.push_back({watch.pidfd.get(), POLLIN, 0});
+  for (const auto& [pid, watch] : watches_) {
+    // poll() refuses more entries than the limit of open files, even empty ones.
+    if (watch.pidfd) requests.push_back({watch.pidfd.get(), POLLIN, 0});
+  }
   if (!requests.empty()) poll(requests.data(), requests.size(), 0);
   std::vector<pid_t> ended;
   auto request = requests.begin();
   for (const auto& [pid, entry] : watches_) {
-    const bool has_fired = (request++)->revents != 0;
-    if (entry.pidfd ? has_fired : !watch(entry.id, entry.slot)) ended.push_back(pid);
+    if (entry.pidfd ? (request++)->revents != 0 : !watch(entry.id, entry.slot))
+      ended.push_back(pid);
   }
   for (const pid_t pid : ended) watches_.erase(pid);
   return ended;

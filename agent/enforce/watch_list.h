@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/enforce/descriptor_quota.h"
 #include "agent/enforce/event_queue.h"
 #include "agent/enforce/process.h"
 #include "agent/model/enforcement.h"
@@ -16,6 +17,7 @@ struct ProcessWatch {
   ProcessId id;
   UniqueFd pidfd;  // none while the agent has no descriptor to spare
   std::optional<CpuSet> slot;
+  QuotaShare share;
 
   // With a pidfd that fires `grant` in `events`.
   static Result<ProcessWatch> open(const ProcessId& process, EventQueue& events, GrantNumber grant);

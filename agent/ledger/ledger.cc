@@ -11,6 +11,10 @@ constexpr size_t kReceiptsOfAUser = 1024;
 
 size_t hash_of(std::string_view id) { return std::hash<std::string_view>()(id); }
 
+bool holds_anything(const Binding& binding) {
+  return !binding.is_suspended() && !(binding.cpus().empty() && binding.gpus().empty());
+}
+
 template <typename Map>
 const typename Map::mapped_type* value_at(const Map& map, const typename Map::key_type& key) {
   const auto entry = map.find(key);
@@ -22,12 +26,18 @@ const typename Map::mapped_type* value_at(const Map& map, const typename Map::ke
 Change Ledger::apply(Change change) {
   Change undo;
   for (const GrantNumber grant : change.drop) {
-    if (auto node = bindings_.extract(grant))
+    if (auto node = bindings_.extract(grant)) {
+      unindex_key(node.mapped());
       unindex(undo.put.emplace_back(std::move(node.mapped())));
+    }
   }
   for (Binding& binding : change.put) {
     const GrantNumber grant = binding.grant;
     const auto [entry, is_new] = bindings_.try_emplace(grant);
+    if (is_new || entry->second.key != binding.key) {
+      if (!is_new) unindex_key(entry->second);
+      index_key(binding);
+    }
     if (is_new) {
       undo.drop.push_back(grant);
     } else {
@@ -53,41 +63,46 @@ Change Ledger::apply(Change change) {
 }
 
 void Ledger::Siblings::hold(const CpuSet& cpus) {
-  has_overlap |= held.intersects(cpus);
+  if (held.intersects(cpus)) shared |= cpus & held;
   held |= cpus;
 }
 
-void Ledger::index(const Binding& binding) {
+void Ledger::index_key(const Binding& binding) {
   by_id_hash_.emplace(hash_of(binding.key.id), binding.grant);
   ++created_by_[binding.key.creator];
+}
+
+void Ledger::unindex_key(const Binding& binding) {
+  by_id_hash_.erase({hash_of(binding.key.id), binding.grant});
+  if (--created_by_[binding.key.creator] == 0) created_by_.erase(binding.key.creator);
+}
+
+void Ledger::index(const Binding& binding) {
   if (binding.drawn_from() != kNoGrant) children_[binding.drawn_from()].insert(binding.grant);
   if (binding.lifetime.expires && !binding.is_lingering()) {
     expiries_.emplace(*binding.lifetime.expires, binding.grant);
   }
-  if (binding.is_suspended()) return;
+  if (!holds_anything(binding)) return;
   Siblings& siblings = siblings_[binding.parent];
   siblings.holders.insert(binding.grant);
   siblings.hold(binding.cpus());
 }
 
 void Ledger::unindex(const Binding& binding) {
-  by_id_hash_.erase({hash_of(binding.key.id), binding.grant});
-  if (--created_by_[binding.key.creator] == 0) created_by_.erase(binding.key.creator);
   if (const auto children = children_.find(binding.drawn_from()); children != children_.end()) {
     children->second.erase(binding.grant);
     if (children->second.empty()) children_.erase(children);
   }
   if (binding.lifetime.expires) expiries_.erase({*binding.lifetime.expires, binding.grant});
-  if (binding.is_suspended()) return;
+  if (!holds_anything(binding)) return;
 
   const auto entry = siblings_.find(binding.parent);
   Siblings& siblings = entry->second;
   siblings.holders.erase(binding.grant);
   if (siblings.holders.empty()) {
     siblings_.erase(entry);
-  } else if (std::exchange(siblings.has_overlap, false)) {
-    // Some of these CPUs may have a second holder.
-    siblings.held = {};
+  } else if (siblings.shared.intersects(binding.cpus())) {
+    siblings.held = siblings.shared = {};
     for (const GrantNumber holder : siblings.holders) siblings.hold(at(holder).cpus());
   } else {
     siblings.held -= binding.cpus();
@@ -168,15 +183,31 @@ const CpuSet& Ledger::held_below(GrantNumber parent) const {
 
 bool Ledger::has_overlap_below(GrantNumber parent) const {
   const Siblings* siblings = value_at(siblings_, parent);
-  return siblings && siblings->has_overlap;
+  return siblings && !siblings->shared.empty();
 }
 
 std::vector<const Binding*> Ledger::holders_below(GrantNumber parent) const {
   std::vector<const Binding*> holders;
-  if (const Siblings* siblings = value_at(siblings_, parent)) {
-    for (const GrantNumber grant : siblings->holders) holders.push_back(&at(grant));
-  }
+  for (const GrantNumber grant : holding_below(parent)) holders.push_back(&at(grant));
   return holders;
+}
+
+std::span<const GrantNumber> Ledger::holding_below(GrantNumber parent) const {
+  const Siblings* siblings = value_at(siblings_, parent);
+  if (!siblings) return {};
+  return {&*siblings->holders.begin(), siblings->holders.size()};
+}
+
+std::vector<const Binding*> Ledger::overlapping(const Binding& binding) const {
+  const Siblings* siblings = value_at(siblings_, binding.parent);
+  if (!siblings) return {};
+  const bool is_holder = siblings->holders.contains(binding.grant);
+  if (!(is_holder ? siblings->shared : siblings->held).intersects(binding.cpus())) return {};
+  std::vector<const Binding*> others = holders_below(binding.parent);
+  std::erase_if(others, [&](const Binding* other) {
+    return other->grant == binding.grant || !other->cpus().intersects(binding.cpus());
+  });
+  return others;
 }
 
 GrantNumber Ledger::grant_of_call(uid_t caller, CallId call) const {

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -71,10 +72,14 @@ class Ledger {
   std::vector<GrantNumber> descendants_of(GrantNumber grant) const;
   bool is_within(GrantNumber grant, GrantNumber ancestor) const;
 
-  // These are about the children of `parent` that are not suspended; kNoGrant is the host.
+  // These are about the children of `parent` that hold a CPU or a GPU now; kNoGrant is the host.
   const CpuSet& held_below(GrantNumber parent) const;
   bool has_overlap_below(GrantNumber parent) const;
   std::vector<const Binding*> holders_below(GrantNumber parent) const;
+  // Their numbers, for a search that may end early.
+  std::span<const GrantNumber> holding_below(GrantNumber parent) const;
+  // The siblings that hold some of its CPUs. It need not be in the ledger.
+  std::vector<const Binding*> overlapping(const Binding& binding) const;
 
   // Only each user's latest are kept.
   const Receipts& receipts() const { return receipts_; }
@@ -84,12 +89,14 @@ class Ledger {
  private:
   struct Siblings {
     CpuSet held;
+    CpuSet shared;  // by two or more
     boost::container::flat_set<GrantNumber> holders;
-    bool has_overlap = false;
 
     void hold(const CpuSet& cpus);
   };
 
+  void index_key(const Binding& binding);
+  void unindex_key(const Binding& binding);
   void index(const Binding& binding);
   void unindex(const Binding& binding);
 

@@ -176,13 +176,15 @@ class Reasoner {
     const CpuSet held = unnamed;
     int count = 0;
     for (const Holder& holder : holders) {
-      if (!holder.cpus.intersects(held) || ++count > kMostNamed) continue;
+      if (!holder.cpus.intersects(held)) continue;
+      unnamed -= holder.cpus;
+      if (++count > kMostNamed) continue;
       clauses_.push_back(
           fmt::format("{} holds {}", printable(holder.name), name_cpus(holder.cpus)));
-      unnamed -= holder.cpus;
     }
     if (count > kMostNamed) {
-      clauses_.push_back(fmt::format("{} more hold the rest", count - kMostNamed));
+      clauses_.push_back(fmt::format("{}{} more hold the rest", unnamed.empty() ? "" : "at least ",
+                                     count - kMostNamed));
     } else {
       name_state(unnamed, "held");
     }

@@ -1,5 +1,6 @@
 #include "agent/service/acquirer.h"
 
+#include "agent/enforce/descriptor_quota.h"
 #include "agent/service/attachment.h"
 #include "agent/service/authorize.h"
 #include "agent/service/draft.h"
@@ -36,8 +37,9 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment 
   if (!waiter.call.wait || response.error().waiting == Waiting::kCannotHelp)
     return turn_away(waiter, response.error());
   waiter.refusal = response.error();
+  const Queued queued{waiter.anchor.process};
   queue_.add(std::move(waiter), now);
-  return Queued{};
+  return queued;
 }
 
 OrRefusal<Response> Acquirer::admit(Waiter& waiter, Moment now) {
@@ -47,7 +49,8 @@ OrRefusal<Response> Acquirer::admit(Waiter& waiter, Moment now) {
   if (existing != kNoGrant) return Response(grant_reply(waiter, existing, now));
 
   BINDD_ASSIGN(waiter.above, find_parent(ledger_, waiter.caller, call));
-  BINDD_TRY(check_may_acquire(ledger_, site_.config(), waiter.caller, call, waiter.above));
+  BINDD_TRY(check_standing(waiter));
+  if (call.pid && !waiter.caller.privileged) BINDD_TRY(check_quota());
   if (needs_ruling(site_.config(), waiter)) {
     Result<Question> question =
         question_for(AcquireCall::kMethod, ledger_, site_, waiter.caller, call, now);
@@ -55,9 +58,7 @@ OrRefusal<Response> Acquirer::admit(Waiter& waiter, Moment now) {
     return Response(*std::move(question));
   }
 
-  const bool is_held_up = call.wait && queue_.is_held_up(waiter, [this](const Waiter& earlier) {
-    return !has_lost_anchor(earlier);
-  });
+  const bool is_held_up = call.wait && queue_.is_held_up(waiter);
   OrRefusal<Plan> planned = is_held_up ? plan_for(waiter, now) : plan_after_reaping(waiter, now);
   if (is_held_up && planned && planned->change.put.front().is_bound()) {
     return Refusal{
@@ -74,10 +75,14 @@ Result<> Acquirer::find_anchor(Waiter& waiter) const {
   return Done{};
 }
 
-bool Acquirer::has_lost_anchor(const Waiter& waiter) const {
-  if (!waiter.anchor.process) return false;
-  const Result<ProcessId> live = backends_.tracker.identify(waiter.anchor.process->pid);
-  return live ? *live != *waiter.anchor.process : live.error().kind == ErrorKind::kNotFound;
+// While a call waits, its parent may end, and the site may change its rules.
+Result<> Acquirer::check_standing(const Waiter& waiter) const {
+  const Binding* parent = ledger_.find(waiter.above);
+  if (waiter.above != kNoGrant &&
+      (!ledger_.find_holding(waiter.above) || (parent && parent->is_lingering()))) {
+    return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
+  }
+  return check_may_acquire(ledger_, site_.config(), waiter.caller, waiter.call, waiter.above);
 }
 
 Result<GrantNumber> Acquirer::join_existing(const Waiter& waiter) {
@@ -98,12 +103,6 @@ Result<GrantNumber> Acquirer::join_existing(const Waiter& waiter) {
 }
 
 OrRefusal<Plan> Acquirer::plan_for(const Waiter& waiter, Moment now) {
-  const Binding* parent = ledger_.find(waiter.above);
-  if (waiter.above != kNoGrant &&
-      (!ledger_.find_holding(waiter.above) || (parent && parent->is_lingering()))) {
-    return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
-  }
-  if (has_lost_anchor(waiter)) return Error{ErrorKind::kNotFound, "-pid: that process has ended"};
   BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, waiter.caller, waiter.call,
                                             waiter.above, waiter.ruling, now));
   draft.lifetime.anchor = waiter.anchor;
@@ -119,8 +118,9 @@ OrRefusal<Plan> Acquirer::plan_for(const Waiter& waiter, Moment now) {
 // Bindings that should have ended are reclaimed before any refusal.
 OrRefusal<Plan> Acquirer::plan_after_reaping(const Waiter& waiter, Moment now) {
   OrRefusal<Plan> planned = plan_for(waiter, now);
-  if (lacks_room(planned) && reaper_.reap_all()) return plan_for(waiter, now);
-  return planned;
+  if (!lacks_room(planned) || !reaper_.reap_overdue()) return planned;
+  BINDD_TRY(check_standing(waiter));
+  return plan_for(waiter, now);
 }
 
 OrRefusal<GrantNumber> Acquirer::commit(const Waiter& waiter, OrRefusal<Plan> planned) {
@@ -140,16 +140,18 @@ OrRefusal<GrantNumber> Acquirer::commit(const Waiter& waiter, OrRefusal<Plan> pl
 }
 
 std::vector<LateAnswer> Acquirer::serve_waiters(Moment now,
-                                                const std::function<bool(Ticket)>& has_left) {
+                                                const std::function<bool(Ticket)>& has_left,
+                                                const HasTime& has_time) {
   std::vector<LateAnswer> answers;
-  if (queue_.has_alarm_due(now)) reaper_.reap_all();
-  queue_.serve(now, [&](Waiter& waiter, bool is_first) {
+  if (queue_.has_alarm_due(now)) reaper_.reap_overdue();
+  const auto try_waiter = [&](Waiter& waiter, bool is_first) {
     if (has_left(waiter.ticket)) return true;
     std::optional<LateAnswer> answer = serve(waiter, is_first, now);
     if (!answer) return false;
     answers.push_back(*std::move(answer));
     return true;
-  });
+  };
+  queue_.serve(now, std::ref(try_waiter), has_time);
   return answers;
 }
 
@@ -161,11 +163,7 @@ std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment 
 
   const bool is_late = waiter.deadline().value_or(INT64_MAX) <= now.since_boot;
   if (is_first) {
-    // The site may have changed its rules since the call came.
-    const bool has_parent = waiter.above == kNoGrant || ledger_.find_holding(waiter.above);
-    const Result<> allowed = has_parent ? check_may_acquire(ledger_, site_.config(), waiter.caller,
-                                                            waiter.call, waiter.above)
-                                        : Done{};
+    const Result<> allowed = check_standing(waiter);
     if (!allowed) return LateAnswer{waiter.ticket, turn_away(waiter, {allowed.error()})};
     if (needs_ruling(site_.config(), waiter)) return LateAnswer{waiter.ticket};
 

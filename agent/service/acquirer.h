@@ -24,11 +24,13 @@ class Acquirer {
   Response acquire(const CallContext& context, AcquireCall call, Moment now);
 
   // `has_left` says that a waiter's client is gone, even if its cancellation has yet to come.
-  std::vector<LateAnswer> serve_waiters(Moment now, const std::function<bool(Ticket)>& has_left);
+  std::vector<LateAnswer> serve_waiters(Moment now, const std::function<bool(Ticket)>& has_left,
+                                        const HasTime& has_time);
+  Reply turn_away(const Waiter& waiter, const Refusal& refusal) const;
 
  private:
   Result<> find_anchor(Waiter& waiter) const;
-  bool has_lost_anchor(const Waiter& waiter) const;
+  Result<> check_standing(const Waiter& waiter) const;
   OrRefusal<Response> admit(Waiter& waiter, Moment now);
   Result<GrantNumber> join_existing(const Waiter& waiter);
   OrRefusal<Plan> plan_for(const Waiter& waiter, Moment now);
@@ -36,7 +38,6 @@ class Acquirer {
   OrRefusal<GrantNumber> commit(const Waiter& waiter, OrRefusal<Plan> planned);
   std::optional<LateAnswer> serve(Waiter& waiter, bool is_first, Moment now);
   Reply grant_reply(const Waiter& waiter, GrantNumber grant, Moment now) const;
-  Reply turn_away(const Waiter& waiter, const Refusal& refusal) const;
 
   const Site& site_;
   Backends backends_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/placement/layout.h"
+#include "agent/placement/window.h"
 
 namespace bindd {
 namespace {
@@ -130,6 +131,17 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
   if (!decision.gpus.empty() || !pool.given_gpus().empty())
     add_gpus(pool, *spec.request, decision.gpus, allocation);
   return allocation;
+}
+
+Waiting prospects_of(const Pool& pool, Spec spec) {
+  const Pool idle = pool.idle();
+  Request& request = spec.request.give(RequestKey::kStrategy);
+  if (!spec.asked.cpus && !idle.has_units_for(request)) return Waiting::kOnPool;
+  // Only these can make it matter which units a slot takes, and choosing well is costly.
+  if (!has_window(request) && request.near.empty() && request.gpus == 0 && !spec.asked.counted)
+    request.strategy = Strategy::kPack;
+  if (allocate(idle, spec, Reason::kUnwanted)) return Waiting::kWillHelp;
+  return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
 }
 
 void add_memory(const Topology& topology, Allocation& allocation) {

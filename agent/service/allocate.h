@@ -12,6 +12,9 @@ enum class Reason { kWanted, kUnwanted };
 
 OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason = Reason::kWanted);
 
+// What waiting can do for a spec that the pool has refused as busy.
+Waiting prospects_of(const Pool& pool, Spec spec);
+
 // Sets the memory nodes that follow from its CPUs.
 void add_memory(const Topology& topology, Allocation& allocation);
 

@@ -134,12 +134,28 @@ GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now) {
   return gpus;
 }
 
+std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
+                                       const Binding& binding) {
+  std::vector<const Holding*> changed = {&binding};
+  for (const Binding* child = &binding; child; child = ledger.find(child->parent)) {
+    if (const Holding* above = ledger.find_holding(child->drawn_from())) changed.push_back(above);
+  }
+  if (event.kind == Event::Kind::kProcessesChanged) return changed;
+  for (const GrantNumber grant : ledger.descendants_of(binding.grant))
+    changed.push_back(&ledger.at(grant));
+  for (const Binding* sibling : ledger.overlapping(binding)) changed.push_back(sibling);
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.cpus().intersects(binding.cpus())) changed.push_back(&reservation);
+  }
+  return changed;
+}
+
 Placement Answers::placement(const Holding& holding) const {
   const Topology& topology = site_.topology();
   const Allocation& allocation = holding.allocation;
   Placement placed{.cpus = allocation.cpus,
                    .mems = allocation.mems,
-                   .topology = topology.to_string(allocation.cpus),
+                   .topology = spells_topology_ ? topology.to_string(allocation.cpus) : "",
                    .binding = binding_word(holding.request()),
                    .relaxed = allocation.relaxed,
                    .changed = holding.spec->changed};
@@ -215,11 +231,8 @@ void Answers::add_overlaps(Grant& grant, const Binding& binding) const {
       grant.warnings.push_back("it overruns into " + name_of(reservation));
     }
   }
-  if (!ledger_.has_overlap_below(binding.parent)) return;
-  for (const Binding* sibling : ledger_.holders_below(binding.parent)) {
-    if (sibling != &binding && sibling->cpus().intersects(binding.cpus()))
-      grant.overlaps.push_back(sibling->key.id);
-  }
+  for (const Binding* sibling : ledger_.overlapping(binding))
+    grant.overlaps.push_back(sibling->key.id);
 }
 
 Grant Answers::grant(const Reservation& reservation, ProcessTracker& tracker) const {
@@ -334,8 +347,6 @@ FreeCpus Answers::free_cpus() const {
 HostStatus Answers::status(ProcessTracker& tracker) const {
   const Config& config = site_.config();
   HostStatus status{free_cpus()};
-  for (const auto& [number, binding] : ledger_.bindings())
-    status.jobs.push_back(grant(number, tracker));
   for (const auto& [number, reservation] : ledger_.reservations())
     status.reservations.push_back(grant(number, tracker));
   status.offline = site_.state().offline;

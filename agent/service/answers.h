@@ -4,6 +4,7 @@
 #include "agent/api/answers.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/ledger.h"
+#include "agent/service/events.h"
 #include "agent/service/site.h"
 
 namespace bindd {
@@ -17,10 +18,21 @@ std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation&
 // Those that no job or begun reservation holds.
 GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now);
 
+// The holdings whose answers the event may have changed, with the binding itself.
+std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
+                                       const Binding& binding);
+
 class Answers {
  public:
   Answers(const Ledger& ledger, const Site& site, Moment now)
       : ledger_(ledger), site_(site), now_(now) {}
+
+  // The same, with an empty topology in each grant.
+  Answers without_topology() const {
+    Answers brief = *this;
+    brief.spells_topology_ = false;
+    return brief;
+  }
 
   // Of a binding that need not be in the ledger.
   Placement preview(const Binding& binding) const;
@@ -34,7 +46,7 @@ class Answers {
 
   FreeCpus free_cpus() const;
   HostFit fit() const;
-  // The host, its jobs and its reservations.
+  // The host and its reservations. JobLister has the jobs.
   HostStatus status(ProcessTracker& tracker) const;
 
  private:
@@ -52,6 +64,7 @@ class Answers {
   const Ledger& ledger_;
   const Site& site_;
   Moment now_;
+  bool spells_topology_ = true;
 };
 
 }  // namespace bindd

@@ -1,6 +1,7 @@
 // What goes between the service and its transport.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <variant>
 
@@ -23,10 +24,20 @@ struct CallContext {
 };
 
 // The call waits, and Service::advance() will give its answer.
-struct Queued {};
+struct Queued {
+  std::optional<ProcessId> anchor;  // if it ends, the transport calls Service::turn_away()
+};
+
+// The answer is the next that Service::report() gives.
+struct Reported {
+  bool brief = false;
+};
 
 // A Question goes to the site's verifier; then the call is made again, with the ruling.
-using Response = std::variant<Reply, Queued, Question>;
+using Response = std::variant<Reply, Queued, Reported, Question>;
+
+// Work that can be long asks this between its steps, and stops if others should have a turn.
+using HasTime = std::function<bool()>;
 
 // For a call that was queued. No reply means that it is to be made again, without its ruling.
 struct LateAnswer {

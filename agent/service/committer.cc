@@ -40,6 +40,7 @@ Result<> Committer::commit(Plan plan) {
     return enforced;
   }
   for (const GrantNumber grant : plan.change.drop) let_go(grant);
+  std::ranges::sort(undo.put, {}, &Binding::grant);  // for announce() to search
   for (const Event& event : plan.events) announce(event, undo);
   return Done{};
 }
@@ -85,8 +86,8 @@ void Committer::announce(const Event& event, const Change& undo) const {
     events_.emit(&Subscriber::on_binding, event, *binding);
   } else if (const Reservation* reservation = ledger_.find_reservation(event.grant)) {
     events_.emit(&Subscriber::on_reservation, event, *reservation);
-  } else if (const auto gone = std::ranges::find(undo.put, event.grant, &Binding::grant);
-             gone != undo.put.end()) {
+  } else if (const auto gone = std::ranges::lower_bound(undo.put, event.grant, {}, &Binding::grant);
+             gone != undo.put.end() && gone->grant == event.grant) {
     events_.emit(&Subscriber::on_binding, event, *gone);
   } else {
     events_.emit(&Subscriber::on_reservation, event, undo.reserve.front());

@@ -11,6 +11,8 @@ service_dep = declare_dependency(
     'committer.cc',
     'draft.cc',
     'event_log.cc',
+    'host_report.cc',
+    'job_lister.cc',
     'naming.cc',
     'offline.cc',
     'plan_ending.cc',

@@ -54,10 +54,8 @@ OrRefusal<Done> place_draft(const Ledger& ledger, const Site& site, NewBinding& 
         refusal.message};
     return Done{};
   }
-  if (spec.would_wait && refusal.kind == ErrorKind::kBusy) {
-    refusal.waiting = allocate(pool.idle(), *draft.spec, Reason::kUnwanted) ? Waiting::kWillHelp
-                                                                            : Waiting::kMayHelp;
-  }
+  if (spec.would_wait && refusal.kind == ErrorKind::kBusy)
+    refusal.waiting = prospects_of(pool, *draft.spec);
   refusal.message += changes_in_words(draft.spec->changed);
   return refusal;
 }

@@ -107,15 +107,16 @@ Scope Pool::scope() const {
           .has_gpus = !gpus_.given.empty()};
 }
 
-std::vector<Holder> Pool::holders(bool shares_with_chosen) const {
+std::vector<Holder> Pool::holders(const std::function<bool(const Binding&)>& passes,
+                                  size_t most) const {
   std::vector<Holder> holders;
-  for (const Binding* job : ledger_->holders_below(parent_)) {
-    const bool is_shared = shares_with_chosen && job->asked().cpus && job->key.source == source_;
-    if (is_shared || !held_.intersects(job->cpus())) continue;
+  for (const GrantNumber grant : ledger_->holding_below(parent_)) {
+    const Binding& job = ledger_->at(grant);
+    if (!held_.intersects(job.cpus()) || !passes(job)) continue;
     holders.push_back(
-        {name_of(*job) + (job->is_lingering() ? " (lingering)" : ""), job->cpus(), gpus_of(*job)});
+        {name_of(job) + (job.is_lingering() ? " (lingering)" : ""), job.cpus(), gpus_of(job)});
+    if (holders.size() == most) break;
   }
-  if (shares_with_chosen) return holders;
   for (const Reservation* reservation : reservations_) {
     holders.push_back(
         {fmt::format("{} (from {})", name_of(*reservation), format_time(reservation->period.from)),
@@ -128,8 +129,25 @@ Decision Pool::place(const Request& request) const {
   return bindd::place(site_->with_held(held_), request, scope());
 }
 
+bool Pool::has_units_for(Request request) const {
+  request.strategy = Strategy::kPack;
+  request.start = request.stop = 0;
+  request.gpus = 0;
+  request.near.clear();
+  Scope any_cores = scope();
+  any_cores.has_gpus = true;
+  return bindd::place(site_->with_held(held_), request, any_cores).granted();
+}
+
 std::string Pool::why_refused(const Request& request, const Decision& decision) const {
-  return refusal_reason(site_->with_held(held_), request, scope(), decision, holders());
+  // A reason names a few and counts the rest, which must not take longer with every job.
+  constexpr size_t kMostCounted = 256;
+  const auto is_in_the_way = [&](const Binding& job) {
+    return !request.allowed || request.allowed->intersects(job.cpus()) || !job.gpus().empty();
+  };
+  const bool wants_devices = request.gpus != 0 || !request.near.empty();
+  return refusal_reason(site_->with_held(held_), request, scope(), decision,
+                        holders(is_in_the_way, wants_devices ? SIZE_MAX : kMostCounted));
 }
 
 std::vector<ExplainedStage> Pool::explain(const Request& request) const {
@@ -141,7 +159,14 @@ Result<> Pool::check_unheld(const CpuSet& cpus, const Ask& asked) const {
     return refuse(ErrorKind::kNever, cpus - *limit_, "is outside the parent binding");
   }
   if (!held_.intersects(cpus) && !reserved_.intersects(cpus)) return Done{};
-  for (const Holder& holder : holders(asked.overlap)) {
+  const auto is_in_the_way = [&](const Binding& job) {
+    const bool is_shared = asked.overlap && job.asked().cpus && job.key.source == source_;
+    return !is_shared && job.cpus().intersects(cpus);
+  };
+  // A scheduler that shares CPUs owns the node, and no reservation overrules it.
+  Pool rivals = *this;
+  if (asked.overlap) rivals.reservations_.clear();
+  for (const Holder& holder : rivals.holders(is_in_the_way, 1)) {
     if (holder.cpus.intersects(cpus)) {
       return refuse(ErrorKind::kBusy, cpus & holder.cpus, "is held by " + holder.name);
     }
@@ -155,7 +180,7 @@ Result<> Pool::check_gpus_unheld(const GpuSet& gpus) const {
   const GpuSet taken = gpus & gpus_.held;
   if (taken.empty()) return Done{};
   std::vector<std::string> names;
-  for (const Holder& holder : holders()) {
+  for (const Holder& holder : holders([](const Binding& job) { return !job.gpus().empty(); })) {
     if (holder.gpus.intersects(taken)) names.push_back(holder.name);
   }
   return Error{ErrorKind::kBusy,

@@ -2,6 +2,7 @@
 // and the reservations that it must stay off.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -32,6 +33,9 @@ class Pool {
   // Those of its scheduler's choice, which the job holds whatever it asks for.
   const GpuSet& given_gpus() const { return gpus_.given; }
   Decision place(const Request& request) const;
+  // Whether it would fit but for its window and its devices, through which a job that takes CPUs
+  // can help it.
+  bool has_units_for(Request request) const;
   std::string why_refused(const Request& request, const Decision& decision) const;
   std::vector<ExplainedStage> explain(const Request& request) const;
   // Whether no sibling or reservation keeps a job from exactly `cpus`.
@@ -55,8 +59,9 @@ class Pool {
   void find_gpus(const Binding& binding);
   GpuSet gpus_of(const Holding& holding) const;
   Scope scope() const;
-  // Those of the siblings and the reservations that are in the way of a job that asks so.
-  std::vector<Holder> holders(bool shares_with_chosen = false) const;
+  // The first `most` of the siblings that pass, and then the reservations.
+  std::vector<Holder> holders(const std::function<bool(const Binding&)>& passes,
+                              size_t most = SIZE_MAX) const;
 
   const Ledger* ledger_;
   const Site* site_;

@@ -98,15 +98,16 @@ void Reaper::reap_named(std::string_view id) {
   for (const GrantNumber grant : namesakes) reap(grant);
 }
 
-void Reaper::reap_reported() {
-  for (const GrantNumber grant : backends_.tracker.take_events()) {
+void Reaper::look_at(const std::vector<GrantNumber>& grants) {
+  for (const GrantNumber grant : grants) {
     reap(grant);
     if (ledger_.find(grant)) committer_.commit_presence(grant);
   }
 }
 
-bool Reaper::reap_all() {
-  const size_t before = ledger_.bindings().size();
+void Reaper::reap_reported() { look_at(backends_.tracker.take_events()); }
+
+void Reaper::reap_all() {
   reap_reported();
   std::vector<GrantNumber> mortal;
   for (const auto& [grant, binding] : ledger_.bindings()) {
@@ -114,10 +115,13 @@ bool Reaper::reap_all() {
     if (binding.is_lingering() || lifetime.ends_when_empty || !lifetime.anchor.empty())
       mortal.push_back(grant);
   }
-  for (const GrantNumber grant : mortal) {
-    reap(grant);
-    if (ledger_.find(grant)) committer_.commit_presence(grant);
-  }
+  look_at(mortal);
+}
+
+bool Reaper::reap_overdue() {
+  const size_t before = ledger_.bindings().size();
+  reap_reported();
+  look_at(backends_.tracker.unsure());
   return ledger_.bindings().size() < before;
 }
 

@@ -26,10 +26,13 @@ class Reaper {
   void reap_expired(Moment now);
   void reap(GrantNumber grant);
   void reap_named(std::string_view id);
-  // Says whether it found any.
-  bool reap_all();
+  void reap_all();
+  // Finds all that reap_all() would, but looks only where the tracker's events may be late. Says
+  // whether it found any.
+  bool reap_overdue();
 
  private:
+  void look_at(const std::vector<GrantNumber>& grants);
   Plan plan_ending(Ending ending) const;
   CpuSet cpus_to_evict_to(const Binding& binding) const;
 

@@ -15,6 +15,7 @@ constexpr auto names_of(Stage) {
 
 enum class Waiting {
   kCannotHelp,
+  kOnPool,      // only a change of the reservations, the parent or the site can help
   kMayHelp,     // though it would not fit even if nothing were held, so it must hold nobody up
   kWillHelp,    // once enough is released
   kOnVerifier,  // the verifier said "busy", and may relent

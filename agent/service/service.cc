@@ -40,6 +40,7 @@ Service::Service(Site site, Backends backends, Log log)
   subscribe(event_log_);
   subscribe(stats_);
   subscribe(queue_);
+  subscribe(lister_);
 }
 
 void Service::recover(Moment now) {
@@ -98,8 +99,21 @@ void Service::catch_up(Moment now) {
   }
 }
 
-std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ticket)>& has_left) {
-  return acquirer_.serve_waiters(now, has_left);
+std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ticket)>& has_left,
+                                         const HasTime& has_time) {
+  return acquirer_.serve_waiters(now, has_left, has_time);
+}
+
+Reply Service::turn_away(Ticket ticket, const Error& error) {
+  Reply reply = acquirer_.turn_away(queue_.at(ticket), {error});
+  queue_.remove(ticket);
+  return reply;
+}
+
+std::shared_ptr<const HostReport> Service::report(Moment now, const HasTime& has_time) {
+  std::optional<HostReport::Jobs> jobs = lister_.list(now, has_time);
+  if (!jobs) return nullptr;
+  return std::make_shared<const HostReport>(site_, status_without_jobs(now), *std::move(jobs));
 }
 
 Service::Alarms Service::alarms() const {
@@ -160,7 +174,7 @@ Result<Response> Service::answer(CallContext& context, const ReserveCall& call, 
   BINDD_ASSIGN(draft.period, period_of(call, now));
   if (!caller.privileged) return Error{ErrorKind::kDenied, "only root may reserve CPUs"};
 
-  reaper_.reap_all();
+  reaper_.reap_overdue();
   const Reservation* same = ledger().find_reservation(draft.key);
   if (same && same->period == draft.period && same->users == call.users &&
       same->asked().request == call.request) {
@@ -264,7 +278,7 @@ Result<Response> Service::answer(CallContext& context, const SuspendCall& call, 
 }
 
 Result<Response> Service::answer(CallContext& context, const ResumeCall& call, Moment now) {
-  reaper_.reap_all();
+  reaper_.reap_overdue();
   BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
   if (ledger().find(grant)) {
     BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Resumption{grant}, now));
@@ -307,7 +321,7 @@ Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Mo
   return Response(to_reply(ExplainedPlacement{*std::move(placement), std::move(stages)}));
 }
 
-HostStatus Service::host_status(Moment now) const {
+HostStatus Service::status_without_jobs(Moment now) const {
   HostStatus status = Answers(ledger(), site_, now).status(backends_.tracker);
   status.enforcement = backends_.controller.strongest();
   for (const Waiter* waiter : queue_.waiters()) {
@@ -330,7 +344,7 @@ HostStatus Service::host_status(Moment now) const {
 
 Result<Response> Service::answer(CallContext& context, const JobStatusCall& call,
                                  Moment now) const {
-  if (call.job.id.empty() && !call.mine) return Response(to_reply(host_status(now)));
+  if (call.job.id.empty() && !call.mine) return Response(Reported{call.brief});
   GrantNumber grant = kNoGrant;
   if (call.mine) {
     locate(context.caller, "");

@@ -9,6 +9,7 @@
 
 #include "agent/service/acquirer.h"
 #include "agent/service/event_log.h"
+#include "agent/service/job_lister.h"
 #include "agent/service/naming.h"
 #include "agent/service/stats.h"
 
@@ -36,9 +37,15 @@ class Service {
   // `method` is without the interface's name.
   Response handle(CallContext context, std::string_view method, const json::object& parameters,
                   Moment now);
-  // Serves the waiters. Call it after anything has happened.
-  std::vector<LateAnswer> advance(Moment now, const std::function<bool(Ticket)>& has_left);
+  // Serves the waiters. Call it after anything has happened, and again while it has work left.
+  std::vector<LateAnswer> advance(Moment now, const std::function<bool(Ticket)>& has_left,
+                                  const HasTime& has_time);
+  bool has_work() const { return queue_.has_work(); }
+  // These take a waiter out of the queue: without an answer, or with this one.
   void cancel(Ticket ticket) { queue_.remove(ticket); }
+  Reply turn_away(Ticket ticket, const Error& error);
+  // The host's status. Null if the time ran out; call it again until it is not.
+  std::shared_ptr<const HostReport> report(Moment now, const HasTime& has_time);
 
   // When advance() is next needed though nothing happens, by either clock.
   struct Alarms {
@@ -74,7 +81,7 @@ class Service {
   Result<GrantNumber> find_to_manage(const Caller& caller, const JobName& name, Include include);
   Result<GrantNumber> find_to_release(const CallContext& context, const ReleaseCall& call) const;
   Response grant_reply(GrantNumber grant, Moment now) const;
-  HostStatus host_status(Moment now) const;
+  HostStatus status_without_jobs(Moment now) const;
   void confine_all();
 
   Site site_;
@@ -87,6 +94,7 @@ class Service {
   Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_, events_};
   EventLog event_log_{ledger(), log_};
   Stats stats_;
+  JobLister lister_{ledger(), site_, backends_.tracker};
 
   Moment started_;
   std::set<GrantNumber> begun_;  // the reservations whose start has been announced

@@ -2,14 +2,13 @@
 
 import contextlib
 import json
-import os
 import resource
 import shutil
 from pathlib import Path
 
 import pytest
 
-from support.harness import NOBODY, SHARED, cpu_set, needs_root, require
+from support.harness import NOBODY, SHARED, acting_as, cpu_set, require
 
 HOST = "SCCCC"
 EPYC = SHARED / "topologies/epyc-9654-2s.xml"
@@ -26,16 +25,6 @@ def connections():
     with contextlib.ExitStack() as stack:
         yield stack
     resource.setrlimit(resource.RLIMIT_NOFILE, before)
-
-
-@contextlib.contextmanager
-def acting_as(uid):
-    needs_root()
-    os.seteuid(uid)
-    try:
-        yield
-    finally:
-        os.seteuid(0)
 
 
 def flood(connection):

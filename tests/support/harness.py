@@ -96,6 +96,17 @@ def as_user(uid):
     return {} if uid is None else {"user": uid, "group": uid, "extra_groups": []}
 
 
+@contextlib.contextmanager
+def acting_as(uid):
+    """Connections that are made meanwhile are this user's."""
+    needs_root()
+    os.seteuid(uid)
+    try:
+        yield
+    finally:
+        os.seteuid(0)
+
+
 class Varlink:
     """A raw connection to an agent."""
 

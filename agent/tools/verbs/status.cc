@@ -29,7 +29,7 @@ struct StatusCommand : Command {
   Marks marks;
 
   void declare(Flags& flags) override {
-    flags.add(job_call, /*except=*/{"detail", "mine"});
+    flags.add(job_call, /*except=*/{"detail", "mine", "brief"});
     flags.add({"watch", "", "show it again after every change"}, watch);
     flags.add({"svg", "[FILE]", "draw a picture, into FILE or on standard output"}, svg);
   }
@@ -43,7 +43,8 @@ struct StatusCommand : Command {
     if (svg && watch && is_standard_output(*svg)) {
       return invalid("-watch with -svg needs a file to keep up to date: -svg FILE");
     }
-    return of_job ? follow(invocation, job_call) : follow(invocation, HostStatusCall{});
+    return of_job ? follow(invocation, job_call)
+                  : follow(invocation, HostStatusCall{.brief = !prints_json});
   }
 
   // Watching ends with an error once the agent is gone for longer than the deadline, or the job is.

@@ -79,6 +79,7 @@ struct FakeKernel final : ProcessTracker, Controller {
   void forget(GrantNumber grant) override { anchors.erase(grant); }
   int event_fd() const override { return -1; }
   std::vector<GrantNumber> take_events() override { return std::exchange(news, {}); }
+  std::vector<GrantNumber> unsure() const override { return unnoticed; }
 
   Enforcement strongest() const override { return Enforcement::kCgroup; }
   std::optional<CpuSet> cpuset_of(const ProcessId& /*process*/) override { return std::nullopt; }
@@ -121,6 +122,7 @@ struct FakeKernel final : ProcessTracker, Controller {
   }
 
   void end_unnoticed(int pid) {
+    if (grants.contains(pid)) unnoticed.push_back(grants[pid]);
     dead.insert(pid);
     grants.erase(pid);
   }
@@ -135,6 +137,7 @@ struct FakeKernel final : ProcessTracker, Controller {
   std::map<GrantNumber, int> anchors;
   std::set<int> dead;
   std::vector<GrantNumber> news;
+  std::vector<GrantNumber> unnoticed;
   bool refuses = false;
   GrantNumber stuck = 0;  // its cgroup cannot be moved
   std::function<void()> before_attaching;

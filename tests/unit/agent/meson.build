@@ -4,6 +4,7 @@ unit_tests += {
       'commit_test.cc',
       'gpu_environment_test.cc',
       'ledger_test.cc',
+      'load_test.cc',
       'protocol_test.cc',
       'recovery_test.cc',
       'service_test.cc',

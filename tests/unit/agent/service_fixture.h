@@ -36,7 +36,16 @@ class ServiceFixture : public testing::Test {
     const Response response =
         service_->handle({++ticket_, caller, call_id_, now_}, method,
                          *parse_json_object(fmt::format("{{{}}}", parameters)), now_);
+    if (const auto* wanted = std::get_if<Reported>(&response))
+      return brief(read_all({service_->report(now_, [] { return true; }), wanted->brief}));
     return std::holds_alternative<Queued>(response) ? "queued" : brief(std::get<Reply>(response));
+  }
+
+  static Reply read_all(HostReport::Reader reader) {
+    Reply reply;
+    while (!reader.read(reply.parameters)) {
+    }
+    return reply;
   }
 
   std::string brief(const Reply& reply) {
@@ -79,11 +88,11 @@ class ServiceFixture : public testing::Test {
   }
 
   // The answers that waiters get once this much time has passed.
-  Texts pass(Milliseconds time = 0) {
+  Texts pass(Milliseconds time = 0, const HasTime& has_time = [] { return true; }) {
     now_ = now_ + time;
     service_->catch_up(now_);
     Texts answers;
-    for (const LateAnswer& answer : service_->advance(now_, [](Ticket) { return false; }))
+    for (const LateAnswer& answer : service_->advance(now_, [](Ticket) { return false; }, has_time))
       answers.push_back(brief(answer.reply.value()));
     return answers;
   }

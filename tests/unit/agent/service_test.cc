@@ -76,8 +76,9 @@ TEST_F(ServiceTest, AWaiterIsNotHeldUpByOneWhoseAnchorIsGone) {
   acquire("a");
   EXPECT_EQ(acquire("ahead", R"("bamount":2,"wait":true,"pid":7)"), "queued");
   EXPECT_EQ(acquire("behind", R"("wait":true,"timeout":1)"), "queued");
-  kernel_.end(7);
-  EXPECT_EQ(pass(1000), (Texts{"NotFound", "1"}));
+  EXPECT_EQ(brief(service_->turn_away(ticket_ - 1, {ErrorKind::kNotFound, "it has ended"})),
+            "NotFound");
+  EXPECT_EQ(pass(), Texts{"1"});
 }
 
 TEST_F(ServiceTest, AWaiterIsJudgedByTheRulesOfTheTimeWhenItsTurnComes) {

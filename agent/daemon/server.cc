@@ -15,6 +15,8 @@ namespace {
 
 constexpr size_t kMostConnectionsOfAUser = 4096;
 constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
+constexpr std::chrono::microseconds kForWaiters(2000);
+constexpr std::chrono::microseconds kForReaders(400);
 
 Reply over_the_memory_limit() {
   return to_reply(
@@ -270,7 +272,9 @@ void Server::serve_waiters() {
     peer.anchor.reset();  // it is about to leave the queue
     return true;
   };
-  for (const auto& [ticket, reply] : service_.advance(read_clocks(), has_left, Slice())) {
+  Slice has_time(kForWaiters);
+  for (const auto& [ticket, reply] :
+       service_.advance(read_clocks(), has_left, std::ref(has_time))) {
     Peer& peer = peers_.at(ticket);
     if (reply) {
       answer(peer, *reply);
@@ -287,7 +291,8 @@ void Server::serve_waiters() {
 // One report serves all who ask before it is finished.
 void Server::make_report() {
   if (awaiting_report_.empty() && !is_making_report_) return;
-  const std::shared_ptr<const HostReport> report = service_.report(read_clocks(), Slice());
+  const std::shared_ptr<const HostReport> report =
+      service_.report(read_clocks(), Slice(kForReaders));
   is_making_report_ = !report;
   if (!report) return;
   for (const auto& [ticket, wanted] : std::exchange(awaiting_report_, {})) {
@@ -298,7 +303,7 @@ void Server::make_report() {
 }
 
 void Server::give_turns() {
-  for (Slice has_time; !turns_.empty() && has_time(); turns_.pop_front()) {
+  for (Slice has_time(kForReaders); !turns_.empty() && has_time(); turns_.pop_front()) {
     const auto found = peers_.find(turns_.front());
     if (found == peers_.end()) continue;
     Peer& peer = found->second;

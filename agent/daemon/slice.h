@@ -2,7 +2,7 @@
 // time, so that as much gets done on a loaded host.
 #pragma once
 
-#include <cstdint>
+#include <chrono>
 #include <ctime>
 #include <optional>
 
@@ -10,18 +10,20 @@ namespace bindd {
 
 class Slice {
  public:
+  explicit Slice(std::chrono::nanoseconds length) : length_(length) {}
+
   // Whether there is time for more. It starts with the first question, so it is free without work.
   bool operator()() {
-    constexpr int64_t kNanoseconds = 1'000'000;
     timespec used{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    const int64_t now = used.tv_sec * 1'000'000'000 + used.tv_nsec;
-    if (!end_) end_ = now + kNanoseconds;
+    const auto now = std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
+    if (!end_) end_ = now + length_;
     return now < *end_;
   }
 
  private:
-  std::optional<int64_t> end_;
+  std::chrono::nanoseconds length_;
+  std::optional<std::chrono::nanoseconds> end_;
 };
 
 }  // namespace bindd

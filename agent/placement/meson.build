@@ -21,6 +21,7 @@ placement_dep = declare_dependency(
     'spread.cc',
     'tight.cc',
     'tight_branches.cc',
+    'tight_shortlist.cc',
     'tight_solver.cc',
     'view.cc',
     'window.cc',

@@ -80,6 +80,11 @@ void search_near_gpus(const Occupancy& occupancy, const View& view, const Scope&
 Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope,
               const Bitmap& busy) {
   const View view(occupancy, request, busy);
+  // The counters know nothing of pools and filters, and only pack fails quickly by itself.
+  if (request.strategy != Strategy::kPack && &busy != &occupancy.busy() &&
+      view.count_offers(view.everything()) < units_needed(request)) {
+    return refuse(occupancy, request, scope, failing_stage(occupancy, view, scope));
+  }
   Decision decision;
   if (takes_one_attempt(request)) {
     decision.slots = attempt(view, {request.strategy, request.within, has_window(request)});

@@ -1,16 +1,19 @@
 // -bstrategy tight. The solver is exact; this file keeps its work bounded on described hosts far
 // larger than Linux can run, so that no request stalls the agent.
 #include <algorithm>
+#include <optional>
 
 #include "agent/placement/picker.h"
 #include "agent/placement/tight_branches.h"
+#include "agent/placement/tight_shortlist.h"
 #include "agent/placement/tight_solver.h"
 
 namespace bindd {
 namespace {
 
-// Offers times units over all slots: enough for any request on 8,192 units, Linux's most CPUs.
-constexpr int64_t kSolverSteps = int64_t{8192} * 8192;
+constexpr int kMostCpusOfLinux = 8192;
+// Offers times units over all slots: enough for any request on that many units.
+constexpr int64_t kSolverSteps = int64_t{kMostCpusOfLinux} * kMostCpusOfLinux;
 // Offers looked at over all slots: enough for any request on 2,048 units.
 constexpr int kOffersSeen = 2048 * 2048;
 
@@ -21,10 +24,8 @@ class TightPicker : public Picker {
 
   std::vector<int> pick(Range window, int count, int slots_left) override {
     if (slots_ > 1) tariff_.begin_slot(count, slots_left);
-    const std::vector<int> offers = candidates(window, count);
-    std::vector<int> chosen = std::ssize(offers) * count <= kSolverSteps / slots_
-                                  ? cheapest_offers(catalog_, tariff_, offers, count)
-                                  : largest_first(offers, count);
+    std::vector<int> chosen = cheapest(
+        slots_ > 1 ? shortlisted(window, count, slots_left) : candidates(window, count), count);
     if (chosen.empty() || slots_left == 1) return chosen;
     for (const int offer : chosen) take(offer);
     resume_ = chosen.front();
@@ -34,13 +35,41 @@ class TightPicker : public Picker {
   void take(int offer) override {
     stock_.remove(offer);
     tariff_.note_taken(catalog_[offer]);
+    if (shortlist_) shortlist_->note_taken(offer);
   }
 
  private:
+  std::vector<int> cheapest(std::span<const int> offers, int count) const {
+    return std::ssize(offers) * count <= kSolverSteps / slots_
+               ? cheapest_offers(catalog_, tariff_, offers, count)
+               : largest_first(offers, count);
+  }
+
+  int most_offers(int count) const { return std::max(kOffersSeen / slots_, 2 * count); }
+
+  std::vector<int> shortlisted(Range window, int count, int slots_left) {
+    if (catalog_.size() > kMostCpusOfLinux) return candidates(window, count);
+    if (!shortlist_) {
+      shortlist_.emplace(catalog_, stock_, tariff_, count, [this, count](Range part) {
+        return cheapest(candidates(part, count), count);
+      });
+    }
+    const std::vector<Range> parts = shortlist_->parts(window, slots_left);
+    if (parts.size() == 1) return candidates(parts.front(), count);
+    // Any of the parts holds the slot, so the first few will do if there is no time for all.
+    std::vector<int> offers;
+    for (const Range part : parts) {
+      const std::vector<int> more = candidates(part, count);
+      offers.insert(offers.end(), more.begin(), more.end());
+      if (std::ssize(offers) >= most_offers(count)) break;
+    }
+    return offers;
+  }
+
   // The whole window if there is time. Otherwise a stretch of it that can hold the slot, from where
   // the last slot went.
   std::vector<int> candidates(Range window, int count) {
-    const int most = std::max(kOffersSeen / slots_, 2 * count);
+    const int most = most_offers(count);
     std::vector<int> offers = stock_.first(window, most + 1);
     if (std::ssize(offers) <= most) return offers;
     std::vector<int> fit = stock_.first_fit({std::max(window.first, resume_), window.end}, count);
@@ -94,6 +123,7 @@ class TightPicker : public Picker {
   const Catalog& catalog_;
   Stock stock_;
   Tariff tariff_;
+  std::optional<Shortlist> shortlist_;
   int slots_;
   int resume_ = 0;
 };

@@ -23,7 +23,6 @@ from typing import Any
 from wall_clock import SOCKET_OF_384_THREADS, Agent, Row, print_row, private_agent
 
 Message = dict[str, Any]
-SHOWN = 40
 
 
 def host_of(threads: int) -> str:
@@ -223,7 +222,9 @@ def longest(build: Path) -> Iterator[Row]:
     costs.sort(reverse=True)
     yield Row(f"The longest of {len(costs)} hard calls, 8,192 threads",
               f"{costs[0][0]:,.1f} ms of CPU", "50 ms", costs[0][0] <= 50)
-    for used, what in costs[:SHOWN]:
+    over = [(used, what) for used, what in costs if used > 50]
+    print(f"  {len(over)} of them take longer than 50 ms")
+    for used, what in over:
         print(f"  {used:7,.1f} ms  {what}")
 
 
@@ -259,7 +260,8 @@ def relay(listener: socket.socket, agent: Agent, client: "subprocess.Popen[bytes
                     near, far = listener.accept()[0], Line(agent).socket
                     for source, sink in ((near, far), (far, near)):
                         stack.enter_context(source)
-                        selector.register(source, selectors.EVENT_READ, (source, sink, sink is near))
+                        route = (source, sink, sink is near)
+                        selector.register(source, selectors.EVENT_READ, route)
                     continue
                 source, sink, is_answer = key.data
                 if not (block := source.recv(1 << 20)):

@@ -4,7 +4,6 @@
 
 #include <chrono>
 #include <ctime>
-#include <optional>
 
 namespace bindd {
 
@@ -17,13 +16,13 @@ class Slice {
     timespec used{};
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     const auto now = std::chrono::seconds(used.tv_sec) + std::chrono::nanoseconds(used.tv_nsec);
-    if (!end_) end_ = now + length_;
-    return now < *end_;
+    if (end_.count() == 0) end_ = now + length_;
+    return now < end_;
   }
 
  private:
   std::chrono::nanoseconds length_;
-  std::optional<std::chrono::nanoseconds> end_;
+  std::chrono::nanoseconds end_{0};
 };
 
 }  // namespace bindd

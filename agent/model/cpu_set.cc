@@ -171,7 +171,7 @@ std::string CpuSet::to_string() const {
   for (Iterator cpu = begin(); cpu != end();) {
     const int low = *cpu;
     int high = low;
-    while (++cpu != end() && *cpu == high + 1) ++high;
+    for (++cpu; cpu != end() && *cpu == high + 1; ++cpu) ++high;
     if (low < high) add(low, '-');
     add(high, ',');
   }

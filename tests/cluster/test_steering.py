@@ -121,6 +121,15 @@ def test_the_sites_own_keys_stay_and_count(cluster):
     assert "site" in features_of(node)
 
 
+def test_more_room_in_a_socket_is_published_though_nothing_else_changed(cluster):
+    node = cluster.nodes[0]
+    hold(cluster, node, "0,4,8,9,10,11,12,13,14,15")
+    node.ctl("acquire", "-job", "brief", "-cpus", "5")
+    cluster.wait_until(lambda: extra_of(node)["bindd_C_in_S"] == 5, "less room")
+    node.ctl("release", "-job", "brief")
+    cluster.wait_until(lambda: extra_of(node)["bindd_C_in_S"] == 6, "more room")
+
+
 def test_a_fault_in_the_module_lets_the_job_through_unchanged(cluster):
     SURVEY.write_text("requirements yes\nkind \n")
     job = cluster.job(cluster.submit("--bunit=X", "--hold"))

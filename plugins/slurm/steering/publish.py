@@ -28,6 +28,17 @@ class Offer(NamedTuple):
     extra: Dict[str, Any]
     features: List[str]
 
+    def may_stand_for(self, newer: "Offer") -> bool:
+        """Room in a socket or a NUMA node grows with nearly every job that ends, and few jobs ask
+        for it. Promising too little of it gets no job refused, so that news can wait.
+        """
+        def may_stand(key: str) -> bool:
+            old, new = self.extra[key], newer.extra[key]
+            return bool(old <= new if key.endswith(("_in_N", "_in_S")) else old == new)
+
+        return (self.features == newer.features and self.extra.keys() == newer.extra.keys()
+                and all(map(may_stand, self.extra)))
+
 
 class Summary:
     """The agent's answer, in the CPUs that Slurm counts."""
@@ -226,7 +237,8 @@ class Publisher:
                 self.report_if_current()
 
     def is_behind(self) -> bool:
-        return self.node is None or self.node.offer_for(self.watch.fit) != self.sent
+        return not (self.node and self.sent
+                    and self.sent.may_stand_for(self.node.offer_for(self.watch.fit)))
 
     def try_to_send(self) -> None:
         try:

@@ -275,12 +275,12 @@ Verdict Adapter::resume(const std::string& id) {
   return verdict;
 }
 
-Result<SyncReport> Adapter::sync(std::span<const LiveJob> jobs, std::optional<Milliseconds> grace) {
+Result<SyncReport> Adapter::sync(std::span<const LiveJob> jobs, const HostStatus& host,
+                                 std::optional<Milliseconds> grace) {
   ReconcileCall reconcile{.source = source_, .grace = grace};
   for (const LiveJob& job : jobs) reconcile.jobs.push_back(job.id);
   SyncReport report;
   BINDD_ASSIGN(static_cast<Reconciled&>(report), call(reconcile));
-  BINDD_ASSIGN(const HostStatus host, call(HostStatusCall{}));
 
   // Suspensions come first, since they make room for the resumptions.
   for (const bool suspends : {true, false}) {

@@ -146,8 +146,9 @@ class Adapter {
   // Takes them or others back. kHold: there are none, and the job should stay suspended.
   Verdict resume(const std::string& id);
   // Suspends and resumes those of `jobs` that have changed, and releases the bindings of all
-  // others that are older than `grace`.
-  Result<SyncReport> sync(std::span<const LiveJob> jobs, std::optional<Milliseconds> grace = {});
+  // others that are older than `grace`. `host` is the status that the list was read against.
+  Result<SyncReport> sync(std::span<const LiveJob> jobs, const HostStatus& host,
+                          std::optional<Milliseconds> grace = {});
 
   // The verdict on a failure that the adapter met itself. One to learn the facts is kUnreachable.
   Verdict judge(const JobFacts& job, const Error& error) const;

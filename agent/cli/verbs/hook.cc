@@ -184,7 +184,7 @@ Result<int> HookCommand::sync(Adapter& adapter, std::span<const std::string> ope
     LiveJob& job = jobs.emplace_back(LiveJob{id});
     if (suspended_) job.suspended = std::ranges::find(suspended, id) != suspended.end();
   }
-  BINDD_ASSIGN(const SyncReport report, adapter.sync(jobs, grace_));
+  BINDD_ASSIGN(const SyncReport report, adapter.sync(jobs, host, grace_));
   return print_lists(report);
 }
 

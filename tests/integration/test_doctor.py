@@ -1,13 +1,14 @@
 """`bindctl doctor` finds each fault that is planted here, and none in a sound set-up."""
 
 import os
+import re
 import shutil
 import signal
 
 import pytest
 
 from support.doctor import CHECKS, HOST, assert_fault, assert_sound, doctor, write_files
-from support.harness import needs_root, require
+from support.harness import ROOT, needs_root, require
 
 
 def test_a_sound_agent_binds_a_test_process_and_holds_nothing_after(sandbox):
@@ -75,6 +76,10 @@ HOOK = "home/mom_priv/hooks/bindd.HK"
 PROLOGUE, EPILOGUE = "home/mom_priv/prologue", "home/mom_priv/epilogue"
 EVENTS = "hook_name=bindd\nevent=execjob_begin,execjob_launch,execjob_end\n"
 CLASSIC = "#!/bin/sh\nexec /usr/libexec/bindd/pbs-classic\n"
+SCHED_CONFIG = "home/sched_priv/sched_config"
+FREE = re.findall(r"resource (bindd_free_\w+)", (ROOT / "plugins/pbs/setup.qmgr.in").read_text())
+STEERED = {"home/server_priv/hooks/bindd_steer.HK": "event=queuejob\n",
+           SCHED_CONFIG: f'resources: "{", ".join(FREE)}"\n# resources: "x"\nresources: "ncpus"\n'}
 PBS_CHOOSES = {
     "home/mom_priv/hooks/pbs_cgroups.HK": "hook_name=pbs_cgroups\norder=100\n",
     "home/mom_priv/hooks/pbs_cgroups.CF": '{"cgroup": {"cpuset": {"enabled": true}}}',
@@ -99,6 +104,8 @@ def pbsnodes(*vnodes):
     ({PROLOGUE: CLASSIC}, "pbs", "both the hook and"),
     ({HOOK: None, PROLOGUE: CLASSIC}, "pbs", "no epilogue"),
     (PBS_CHOOSES | {HOOK: None, PROLOGUE: CLASSIC}, "pbs", "turn off cpuset"),
+    (STEERED | {SCHED_CONFIG: 'resources: "ncpus, bindd_free_t"\n'}, "pbs", "add bindd_free_c, "),
+    (STEERED, None, None),
     (pbsnodes(("node07", 8)), "count", "PBS counts 8 cores and the agent has 4"),
 ])
 def test_pbs(sandbox, files, check, words):
@@ -125,7 +132,7 @@ EOF
   ;;
   "-se node07") echo "complex_values        {complex_values}" ;;
   "-sconf global") printf '%s\\n' 'execd_params    KEEP_ACTIVE=false, \\' '     {execd_params}'
-    echo 'binding_params  {binding}' ;;
+    echo 'binding_params  {binding}'; echo '{more}' ;;
   *) exit 1 ;;
 esac
 """
@@ -141,12 +148,14 @@ esac
     ({"binding": "enabled=true,implicit=true"}, None, None),
     ({"binding": "enabled=TRUE,implicit=false,filter=first_core"}, "gridengine",
      "binding_params enabled=false,implicit=false,filter=first_core"),
+    ({"more": "jsv_url /x/gridengine-jsv"}, "gridengine", "steered jobs skip it"),
+    ({"more": "jsv_url /x/gridengine-jsv\nload_sensor /own,/x/gridengine-sensor"}, None, None),
     ({"slots": 6}, "count", "Grid Engine counts 6 cores and the agent has 4"),
 ])
 def test_grid_engine(sandbox, changes, check, words):
     sound = {"slots": 4, "prolog": "root@/usr/libexec/bindd/gridengine-prolog",
              "starter": "/usr/libexec/bindd/starter", "complex_values": "NONE",
-             "execd_params": "USE_SMAPS=true", "binding": "NONE"}
+             "execd_params": "USE_SMAPS=true", "binding": "NONE", "more": ""}
     write_files(sandbox.directory, {"qconf": QCONF.format(**sound | changes)})
     sandbox.environment["SGE_ROOT"] = str(sandbox.directory)
     results = doctor(sandbox.agent(topology=HOST), "socket gridengine count", "-qconf", "./qconf")
@@ -159,7 +168,7 @@ def test_grid_engine(sandbox, changes, check, words):
 @pytest.mark.parametrize("admin, harmful", [("sgeadmin", True), ("NONE", False)])
 def test_grid_engines_admin_user(sandbox, admin, harmful):
     qconf = QCONF.format(slots=4, prolog="", starter="", complex_values="", execd_params="",
-                         binding="")
+                         binding="", more="")
     write_files(sandbox.directory,
                 {"qconf": qconf, "default/common/bootstrap": f"admin_user   {admin}\n"})
     sandbox.environment["SGE_ROOT"] = str(sandbox.directory)

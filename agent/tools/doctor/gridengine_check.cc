@@ -70,6 +70,13 @@ Settings list_at(const Settings& settings, std::string_view key) {
   return Settings::from_words(list);
 }
 
+// The verifier gives jobs requirements, which only the sensor's values can meet.
+void check_steering(const Settings& configuration, const std::string& host, Report& report) {
+  if (configuration.mentions("load_sensor", "gridengine-sensor")) return;
+  report.fault(fmt::format("{} does not run bindd's load sensor, so steered jobs skip it", host),
+               fmt::format("add gridengine-sensor to load_sensor, with qconf -mconf {}", host));
+}
+
 }  // namespace
 
 void check_gridengine(CheckContext& context, Report& report) {
@@ -103,6 +110,8 @@ void check_gridengine(CheckContext& context, Report& report) {
   for (const std::string& scope : {std::string("global"), context.options.host}) {
     if (const Result<Settings> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
   }
+  const bool steers = configuration.mentions("jsv_url", "gridengine-jsv");
+  if (steers) check_steering(configuration, context.options.host, report);
   if (list_at(configuration, "execd_params").is_on("enable_binding")) {
     report.fault("Grid Engine's own -binding competes with the agent",
                  "take ENABLE_BINDING out of execd_params, with qconf -mconf");
@@ -119,7 +128,8 @@ void check_gridengine(CheckContext& context, Report& report) {
             "let it bind every job, with implicit=true; or with qconf -mconf set binding_params {}",
             params));
   }
-  report.ok(fmt::format("every queue on {} calls the agent", context.options.host));
+  report.ok(fmt::format("every queue on {} calls the agent{}", context.options.host,
+                        steers ? ", and the master steers jobs" : ""));
 }
 
 }  // namespace bindd::cli

@@ -1,10 +1,12 @@
 // PBS's hooks on this host against the adapter. PBS chooses CPUs if pbs_cgroups makes cpusets.
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
 
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
+#include "agent/placement/fit.h"
 #include "agent/tools/doctor/checks.h"
 #include "agent/tools/doctor/command.h"
 #include "agent/tools/doctor/settings.h"
@@ -67,6 +69,29 @@ void check_classic(const std::string& mom, bool has_hook, bool pbs_chooses, Repo
   }
 }
 
+// On the server. PBS's scheduler ignores a resource that its `resources` line does not name.
+void check_steering(const std::string& home, Report& report) {
+  if (!read_enabled_hook(home + "/server_priv/hooks/bindd_steer.HK")) return;
+  const std::string path = home + "/sched_priv/sched_config";
+  const Result<std::string> text = read_file(path);
+  if (!text) return;  // the scheduler runs elsewhere
+  std::string listed;
+  for (const std::string_view line : split(*text, '\n')) {
+    listed += Settings::from_lines(line, ':').text("resources") + ",";
+  }
+  std::ranges::replace_if(listed, [](char c) { return c == ',' || c == '"'; }, ' ');
+  const std::vector<std::string_view> names = words_of(listed);
+  std::vector<std::string> missing;
+  for (const FitMeasure measure : all_measures()) {
+    std::string name = "bindd_free_" + to_lower(to_string(measure));
+    if (std::ranges::find(names, name) == names.end()) missing.push_back(std::move(name));
+  }
+  if (missing.empty()) return;
+  report.fault("the scheduler ignores requirements that the bindd_steer hook gives to jobs",
+               fmt::format("add {} to 'resources:' in {}, and send pbs_sched SIGHUP",
+                           join(missing, ", "), path));
+}
+
 // A host that is split into vnodes gives each its share.
 void learn_count(const Settings& pbs, CheckContext& context) {
   const Result<std::string> vnodes = output_of({pbs.text("pbs_exec") + "/bin/pbsnodes", "-av"});
@@ -97,6 +122,7 @@ void check_pbs(CheckContext& context, Report& report) {
   const Result<std::string> text = read_file(path);
   if (!text) return report.fault(text.error().message, "name PBS's file with -pbs_conf");
   const Settings pbs = Settings::from_lines(*text, '=');
+  check_steering(pbs.text("pbs_home"), report);
   const std::string mom =
       pbs.text(pbs.has("pbs_mom_home") ? "pbs_mom_home" : "pbs_home") + "/mom_priv";
   if (access(mom.c_str(), R_OK | X_OK) != 0) return report.skip(fmt::format("cannot read {}", mom));

@@ -103,10 +103,13 @@ def corrections(master: Master, job: Dict[str, str], request: str) -> List[str]:
     planner = fit.Planner(request)
     pe, slots = job.get("pe_name", ONE_TASK_PE), int(job.get("pe_min", 1))
     is_one_task = pe == ONE_TASK_PE
-    survey, steered, environment = master.ask(
-        [("qhost", "-q", "-F", fit.IDLE, "-xml"), ("qselect", "-pe", ONE_TASK_PE),
-         ("qconf", "-sp", pe)], planner.seconds_left() - 1)
-    tasks = 1 if is_one_task else slots_on_a_host(environment, slots)
+    questions: List[Command] = [
+        ("qhost", "-q", "-F", fit.IDLE, "-xml"), ("qselect", "-pe", ONE_TASK_PE)]
+    # The user's word may be a pattern, and must never be taken for an option.
+    if not is_one_task and re.fullmatch(r"\w[\w.-]*", pe):
+        questions.append(("qconf", "-sp", pe))
+    survey, steered, *environment = master.ask(questions, planner.seconds_left() - 1)
+    tasks = slots_on_a_host("".join(environment), slots)
     # Open Cluster Scheduler gives these lists a scope.
     scope = "global_" if {"global_q_hard", "global_l_hard"} & set(job) else ""
     hosts = hosts_for(job.get(f"{scope}q_hard", ""), survey, steered.split())

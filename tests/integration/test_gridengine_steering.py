@@ -21,7 +21,7 @@ def shepherd(sandbox):
     (home / "hosts").write_text(QHOST.format(idle=sensed.split(":bindd_idle:")[1].split()[0]))
     write_script(home / "qhost", f"cat {home}/hosts")
     write_script(home / "qselect", "echo all.q@node1.example.org")
-    write_script(home / "qconf", 'case $2 in smp) echo "allocation_rule  \\$pe_slots";; '
+    write_script(home / "qconf", 'case $2 in *smp) echo "allocation_rule  \\$pe_slots";; '
                                  'mpi) echo "allocation_rule  \\$fill_up";; esac')
     return shepherd
 
@@ -59,6 +59,8 @@ def test_the_verifier_sizes_jobs_and_adds_to_their_own_requests(shepherd):
         (("bunit=X", {"pe_name": "smp", "pe_min": 2}),
          corrected("bindd_free_x=2", "l_hard bindd_free_x=2")),
         (("bunit=X", {"pe_name": "mpi", "pe_min": 9}),
+         corrected("bindd_free_x=1", "l_hard bindd_free_x=1")),
+        (("bunit=X", {"pe_name": "-smp", "pe_min": 2}),
          corrected("bindd_free_x=1", "l_hard bindd_free_x=1")),
         (("bunit=X", {"ar": 5}), unchanged),
         (("bunit=X", {"binding_strategy": "linear"}), unchanged),

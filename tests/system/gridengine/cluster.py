@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -58,6 +59,17 @@ def edit_configuration(show, load, name, **settings):
     path = Path("/run") / name
     path.write_text("\n".join(lines + [f"{key} {value}" for key, value in settings.items()]) + "\n")
     sh(f"qconf {load} {path}")
+
+
+def make_first_connection():
+    """The kernel patches its own code after the first TCP connection. If another emulated CPU runs
+    that code just then, QEMU may keep a half-patched copy, and the guest dies of "Oops: int3"."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cpus)})
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        with socket.create_connection(server.getsockname()):
+            time.sleep(1)  # leaves this CPU to the kernel's worker, whose end nothing shows
+    os.sched_setaffinity(0, cpus)
 
 
 class Job:
@@ -112,6 +124,7 @@ class Cluster:
         self._enter = {"node1": ""}
 
     def start(self):
+        make_first_connection()
         CONFIG.parent.mkdir(exist_ok=True)
         self.configure(max_requeues=1)
         sh(guide_commands("On every execution host"))

@@ -22,6 +22,22 @@ std::string spell(const View& view, Range window) {
   return text;
 }
 
+// What the filter stage rules out, apart from the request's own -bfilter.
+void explain_limits(const Occupancy& occupancy, const Request& request, const Scope& scope,
+                    Stages& stages) {
+  if (scope.also_busy != nullptr) {
+    stages.push_back({"reserved", name_cpus(*scope.also_busy) + ", for a reservation"});
+  }
+  if (scope.pool != nullptr) stages.push_back({"parent", "only " + name_cpus(*scope.pool)});
+  if (request.allowed) stages.push_back({"allowed", "only " + name_cpus(*request.allowed)});
+  if (const CpuSet masked = occupancy.masked().to_cpus(occupancy.topology()); !masked.empty()) {
+    stages.push_back({"site", "its filter masks " + name_cpus(masked)});
+  }
+  if (is_kept_from_gpus(occupancy, request, scope)) {
+    stages.push_back({"site", "it keeps cores beside each free GPU (cores_per_gpu)"});
+  }
+}
+
 std::vector<int> core_order(const View& view) {
   std::vector<int> order;
   for (const Domain& domain : view.domains()) {
@@ -174,6 +190,7 @@ Stages explain(const Occupancy& occupancy, const Request& request, const Scope& 
   if (request.gpus != 0) {
     stages.push_back({"gpus", name_gpus(free_gpus(topology, scope, Load::kPresent)) + " free"});
   }
+  explain_limits(occupancy, request, scope, stages);
   if (auto busy = busy_for(occupancy, request, scope, Load::kPresent)) {
     const CpuSet busy_cpus = busy->to_cpus(topology);
     left -= busy_cpus;

@@ -67,6 +67,7 @@ def test_explain_draws_each_stage_and_says_why(sandbox):
     assert [" | ".join(rows) for rows in maps if rows] == [
         ". * . | . . . | . . * | . . .", ". * . | . . . | . . * | . . _",
         ". . . | . * . | . . * | . . _", "A A . | . * . | . . * | . . _"]
+    assert "\nallowed      only CPUs 0-10\n" in text
     assert text.startswith("host         SXCcCXCCCSXCCcXCCC\n")
     text = sandbox.ctl("place", "-topology", "SXCcXCC", "-cores", 2, "-explain").stdout
     assert "They lie in 2 L3 caches; tight would take 1 L3 cache\n" in text

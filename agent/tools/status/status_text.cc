@@ -123,9 +123,10 @@ std::string status_text(const HostDescription& host, const HostStatus& status, c
         more_text(jobs.size(), most_jobs), waiters_text(status, most_waiters, screen), footer);
   };
   std::string text = page(map_text(map, marks, screen), SIZE_MAX, SIZE_MAX);
+  if (!fits_screen(text, screen)) text = without_blank_lines(text);
   if (fits_screen(text, screen)) return text;
 
-  // First the map gives way, then the blank lines, and last the ends of the lists.
+  // Next the map gives way, and last the ends of the lists.
   const std::string dense = dense_map_text(map, marks, screen);
   text = page(dense, screen.rows, screen.rows);
   for (size_t most = screen.rows; most > 0 && !fits_screen(text, screen); --most) {

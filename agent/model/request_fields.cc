@@ -135,7 +135,11 @@ Result<> read_filter(std::string_view text, Request& request) {
 Result<> read_sort(std::string_view words, Request& request) {
   if (is_unset(words)) return Done{};
   const std::string text = letters_for(words);
-  BINDD_TRY(check_letters(text, "N S X Y C E"));
+  if (Result<> known = check_letters(text, "N S X Y C E"); !known) {
+    if (text.size() < 3) return known;
+    return invalid(fmt::format("{}, nor is {} a list of numa, socket, l3, l2 or core",
+                               known.error().message, quote(words)));
+  }
   const std::string lower = to_lower(text);
   for (size_t i = 0; i < lower.size(); ++i) {
     if (lower.find(lower[i]) < i)

@@ -55,6 +55,7 @@ def test_a_switch_may_have_a_value(sandbox):
     (["acquire", "-job", "a", "-bamount", "1.5"], "-bamount: '1.5'"),
     (["acquire", "-job", "a", "-slots", "65537"], "65536"),
     (["acquire", "-job", "a", "-bsort", "Q"], "-bsort: 'Q' is not one of N S X Y C E"),
+    (["acquire", "-job", "a", "-bsort", "sockt"], "nor is 'sockt' a list of numa, socket"),
     (["acquire", "-job", "a", "-binding", "bnuit=C"], "bunit"),
     (["acquire", "-job", "a", "-ttl", "soon"], "-ttl: 'soon'"),
     (["acquire", "-job", "a", "-timeout", "5"], "-timeout limits -wait"),

@@ -63,8 +63,8 @@ TableHeader::TableHeader(char separator, Cells names) : separator_(separator) {
 
 std::optional<TableHeader> TableHeader::read(std::string_view line) {
   for (const char separator : {'|', '\t', ';', ',', ' '}) {
-    const TableHeader header(separator,
-                             separator == ' ' ? split_words(line) : split_cells(line, separator));
+    TableHeader header(separator,
+                       separator == ' ' ? split_words(line) : split_cells(line, separator));
     const auto is_known = [](const Column& column) { return column.field.has_value(); };
     if (std::ranges::count_if(header.columns_, is_known) < 2) continue;
     // Any title has blanks, and may have two of the words.

@@ -213,6 +213,30 @@ Result<> CgroupController::apply(const Confinement& confinement) {
 // A failure shows, with its cause, when a grant next needs the root.
 void CgroupController::notice_hotplug() { std::ignore = root_->prepare(); }
 
+Origin CgroupController::origin_of(const ProcessId& process) {
+  Origin origin = masks_.origin_of(process);
+  origin.cgroup = hierarchy().directory_of(process.pid).value_or("");
+  return origin;
+}
+
+Result<> CgroupController::detach(GrantNumber grant, const Origin& origin) {
+  const pid_t pid = origin.process->pid;
+  JobCgroup* const cgroup = cgroups_.find(grant);
+  if (!cgroup || !is_within(hierarchy().directory_of(pid).value_or(""), cgroup->directory()))
+    return masks_.detach(grant, origin);
+  if (cgroup->in_place() || origin.cgroup.empty())
+    return Error{ErrorKind::kEnforcement, "the process has no other cgroup to go to"};
+  if (Result<> moved = move_process(pid, origin.cgroup); !moved) {
+    // systemd removes a scope that the process was alone in. Then this cgroup becomes its own.
+    if (processes_below(cgroup->directory()) != std::vector{pid}) return moved;
+    BINDD_TRY(cgroup->abandon(origin.mask));
+    cgroups_.release(grant);
+    return Done{};
+  }
+  members_of(*cgroup).remove(pid);
+  return masks_.detach(grant, origin);
+}
+
 Result<> CgroupController::evict(GrantNumber grant, const Eviction& eviction) {
   BINDD_TRY(masks_.evict(grant, eviction));
   JobCgroup* const cgroup = cgroups_.find(grant);

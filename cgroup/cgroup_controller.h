@@ -36,6 +36,8 @@ class CgroupController final : public Controller {
                           const AttachOptions& options) override;
   Result<> apply(const Confinement& confinement) override;
   void notice_hotplug() override;
+  Origin origin_of(const ProcessId& process) override;
+  Result<> detach(GrantNumber grant, const Origin& origin) override;
   Result<> evict(GrantNumber grant, const Eviction& eviction) override;
   void remove(GrantNumber grant) override;
 

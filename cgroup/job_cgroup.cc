@@ -96,14 +96,14 @@ Result<> JobCgroup::apply(const Confinement& confinement, WatchList& members) {
   const Result<CpuSet> effective = hierarchy().effective_cpus(directory());
   if (!effective && !exists(directory())) return Done{};
   const CpuChange change{confinement_.cpus, confinement_.cpus & (effective ? *effective : CpuSet()),
-                         confinement.cpus, confinement.cpus & online_cpus()};
+                         confinement.cpus, confinement.cpus & online_cpus(), confinement.moves};
   // With all of its CPUs offline the kernel runs the job elsewhere, until one returns.
   if (change.usable_now.empty()) return Done{};
 
   const std::vector<pid_t> outside = strays(members);
   std::vector<pid_t> pids = processes_below(directory());
   pids.insert(pids.end(), outside.begin(), outside.end());
-  const std::vector<ThreadMask> plan = plan_masks(pids, change, members);
+  std::vector<ThreadMask> plan = plan_masks(pids, change, members);
 
   if (!in_place()) BINDD_TRY(root_->prepare());
   if (Result<> written = write(confinement.cpus, confinement.mems); !written) {
@@ -114,11 +114,12 @@ Result<> JobCgroup::apply(const Confinement& confinement, WatchList& members) {
   if (!in_place() && !confinement.note.empty()) {
     write_label(directory(), kNoteLabel, confinement.note);
   }
-  members.move_to(confinement.cpus);
+  members.move_to(confinement.cpus, confinement.moves);
   confinement_ = confinement;
 
   // A cgroup below a borrowed one may be narrower still, so there the cpuset has the last word.
-  const Result<> applied = apply_masks(plan);
+  const Result<> applied =
+      apply_masks(std::move(plan), change, [&] { return processes_below(directory()); });
   return in_place() ? Done{} : applied;
 }
 

@@ -14,9 +14,9 @@
 
 namespace bindd {
 
-enum class GrantState { kHeld, kRunning, kLingering, kSuspended };
+enum class GrantState { kHeld, kRunning, kLingering, kSuspended, kEnded };
 constexpr auto names_of(GrantState) {
-  return std::to_array<std::string_view>({"held", "running", "lingering", "suspended"});
+  return std::to_array<std::string_view>({"held", "running", "lingering", "suspended", "ended"});
 }
 
 enum class AgentMode { kEnforcing, kObserving, kDisabled };
@@ -192,6 +192,29 @@ struct ExplainedPlacement : Placement {
   }
 };
 
+// What a job does with its CPUs. History and Usage tell it.
+struct JobUsage {
+  std::optional<Milliseconds> queued;
+  std::string command;
+  std::optional<Milliseconds> cpu_time;
+  std::optional<Milliseconds> held_time;
+
+  // How much of its CPUs it used.
+  std::optional<int64_t> percent() const {
+    if (!cpu_time || held_time.value_or(0) <= 0) return std::nullopt;
+    return (*cpu_time * 100 + *held_time / 2) / *held_time;
+  }
+
+  static void fields(auto& self, auto&& field) {
+    field(seconds_if_any("queued_seconds", "how long it waited for its CPUs"), self.queued);
+    field(if_any("command", "where the caller may see it"), self.command);
+    field(seconds_if_any("cpu_seconds", "what it and its children used, where that is known"),
+          self.cpu_time);
+    field(seconds_if_any("held_seconds", "with that: the time that it held each CPU, summed"),
+          self.held_time);
+  }
+};
+
 // A binding or a reservation.
 struct Grant : Placement {
   static constexpr std::string_view kType = "Grant";
@@ -222,6 +245,8 @@ struct Grant : Placement {
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
   std::string ignored;
+  std::optional<int64_t> ended;
+  JobUsage usage;
 
   static void fields(auto& self, auto&& field) {
     field(always("job"), self.job);
@@ -255,7 +280,33 @@ struct Grant : Placement {
     field(if_any("given_gpus", "with those: the numbers of its scheduler's choice"),
           self.given_gpus);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
+    field(if_any("ended", "in History"), self.ended);
+    JobUsage::fields(self.usage, field);
   }
+};
+
+struct GrantUsage {
+  static constexpr std::string_view kType = "GrantUsage";
+
+  GrantNumber grant = 0;
+  JobUsage usage;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("grant"), self.grant);
+    JobUsage::fields(self.usage, field);
+  }
+};
+
+struct UsageOfJobs {
+  std::vector<GrantUsage> jobs;
+
+  static void fields(auto& self, auto&& field) { field(always("jobs"), self.jobs); }
+};
+
+struct EndedJobs {
+  std::vector<Grant> jobs;
+
+  static void fields(auto& self, auto&& field) { field(always("jobs", "newest first"), self.jobs); }
 };
 
 struct WaiterInfo {

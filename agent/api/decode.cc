@@ -1,5 +1,7 @@
 #include "agent/api/decode.h"
 
+#include <cmath>
+
 namespace bindd {
 
 Result<> decode_value(const json::value& value, const Field& field, std::string& text) {
@@ -30,6 +32,8 @@ Result<> decode_value(const json::value& value, const Field& field, Counts& coun
 }
 
 Result<int64_t> decode_number(const json::value& value, const Field& field) {
+  if (field.form == Field::Form::kSeconds && value.is_number())
+    return std::llround(value.to_number<double>() * 1000);
   BINDD_ASSIGN(const std::string text, plain_text(value));
   if (field.form == Field::Form::kDuration) return parse_duration(text);
   return parse_integer(text, field.least, field.most);

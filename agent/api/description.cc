@@ -89,8 +89,8 @@ class Describer {
       help +=
           fmt::format("{}one of {}", help.empty() ? "" : "; ", fmt::join(names_of(member), ", "));
     }
-    const bool is_duration = field.form == Field::Form::kDuration;
-    rows.push_back({field.name, is_duration ? "float" : type_of<T>(), help, field.is_required});
+    rows.push_back(
+        {field.name, field.is_in_seconds() ? "float" : type_of<T>(), help, field.is_required});
   }
 
   static void add_row(Rows& rows, const Field& /*field*/, const PartialRequest& /*request*/) {

@@ -92,7 +92,7 @@ class Encoder {
     if (!field.is_required && is_left_out(member)) return;
     open_key(field.name);
     if constexpr (std::same_as<T, std::optional<Milliseconds>>) {
-      field.form == Field::Form::kDuration ? write_seconds(*member) : write(member);
+      field.is_in_seconds() ? write_seconds(*member) : write(member);
     } else {
       write(member);
     }

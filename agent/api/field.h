@@ -28,6 +28,7 @@ struct Field {
     kId,        // text that check_job_id() accepts
     kUser,      // a uid, which a flag may give by name
     kDuration,  // Milliseconds in the struct, and seconds in JSON
+    kSeconds,   // the same for what was measured, which has no limit and no other spelling
   };
 
   std::string_view name;
@@ -38,6 +39,7 @@ struct Field {
   int64_t least = INT64_MIN;
   int64_t most = INT64_MAX;
 
+  constexpr bool is_in_seconds() const { return form == Form::kDuration || form == Form::kSeconds; }
   constexpr Field required() && { return is_required = true, *this; }
   constexpr Field within(int64_t low, int64_t high) && { return least = low, most = high, *this; }
 };
@@ -48,6 +50,9 @@ constexpr Field always(std::string_view name, std::string_view help = {}) {
 }
 constexpr Field if_any(std::string_view name, std::string_view help = {}) {
   return {name, {}, help};
+}
+constexpr Field seconds_if_any(std::string_view name, std::string_view help = {}) {
+  return {name, {}, help, Field::Form::kSeconds};
 }
 
 // Numbers by name, in a fixed order. In JSON it is an object.

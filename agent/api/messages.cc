@@ -37,6 +37,18 @@ Result<> AttachCall::check() const {
   return check_cgroup(cgroup);
 }
 
+Result<> ResizeCall::check() const {
+  if (request.empty()) return invalid("the new size is missing: give -cores or -bamount, say");
+  if (request->amount == 0) return invalid("a job cannot shrink to nothing; release it instead");
+  if (timeout && !wait) return invalid("-timeout: this needs -wait");
+  return job.check();
+}
+
+Result<> UsageCall::check() const {
+  if (grants.size() <= kMostGrants) return Done{};
+  return invalid(fmt::format("-grants: one call has the limit of {}", kMostGrants));
+}
+
 Result<> ReserveCall::check() const {
   if (request.has(RequestKey::kParent)) return invalid("-parent: a reservation takes none");
   if (request.has(RequestKey::kWalltime)) return invalid("-walltime: a reservation takes none");

@@ -158,6 +158,29 @@ struct ReleaseCall {
   Result<> check() const { return job.check(); }
 };
 
+struct ResizeCall {
+  static constexpr std::string_view kMethod = "Resize";
+  static constexpr std::string_view kSummary =
+      "Gives a job more or fewer units. What the request leaves out stays as it is.";
+  using Answer = Grant;
+
+  JobName job;
+  PartialRequest request;
+  bool wait = false;
+  std::optional<Milliseconds> timeout;
+  std::optional<int> counted;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field);
+    field(kRequestFields, self.request);
+    field({"wait", "", "wait until the new size fits"}, self.wait);
+    field(duration_field("timeout", "give up waiting after this long"), self.timeout);
+    field(Field{"counted", "N", "how many CPUs the scheduler counts now"}.within(1, kMaxThreads),
+          self.counted);
+  }
+  Result<> check() const;
+};
+
 // A call that only names a job.
 struct JobCall {
   using Answer = Grant;
@@ -286,6 +309,39 @@ struct JobStatusCall {
   Result<> check() const { return job.check(); }
 };
 
+// Status does not say this, as it takes reading the kernel, and depends on who asks.
+struct UsageCall {
+  static constexpr std::string_view kMethod = "Usage";
+  static constexpr std::string_view kSummary = "The commands and the CPU time of live bindings.";
+  static constexpr size_t kMostGrants = 64;
+  using Answer = UsageOfJobs;
+
+  std::vector<GrantNumber> grants;
+
+  static void fields(auto& self, auto&& field) {
+    field(Field{"grants", "N", "at most 64; those that are gone are passed over"}.required(),
+          self.grants);
+  }
+  Result<> check() const;
+};
+
+struct HistoryCall {
+  static constexpr std::string_view kMethod = "History";
+  static constexpr std::string_view kSummary = "The bindings that have ended.";
+  using Answer = EndedJobs;
+
+  JobName job;
+  std::optional<int> last;
+  std::optional<GrantNumber> before;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field, job_field("only the bindings that had this id"));
+    field(Field{"last", "N", "only the newest N"}.within(1, INT_MAX), self.last);
+    field({"before", "N", "only those that ended before this grant did"}, self.before);
+  }
+  Result<> check() const { return job.check(); }
+};
+
 struct FitCall {
   static constexpr std::string_view kMethod = "Fit";
   static constexpr std::string_view kSummary =
@@ -319,6 +375,7 @@ struct StatsCall {
 // One for each method.
 using AllCalls =
     std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
-               ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall>;
+               ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall,
+               ResizeCall, UsageCall, HistoryCall>;
 
 }  // namespace bindd

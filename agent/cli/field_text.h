@@ -37,6 +37,9 @@ FieldTexts field_texts(const T& message, std::string_view separator) {
   T::fields(message, [&](const Field& field, const auto& member) {
     if (!field.is_required && is_left_out(member)) return;
     std::string text = field_text(member, separator);
+    if constexpr (std::same_as<decltype(member), const std::optional<Milliseconds>&>) {
+      if (field.is_in_seconds()) text = fmt::format("{}.{:03}", *member / 1000, *member % 1000);
+    }
     if (!text.empty()) texts.emplace_back(field.name, std::move(text));
   });
   return texts;

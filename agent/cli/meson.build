@@ -22,6 +22,7 @@ cli_dep = declare_dependency(
     'verbs/reconcile.cc',
     'verbs/release.cc',
     'verbs/reserve.cc',
+    'verbs/resize.cc',
     'verbs/run.cc',
     'verbs/suspension.cc',
     dependencies: [client_dep],

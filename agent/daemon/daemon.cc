@@ -255,6 +255,7 @@ Result<> Daemon::run() {
   sd_notify(0, "READY=1");
   while (!stopping_) {
     server_.advance();
+    service_.write_history();
     set_timers();
     BINDD_TRY(loop_.run_once());
   }
@@ -285,7 +286,8 @@ Result<> serve(const Options& options) {
   BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
 
   Service service(Site(std::move(config), host.state()),
-                  {store, *chosen.tracker, *chosen.controller}, log_line);
+                  {store, *chosen.tracker, *chosen.controller}, log_line,
+                  options.state_dir + "/history");
   const Logging logging(loop, [&] { service.stats().count_dropped_log_line(); });
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());

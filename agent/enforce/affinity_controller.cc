@@ -50,19 +50,33 @@ Result<Attached> AffinityController::attach(Attachment& attachment) {
 Result<> AffinityController::apply(const Confinement& confinement) {
   WatchList* const watches = tracker_.loose_watches(confinement.grant);
   if (watches == nullptr) return Done{};
+  const auto processes = [&] { return tracker_.find_loose(confinement.grant); };
+  CpuChange change{watches->cpus(), {}, confinement.cpus, {}, confinement.moves};
   std::vector<ThreadMask> plan;
   if (const auto usable = usable_.find(confinement.grant); usable != usable_.end()) {
     BINDD_TRY(check_descriptors());
-    const CpuChange change{watches->cpus(), usable->second, confinement.cpus,
-                           confinement.cpus & online_cpus()};
+    change.usable_now = confinement.cpus & online_cpus();
+    change.usable_before = std::exchange(usable->second, change.usable_now);
     // With all of its CPUs offline the kernel runs the job elsewhere, until one returns.
-    if (!change.usable_now.empty()) {
-      plan = plan_masks(tracker_.find_loose(confinement.grant), change, *watches);
-    }
-    usable->second = change.usable_now;
+    if (!change.usable_now.empty()) plan = plan_masks(processes(), change, *watches);
   }
-  watches->move_to(confinement.cpus);
-  return apply_masks(plan);
+  watches->move_to(confinement.cpus, confinement.moves);
+  return apply_masks(std::move(plan), change, processes);
+}
+
+Origin AffinityController::origin_of(const ProcessId& process) {
+  const Result<CpuSet> mask = affinity_of(process.pid);
+  return mask ? Origin{process, *mask} : Origin{};
+}
+
+Result<> AffinityController::detach(GrantNumber grant, const Origin& origin) {
+  BINDD_TRY(check_descriptors());
+  const pid_t pid = origin.process->pid;
+  const CpuSet limit = limit_of(pid).value_or(origin.mask);
+  if (options_.binds)
+    BINDD_TRY(bind_process(pid, limit.intersects(origin.mask) ? limit & origin.mask : limit));
+  tracker_.remove_loose(grant, pid);
+  return Done{};
 }
 
 Result<> AffinityController::evict(GrantNumber grant, const Eviction& eviction) {

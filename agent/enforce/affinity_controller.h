@@ -40,6 +40,8 @@ class AffinityController final : public Controller {
                           const AttachOptions& options) override;
   Result<Attached> attach(Attachment& attachment);
   Result<> apply(const Confinement& confinement) override;
+  Origin origin_of(const ProcessId& process) override;
+  Result<> detach(GrantNumber grant, const Origin& origin) override;
   Result<> evict(GrantNumber grant, const Eviction& eviction) override;
   void remove(GrantNumber grant) override { usable_.erase(grant); }
 

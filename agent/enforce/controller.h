@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "agent/base/result.h"
+#include "agent/enforce/cpu_change.h"
 #include "agent/model/enforcement.h"
 #include "agent/model/process_id.h"
 
@@ -24,6 +25,8 @@ struct Confinement {
   std::string note;
   // $BINDD_JOB, by which processes that outlive their parents are recognised without a cgroup.
   std::string job;
+  // Only while the grant's CPUs change.
+  SlotMoves moves;
 };
 
 struct AttachOptions {
@@ -83,6 +86,11 @@ class Controller {
   virtual Result<> apply(const Confinement& confinement) = 0;
   // Some CPU went offline or came online. Call it before the apply() of each grant.
   virtual void notice_hotplug() {}
+  // Where the process is now, for detach().
+  virtual Origin origin_of(const ProcessId& process) = 0;
+  // Takes one process out of the grant, and gives it the mask and the cgroup of `origin`. Its
+  // descendants stay.
+  virtual Result<> detach(GrantNumber grant, const Origin& origin) = 0;
   // Leaves the grant without processes.
   virtual Result<> evict(GrantNumber grant, const Eviction& eviction) = 0;
   // Drops all that was made for the grant, and restores an in-place cpuset.

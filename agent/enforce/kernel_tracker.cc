@@ -191,6 +191,19 @@ std::vector<pid_t> KernelTracker::find_loose(GrantNumber grant) {
   return {pids.begin(), pids.end()};
 }
 
+void KernelTracker::remove_loose(GrantNumber grant, pid_t pid) {
+  for (const pid_t member : find_loose(grant)) {
+    const std::optional<ProcessStat> child = find_process(member);
+    if (child && child->parent == pid && !grants_by_pid_.contains(member) &&
+        loose_.at(grant).watches.watch(child->id)) {
+      grants_by_pid_[member] = grant;
+    }
+  }
+  disown(pid);
+  // With none left there is no orphan to look for, and the process must not be taken for one.
+  if (const WatchList* rest = loose_watches(grant); rest && rest->empty()) forget_loose(grant);
+}
+
 void KernelTracker::forget_loose(GrantNumber grant) {
   const auto loose = loose_.extract(grant);
   if (!loose) return;

@@ -55,6 +55,8 @@ class KernelTracker final : public ProcessTracker {
   // Null if the grant has no loose process.
   WatchList* loose_watches(GrantNumber grant);
   std::vector<pid_t> find_loose(GrantNumber grant);
+  // The process leaves the grant, and its descendants stay.
+  void remove_loose(GrantNumber grant, pid_t pid);
   void forget_loose(GrantNumber grant);
 
   // The cgroup is the grant's even if this fails; it is then watched as on v1.

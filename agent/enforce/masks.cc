@@ -2,6 +2,7 @@
 
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "agent/enforce/affinity.h"
 
@@ -61,6 +62,23 @@ Result<> apply_masks(const std::vector<ThreadMask>& plan) {
     if (outcome && failed(bound)) outcome = std::move(bound);
   }
   return outcome;
+}
+
+Result<> apply_masks(std::vector<ThreadMask> plan, const CpuChange& change,
+                     const std::function<std::vector<pid_t>()>& list_processes) {
+  if (change.from == change.to) return apply_masks(plan);
+  std::set<pid_t> seen;
+  for (int pass = 0; !plan.empty() && pass < kMostPasses; ++pass) {
+    BINDD_TRY(apply_masks(plan));
+    for (const ThreadMask& mask : std::exchange(plan, {})) seen.insert(mask.thread);
+    for (const pid_t pid : list_processes()) {
+      for (const auto& [thread, cpus] : masks_of(pid)) {
+        if ((cpus == change.from || !change.to.contains(cpus)) && !seen.contains(thread))
+          plan.push_back({thread, change.next_mask(cpus, std::nullopt)});
+      }
+    }
+  }
+  return Done{};
 }
 
 }  // namespace bindd

@@ -2,6 +2,7 @@
 // CPUs change.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -30,5 +31,8 @@ std::vector<ThreadMask> plan_masks(std::span<const pid_t> pids, const CpuChange&
                                    const WatchList& watches);
 // Goes on after a failure, and returns the first.
 Result<> apply_masks(const std::vector<ThreadMask>& plan);
+// The same, and then for the threads that were born meanwhile with a mask that was out of date.
+Result<> apply_masks(std::vector<ThreadMask> plan, const CpuChange& change,
+                     const std::function<std::vector<pid_t>()>& list_processes);
 
 }  // namespace bindd

@@ -17,6 +17,7 @@ enforce_dep = declare_dependency(
     'orphan_finder.cc',
     'process.cc',
     'process_tree.cc',
+    'usage.cc',
     'watch_list.cc',
     dependencies: model_dep,
     pic: true,

@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "agent/enforce/cpu_change.h"
-
 namespace bindd {
 
 Result<ProcessWatch> ProcessWatch::open(const ProcessId& process, EventQueue& events,
@@ -83,9 +81,9 @@ const ProcessWatch* WatchList::nearest(pid_t pid) const {
   return nullptr;
 }
 
-void WatchList::move_to(const CpuSet& cpus) {
+void WatchList::move_to(const CpuSet& cpus, const SlotMoves& moves) {
   for (auto& [pid, watch] : watches_) {
-    if (watch.slot) watch.slot = translate(*watch.slot, cpus_, cpus);
+    if (watch.slot) watch.slot = next_slot(*watch.slot, moves, cpus_, cpus);
   }
   cpus_ = cpus;
 }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/enforce/cpu_change.h"
 #include "agent/enforce/descriptor_quota.h"
 #include "agent/enforce/event_queue.h"
 #include "agent/enforce/process.h"
@@ -45,7 +46,7 @@ class WatchList {
 
   // The grant's CPUs. When they change, every slot gets those that take the place of its own.
   const CpuSet& cpus() const { return cpus_; }
-  void move_to(const CpuSet& cpus);
+  void move_to(const CpuSet& cpus, const SlotMoves& moves = {});
 
  private:
   EventQueue* events_;

@@ -65,6 +65,10 @@ struct Binding : Holding {
   BindingState state = BindingState::kActive;
   Moment suspended_at;
   Presence presence;
+  Origin origin;
+  bool is_resized = false;
+  Milliseconds queued = 0;
+  Milliseconds held_time_offset = 0;  // makes up for its other sizes, and for its suspensions
 
   // The binding or the reservation that it draws from.
   GrantNumber drawn_from() const { return parent != kNoGrant ? parent : reservation; }
@@ -75,6 +79,14 @@ struct Binding : Holding {
     return !spec->given_gpus.empty() && (parent == kNoGrant || request().gpus == 0);
   }
   bool is_bound() const { return !unbound && !cpus().empty(); }
+
+  // The time for which it has held each CPU, summed.
+  Milliseconds held_time(Moment now) const {
+    return cpus().size() * ((is_suspended() ? suspended_at : now) - since) + held_time_offset;
+  }
+  void carry_held_time(const Binding& before, Moment now) {
+    held_time_offset += before.held_time(now) - held_time(now);
+  }
 };
 
 }  // namespace bindd

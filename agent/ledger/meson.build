@@ -5,6 +5,7 @@ ledger_dep = declare_dependency(
     'ledger',
     'binding.cc',
     'file_store.cc',
+    'history_file.cc',
     'invariants.cc',
     'journal.cc',
     'journal_file.cc',

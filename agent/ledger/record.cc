@@ -63,6 +63,13 @@ void binding_fields(auto& binding, auto& state, auto& visit) {
   visit("original_cpus", binding.presence.cgroup.original_cpus);
   visit("processes", binding.presence.processes);
   visit("warning", binding.presence.warning);
+  visit("origin_process", binding.origin.process);
+  visit("origin_mask", binding.origin.mask);
+  visit("origin_cgroup", binding.origin.cgroup);
+  visit("origin_grant", binding.origin.grant);
+  visit("resized", binding.is_resized);
+  visit("queued", binding.queued);
+  visit("held_time_offset", binding.held_time_offset);
 }
 
 StoredState stored_state(const Binding& binding) {

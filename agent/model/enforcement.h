@@ -2,10 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "agent/base/enum_names.h"
 #include "agent/model/cpu_set.h"
+#include "agent/model/process_id.h"
 
 namespace bindd {
 
@@ -24,6 +26,14 @@ struct CgroupRecord {
   CpuSet original_cpus;   // what it had before, if so
 
   bool operator==(const CgroupRecord&) const = default;
+};
+
+// Where a process was before it bound itself, so that it can go back.
+struct Origin {
+  std::optional<ProcessId> process;
+  CpuSet mask;  // empty if it had the whole of `grant`
+  std::string cgroup;
+  GrantNumber grant = 0;  // the binding that it ran in, if any
 };
 
 }  // namespace bindd

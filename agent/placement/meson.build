@@ -15,6 +15,7 @@ placement_dep = declare_dependency(
     'picker.cc',
     'place.cc',
     'reason.cc',
+    'resize.cc',
     'search.cc',
     'share.cc',
     'sort.cc',

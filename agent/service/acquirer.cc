@@ -106,6 +106,7 @@ OrRefusal<Plan> Acquirer::plan_for(const Waiter& waiter, Moment now) {
   BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, waiter.caller, waiter.call,
                                             waiter.above, waiter.ruling, now));
   draft.lifetime.anchor = waiter.anchor;
+  if (waiter.call.wait) draft.queued = now - waiter.arrival;
   if (draft.key.id.empty()) {
     draft.key.id = unused_id(ledger_, draft.key, waiter.job());
   } else if (const Binding* earlier = ledger_.find(draft.key)) {

@@ -6,6 +6,19 @@
 #include "agent/service/naming.h"
 
 namespace bindd {
+namespace {
+
+Origin origin_of(const Caller& caller, const Binding& binding, const Ledger& ledger,
+                 Backends backends) {
+  if (caller.runs_in != kNoGrant && ledger.is_within(caller.runs_in, binding.grant)) return {};
+  Origin origin = backends.controller.origin_of(*caller.process);
+  origin.grant = caller.runs_in;
+  if (const Binding* around = ledger.find(origin.grant); around && around->cpus() == origin.mask)
+    origin.mask = {};
+  return origin;
+}
+
+}  // namespace
 
 GrantNumber binding_around(const Ledger& ledger, ProcessTracker& tracker,
                            const ProcessId& process) {
@@ -71,6 +84,10 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
       presence.enforcement = Enforcement::kAffinity;
     }
   }
+  if (attachment.process == caller.process && caller.uid == binding.key.creator &&
+      binding.key.source.empty() && !binding.origin.process) {
+    planned.change.put.front().origin = origin_of(caller, binding, ledger, backends);
+  }
   if (options.method == AttachOptions::Method::kInPlace) {
     presence.cgroup = backends.controller.cgroup_to_take(binding.grant, attachment.process, options)
                           .value_or(presence.cgroup);
@@ -83,6 +100,29 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   attachment.grant = binding.grant;
   planned.attachment = std::move(attachment);
   return Done{};
+}
+
+Result<> return_to_origin(Committer& committer, Backends backends, const Binding& binding) {
+  const GrantNumber grant = binding.grant;
+  Origin origin = binding.origin;
+  if (backends.tracker.grant_of(*origin.process) != grant) return Done{};
+  const Binding* around = committer.ledger().find(origin.grant);
+  if (origin.grant != kNoGrant && !around)
+    return Error{ErrorKind::kNotFound, "the binding that it came from has ended"};
+
+  ProcessToBind attachment{origin.grant,
+                           *origin.process,
+                           {.method = AttachOptions::Method::kWatchOnly, .is_caller = true}};
+  if (around && around->is_bound() && around->request().instance == Instance::kSet) {
+    attachment.options.method = AttachOptions::Method::kStrongest;
+    // That binding may have been resized or moved since.
+    origin.mask &= around->cpus();
+    if (!origin.mask.empty()) attachment.options.slot = origin.mask;
+  }
+  if (around && origin.mask.empty()) origin.mask = around->cpus();
+  BINDD_TRY(backends.controller.detach(grant, origin));
+  committer.commit_presence(grant);
+  return around ? committer.commit({.attachment = std::move(attachment)}) : Done{};
 }
 
 }  // namespace bindd

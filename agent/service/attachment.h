@@ -19,6 +19,9 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
                         const Caller& caller, const Binding& binding, ProcessToBind attachment,
                         std::optional<int> slot);
 
+// Takes the process that bound itself back to its old mask, cgroup and binding.
+Result<> return_to_origin(Committer& committer, Backends backends, const Binding& binding);
+
 // kInvalid for a slot that the holding lacks.
 Result<const Resources*> resources_of_slot(const Holding& holding, std::optional<int> slot);
 

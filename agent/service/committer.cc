@@ -7,6 +7,19 @@
 #include "agent/placement/locality.h"
 
 namespace bindd {
+namespace {
+
+// The processes of a slot that is no more get the whole grant.
+SlotMoves slot_moves(const Allocation& before, const Allocation& after) {
+  SlotMoves moves;
+  for (size_t slot = 0; slot < before.slots.size(); ++slot) {
+    moves.push_back(
+        {before.slots[slot].cpus, slot < after.slots.size() ? after.slots[slot].cpus : after.cpus});
+  }
+  return moves;
+}
+
+}  // namespace
 
 Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site) {
   Confinement confinement{.grant = binding.grant,
@@ -39,9 +52,10 @@ Result<> Committer::commit(Plan plan) {
       commit_presence(plan.attachment->grant);
     return enforced;
   }
-  for (const GrantNumber grant : plan.change.drop) let_go(grant);
   std::ranges::sort(undo.put, {}, &Binding::grant);  // for announce() to search
+  // The history reads a cgroup's CPU time before the cgroup goes.
   for (const Event& event : plan.events) announce(event, undo);
+  for (const GrantNumber grant : plan.change.drop) let_go(grant);
   return Done{};
 }
 
@@ -52,8 +66,8 @@ Result<> Committer::enforce(const Change& undo, const std::optional<ProcessToBin
   }
   for (const Binding& before : undo.put) {
     const Binding* after = ledger_.find(before.grant);
-    if (after && after->cpus() != before.cpus()) {
-      BINDD_TRY(confine(*after));
+    if (after && (after->cpus() != before.cpus() || after->spec != before.spec)) {
+      BINDD_TRY(confine(*after, slot_moves(before.allocation, after->allocation)));
     } else if (after && !after->is_lingering() && after->state != before.state) {
       // This only renews the cgroup's note, which outlasts a damaged journal.
       (void)confine(*after);
@@ -66,7 +80,9 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
   const Confinement confinement = confinement_of(ledger_.at(attachment.grant), ledger_, site_);
   BINDD_ASSIGN(Attached attached,
                backends_.controller.attach(confinement, attachment.process, attachment.options));
-  return commit_presence(attachment.grant, std::move(attached), Urgency::kRequest);
+  BINDD_TRY(commit_presence(attachment.grant, std::move(attached), Urgency::kRequest));
+  events_.emit(&Subscriber::on_attachment, ledger_.at(attachment.grant), attachment.process);
+  return Done{};
 }
 
 void Committer::roll_back(const Change& undo) {
@@ -111,9 +127,11 @@ Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> a
   return commit(std::move(planned));
 }
 
-Result<> Committer::confine(const Binding& binding) const {
+Result<> Committer::confine(const Binding& binding, SlotMoves moves) const {
   if (binding.presence.enforcement == Enforcement::kNone) return Done{};
-  return backends_.controller.apply(confinement_of(binding, ledger_, site_));
+  Confinement confinement = confinement_of(binding, ledger_, site_);
+  confinement.moves = std::move(moves);
+  return backends_.controller.apply(confinement);
 }
 
 }  // namespace bindd

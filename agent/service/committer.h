@@ -34,7 +34,7 @@ class Committer {
     (void)commit_presence(grant, std::move(attached), Urgency::kFact);
   }
   // Applies a binding's confinement again to the processes that it has.
-  Result<> confine(const Binding& binding) const;
+  Result<> confine(const Binding& binding, SlotMoves moves = {}) const;
 
  private:
   Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);

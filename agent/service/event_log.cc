@@ -49,6 +49,8 @@ void EventLog::on_binding(const Event& event, const Binding& binding) {
       return log_(Severity::kInfo, "suspended " + log_fields(binding));
     case Event::Kind::kResumed:
       return log_(Severity::kInfo, "resumed " + log_fields(binding));
+    case Event::Kind::kResized:
+      return log_(Severity::kInfo, "resized " + log_fields(binding));
     case Event::Kind::kEnded:
     case Event::Kind::kEndedAndLingers:
       return log_ending(event, binding);

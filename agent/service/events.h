@@ -28,6 +28,7 @@ struct Event {
     kProcessesChanged,
     kSuspended,
     kResumed,
+    kResized,
     kEnded,
     kEndedAndLingers,
     kFreed,  // it lingers no longer
@@ -48,6 +49,7 @@ class Subscriber {
   // A holding that is gone is given as it last was.
   virtual void on_binding(const Event& /*event*/, const Binding& /*binding*/) {}
   virtual void on_reservation(const Event& /*event*/, const Reservation& /*reservation*/) {}
+  virtual void on_attachment(const Binding& /*binding*/, const ProcessId& /*process*/) {}
   virtual void on_refusal(const JobKey& /*job*/, uid_t /*owner*/, const Refusal& /*refusal*/) {}
   // The configuration or the host's CPUs have changed.
   virtual void on_site() {}

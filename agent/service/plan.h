@@ -52,6 +52,13 @@ struct Resumption {
   GrantNumber grant;
 };
 
+// It keeps its GPUs, its children's CPUs, and as many of its own as it can. The plan is empty where
+// the site binds nothing and prefers that to a refusal.
+struct Resizing {
+  GrantNumber grant;
+  Spec spec;
+};
+
 struct Ending {
   GrantNumber grant;  // of a binding or a reservation
   EndCause cause;
@@ -63,6 +70,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Mo
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewReservation spec, Moment now);
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Suspension spec, Moment now);
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resumption spec, Moment now);
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Moment now);
 Plan plan(const Ledger& ledger, const Ending& spec);
 
 }  // namespace bindd

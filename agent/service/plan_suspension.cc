@@ -194,6 +194,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resumption spec, Mo
     return Error{ErrorKind::kBusy, fmt::format("its parent, {}, is suspended", name_of(*parent))};
   }
   BINDD_ASSIGN(std::vector<Binding> tree, TreeWaker(ledger, site, now).wake_tree(spec.grant));
+  for (Binding& member : tree) member.carry_held_time(ledger.at(member.grant), now);
   return Plan{.change = {.put = std::move(tree)}, .events = {{Event::Kind::kResumed, spec.grant}}};
 }
 

@@ -80,6 +80,14 @@ void Pool::find_gpus(const Binding& binding) {
   if (spec.allowed_gpus) gpus_.pool &= *spec.allowed_gpus;
 }
 
+void Pool::leave_out(const Binding& binding) {
+  held_ -= binding.cpus();
+  if (!ledger_->has_overlap_below(parent_)) return;
+  for (const Binding* sibling : ledger_->holders_below(parent_)) {
+    if (sibling->grant != binding.grant) held_ |= sibling->cpus();
+  }
+}
+
 void Pool::keep_to_gpus(const GpuIds& gpus) {
   const GpuSet own = gpu_numbers(site_->topology(), gpus);
   gpus_ = {.pool = own, .given = gpus_.given & own, .held = gpus_.held - own};

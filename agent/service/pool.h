@@ -26,6 +26,8 @@ class Pool {
   // An idle pool of just these CPUs, with the same GPUs.
   Pool inside(const CpuSet& cpus) const;
   void add_busy(const CpuSet& cpus) { held_ |= cpus; }
+  // For a job that is placed again while it holds its CPUs.
+  void leave_out(const Binding& binding);
   // For a job that has these GPUs already, and can change only its CPUs.
   void keep_to_gpus(const GpuIds& gpus);
 

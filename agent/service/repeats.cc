@@ -22,7 +22,9 @@ bool means_the_same(const Ask& first, const Ask& second, const Config& config) {
 std::string difference_from(const Binding& binding, const Waiter& waiter, const Config& config) {
   const AcquireCall& call = waiter.call;
   const Lifetime& lifetime = binding.lifetime;
-  if (!means_the_same(binding.asked(), ask_of(call, config), config)) {
+  // A scheduler repeats what the job asked of it, and knows of no resizing.
+  const bool is_outdated = binding.is_resized && !call.source.empty();
+  if (!is_outdated && !means_the_same(binding.asked(), ask_of(call, config), config)) {
     return fmt::format("request ({})", binding_word(binding.request()));
   }
   if (binding.owner != call.uid.value_or(waiter.caller.uid)) return "-uid";
@@ -73,9 +75,10 @@ Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
   }
   const std::string difference = difference_from(*own, waiter, config);
   if (difference.empty()) return own->grant;
-  return invalid(
-      fmt::format("{} exists with another {}; release it, or replace it with a higher -attempt",
-                  name_of(*own), difference));
+  return invalid(fmt::format("{} exists with another {}; {}", name_of(*own), difference,
+                             difference.starts_with('-')
+                                 ? "release it first, or choose another id"
+                                 : "change its size with 'bindctl resize', or release it first"));
 }
 
 std::string ignored_by(const Binding& binding, const AcquireCall& call) {

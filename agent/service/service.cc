@@ -35,17 +35,24 @@ Result<Period> period_of(const ReserveCall& call, Moment now) {
 
 }  // namespace
 
-Service::Service(Site site, Backends backends, Log log)
-    : site_(std::move(site)), backends_(backends), log_(std::move(log)) {
+Service::Service(Site site, Backends backends, Log log, std::string history_path)
+    : site_(std::move(site)),
+      backends_(backends),
+      log_(std::move(log)),
+      history_(ledger(), std::move(history_path)) {
   subscribe(event_log_);
   subscribe(stats_);
   subscribe(queue_);
   subscribe(lister_);
+  subscribe(resizer_);
+  subscribe(history_);
 }
 
 void Service::recover(Moment now) {
   started_ = now;
+  history_.set_time(now);
   Recovery(site_, backends_, committer_, reaper_, log_).run(now);
+  history_.recover();
   confine_all();
 }
 
@@ -86,6 +93,7 @@ void Service::restore_store() {
 }
 
 void Service::catch_up(Moment now) {
+  history_.set_time(now);
   reaper_.reap_reported();
   reaper_.reap_expired(now);
   std::erase_if(begun_, [&](GrantNumber grant) {
@@ -101,7 +109,16 @@ void Service::catch_up(Moment now) {
 
 std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ticket)>& has_left,
                                          const HasTime& has_time) {
-  return acquirer_.serve_waiters(now, has_left, has_time);
+  history_.set_time(now);
+  std::vector<LateAnswer> answers;
+  // Resizes go before the waiters that came after them, and the rest take what those leave.
+  if (resizer_.has_news(now)) {
+    const std::vector<const Waiter*> waiters = queue_.waiters();
+    resizer_.serve(now, waiters.empty() ? now : waiters.front()->arrival, has_left, answers);
+  }
+  std::ranges::move(acquirer_.serve_waiters(now, has_left, has_time), std::back_inserter(answers));
+  if (!has_work() && resizer_.has_news(now)) resizer_.serve(now, now, has_left, answers);
+  return answers;
 }
 
 Reply Service::turn_away(Ticket ticket, const Error& error) {
@@ -118,6 +135,7 @@ std::shared_ptr<const HostReport> Service::report(Moment now, const HasTime& has
 
 Service::Alarms Service::alarms() const {
   Alarms alarms{.since_boot = queue_.next_alarm()};
+  keep_earlier(alarms.since_boot, resizer_.next_alarm());
   if (const Binding* binding = ledger().next_to_expire())
     keep_earlier(alarms.since_boot, binding->lifetime.expires);
   for (const auto& [grant, reservation] : ledger().reservations()) {
@@ -206,6 +224,7 @@ Result<Response> Service::answer(CallContext& context, const AttachCall& call, M
     return Error{ErrorKind::kDenied, "-in_place: only root may change another's cgroup"};
   }
   BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, call.job));
+  if (caller.process && caller.process->pid == call.pid) locate(context.caller, "");
   ProcessToBind attachment{.options = {.cgroup = call.cgroup}};
   BINDD_ASSIGN(attachment.process, backends_.tracker.identify(call.pid).context("-pid"));
   if (call.in_place) attachment.options.method = AttachOptions::Method::kInPlace;
@@ -250,6 +269,14 @@ Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, 
     const std::set<GrantNumber> jobs =
         ledger().find(grant) ? std::set{grant} : ledger().children_of(grant);
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kReleased, caller.uid}, receipt));
+    if (const Binding* left = ledger().find(grant);
+        left && caller.process && left->origin.process == caller.process) {
+      if (const Result<> back = return_to_origin(committer_, backends_, *left); !back) {
+        log_(Severity::kWarning, fmt::format("cannot unbind the process of {}: {}",
+                                             log_fields(ledger().at(grant)), back.error().message));
+      }
+      reaper_.reap(grant);
+    }
     for (const GrantNumber job : jobs) {
       if (call.force && ledger().find(job)) BINDD_TRY(reaper_.evict(job));
     }
@@ -266,6 +293,13 @@ Result<GrantNumber> Service::find_to_manage(const Caller& caller, const JobName&
   BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, name, include));
   BINDD_TRY(check_may_manage(ledger(), caller, grant));
   return grant;
+}
+
+Result<Response> Service::answer(CallContext& context, const ResizeCall& call, Moment now) {
+  BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
+  if (!ledger().find(grant))
+    return invalid(name_of(ledger(), grant) + " cannot be resized; release it, and reserve again");
+  return resizer_.resize(context, grant, call, now);
 }
 
 Result<Response> Service::answer(CallContext& context, const SuspendCall& call, Moment now) {
@@ -331,6 +365,7 @@ HostStatus Service::status_without_jobs(Moment now) const {
                               binding_word(request), request.slots,
                               now.wall_at(waiter->arrival) / 1000, above ? above->key.id : ""});
   }
+  resizer_.list_waiters(now, status.waiters);
   for (const auto& [source, keys] : unknown_jobs_) {
     for (const JobKey& key : keys) {
       if (!ledger().find(key)) status.unknown.push_back(fmt::format("{}:{}", source, key.id));
@@ -358,6 +393,14 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
   Grant answer = answers.grant(grant, backends_.tracker, call.slot);
   if (call.slot || call.detail) answers.add_detail(answer, call.slot);
   return Response(to_reply(answer));
+}
+
+Result<Response> Service::answer(CallContext& context, const UsageCall& call, Moment /*now*/) {
+  return Response(to_reply(history_.usage(call, context.caller)));
+}
+
+Result<Response> Service::answer(CallContext& context, const HistoryCall& call, Moment /*now*/) {
+  return Response(to_reply(history_.find(call, context.caller, site_.topology())));
 }
 
 Result<Response> Service::answer(CallContext& /*context*/, const FitCall& /*call*/,

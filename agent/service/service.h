@@ -9,15 +9,18 @@
 
 #include "agent/service/acquirer.h"
 #include "agent/service/event_log.h"
+#include "agent/service/history.h"
 #include "agent/service/job_lister.h"
 #include "agent/service/naming.h"
+#include "agent/service/resizer.h"
 #include "agent/service/stats.h"
 
 namespace bindd {
 
 class Service {
  public:
-  Service(Site site, Backends backends, Log log);
+  // Without a path it keeps no history.
+  Service(Site site, Backends backends, Log log, std::string history_path = {});
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
@@ -30,6 +33,8 @@ class Service {
   void set_warning(const std::string& topic, std::string text);
   // Writes what the store lacks, after a failure or the loss of its files.
   void restore_store();
+  // Call it once the answers have gone out, so that none waits for it.
+  void write_history() { history_.flush(); }
 
   // Acts on the processes that have ended and the time that has passed. Call it before handle(),
   // since a query takes the ledger as it is.
@@ -42,7 +47,10 @@ class Service {
                                   const HasTime& has_time);
   bool has_work() const { return queue_.has_work(); }
   // These take a waiter out of the queue: without an answer, or with this one.
-  void cancel(Ticket ticket) { queue_.remove(ticket); }
+  void cancel(Ticket ticket) {
+    queue_.remove(ticket);
+    resizer_.cancel(ticket);
+  }
   Reply turn_away(Ticket ticket, const Error& error);
   // The host's status. Null if the time ran out; call it again until it is not.
   std::shared_ptr<const HostReport> report(Moment now, const HasTime& has_time);
@@ -66,6 +74,7 @@ class Service {
   Result<Response> answer(CallContext& context, const ReserveCall& call, Moment now);
   Result<Response> answer(CallContext& context, const AttachCall& call, Moment now);
   Result<Response> answer(CallContext& context, const ReleaseCall& call, Moment now);
+  Result<Response> answer(CallContext& context, const ResizeCall& call, Moment now);
   Result<Response> answer(CallContext& context, const SuspendCall& call, Moment now);
   Result<Response> answer(CallContext& context, const ResumeCall& call, Moment now);
   Result<Response> answer(CallContext& context, const RepairCall& call, Moment now);
@@ -73,6 +82,8 @@ class Service {
   // The queries.
   Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const JobStatusCall& call, Moment now) const;
+  Result<Response> answer(CallContext& context, const UsageCall& call, Moment now);
+  Result<Response> answer(CallContext& context, const HistoryCall& call, Moment now);
   Result<Response> answer(CallContext& context, const FitCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const TopologyCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const StatsCall& call, Moment now) const;
@@ -92,6 +103,8 @@ class Service {
   Reaper reaper_{site_, backends_, committer_};
   WaitQueue queue_{ledger(), events_};
   Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_, events_};
+  Resizer resizer_{site_, backends_, committer_, reaper_, events_};
+  History history_;
   EventLog event_log_{ledger(), log_};
   Stats stats_;
   JobLister lister_{ledger(), site_, backends_.tracker};

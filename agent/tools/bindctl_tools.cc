@@ -14,6 +14,7 @@ std::vector<Verb> all_verbs() {
   verbs.push_back(place_verb());
   verbs.push_back(topology_verb());
   verbs.push_back(status_verb());
+  verbs.push_back(history_verb());
   verbs.push_back(fit_verb());
   verbs.push_back(needs_verb());
   verbs.push_back(stats_verb());

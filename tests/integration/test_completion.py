@@ -24,7 +24,7 @@ def complete(sandbox, line, env=None):
 
 
 @pytest.mark.parametrize("line, offers", [
-    ("bindctl re", {"release", "resume", "reconcile", "reserve"}),
+    ("bindctl re", {"release", "resume", "reconcile", "reserve", "resize"}),
     ("bindctl -user -deadline 5 pl", {"place"}),
     ("bindctl help ru", {"run"}),
     ("bindctl -js", {"-json"}),

@@ -16,6 +16,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -31,6 +32,7 @@ PATIENCE = 120  # seconds; only a failing test waits this long
 
 # Prints the CPUs that it may use, then lives until its standard input closes.
 REPORT_AND_STAY = ["sh", "-c", "sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status; exec cat"]
+WORKER = [sys.executable, "-S", ROOT / "tests/support/worker.py"]
 
 
 def require(condition, reason):
@@ -83,6 +85,12 @@ def finish(process):
     """Closes a process's standard input, and gives its exit code."""
     process.stdin.close()
     return process.wait(PATIENCE)
+
+
+def ask(worker, *order):
+    """What a process that runs WORKER answers."""
+    os.write(worker.stdin.fileno(), json.dumps(order).encode() + b"\n")
+    return json.loads(read_line(worker))
 
 
 def verbs(sandbox):

@@ -31,12 +31,13 @@ class Walk:
         self.names = (f"job{number}" for number in itertools.count())
         self.jobs, self.reservations, self.waiting = {}, set(), {}
         self.cpus = agent.call("Topology")["cpus"]
-        self.done = Counter()
+        self.done, self.granted = Counter(), set()
 
     def take(self, steps):
         verbs = {self.acquire: 5, self.run: 3, self.wait: 1, self.attach: 4, self.end_process: 3,
                  self.release: 3, self.suspend: 4, self.resume: 5, self.reserve: 1, self.query: 1,
-                 self.repair: 1, self.reconcile: 1, self.kill: 1, self.reload: 1}
+                 self.repair: 1, self.reconcile: 1, self.kill: 1, self.reload: 1,
+                 self.resize: 4}
         trail = []
         for verb in self.random.choices(list(verbs), list(verbs.values()), k=steps):
             trail.append(verb.__name__)
@@ -70,6 +71,7 @@ class Walk:
 
     def add(self, answer, **lifetime):
         parent = self.jobs.get(answer.get("parent"))
+        self.granted.add(answer["grant"])
         self.jobs[answer["job"]] = Job(answer["grant"], parent, **lifetime)
         return self.jobs[answer["job"]]
 
@@ -136,6 +138,24 @@ class Walk:
         for name in guests:
             self.end(self.jobs[name])
         return True
+
+    def resize(self):
+        name, amount = self.pick(), self.random.choice([1, 1, 2, 3])
+        if not name:
+            return False
+        before = self.agent.jobs()[name]
+        answer = self.call("Resize", job=name, bunit="T", bamount=amount)
+        if not answer:
+            assert self.agent.jobs()[name] == before
+            return False
+        old, new = cpu_set(before["cpus"]), cpu_set(answer["cpus"])
+        assert len(new) == amount and answer["grant"] == before["grant"]
+        # It keeps all that it can, unless a job that it borrowed from lingers there.
+        if not before.get("overlaps") and not self.reservations:
+            assert old <= new or new <= old, (before, answer)
+        for process in self.jobs[name].processes if self.enforces else []:
+            assert os.sched_getaffinity(process.pid) == new
+        return new != old
 
     def suspend(self):
         name = self.pick()
@@ -257,3 +277,6 @@ class Walk:
         for name in [*self.jobs, *self.reservations]:
             self.call("Release", job=name, force=True)
         assert self.agent.free() == set(self.cpus) and not self.agent.jobs()
+        ended = Counter(job["grant"] for job in self.agent.call("History")["jobs"])
+        assert self.granted <= ended.keys() or len(ended) > 1000
+        assert set(ended.values()) == {1}

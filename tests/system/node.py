@@ -92,12 +92,12 @@ class Process:
 
     started = []
 
-    def __init__(self, *command, user=None):
+    def __init__(self, *command, user=None, echoes=True):
         self.popen = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                                       stdout=subprocess.PIPE, bufsize=0, **as_user(user))
         self.pid = self.popen.pid
         Process.started.append(self)
-        assert self.answers(), f"{command} did not start"
+        assert not echoes or self.answers(), f"{command} did not start"
 
     def answers(self):
         self.popen.stdin.write(b"hello\n")

@@ -11,6 +11,7 @@ Verb rank_verb();
 Verb acquire_verb();
 Verb attach_verb();
 Verb env_verb();
+Verb resize_verb();
 Verb release_verb();
 Verb suspend_verb();
 Verb resume_verb();
@@ -22,6 +23,7 @@ Verb config_verb();
 
 // Only in bindctl-tools.
 Verb status_verb();
+Verb history_verb();
 Verb place_verb();
 Verb topology_verb();
 Verb fit_verb();

@@ -91,6 +91,12 @@ Table::Table(std::vector<Column> columns) : columns_(std::move(columns)), rows_(
   for (const Column& column : columns_) rows_[0].push_back(column.heading);
 }
 
+void Table::add_column(Column column, std::vector<std::string> cells) {
+  rows_[0].push_back(column.heading);
+  columns_.push_back(std::move(column));
+  for (size_t i = 0; i < cells.size(); ++i) rows_[i + 1].push_back(std::move(cells[i]));
+}
+
 std::vector<int> Table::column_widths(int width) const {
   std::vector<int> widths(columns_.size());
   for (const auto& row : rows_) {

@@ -116,7 +116,9 @@ void add_gpus(const HostStatus& status, Exposition& out) {
 
 void add_jobs(const std::vector<Grant>& jobs, Exposition& out) {
   Counts states;
-  for (const std::string_view state : names_of(GrantState{})) states.emplace_back(state, 0);
+  for (const std::string_view state : names_of(GrantState{})) {
+    if (state != to_string(GrantState::kEnded)) states.emplace_back(state, 0);
+  }
   int64_t unbound = 0, overlapping = 0, warned = 0;
   for (const Grant& job : jobs) {
     ++states[static_cast<size_t>(job.state)].second;

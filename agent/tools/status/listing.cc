@@ -18,17 +18,6 @@ int64_t count_letters(std::string_view topology, std::string_view letters) {
                        [&](char letter) { return letters.find(letter) != letters.npos; });
 }
 
-// " gpu:0-3"
-std::string gpus_text(const Grant& job) {
-  constexpr std::string_view kPrefix = "gpu:";
-  GpuSet gpus;
-  for (const std::string_view name : job.gpus) {
-    if (!name.starts_with(kPrefix)) continue;
-    if (const Result<GpuSet> number = GpuSet::parse(name.substr(kPrefix.size()))) gpus |= *number;
-  }
-  return gpus.empty() ? "" : fmt::format(" {}{}", kPrefix, gpus);
-}
-
 JobLine line_of(const Grant& job, int depth, const HostStatus& status, int mark) {
   constexpr int kDeepestIndent = 3;
   return {mark,
@@ -38,7 +27,8 @@ JobLine line_of(const Grant& job, int depth, const HostStatus& status, int mark)
           job.cpus.empty() ? "unbound" : job.cpus.to_string() + gpus_text(job),
           age_of(job.since, status),
           std::string(to_string(job.state)),
-          std::string(to_string(job.enforcement))};
+          std::string(to_string(job.enforcement)),
+          &job};
 }
 
 void add_job_warnings(const Grant& job, std::vector<std::string>& warnings) {
@@ -156,6 +146,16 @@ std::string largest_requests(const HostStatus& status) {
 std::string job_name(const Grant& grant) {
   const std::string_view source = grant.source;
   return printable(fmt::format("{}{}{}", source, source.empty() ? "" : ":", grant.job));
+}
+
+std::string gpus_text(const Grant& job) {
+  constexpr std::string_view kPrefix = "gpu:";
+  GpuSet gpus;
+  for (const std::string_view name : job.gpus) {
+    if (!name.starts_with(kPrefix)) continue;
+    if (const Result<GpuSet> number = GpuSet::parse(name.substr(kPrefix.size()))) gpus |= *number;
+  }
+  return gpus.empty() ? "" : fmt::format(" {}{}", kPrefix, gpus);
 }
 
 std::string user_name(int64_t uid) {

@@ -18,6 +18,7 @@ struct JobLine {
   std::string age;
   std::string state;
   std::string enforcement;
+  const Grant* grant = nullptr;
 };
 
 // "2 sockets, 8 cores, 16 threads: 10 free, 2 jobs"
@@ -33,6 +34,8 @@ std::string largest_requests(const HostStatus& status);
 
 // "slurm:812"
 std::string job_name(const Grant& grant);
+// " gpu:0-3"
+std::string gpus_text(const Grant& job);
 std::string user_name(int64_t uid);
 // "2x4 C tight" for two slots of four cores: a binding without what is at its default.
 std::string brief_request(std::string_view binding, int64_t slots);

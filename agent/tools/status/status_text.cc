@@ -10,6 +10,7 @@
 #include "agent/cli/output.h"
 #include "agent/tools/draw/layout.h"
 #include "agent/tools/status/listing.h"
+#include "agent/tools/status/usage.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd {
@@ -36,10 +37,13 @@ std::string jobs_text(std::span<const JobLine> jobs, const Marks& marks, const S
                {"AGE", kRight},
                {"STATE"},
                {"ENFORCED"}});
+  std::vector<const Grant*> grants;
   for (const JobLine& line : jobs) {
+    grants.push_back(line.grant);
     table.add({marked(marks.label(line.mark), line.mark, screen), line.job, line.user, line.request,
                line.cpus, line.age, line.state, line.enforcement});
   }
+  add_usage_columns(table, grants, screen.columns);
   return table.to_string(screen.columns);
 }
 

@@ -2,6 +2,7 @@
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/destination.h"
+#include "agent/tools/status/usage.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd::cli {
@@ -19,6 +20,9 @@ std::string as_frame(std::string_view text, size_t rows) {
   if (shown < lines.size()) frame += fmt::format("\x1b[2K({} more lines)\n", lines.size() - shown);
   return frame + "\x1b[J";
 }
+
+std::span<Grant> jobs_of(HostStatus& status) { return status.jobs; }
+std::span<Grant> jobs_of(Grant& grant) { return {&grant, 1}; }
 
 struct StatusCommand : Command {
   JobStatusCall job_call;
@@ -56,6 +60,7 @@ struct StatusCommand : Command {
       BINDD_TRY(status);
       agent.client().set_timeout(std::nullopt);
       for (; status; status = agent.client().receive<typename Call::Answer>()) {
+        if (!svg) fetch_usage(invocation, jobs_of(*status));
         BINDD_TRY(prints_json ? print_json(*status) : show(invocation, *status));
         if (!watch) return 0;
       }

@@ -106,6 +106,11 @@ struct FakeKernel final : ProcessTracker, Controller {
     cgroups[confinement.grant] = confinement;
     return Done{};
   }
+  Origin origin_of(const ProcessId& process) override { return {process, CpuSet::range(0, 63)}; }
+  Result<> detach(GrantNumber /*grant*/, const Origin& origin) override {
+    grants.erase(origin.process->pid);
+    return Done{};
+  }
   Result<> evict(GrantNumber grant, const Eviction& /*eviction*/) override {
     std::erase_if(grants, [&](const auto& entry) { return entry.second == grant; });
     return Done{};

@@ -7,6 +7,7 @@ unit_tests += {
       'load_test.cc',
       'protocol_test.cc',
       'recovery_test.cc',
+      'resize_test.cc',
       'service_test.cc',
     ),
     'deps': [client_dep, service_dep],

@@ -47,6 +47,17 @@ TEST(CpuChange, CarriesMasksOver) {
   }
 }
 
+TEST(CpuChange, FollowsSlotsThatGrow) {
+  const CpuSet from = cpus("0-1,4-5");
+  const CpuSet to = cpus("0-2,4-6");
+  const CpuChange change{
+      from, from, to, to, {{cpus("0-1"), cpus("0-2")}, {cpus("4-5"), cpus("4-6")}}};
+  EXPECT_EQ(change.next_mask(from, std::nullopt), to);
+  EXPECT_EQ(change.next_mask(cpus("4-5"), cpus("4-5")), cpus("4-6"));
+  EXPECT_EQ(change.next_mask(cpus("4-5"), std::nullopt), cpus("4-6"));
+  EXPECT_EQ(change.next_mask(cpus("5"), cpus("4-5")), cpus("5"));
+}
+
 TEST(Hierarchy, TakesPathsAndDirectoriesAsPeopleTypeThem) {
   const Hierarchy v1{.mount = "/sys/fs/cgroup/cpuset", .mounted_path = "/docker/4f"};
   for (const char* name :

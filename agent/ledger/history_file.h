@@ -1,0 +1,96 @@
+// The bindings that have ended, on disk. Each line is a JSON object that names its own version:
+//
+//   {"version":1,"job":"42","grant":7,"cpus":"0-3","since":1800000000,"ended":1800003600,...}
+//
+// A full file becomes PATH.old, so the two never hold much more than twice the limit. Nothing here
+// can fail a call: what cannot be written is dropped, and what cannot be read is passed over.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "agent/api/answers.h"
+#include "agent/base/file.h"
+
+namespace bindd {
+
+inline constexpr int kHistoryVersion = 1;
+
+// Renaming a key is a change of format. A new one with a default is not.
+struct EndedBinding {
+  int version = kHistoryVersion;
+  std::string job;
+  GrantNumber grant = 0;
+  CpuSet cpus;
+  int64_t since = 0;
+  int64_t ended = 0;
+  std::string binding;
+  CpuSet mems;
+  std::vector<CpuSet> slots;  // none where there is one, with all the CPUs
+  std::vector<std::string> gpus;
+  std::string source;
+  uid_t uid = 0;
+  uid_t creator = 0;
+  std::string parent;
+  GrantNumber parent_grant = 0;
+  Instance instance = Instance::kSet;
+  Enforcement enforcement = Enforcement::kNone;
+  Milliseconds queued = 0;
+  std::string command;
+  uid_t command_user = 0;
+  std::optional<Milliseconds> cpu_time;
+  std::optional<Milliseconds> held_time;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("version"), self.version);
+    field(always("job"), self.job);
+    field(always("grant"), self.grant);
+    field(always("cpus"), self.cpus);
+    field(always("since"), self.since);
+    field(always("ended"), self.ended);
+    field(if_any("binding"), self.binding);
+    field(if_any("mems"), self.mems);
+    field(if_any("slots"), self.slots);
+    field(if_any("gpus"), self.gpus);
+    field(if_any("source"), self.source);
+    field(if_any("uid"), self.uid);
+    field(if_any("creator"), self.creator);
+    field(if_any("parent"), self.parent);
+    field(if_any("parent_grant"), self.parent_grant);
+    field(if_any("instance"), self.instance);
+    field(if_any("enforcement"), self.enforcement);
+    field(if_any("queued_ms"), self.queued);
+    field(if_any("command"), self.command);
+    field(if_any("command_user"), self.command_user);
+    field(if_any("cpu_ms"), self.cpu_time);
+    field(if_any("held_ms"), self.held_time);
+  }
+};
+
+class HistoryFile {
+ public:
+  // Without a path it keeps nothing.
+  explicit HistoryFile(std::string path) : path_(std::move(path)) {}
+  HistoryFile(const HistoryFile&) = delete;
+  HistoryFile& operator=(const HistoryFile&) = delete;
+  ~HistoryFile() { flush(); }
+
+  // This does no I/O.
+  void add(const EndedBinding& ended);
+  void flush();
+
+  // Newest first, for as long as `take` says so. With `job`, only the bindings that had that id.
+  // With `before`, only those that ended before that grant did.
+  void read(std::string_view job, std::optional<GrantNumber> before,
+            const std::function<bool(EndedBinding)>& take);
+
+ private:
+  void open_file();
+
+  std::string path_;
+  UniqueFd file_;
+  std::string unwritten_;
+};
+
+}  // namespace bindd

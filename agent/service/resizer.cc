@@ -1,0 +1,198 @@
+#include "agent/service/resizer.h"
+
+#include <algorithm>
+
+#include "agent/service/answers.h"
+#include "agent/service/naming.h"
+#include "agent/service/policy.h"
+#include "agent/service/queries.h"
+
+namespace bindd {
+namespace {
+
+constexpr Milliseconds kAskVerifierAgainAfter = 10'000;
+
+// A process took these on when it started, or the job was placed by them among reservations.
+constexpr std::array kFixedKeys = {RequestKey::kGpus, RequestKey::kInstance, RequestKey::kMemory,
+                                   RequestKey::kParent, RequestKey::kWalltime};
+
+std::string_view flag_of(RequestKey key) {
+  return std::ranges::find(request_fields(), key, &RequestField::key)->name;
+}
+
+Ask ask_after(const Binding& job, const ResizeCall& call, const Config& config) {
+  Ask asked{.request = job.asked().request, .counted = job.asked().counted};
+  asked.request.override_with(call.request);
+  if (call.counted) {
+    asked.counted = {*call.counted, asked.counted ? asked.counted->threads
+                                                  : config.scheduler_cpu == CpuUnit::kThread};
+  }
+  return asked;
+}
+
+Result<> check_fixed_keys(const Binding& job, const PartialRequest& request) {
+  for (const RequestKey key : kFixedKeys) {
+    if (request.has(key) && request.text(key) != job.spec->request.text(key))
+      return invalid(fmt::format("-{}: resize cannot change this", flag_of(key)));
+  }
+  return Done{};
+}
+
+// Whatever the site's rules have become since the job began.
+Result<> keep_fixed_keys(const Binding& job, PartialRequest& request) {
+  const PartialRequest& before = job.spec->request;
+  for (const RequestKey key : kFixedKeys) {
+    request.erase(key);
+    if (before.has(key)) BINDD_TRY(request.set(flag_of(key), before.text(key)));
+  }
+  return Done{};
+}
+
+// A user's job was kept to the cpuset that it was asked from. The caller's present one tells
+// nothing, as it may be the job's.
+Result<> keep_allowed(const Binding& job, const Caller& caller, const ResizeCall& call,
+                      PartialRequest& request) {
+  const std::optional<CpuSet>& before = job.request().allowed;
+  if (!before || (caller.privileged && call.request.has(RequestKey::kAllowed))) return Done{};
+  std::optional<CpuSet>& allowed = request.give(RequestKey::kAllowed).allowed;
+  allowed = allowed.value_or(*before) & *before;
+  if (!allowed->empty()) return Done{};
+  return Error{ErrorKind::kNever, "-allowed has no CPU that the job may use"};
+}
+
+}  // namespace
+
+Response Resizer::resize(const CallContext& context, GrantNumber grant, const ResizeCall& call,
+                         Moment now) {
+  const Binding& job = ledger_.at(grant);
+  if (const Result<> fixed = check_fixed_keys(job, call.request); !fixed)
+    return to_reply(fixed.error());
+  if (needs_ruling(site_.config(), context)) {
+    const AcquireCall alike{.job = job.key.id,
+                            .source = job.key.source,
+                            .request = ask_after(job, call, site_.config()).request,
+                            .uid = job.owner};
+    Result<Question> question =
+        question_for(ResizeCall::kMethod, ledger_, site_, context.caller, alike, now);
+    return question ? Response(*std::move(question)) : to_reply(question.error());
+  }
+
+  Pending pending{context, grant, call};
+  OrRefusal<Reply> outcome = attempt(pending, now);
+  if (!outcome && outcome.error().kind == ErrorKind::kBusy && reaper_.reap_overdue())
+    outcome = attempt(pending, now);
+  if (std::optional<Reply> reply = settle(pending, std::move(outcome), now))
+    return *std::move(reply);
+  waiting_.emplace(context.arrival.since_boot, std::move(pending));
+  events_.emit(&Subscriber::on_notice);
+  return Queued{};
+}
+
+OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
+  const Binding* job = ledger_.find(pending.grant);
+  if (!job || job->is_lingering())
+    return Error{ErrorKind::kNotFound, fmt::format("job {} has ended", quote(pending.call.job.id))};
+  // What -bnear auto stood for, it stands for still.
+  Result<Spec> spec = apply_policy(site_.config(), ask_after(*job, pending.call, site_.config()),
+                                   pending.ruling, join(job->request().near, ","));
+  if (!spec) {
+    const bool is_busy = spec.error().kind == ErrorKind::kBusy;
+    return Refusal{spec.error(), Stage::kPolicy,
+                   is_busy ? Waiting::kOnVerifier : Waiting::kCannotHelp};
+  }
+  BINDD_TRY(keep_fixed_keys(*job, spec->request));
+  BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
+  spec->given_gpus = job->spec->given_gpus;
+
+  OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
+  const bool takes_from_host =
+      planned && planned->urgency == Urgency::kClaim && job->drawn_from() == kNoGrant;
+  if (takes_from_host && !pending.caller.privileged && !site_.config().allow_users) {
+    return Error{ErrorKind::kDenied,
+                 "the site lets only root take CPUs from the host (allow_users is off)"};
+  }
+  return planned;
+}
+
+OrRefusal<Reply> Resizer::attempt(const Pending& pending, Moment now) {
+  BINDD_ASSIGN(Plan planned, plan_for(pending, now));
+  const Result<> committed = committer_.commit(std::move(planned));
+  // A child that has only masks lies in its parent's cgroup, and went along with that.
+  for (const GrantNumber child : ledger_.descendants_of(pending.grant))
+    (void)committer_.confine(ledger_.at(child));
+  BINDD_TRY(committed);
+  return to_reply(Answers(ledger_, site_, now).grant(pending.grant, backends_.tracker));
+}
+
+std::optional<Reply> Resizer::settle(Pending& pending, OrRefusal<Reply> outcome, Moment now) const {
+  if (outcome) return *std::move(outcome);
+  Refusal& refusal = pending.refusal = outcome.error();
+  if (pending.call.wait && refusal.waiting != Waiting::kCannotHelp) {
+    if (now.since_boot < pending.deadline()) {
+      pending.alarm = pending.call.timeout ? std::optional(pending.deadline()) : std::nullopt;
+      if (refusal.waiting == Waiting::kOnVerifier)
+        pending.alarm = std::min(pending.deadline(), now.since_boot + kAskVerifierAgainAfter);
+      return std::nullopt;
+    }
+    refusal.message = fmt::format("timed out after {}: {}", format_duration(*pending.call.timeout),
+                                  refusal.message);
+  }
+  return to_reply(refusal);
+}
+
+void Resizer::serve(Moment now, Moment cutoff, const std::function<bool(Ticket)>& has_left,
+                    std::vector<LateAnswer>& answers) {
+  const size_t before = waiting_.size();
+  // Gives true for one that leaves.
+  const auto serve_one = [&](Pending& pending) {
+    if (pending.alarm.value_or(INT64_MAX) > now.since_boot) return false;
+    if (has_left(pending.ticket)) return true;
+    const bool needs_verifier =
+        pending.refusal.waiting == Waiting::kOnVerifier || needs_ruling(site_.config(), pending);
+    std::optional<Reply> reply;
+    if (!needs_verifier || !ledger_.find(pending.grant)) {
+      reply = settle(pending, attempt(pending, now), now);
+      if (!reply) return false;
+    }
+    answers.push_back({pending.ticket, std::move(reply)});
+    return true;
+  };
+  for (auto next = waiting_.begin(); next != waiting_.end() && next->first <= cutoff.since_boot;)
+    next = serve_one(next->second) ? waiting_.erase(next) : std::next(next);
+  if (waiting_.size() < before) events_.emit(&Subscriber::on_notice);
+}
+
+void Resizer::cancel(Ticket ticket) {
+  if (std::erase_if(waiting_, [&](const auto& entry) { return entry.second.ticket == ticket; }) > 0)
+    events_.emit(&Subscriber::on_notice);
+}
+
+std::optional<Milliseconds> Resizer::next_alarm() const {
+  std::optional<Milliseconds> next;
+  for (const auto& [arrival, pending] : waiting_) {
+    if (pending.alarm) next = std::min(next.value_or(INT64_MAX), *pending.alarm);
+  }
+  return next;
+}
+
+void Resizer::list_waiters(Moment now, std::vector<WaiterInfo>& waiters) const {
+  for (const auto& [arrival, pending] : waiting_) {
+    const Binding* job = ledger_.find(pending.grant);
+    if (!job) continue;
+    const Request request = *ask_after(*job, pending.call, site_.config()).request;
+    const Holding* above = ledger_.find_holding(job->drawn_from());
+    waiters.push_back({job->key.id, job->owner, binding_word(request), request.slots,
+                       now.wall_at(pending.arrival) / 1000, above ? above->key.id : ""});
+  }
+}
+
+void Resizer::on_binding(const Event& event, const Binding& /*binding*/) {
+  if (event.kind != Event::Kind::kGranted && event.kind != Event::Kind::kProcessesChanged)
+    on_site();
+}
+
+void Resizer::on_site() {
+  for (auto& [arrival, pending] : waiting_) pending.alarm = 0;
+}
+
+}  // namespace bindd

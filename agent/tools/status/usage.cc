@@ -1,0 +1,64 @@
+#include "agent/tools/status/usage.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "agent/base/text.h"
+
+namespace bindd {
+namespace {
+
+std::string use_text(const Grant& job) {
+  const std::optional<int64_t> percent = job.usage.percent();
+  return percent ? fmt::format("{}%", *percent) : "-";
+}
+
+std::string command_text(const Grant& job, int columns) {
+  constexpr int kNarrowest = 8;
+  constexpr std::string_view kMore = "...";
+  columns = std::max(columns, kNarrowest);
+  const std::string command = printable(job.usage.command);
+  if (display_width(command) <= columns) return command.empty() ? "-" : command;
+  std::string_view shown = command;
+  while (display_width(shown) + std::ssize(kMore) > columns) {
+    while ((shown.back() & 0xc0) == 0x80) shown.remove_suffix(1);  // UTF-8
+    shown.remove_suffix(1);
+  }
+  return fmt::format("{}{}", shown, kMore);
+}
+
+}  // namespace
+
+void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs) {
+  if (jobs.empty()) return;
+  Result<Agent> agent = invocation.connect();
+  while (agent && !jobs.empty()) {
+    const std::span<Grant> some = jobs.first(std::min(jobs.size(), UsageCall::kMostGrants));
+    jobs = jobs.subspan(some.size());
+    UsageCall call;
+    for (const Grant& job : some) call.grants.push_back(job.grant);
+    Result<UsageOfJobs> answer = agent->call(call);
+    if (!answer) return;
+    for (auto& [grant, usage] : answer->jobs) {
+      const auto job = std::ranges::find(some, grant, &Grant::grant);
+      if (job != some.end()) job->usage = std::move(usage);
+    }
+  }
+}
+
+void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int width) {
+  const auto has_any = [](const Grant* job) {
+    return job->usage.cpu_time || !job->usage.command.empty();
+  };
+  if (std::ranges::none_of(jobs, has_any)) return;
+  std::vector<std::string> cells(jobs.size());
+  std::ranges::transform(jobs, cells.begin(), [](const Grant* job) { return use_text(*job); });
+  table.add_column({"USE", Table::Style::kRight}, cells);
+  // The last heading is flush right, so its line is as wide as the table.
+  const int left = width - display_width(table.lines(INT_MAX).front()) - 2;
+  std::ranges::transform(jobs, cells.begin(),
+                         [&](const Grant* job) { return command_text(*job, left); });
+  table.add_column({"COMMAND"}, std::move(cells));
+}
+
+}  // namespace bindd

@@ -1,0 +1,104 @@
+#include <sys/ioctl.h>
+
+#include <array>
+#include <ctime>
+#include <set>
+
+#include "agent/base/text.h"
+#include "agent/cli/output.h"
+#include "agent/cli/verbs/verbs.h"
+#include "agent/tools/draw/layout.h"
+#include "agent/tools/status/listing.h"
+#include "agent/tools/status/usage.h"
+
+namespace bindd::cli {
+namespace {
+
+// The newest come first, so more than this would scroll them off a terminal.
+constexpr int kJobsOnAScreen = 20;
+
+std::string local_time(int64_t seconds) {
+  const time_t time = seconds;
+  tm fields{};
+  std::array<char, 32> text{};
+  if (localtime_r(&time, &fields)) strftime(text.data(), text.size(), "%m-%d %H:%M", &fields);
+  return text.data();
+}
+
+std::string history_text(const std::vector<Grant>& jobs, int width) {
+  using enum Table::Style;
+  Table table({{"JOB", kWrapped},
+               {"USER"},
+               {"CPUS", kWrapped},
+               {"ENDED"},
+               {"QUEUED", kRight},
+               {"RAN", kRight}});
+  std::vector<const Grant*> rows;
+  for (const Grant& job : jobs) {
+    const int64_t ended = job.ended.value_or(job.since);
+    table.add({job_name(job), user_name(job.uid),
+               job.cpus.empty() ? "unbound" : job.cpus.to_string() + gpus_text(job),
+               local_time(ended), format_duration(job.usage.queued.value_or(0) / 1000 * 1000),
+               format_duration(std::max<int64_t>(ended - job.since, 0) * 1000)});
+    rows.push_back(&job);
+  }
+  add_usage_columns(table, rows, width);
+  return table.to_string(width);
+}
+
+// A few at a time, so that the agent can make grants in between.
+Result<EndedJobs> fetch_history(const Invocation& invocation, HistoryCall call) {
+  constexpr int kPage = 64;
+  BINDD_TRY(call.check());
+  BINDD_ASSIGN(Agent agent, invocation.connect());
+  EndedJobs all;
+  std::set<GrantNumber> starts;  // a number comes twice if the agent has lost its journal
+  for (int wanted = call.last.value_or(INT_MAX); wanted > 0; wanted -= kPage) {
+    call.last = std::min(wanted, kPage);
+    BINDD_ASSIGN(EndedJobs page, agent.call(call));
+    std::ranges::move(page.jobs, std::back_inserter(all.jobs));
+    if (page.jobs.size() < kPage || !starts.insert(all.jobs.back().grant).second) break;
+    call.before = all.jobs.back().grant;
+  }
+  return all;
+}
+
+struct HistoryCommand : Command {
+  HistoryCall call;
+
+  void declare(Flags& flags) override { flags.add(call, /*except=*/{"before"}); }
+  Result<int> run(const Invocation& invocation) override {
+    winsize screen{};
+    const bool is_terminal = !prints_json && ioctl(STDOUT_FILENO, TIOCGWINSZ, &screen) == 0;
+    const bool is_cut = is_terminal && !call.last;
+    if (is_cut) call.last = kJobsOnAScreen + 1;
+    BINDD_ASSIGN(EndedJobs answer, fetch_history(invocation, call));
+    if (prints_json) return print_json(answer);
+    if (answer.jobs.empty()) {
+      return print(call.job.id.empty() ? "No job has ended yet.\n"
+                                       : fmt::format("No job {} has ended.\n", quote(call.job.id)));
+    }
+    const bool has_more = is_cut && answer.jobs.size() > kJobsOnAScreen;
+    if (has_more) answer.jobs.pop_back();
+    const bool shortens = screen.ws_col > 0 && call.job.id.empty();
+    return print(history_text(answer.jobs, shortens ? screen.ws_col : INT_MAX) +
+                 (has_more ? "There are older ones: -last N shows more.\n" : ""));
+  }
+};
+
+}  // namespace
+
+Verb history_verb() {
+  return {
+      .name = "history",
+      .summary = "show the jobs that have ended",
+      .usage = "[-job ID] [-last N]",
+      .description =
+          "Shows where each ended job ran, how long it queued, its command, and how much of\n"
+          "its CPUs it used, where the kernel can tell. The newest come first.",
+      .example = "bindctl history -last 5",
+      .command = make_command<HistoryCommand>,
+  };
+}
+
+}  // namespace bindd::cli

@@ -86,6 +86,7 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   }
   if (attachment.process == caller.process && caller.uid == binding.key.creator &&
       binding.key.source.empty() && !binding.origin.process) {
+    if (planned.change.put.empty()) planned.change.put.push_back(binding);
     planned.change.put.front().origin = origin_of(caller, binding, ledger, backends);
   }
   if (options.method == AttachOptions::Method::kInPlace) {

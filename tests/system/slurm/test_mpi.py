@@ -3,12 +3,13 @@
 import os
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from cluster import BOTH, HOME, Gate, Job, ctl_on_node2, disjoint, wait_until
 from node import ctl, run
-from support.harness import cpu_set
+from support.harness import cpu_set, require
 
 PROGRAMS = f"{os.environ['BINDD_BUILD']}/tests/system/slurm"
 OPEN_MPI, MPICH, OPENMP = (f"{PROGRAMS}/{name}_report" for name in ("openmpi", "mpich", "openmp"))
@@ -81,6 +82,7 @@ def test_launchers_stay_in_a_child_inside_slurms_cpuset(mode, gate):
 @pytest.mark.modes(*BOTH)
 def test_ranks_on_two_nodes_communicate_and_each_has_its_own_cpus(mode, gate):
     """Another job has node1's first core, so the two nodes give this one different CPUs."""
+    require(any(Path("/usr/lib").glob("*/slurm-wlm/mpi_pmix*.so")), "this Slurm has no PMIx plugin")
     assert Job("-c2", f"report job {gate}").report("job")["mask"] == {0, 1}
     # As docs/mpi.md says: Slurm's own cpuset would give mpirun's daemon the CPUs of one task.
     unset = "env -u SLURM_CPUS_PER_TASK -u SLURM_TRES_PER_TASK" if mode == "slurm-chooses" else ""

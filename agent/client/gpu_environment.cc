@@ -126,6 +126,11 @@ std::map<int, std::string> runtime_names(const Grant& grant, const GpuCensus& ce
   // Where the driver shows no sign of it, a scheduler's own list tells that it has renamed them.
   const std::string list = surroundings.variable(variable_of(census.vendor())).value_or("");
   const std::vector<std::string_view> words = split(list, ',');
+  const std::vector<int> visible = census.visible().value_or(std::vector<int>());
+  if (!grant.given_gpus.empty() && list.starts_with("GPU-") && visible.size() == words.size()) {
+    for (size_t at = 0; at < words.size(); ++at) names.emplace(visible[at], trim(words[at]));
+    return names;
+  }
   if (!census.hides_any() && std::ssize(words) == grant.given_gpus.size()) {
     for (const int gpu : grant.given_gpus) {
       const std::string_view word = trim(words[names.size()]);

@@ -109,6 +109,21 @@ Result<int> tasks_on_this_node() {
                              trim(environment("SLURM_NODEID")), kSrun.ranks, list));
 }
 
+Result<int> count_ranks(const Launcher& launcher) {
+  return &launcher == &kSrun ? tasks_on_this_node() : read_number(launcher.ranks, 1, kMaxSlots);
+}
+
+// PyTorch's users often copy their launcher's numbers into torchrun's variables.
+bool poses_as_torchrun(const Launcher& launcher) {
+  if (&launcher == &kTorchrun || !is_under(launcher) || is_set(kTorchrun.marks[1]) ||
+      environment(kTorchrun.rank) != environment(launcher.rank)) {
+    return false;
+  }
+  const Result<int> ranks = count_ranks(launcher);
+  return !is_set(kTorchrun.ranks) ||
+         (ranks && environment(kTorchrun.ranks) == fmt::to_string(*ranks));
+}
+
 CpuSet mask_of(pid_t pid) {
   std::vector<uint64_t> words(kMaxThreads / 64);
   sched_getaffinity(pid, kMaxThreads / 8, reinterpret_cast<cpu_set_t*>(words.data()));
@@ -145,8 +160,9 @@ std::string launch_id(const Launcher& launcher, pid_t process, int ranks) {
 Result<std::optional<Launch>> find_launch() {
   const Launcher* launcher = nullptr;
   Ancestor process;
+  const bool has_pose = is_under(kTorchrun) && std::ranges::any_of(kLaunchers, poses_as_torchrun);
   for (const Launcher& each : kLaunchers) {
-    if (!is_under(each)) continue;
+    if (!is_under(each) || (has_pose && &each == &kTorchrun)) continue;
     const Ancestor its = find_process(each);
     if (launcher != nullptr && its.generations >= process.generations) continue;
     launcher = &each;
@@ -154,9 +170,8 @@ Result<std::optional<Launch>> find_launch() {
   }
   if (launcher == nullptr) return std::optional<Launch>();
 
-  Launch launch{.picks_gpu_by_rank = launcher == &kTorchrun};
-  BINDD_ASSIGN(launch.ranks, launcher == &kSrun ? tasks_on_this_node()
-                                                : read_number(launcher->ranks, 1, kMaxSlots));
+  Launch launch{.picks_gpu_by_rank = has_pose || launcher == &kTorchrun};
+  BINDD_ASSIGN(launch.ranks, count_ranks(*launcher));
   BINDD_ASSIGN(launch.rank, read_number(launcher->rank, 0, kMaxSlots - 1));
   if (launch.rank >= launch.ranks) {
     return invalid(fmt::format("{} is {}, but {} counts {} on this host", launcher->rank,

@@ -15,7 +15,8 @@ Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
   if (binding.drawn_from() == kNoGrant) return Done{};
   const Holding* above = ledger.find_holding(binding.drawn_from());
   if (!above) return violation(binding, "would have no parent");
-  if (in_common(binding.gpus(), above->gpus()) != binding.gpus()) {
+  const bool has_schedulers_gpus = binding.parent == kNoGrant && binding.holds_given_gpus();
+  if (!has_schedulers_gpus && in_common(binding.gpus(), above->gpus()) != binding.gpus()) {
     return violation(binding, "would have a GPU outside its parent");
   }
   if (above->cpus().contains(binding.cpus())) return Done{};

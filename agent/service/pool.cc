@@ -73,7 +73,11 @@ void Pool::find_gpus(const Binding& binding) {
   for (const Binding* sibling : ledger_->holders_below(parent_)) {
     if (!may_share_gpus(binding, *sibling)) gpus_.held |= gpus_of(*sibling);
   }
-  if (!spec.given_gpus.empty()) gpus_.pool &= gpu_numbers(site_->topology(), spec.given_gpus);
+  if (!spec.given_gpus.empty()) {
+    const GpuSet given = gpu_numbers(site_->topology(), spec.given_gpus);
+    // A scheduler's job will use its GPUs, whether or not its reservation has them.
+    gpus_.pool = parent_ == kNoGrant ? given : gpus_.pool & given;
+  }
   // A step that asks for no GPU does not wait for one.
   if (binding.holds_given_gpus())
     gpus_.given = parent_ == kNoGrant ? gpus_.pool : gpus_.pool - gpus_.held;

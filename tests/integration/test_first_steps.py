@@ -20,7 +20,7 @@ def typed(sandbox, having):
 
 
 def test_the_map_and_then_the_history_show_the_job(sandbox):
-    status, history = typed(sandbox, "status").split("Largest request")
+    status, history = typed(sandbox, "history").split("Largest request")
     assert "nap" in status and "sleep 5" in history
 
 

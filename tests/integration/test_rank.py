@@ -112,6 +112,29 @@ def test_under_torchrun_device_k_is_that_of_rank_k(agent):
     assert agent.ctl("rank", *VISIBLE, env=ompi(1, 2)).stdout == "2,3\n"
 
 
+@pytest.mark.parametrize("size", [{}, {"LOCAL_WORLD_SIZE": 2}], ids=["rank", "rank-and-size"])
+def test_sruns_numbers_in_torchruns_variables_are_still_sruns(agent, size):
+    for rank, cpus in enumerate(["0-3", "4-7"]):
+        env = LAUNCHERS["srun"](rank, 2, 1) | size | {"LOCAL_RANK": rank}
+        done = agent.json("rank", "true", env=env)
+        assert (done["job"][:5], done["slots"][rank]) == ("srun-", cpus)
+    assert agent.ctl("rank", *VISIBLE, env=env).stdout == "0,2,1,3\n"
+
+
+def test_a_rank_is_told_if_its_request_differs_from_the_first(agent):
+    assert agent.ctl("rank", "-cores", 1, "true", env=ompi(0, 3)).stderr == ""
+    assert agent.ctl("rank", "-cores", 1, "true", env=ompi(1, 3)).stderr == ""
+    assert "cores=2 is ignored" in agent.ctl("rank", "-cores", 2, "true", env=ompi(2, 3)).stderr
+
+
+def test_a_job_in_a_reservation_holds_its_schedulers_gpu(agent):
+    agent.ctl("reserve", "-job", "course", "-from", "now", "-until", "+1h", "-cores", 2)
+    held = agent.json("acquire", "-job", 1, "-source", "slurm", "-reservation", "course",
+                      "-gpus", "gpu:0")
+    assert (held["parent"], held["gpus"]) == ("course", ["gpu:0"])
+    assert agent.json("acquire", "-job", "other", "-bgpus", 1, "-bnear", "gpu:0")["gpus"] == ["gpu:1"]
+
+
 def test_the_users_own_openmp_settings_stay(agent):
     show = ["--", "printenv", "OMP_NUM_THREADS", "OMP_PLACES"]
     assert agent.ctl("run", "-cores", 2, *show, expect=1).stdout == ""

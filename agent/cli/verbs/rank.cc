@@ -2,6 +2,7 @@
 #include "agent/cli/callers_gpus.h"
 #include "agent/cli/exec.h"
 #include "agent/cli/output.h"
+#include "agent/cli/surprises.h"
 #include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/enter_grant.h"
@@ -47,6 +48,7 @@ struct RankCommand : Command {
     if (!file) return report_failed_start(file.error());
 
     BINDD_ASSIGN(const Grant grant, acquire_from(launch.cpus, invocation));
+    warn_of_ignored_request(grant);
     if (command.empty())
       return launch.rank == 0 ? print_answer(grant, layout_table(grant, "RANK")) : 0;
     if (explain && launch.rank == 0) write_all(STDERR_FILENO, layout_table(grant, "RANK"));

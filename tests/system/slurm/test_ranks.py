@@ -38,6 +38,7 @@ def gpus():
     REPORT.write_text("""#!/bin/sh
 read -r _ policy _ </proc/self/numa_maps
 echo "told $(sed -n 's/^Cpus_allowed_list:.//p' /proc/self/status) $policy $CUDA_VISIBLE_DEVICES"
+echo "threads $OMP_NUM_THREADS"
 exec "$@"
 """)
     REPORT.chmod(0o755)
@@ -58,6 +59,7 @@ def test_mpirun_gives_each_rank_a_socket_whether_or_not_it_binds_them(gpus):
                      f"-bmem interleave -- {REPORT} {program}")
         assert told(output) == SOCKETS
         assert masks(output) == [mask for mask, *_ in SOCKETS]
+        assert re.findall(r"^threads (.*)", output, re.MULTILINE) == ["2", "2"]
         wait_until(lambda: not status()["jobs"])
 
 

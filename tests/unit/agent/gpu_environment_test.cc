@@ -42,12 +42,15 @@ class GpuEnvironment : public testing::Test {
     return fmt::format("{}", gpus_in_sight(grant_.host_gpus, with(variables)).visible.value());
   }
 
-  std::string told_for(const std::string& gpu) {
+  std::string told_for(const std::string& gpu,
+                       const std::map<std::string, std::string>& variables = {}) {
     grant_.cpus = CpuSet::range(0, 0);
     grant_.gpus = {gpu};
-    const Variables set = gpu_variables(grant_, std::nullopt, with({})).set;
+    const Variables set = gpu_variables(grant_, std::nullopt, with(variables)).set;
     return set.empty() ? "nothing" : set[0].first + '=' + set[0].second;
   }
+
+  void give(const GpuSet& gpus) { grant_.given_gpus = gpus; }
 
  private:
   void write(const std::string& path, const std::string& text = "") const {
@@ -65,6 +68,13 @@ TEST_F(GpuEnvironment, CudaCountsOnlyTheGpusThatItCanOpen) {
   EXPECT_EQ(told_for("gpu:0"), "nothing");
   EXPECT_EQ(visible({{"CUDA_VISIBLE_DEVICES", "1, 0"}}), "[3, 2]");
   EXPECT_EQ(visible({{"CUDA_VISIBLE_DEVICES", "GPU-3a,-1,0"}}), "[3]");
+}
+
+TEST_F(GpuEnvironment, ASchedulersUuidsMayStandInAnyOrder) {
+  install(GpuVendor::kNvidia);
+  give(GpuSet::range(2, 3));
+  EXPECT_EQ(told_for("gpu:2", {{"CUDA_VISIBLE_DEVICES", "GPU-3abc,GPU-2abc"}}),
+            "CUDA_VISIBLE_DEVICES=GPU-2abc");
 }
 
 TEST_F(GpuEnvironment, HipChoosesAmongWhatRocrShows) {

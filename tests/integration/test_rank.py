@@ -132,7 +132,8 @@ def test_a_job_in_a_reservation_holds_its_schedulers_gpu(agent):
     held = agent.json("acquire", "-job", 1, "-source", "slurm", "-reservation", "course",
                       "-gpus", "gpu:0")
     assert (held["parent"], held["gpus"]) == ("course", ["gpu:0"])
-    assert agent.json("acquire", "-job", "other", "-bgpus", 1, "-bnear", "gpu:0")["gpus"] == ["gpu:1"]
+    other = agent.json("acquire", "-job", "other", "-bgpus", 1, "-bnear", "gpu:0")
+    assert other["gpus"] == ["gpu:1"]
 
 
 def test_the_users_own_openmp_settings_stay(agent):

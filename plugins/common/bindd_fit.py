@@ -141,8 +141,12 @@ class Planner:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def plan(self, hosts: Iterable[str], fewest: int, most: int) -> Optional[Plan]:
-        """For `fewest` to `most` tasks on one of `hosts`, each given by its IDLE resource."""
+    def plan(self, hosts: Iterable[str], fewest: int, most: int,
+             is_narrowed: bool = False) -> Optional[Plan]:
+        """For `fewest` to `most` tasks on one of `hosts`, each given by its IDLE resource.
+
+        A job that narrows its hosts may have only the smallest left, and is sized for those.
+        """
         kinds = [Kind(idle) for idle in sorted(set(hosts))]
         known = [kind for kind in kinds if kind.is_known()]
         if not known:
@@ -153,7 +157,7 @@ class Planner:
             raise Rejection(why_never(known, needs))
         if not able or not needs.units:
             return None
-        cpus = max(kind.cpus_for(needs) for kind in able)
+        cpus = (min if is_narrowed else max)(kind.cpus_for(needs) for kind in able)
         # A scheduler counts cores by itself, but cannot tell the two kinds apart.
         if not needs.shape and not any(kind.count("E") for kind in able):
             return Plan({}, cpus)

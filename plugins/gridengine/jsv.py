@@ -8,11 +8,12 @@ import fnmatch
 import glob
 import os
 import re
+import select
 import subprocess
 import sys
 import threading
 import time
-from typing import Dict, List, Tuple
+from typing import Dict, Iterator, List, Tuple
 from xml.etree import ElementTree
 
 import bindd_adapter as adapter
@@ -21,6 +22,10 @@ from bindd_adapter import Fault
 from bindd_shepherd import ONE_TASK_PE, REQUIREMENT_VARIABLE
 
 Command = Tuple[str, ...]
+
+# How long Grid Engine must be silent after a word of the protocol. Every job waits for the first.
+SECONDS_AFTER_BEGIN = 0.01
+SECONDS_WHEN_IN_DOUBT = 1
 
 
 class Master:
@@ -68,14 +73,15 @@ def is_named(queue: str, host: str, patterns: str) -> bool:
     return False
 
 
-def hosts_for(patterns: str, survey: str, steered: List[str]) -> List[str]:
+def hosts_for(patterns: str, hostname: str, survey: str, steered: List[str]) -> List[str]:
     """Each as it is when idle. One in a queue that is not steered is not known."""
     hosts = []
+    only = hostname if re.fullmatch(r"[\w.*?-]+", hostname) else ""  # not an expression
     for host in ElementTree.fromstring(survey).iter("host"):
         name = host.get("name", "")
         idle = host.findtext(f"resourcevalue[@name='{fit.IDLE}']", "")
         for queue in (queue.get("name", "") for queue in host.iter("queue")):
-            if is_named(queue, name, patterns):
+            if is_named(queue, name, patterns) and is_named(queue, name, f"@{only}"):
                 hosts.append(idle if f"{queue}@{name}" in steered else "")
     return hosts
 
@@ -112,14 +118,15 @@ def corrections(master: Master, job: Dict[str, str], request: str) -> List[str]:
     tasks = slots_on_a_host("".join(environment), slots)
     # Open Cluster Scheduler gives these lists a scope.
     scope = "global_" if {"global_q_hard", "global_l_hard"} & set(job) else ""
-    hosts = hosts_for(job.get(f"{scope}q_hard", ""), survey, steered.split())
-    plan = planner.plan(hosts, tasks, tasks)
+    queues, resources = job.get(f"{scope}q_hard", ""), job.get(f"{scope}l_hard", "")
+    named = dict(re.findall(r"(?:^|,)(h|q)(?:ostname|name)?=([^,]*)", resources))
+    hosts = hosts_for(queues, named.get("h", ""), survey, steered.split())
+    plan = planner.plan(hosts, tasks, tasks, is_narrowed=bool(queues or named))
     if not plan:
         return []
     lines = [f"ENV ADD {REQUIREMENT_VARIABLE} {with_requirement('', plan.requirement) or 'none'}"]
     if plan.requirement:
-        resources = with_requirement(job.get(f"{scope}l_hard", ""), plan.requirement)
-        lines.append(f"PARAM {scope}l_hard {resources}")
+        lines.append(f"PARAM {scope}l_hard {with_requirement(resources, plan.requirement)}")
     # The slots of any other parallel job are its ranks, and are not for a verifier to change.
     if is_one_task and plan.cpus > slots:
         lines += [f"PARAM pe_name {ONE_TASK_PE}", f"PARAM pe_min {plan.cpus}",
@@ -143,27 +150,67 @@ def verify(master: Master, job: Dict[str, str], request: str) -> List[str]:
     return [*lines, f"RESULT STATE {'CORRECT' if lines else 'ACCEPT'}"]
 
 
-def main() -> None:
-    master = Master()
+class Conversation:
+    """Grid Engine sends a job's arguments unescaped, so any line may be a user's text.
+
+    What marks a real START, BEGIN or QUIT is that Grid Engine then falls silent.
+    """
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def __iter__(self) -> Iterator[str]:
+        while b"\n" in self._unread or self._read():
+            if b"\n" in self._unread:
+                line, _, self._unread = self._unread.partition(b"\n")
+                yield os.fsdecode(line)
+
+    def is_silent(self, seconds: float) -> bool:
+        if not self._unread and select.select([sys.stdin], [], [], seconds)[0]:
+            self._read()
+        return not self._unread
+
+    def say(self, lines: List[str]) -> None:
+        sys.stdout.buffer.write(os.fsencode("".join(f"{line}\n" for line in lines)))
+        sys.stdout.flush()
+
+    def _read(self) -> bytes:
+        chunk = os.read(sys.stdin.fileno(), 65536)
+        self._unread += chunk
+        return chunk
+
+
+def next_job(conversation: Conversation) -> bool:
+    """Anything before START is the rest of a job that was answered too early."""
+    patience = 0
+    for line in conversation:
+        if line in ("START", "QUIT") and conversation.is_silent(patience):
+            return line == "START"
+        patience = SECONDS_WHEN_IN_DOUBT
+    return False
+
+
+def answer_job(conversation: Conversation, master: Master) -> None:
     job: Dict[str, str] = {}
     request = ""
-    for line in (os.fsdecode(raw).rstrip("\n") for raw in sys.stdin.buffer):
-        answer = []
+    conversation.say(["SEND ENV", "STARTED"])
+    for line in conversation:
         word, _, rest = line.partition(" ")
         name, _, value = rest.partition(" ")
-        if line == "START":
-            job, request, answer = {}, "", ["SEND ENV", "STARTED"]
-        elif word == "PARAM":
+        if word == "PARAM":
             job[name] = value
         elif word == "ENV" and value.partition(" ")[0] == adapter.REQUEST_VARIABLE:
             # Blanks other than the space come as escapes.
             request = re.sub(r"\\[nrt]", " ", value.partition(" ")[2]).strip()
-        elif line == "BEGIN":
-            answer = verify(master, job, request)
-        elif line == "QUIT":
+        elif line == "BEGIN" and conversation.is_silent(SECONDS_AFTER_BEGIN):
+            conversation.say(verify(master, job, request))
             return
-        sys.stdout.buffer.write(os.fsencode("".join(f"{said}\n" for said in answer)))
-        sys.stdout.flush()
+
+
+def main() -> None:
+    conversation, master = Conversation(), Master()
+    while next_job(conversation):
+        answer_job(conversation, master)
 
 
 if __name__ == "__main__":

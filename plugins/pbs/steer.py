@@ -82,8 +82,12 @@ def survey() -> List[Vnode]:
 def hosts_for(chunk: Chunk, queue: str) -> List[str]:
     vnodes: List[Vnode] = fit.remembered("vnodes", survey)
     host, name = chunk.text("host"), chunk.text("vnode")
-    return [vnode.idle for vnode in [own for own in vnodes if own.queue == queue] or vnodes
-            if name in ("", vnode.name) and (not host or bindd_pbs.same_host(host, vnode.host))]
+    vnodes = [vnode for vnode in vnodes
+              if name in ("", vnode.name) and (not host or bindd_pbs.same_host(host, vnode.host))]
+    own = [vnode for vnode in vnodes if queue and vnode.queue == queue]
+    hosts = [vnode.idle for vnode in own or [free for free in vnodes if not free.queue] or vnodes]
+    # The job may yet be routed to another queue's vnodes. A host that is not known stands for them.
+    return hosts if own or len(hosts) == len(vnodes) else [*hosts, ""]
 
 
 def values_of(attribute: str, owners: List[Any]) -> Dict[str, str]:

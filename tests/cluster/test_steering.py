@@ -81,6 +81,26 @@ def test_slurm_counts_what_the_binding_holds(cluster, options, cpus):
     assert len(start_of(cluster, job)[1]) == int(cluster.job(job)["NumCPUs"]) == cpus
 
 
+def add_kind(idle):
+    SURVEY.write_text(SURVEY.read_text() + f"kind main {idle}\n")
+
+
+@pytest.mark.parametrize("other, tasks, least", [
+    ("C=96x1 X=24x4", 8, 4), ("C=8x1 X=2x4", 6, 2), ("C=16x1 X=4x4", 4, 3)])
+def test_a_requirement_keeps_no_job_from_the_smallest_node(cluster, other, tasks, least):
+    add_kind(other)
+    job = cluster.submit("--bunit=X", "-N2", f"-n{tasks}")
+    assert cluster.job(job)["Extra"] == f"bindd_X>={least}"
+    start_of(cluster, job)
+
+
+def test_a_job_that_narrows_its_nodes_is_sized_for_the_smallest(cluster):
+    add_kind("C=24x1 S=2x12")
+    for options, cpus in [("", "12"), ("-wn1", "8"), ("-xn1", "8"), ("-Csite", "8")]:
+        job = cluster.submit("--bunit=S", "--hold", *options.split())
+        assert cluster.job(job)["CPUs/Task"] == cpus, options
+
+
 def test_a_step_runs_in_a_job_that_was_sized(cluster):
     for command in ["srun", "--bunit=X"], ["salloc", "--bunit=X", "srun"]:
         assert len(cpu_set(run(*command, "printenv", "BINDD_CPUS"))) == 4
@@ -211,6 +231,23 @@ def test_a_socket_is_cleared_amid_a_stream_of_small_jobs(cluster):
                        "the large job")
     assert cluster.grants()[large][0].name == kept
     assert "bindd" not in run("scontrol", "show", "reservation")
+
+
+def test_no_node_is_reserved_whose_shape_is_held_outside_slurm(cluster):
+    def reserved():
+        cluster.survey("--start-within=5")
+        return re.findall(r"\bNodes=(\w+)", run("scontrol", "show", "reservation"))
+
+    fragment(cluster, cluster.nodes)
+    sooner, later = cluster.allocate("-wn2", "--time=10"), cluster.allocate("-wn3", "--time=20")
+    for job in sooner, later:
+        start_of(cluster, job)
+    wait_for_reason(cluster, cluster.submit("--bunit=S"), "Constraints")
+    assert reserved() == reserved() == ["n2"]
+    for job, node, expected in (sooner, "n2", ["n3"]), (later, "n3", []):
+        run("scancel", job)
+        cluster.wait_until(lambda: not run("squeue", "-h", f"-w{node}"), "the job to end")
+        assert reserved() == expected
 
 
 def test_each_node_puts_its_request_and_cpus_on_the_jobs_record(cluster):

@@ -1,5 +1,7 @@
 """The submission verifier and lost races. tests/system/gridengine has them under a real master."""
 
+import contextlib
+
 import pytest
 
 from support.adapters import write_script
@@ -7,6 +9,7 @@ from support.harness import finish, read_line
 from support.shepherd import Shepherd
 
 HOST = "NSXCCCCXCCCC"
+STARTED = ["SEND ENV", "STARTED"]
 QHOST = """<qhost><host name='global'/>
 <host name='node1.example.org'>
   <resourcevalue name='bindd_idle' dominance='hl'>{idle}</resourcevalue>
@@ -26,15 +29,34 @@ def shepherd(sandbox):
     return shepherd
 
 
+@contextlib.contextmanager
+def verifier(shepherd):
+    """Gives a function that sends text, and reads up to the line that Grid Engine waits for."""
+    process = shepherd.agent.sandbox.launch([shepherd.home / "gridengine-jsv"],
+                                            env={"PATH": f"{shepherd.home}:/usr/bin:/bin"})
+
+    def tell(text):
+        print(text, file=process.stdin, flush=True)
+        lines = []
+        while not lines or not lines[-1].startswith(("STARTED", "RESULT")):
+            lines.append(read_line(process))
+            assert lines[-1], "the verifier has ended"
+        return lines
+
+    yield tell
+    print("QUIT", file=process.stdin, flush=True)
+    assert (read_line(process), finish(process)) == ("", 0)
+
+
 def verify(shepherd, *jobs):
     """What one verifier answers to each job, which is a request and its parameters."""
-    script = ""
-    for request, parameters in jobs:
-        script += "START\n" + "".join(f"PARAM {k} {v}\n" for k, v in parameters.items())
-        script += f"ENV ADD BINDD_REQUEST {request}\n" * bool(request) + "BEGIN\n"
-    said = shepherd.agent.sandbox.run([shepherd.home / "gridengine-jsv"], input=script + "QUIT\n",
-                                      env={"PATH": f"{shepherd.home}:/usr/bin:/bin"}).stdout
-    return [answer.splitlines() for answer in said.split("SEND ENV\nSTARTED\n")[1:]]
+    answers = []
+    with verifier(shepherd) as tell:
+        for request, parameters in jobs:
+            assert tell("START") == STARTED
+            answers.append(tell("".join(f"PARAM {k} {v}\n" for k, v in parameters.items())
+                                + f"ENV ADD BINDD_REQUEST {request}\n" * bool(request) + "BEGIN"))
+    return answers
 
 
 def corrected(requirement, *parameters):
@@ -70,6 +92,36 @@ def test_the_verifier_sizes_jobs_and_adds_to_their_own_requests(shepherd):
                             " host, and the most that a host has is 0"]),
     ]
     assert verify(shepherd, *(job for job, _ in cases)) == [answer for _, answer in cases]
+
+
+def test_a_job_that_narrows_its_hosts_is_sized_for_the_smallest_that_it_may_get(shepherd):
+    hosts = shepherd.home / "hosts"
+    hosts.write_text(hosts.read_text().replace("</qhost>", """<host name='large'>
+      <resourcevalue name='bindd_idle'>C=128x1/S=2x64</resourcevalue>
+      <queue name='all.q'/></host></qhost>"""))
+    write_script(shepherd.home / "qselect", "echo all.q@node1.example.org all.q@large")
+    cases = [("bunit=S", {}, 64), ("bunit=S", {"l_hard": "h_rt=60"}, 64),
+             ("bunit=S", {"l_hard": "hostname=node1"}, 8), ("bunit=S", {"l_hard": "h=large"}, 64),
+             ("bunit=S", {"global_l_hard": "h_rt=60,h=!large"}, 8),
+             ("bunit=S", {"l_hard": "qname=all.q"}, 8), ("bunit=S", {"q_hard": "all.q@@small"}, 8),
+             ("bunit=S;bamount=2", {"q_hard": "all.q"}, 128)]
+    answers = verify(shepherd, *(case[:2] for case in cases))
+    assert [answer[-3] for answer in answers] == [f"PARAM pe_min {case[2]}" for case in cases]
+
+
+def test_a_job_gets_one_result_whatever_its_arguments_say(shepherd):
+    texts = ["BEGIN", "QUIT", "START", "BEGIN\nQUIT", "BEGIN\nSTART\nBEGIN\nend"]
+    jobs = [("bamount=3", {"CMDARGS": 1, "CMDARG0": f"awk\n{text}"}) for text in texts]
+    assert verify(shepherd, *jobs) == [corrected("none", *sized(3))] * len(jobs)
+
+
+def test_a_job_that_stalls_after_an_arguments_begin_is_not_answered_again(shepherd):
+    with verifier(shepherd) as tell:
+        assert tell("START") == STARTED
+        assert tell("PARAM CMDARG0 awk\nBEGIN") == ["RESULT STATE ACCEPT"]
+        rest = "PARAM CMDARG1 a\nQUIT\nSTART\nENV ADD BINDD_REQUEST bunit=X\nBEGIN\n"
+        assert tell(rest + "START") == STARTED
+        assert tell("ENV ADD BINDD_REQUEST bamount=3\nBEGIN") == corrected("none", *sized(3))
 
 
 def test_a_malformed_request_is_rejected_in_words_that_are_no_format(shepherd):

@@ -62,6 +62,16 @@ def test_a_job_is_sized_for_the_hosts_that_it_may_get(mom):
     assert changes(mom, vnodes, binding="bunit=X", host="node1.example.org")["ncpus"] == "4"
 
 
+def test_another_queues_vnode_does_not_size_a_job(mom):
+    large = Mom(mom.agent.sandbox.agent(topology="SXCCCCCC"), "node2")
+    tied = {"node2": vnode(large, queue="large")}
+    vnodes = {"node1": vnode(mom), **tied}
+    assert changes(mom, vnodes, binding="bunit=X", queue="workq")["ncpus"] == "4"
+    assert changes(mom, vnodes, binding="bunit=X", queue="large")["ncpus"] == "6"
+    assert changes(mom, tied, binding="bunit=X", queue="routing")["ncpus"] == "6"
+    assert changes(mom, vnodes, binding="bamount=5;bwithin=X", queue="routing") == {}
+
+
 def test_what_no_host_could_meet_is_rejected_only_if_every_host_is_known(mom):
     known = {"node1": vnode(mom)}
     for resources, reason in [

@@ -143,11 +143,19 @@ local function tasks_on_emptiest_node(job)
   return each and tasks == each * job.max_nodes and each or 1
 end
 
--- Has Slurm count at least what the binding will hold, on the kind of node where that is most. It
--- allocates by tasks, and --mincpus only chooses the nodes.
+local function narrows_its_nodes(job)
+  for _, field in ipairs({"req_nodes", "exc_nodes", "features", "reservation", "tres_per_node", "tres_per_job"}) do
+    if text_of(job[field]) then return true end
+  end
+  return false
+end
+
+-- Has Slurm count what the binding will hold, on the kind of node where that is most. But a job that
+-- narrows its nodes may have only the smallest left. Slurm allocates by tasks, and --mincpus only
+-- chooses the nodes.
 local function size(job, needs, kinds, changes)
-  local unit_cpus = 0
-  for _, kind in ipairs(kinds) do unit_cpus = math.max(unit_cpus, kind[needs.unit].cpus) end
+  local pick, unit_cpus = narrows_its_nodes(job) and math.min or math.max, kinds[1][needs.unit].cpus
+  for _, kind in ipairs(kinds) do unit_cpus = pick(unit_cpus, kind[needs.unit].cpus) end
   local per_task = needs.per_task > 0 and needs.per_task * unit_cpus
                    or math.ceil(needs.units * unit_cpus / tasks_on_emptiest_node(job))
   local old = given(job.cpus_per_task, slurm.NO_VAL16) or 1
@@ -158,6 +166,19 @@ local function size(job, needs, kinds, changes)
       changes.tres_per_task = job.tres_per_task:gsub("%f[%w]cpu([=:])%d+", "cpu%1" .. per_task)
     end
   end
+end
+
+-- Slurm divides the tasks later, so a node must suit as many as it may get. But more than the
+-- smallest node has would keep the job from nodes that it may need.
+local function needs_of_each_node(request, kinds, fewest, most)
+  local least = needs_of(request, fewest)
+  if not least then return nil end
+  local usable = kinds_that_meet(kinds, least)
+  for _, kind in ipairs(usable) do
+    most = math.min(most, math.floor(count_in(kind, least.unit) / math.max(1, least.per_task)))
+  end
+  local fullest = needs_of(request, math.max(fewest, most))
+  return fullest and #kinds_that_meet(usable, fullest) == #usable and fullest or least
 end
 
 local function require_shape(job, needs, changes)
@@ -203,14 +224,9 @@ local function plan(job, partitions)
       return changes
     end
     size(job, needs, able, changes)
-    -- Slurm picks the tasks for each node later, so the node must suit as many as it may get.
-    local room, is_hybrid = 0, false
-    for _, kind in ipairs(able) do
-      room = math.max(room, math.floor(count_in(kind, needs.unit) / math.max(1, needs.per_task)))
-      is_hybrid = is_hybrid or kind.E ~= nil
-    end
-    local fullest = needs_of(request, math.max(fewest, math.min(most, room)))
-    if fullest and #kinds_that_meet(able, fullest) > 0 then needs = fullest end
+    needs = needs_of_each_node(request, kinds, tasks_on_emptiest_node(job), most) or needs
+    local is_hybrid = false
+    for _, kind in ipairs(able) do is_hybrid = is_hybrid or kind.E ~= nil end
     if needs.shape or (is_hybrid and #needs.terms > 0) then
       if survey.requirements then require_shape(job, needs, changes) end
       if needs.shape then return changes end

@@ -116,6 +116,13 @@ def clearing_times() -> Dict[str, float]:
     return ends
 
 
+def can_clear(node: Node, needs: Dict[str, int], ends: Dict[str, float]) -> bool:
+    """If a node lacks the shape with no job on it, its CPUs are held outside Slurm."""
+    # The state is as old as the Extra, and so covers a job that has ended since.
+    is_busy = node.name in ends or node.state.startswith(("mixed", "allocated", "completing"))
+    return is_busy or meets(node.extra, needs)
+
+
 def slurm_time(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.localtime(moment))
 
@@ -124,7 +131,8 @@ class Reservations:
     """Each partition has at most one, for its first job that lacks only a shape.
 
     It begins at the job's deadline. Slurm starts no job there that could run past that, so the
-    nodes are clear by then. It is taken back as soon as the job fits anywhere.
+    nodes are clear by then. It is taken back as soon as the job fits anywhere, or one of its
+    nodes can no longer come clear.
     """
 
     def __init__(self, nodes: List[Node], within: float) -> None:
@@ -139,7 +147,7 @@ class Reservations:
         for line in slurm("scontrol", "--oneliner", "show", "reservation").splitlines():
             fields = dict(re.findall(r"(\w+)=(\S*)", line))
             if fields.get("ReservationName", "").startswith(RESERVATION):
-                self.review(fields["ReservationName"], seconds(fields["EndTime"]))
+                self.review(fields["ReservationName"], fields["Nodes"], seconds(fields["EndTime"]))
             elif fields.get("Nodes", "(null)") != "(null)":
                 if seconds(fields["StartTime"]) < time.time() + self.within + LEASE_SECONDS:
                     self.taken |= host_names(fields["Nodes"])
@@ -154,12 +162,16 @@ class Reservations:
             except SlurmError as error:  # one job's trouble must not keep the others waiting
                 log(f"job {job.id}: {error}")
 
-    def review(self, name: str, end: float) -> None:
+    def review(self, name: str, hostlist: str, end: float) -> None:
         job = self.jobs.get(name[len(RESERVATION):])
         if job and not re.match("JobHeld|BeginTime|Dependency", job.reason):
-            self.served.update(job.partitions)  # even if it fits: it goes first
-            needs = job.needs()
-            if lacks_a_shape(job, job.candidates(self.nodes, needs), needs):
+            needs, ends = job.needs(), clearing_times()
+            candidates = job.candidates(self.nodes, needs)
+            clearing = {node.name for node in candidates if can_clear(node, needs, ends)}
+            if not lacks_a_shape(job, candidates, needs):
+                self.served.update(job.partitions)  # it goes first
+            elif host_names(hostlist) <= clearing:
+                self.served.update(job.partitions)
                 if end < time.time() + LEASE_SECONDS / 2:
                     slurm("scontrol", "update", f"ReservationName={name}",
                           f"EndTime={slurm_time(time.time() + LEASE_SECONDS)}")
@@ -170,10 +182,13 @@ class Reservations:
     def reserve(self, job: Job) -> None:
         needs = job.needs()
         candidates = job.candidates(self.nodes, needs)
-        free = [node for node in candidates if node.name not in self.taken]
-        if not lacks_a_shape(job, candidates, needs) or len(free) < job.node_count:
+        if not lacks_a_shape(job, candidates, needs):
             return
         ends = clearing_times()
+        free = [node for node in candidates
+                if node.name not in self.taken and can_clear(node, needs, ends)]
+        if len(free) < job.node_count:
+            return
         free.sort(key=lambda node: (not meets(node.extra, needs), ends.get(node.name, 0)))
         names = ",".join(node.name for node in free[:job.node_count])
         deadline = min(job.eligible, time.time()) + self.within

@@ -19,6 +19,7 @@ namespace {
 constexpr int kRetryMilliseconds = 3000;
 
 struct CgroupEvents {
+  bool exists = false;
   bool populated = false;
   bool frozen = false;
 };
@@ -27,7 +28,8 @@ CgroupEvents read_events(int file) {
   std::array<char, 256> buffer{};
   const ssize_t size = pread(file, buffer.data(), buffer.size(), 0);
   const std::string_view text(buffer.data(), std::max<ssize_t>(size, 0));
-  return {.populated = text.find("populated 1") != std::string_view::npos,
+  return {.exists = size > 0,
+          .populated = text.find("populated 1") != std::string_view::npos,
           .frozen = text.find("frozen 1") != std::string_view::npos};
 }
 
@@ -97,9 +99,11 @@ void SuspensionWatch::watch() const {
     const int ready = poll(files.data(), files.size(), is_behind ? kRetryMilliseconds : -1);
     if (ready < 0) continue;
     const CgroupEvents now = read_events(events_.get());
-    if (files[1].revents != 0 || (ready > 0 && !now.populated)) return;
-    // A freeze and its thaw may arrive as one event, so every event but the step's start counts.
-    if (!std::exchange(before, now).populated) continue;
+    // In Slurm 26.05 the extern step has no process of its own, but is frozen all the same.
+    const bool was_populated = std::exchange(before, now).populated;
+    if (files[1].revents != 0 || !now.exists || (was_populated && !now.populated)) return;
+    // A freeze and its thaw may arrive as one event, so every event but a process's arrival counts.
+    if (now.populated && !was_populated) continue;
     const Result<> followed = follow(now.frozen);
     if (ready > 0) log_failure(followed);
     is_behind = !followed;

@@ -54,6 +54,22 @@ bool shares_our_pids(pid_t pid) {
          stat("/proc/self/ns/pid", &ours) != 0 || theirs.st_ino == ours.st_ino;
 }
 
+bool proc_shows_all(const std::string& mount_table, pid_t viewer) {
+  const Result<std::string> mounts = read_file(mount_table);
+  if (!mounts) return false;
+  bool has_proc = false;
+  for (const std::string_view line : split(*mounts, '\n')) {
+    const std::optional<std::string_view> options = value_after(line, " /proc proc ", " ");
+    if (!options) continue;
+    has_proc = true;
+    // The kernel lists hidepid only where it is on, and its strictest form spares no group.
+    const std::optional<std::string_view> hiding = value_after(*options, "hidepid=", ",");
+    const std::optional<std::string_view> group = value_after(*options, "gid=", ",");
+    if (hiding && (hiding == "ptraceable" || !group || !is_in_group(viewer, *group))) return false;
+  }
+  return has_proc;
+}
+
 }  // namespace
 
 std::string command_of(const ProcessId& process) {
@@ -78,21 +94,10 @@ std::string command_of(const ProcessId& process) {
   return length < words.size() ? command + "..." : command;
 }
 
+// A user can mount a /proc that hides nothing, or appears to, so the host's must agree.
 bool sees_all_processes(const ProcessId& viewer) {
-  const Result<std::string> mounts = read_file(proc_path(viewer.pid, "mounts"));
-  if (!mounts || !shares_our_pids(viewer.pid)) return false;
-  bool has_proc = false;
-  for (const std::string_view line : split(*mounts, '\n')) {
-    const std::optional<std::string_view> options = value_after(line, " /proc proc ", " ");
-    if (!options) continue;
-    has_proc = true;
-    // The kernel lists hidepid only where it is on, and its strictest form spares no group.
-    const std::optional<std::string_view> hiding = value_after(*options, "hidepid=", ",");
-    const std::optional<std::string_view> group = value_after(*options, "gid=", ",");
-    if (hiding && (hiding == "ptraceable" || !group || !is_in_group(viewer.pid, *group)))
-      return false;
-  }
-  return has_proc && find_process(viewer);
+  return shares_our_pids(viewer.pid) && proc_shows_all("/proc/self/mounts", viewer.pid) &&
+         proc_shows_all(proc_path(viewer.pid, "mounts"), viewer.pid) && find_process(viewer);
 }
 
 Milliseconds start_of(const ProcessId& process) {

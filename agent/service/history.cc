@@ -1,10 +1,15 @@
 #include "agent/service/history.h"
 
+#include <algorithm>
+
 #include "agent/enforce/usage.h"
 #include "agent/placement/locality.h"
 
 namespace bindd {
 namespace {
+
+// No more go into one answer, so that the agent can make grants in between.
+constexpr int kHistoryPage = 64;
 
 // A caller sees another user's command only where its own /proc would show it.
 class CommandViewer {
@@ -92,6 +97,7 @@ void History::record(const Binding& binding) {
 EndedJobs History::find(const HistoryCall& call, const Caller& caller, const Topology& topology) {
   const CommandViewer viewer(caller);
   const JobName& name = call.job;
+  const int most = std::min(call.last.value_or(kHistoryPage), kHistoryPage);
   EndedJobs found;
   std::map<GrantNumber, std::string> ids;
   file_.read(name.id, call.before, [&](EndedBinding ended) {
@@ -102,7 +108,7 @@ EndedJobs History::find(const HistoryCall& call, const Caller& caller, const Top
         ended.creator == name.creator.value_or(ended.creator)) {
       found.jobs.push_back(as_grant(std::move(ended), topology, viewer));
     }
-    return std::ssize(found.jobs) < call.last.value_or(INT_MAX);
+    return std::ssize(found.jobs) < most;
   });
   return found;
 }

@@ -79,6 +79,18 @@ def test_it_is_bounded_and_keeps_the_newest(sandbox):
     assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
 
 
+def test_one_answer_holds_one_page(sandbox):
+    agent = sandbox.agent(topology=HOST)
+    names = [str(number) for number in range(100)]
+    come_and_go(agent, reversed(names))
+    first = agent.call("History")["jobs"]
+    assert len(first) == 64 and agent.call("History", last=100)["jobs"] == first
+    second = agent.call("History", before=first[-1]["grant"])["jobs"]
+    assert [job["job"] for job in first + second] == names
+    assert agent.call("History", before=second[-1]["grant"])["jobs"] == []
+    assert [job["job"] for job in history(agent, "-last", 70)] == names[:70]
+
+
 def test_a_history_that_cannot_be_written_stops_no_job(sandbox):
     agent = sandbox.agent(topology=HOST)
     (agent.state_dir / "history").mkdir()
@@ -134,15 +146,22 @@ def test_use_is_left_out_where_it_would_be_too_low(sandbox):
     assert "cpu_seconds" not in history(agent)[0]
 
 
-@pytest.mark.parametrize("options, is_shown", [
-    ("hidepid=0", True), ("hidepid=2", False), (f"hidepid=2,gid={NOBODY}", True)])
-def test_others_commands_are_shown_only_where_proc_shows_them(sandbox, options, is_shown):
+@pytest.mark.parametrize("hosts, options, is_shown", [
+    ("hidepid=0", "hidepid=0", True),
+    ("hidepid=0", "hidepid=2", False),
+    ("hidepid=0", f"hidepid=2,gid={NOBODY}", True),
+    ("hidepid=2", "hidepid=0", False),
+    (f"hidepid=2,gid={NOBODY}", "hidepid=0", True)])
+def test_others_commands_are_shown_only_where_proc_shows_them(sandbox, hosts, options, is_shown):
     needs_root()
     require(shutil.which("unshare") and shutil.which("setpriv"), "needs util-linux")
     if sandbox.run(["unshare", "--mount", "--mount-proc", "true"], expect=None).returncode:
         pytest.skip("this container may not mount a /proc")
     sandbox.share_programs()
     agent = sandbox.agent(topology=HOST, config={"allow_users": True})
+    agent.stop()
+    agent.start(["unshare", "--mount", "sh", "-c",
+                 f'mount -t proc -o {hosts} proc /proc && exec "$@"', "sh"])
     agent.ctl("run", "-job", "roots", "--", "true", "secret")
     agent.ctl("run", "-job", "own", "--", "true", "mine", uid=NOBODY)
     agent.job("-job", "live")

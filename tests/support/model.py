@@ -277,6 +277,10 @@ class Walk:
         for name in [*self.jobs, *self.reservations]:
             self.call("Release", job=name, force=True)
         assert self.agent.free() == set(self.cpus) and not self.agent.jobs()
-        ended = Counter(job["grant"] for job in self.agent.call("History")["jobs"])
+        ended, start = Counter(), {}
+        while page := self.agent.call("History", **start)["jobs"]:
+            ended.update(job["grant"] for job in page)
+            assert set(ended.values()) == {1}
+            start = {"before": page[-1]["grant"]}
         assert self.granted <= ended.keys() or len(ended) > 1000
         assert set(ended.values()) == {1}

@@ -46,18 +46,19 @@ std::string history_text(const std::vector<Grant>& jobs, int width) {
   return table.to_string(width);
 }
 
-// A few at a time, so that the agent can make grants in between.
+// The agent gives a page at a time.
 Result<EndedJobs> fetch_history(const Invocation& invocation, HistoryCall call) {
-  constexpr int kPage = 64;
   BINDD_TRY(call.check());
   BINDD_ASSIGN(Agent agent, invocation.connect());
   EndedJobs all;
   std::set<GrantNumber> starts;  // a number comes twice if the agent has lost its journal
-  for (int wanted = call.last.value_or(INT_MAX); wanted > 0; wanted -= kPage) {
-    call.last = std::min(wanted, kPage);
+  const int wanted = call.last.value_or(INT_MAX);
+  while (std::ssize(all.jobs) < wanted) {
+    call.last = wanted - static_cast<int>(all.jobs.size());
     BINDD_ASSIGN(EndedJobs page, agent.call(call));
+    if (page.jobs.empty()) break;
     std::ranges::move(page.jobs, std::back_inserter(all.jobs));
-    if (page.jobs.size() < kPage || !starts.insert(all.jobs.back().grant).second) break;
+    if (!starts.insert(all.jobs.back().grant).second) break;
     call.before = all.jobs.back().grant;
   }
   return all;

@@ -60,6 +60,25 @@ Result<> keep_allowed(const Binding& job, const Caller& caller, const ResizeCall
   return Error{ErrorKind::kNever, "-allowed has no CPU that the job may use"};
 }
 
+// Processes that bind themselves cannot be moved, so the next job would share the CPUs with them.
+OrRefusal<Done> check_none_left_behind(const Ledger& ledger, ProcessTracker& tracker,
+                                       const Binding& job, const CpuSet& cpus) {
+  if (!job.is_bound() || job.request().instance == Instance::kSet || cpus.contains(job.cpus()) ||
+      !tree_has_processes(ledger, tracker, job.grant)) {
+    return Done{};
+  }
+  return Refusal{{ErrorKind::kBusy,
+                  fmt::format("{} would give up CPU {}, but its processes bind themselves "
+                              "(-binstance {}) and cannot be moved",
+                              name_of(job), job.cpus() - cpus, to_string(job.request().instance))},
+                 Stage::kPolicy,
+                 Waiting::kMayHelp};
+}
+
+Reply replaced_reply() {
+  return to_reply(Error{ErrorKind::kBusy, "a later resize of this job waits in this one's place"});
+}
+
 }  // namespace
 
 Response Resizer::resize(const CallContext& context, GrantNumber grant, const ResizeCall& call,
@@ -77,15 +96,39 @@ Response Resizer::resize(const CallContext& context, GrantNumber grant, const Re
     return question ? Response(*std::move(question)) : to_reply(question.error());
   }
 
-  Pending pending{context, grant, call};
+  Pending pending{context, grant, job.parent, call};
   OrRefusal<Reply> outcome = attempt(pending, now);
   if (!outcome && outcome.error().kind == ErrorKind::kBusy && reaper_.reap_overdue())
     outcome = attempt(pending, now);
   if (std::optional<Reply> reply = settle(pending, std::move(outcome), now))
     return *std::move(reply);
-  waiting_.emplace(context.arrival.since_boot, std::move(pending));
+  return enqueue(std::move(pending));
+}
+
+// A job waits for one size, the latest. That may be a repeat, whose first connection is not yet
+// known to be broken. An earlier call gets here late if it comes back from the verifier.
+Response Resizer::enqueue(Pending pending) {
+  const GrantNumber grant = pending.grant;
+  if (const auto other = waiting_.find(grant); other != waiting_.end()) {
+    if (other->second.arrival.since_boot > pending.arrival.since_boot) return replaced_reply();
+    replaced_.insert(other->second.ticket);
+    remove(grant);
+  }
+  waiting_.emplace(grant, std::move(pending));
   events_.emit(&Subscriber::on_notice);
   return Queued{};
+}
+
+void Resizer::remove(GrantNumber grant) {
+  if (const std::optional<Turn> turn = waiting_.extract(grant).mapped().turn) due_.erase(*turn);
+  events_.emit(&Subscriber::on_notice);
+}
+
+void Resizer::make_due(GrantNumber grant) {
+  const auto found = waiting_.find(grant);
+  if (found == waiting_.end() || found->second.turn) return;
+  Pending& pending = found->second;
+  due_.insert(pending.turn.emplace(slice_, pending.arrival.since_boot, grant));
 }
 
 OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
@@ -105,6 +148,10 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   spec->given_gpus = job->spec->given_gpus;
 
   OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
+  if (planned && !planned->change.put.empty()) {
+    BINDD_TRY(check_none_left_behind(ledger_, backends_.tracker, *job,
+                                     planned->change.put.front().cpus()));
+  }
   const bool takes_from_host =
       planned && planned->urgency == Urgency::kClaim && job->drawn_from() == kNoGrant;
   if (takes_from_host && !pending.caller.privileged && !site_.config().allow_users) {
@@ -141,11 +188,14 @@ std::optional<Reply> Resizer::settle(Pending& pending, OrRefusal<Reply> outcome,
 }
 
 void Resizer::serve(Moment now, Moment cutoff, const std::function<bool(Ticket)>& has_left,
-                    std::vector<LateAnswer>& answers) {
-  const size_t before = waiting_.size();
+                    const HasTime& has_time, std::vector<LateAnswer>& answers) {
+  for (const Ticket ticket : std::exchange(replaced_, {}))
+    answers.push_back({ticket, replaced_reply()});
+  for (const auto& [grant, pending] : waiting_) {
+    if (pending.alarm.value_or(INT64_MAX) <= now.since_boot) make_due(grant);
+  }
   // Gives true for one that leaves.
   const auto serve_one = [&](Pending& pending) {
-    if (pending.alarm.value_or(INT64_MAX) > now.since_boot) return false;
     if (has_left(pending.ticket)) return true;
     const bool needs_verifier =
         pending.refusal.waiting == Waiting::kOnVerifier || needs_ruling(site_.config(), pending);
@@ -157,27 +207,40 @@ void Resizer::serve(Moment now, Moment cutoff, const std::function<bool(Ticket)>
     answers.push_back({pending.ticket, std::move(reply)});
     return true;
   };
-  for (auto next = waiting_.begin(); next != waiting_.end() && next->first <= cutoff.since_boot;)
-    next = serve_one(next->second) ? waiting_.erase(next) : std::next(next);
-  if (waiting_.size() < before) events_.emit(&Subscriber::on_notice);
+  for (auto next = due_.begin(); next != due_.end();) {
+    const Turn turn = *next++;
+    const auto [slice, arrival, grant] = turn;
+    if (arrival > cutoff.since_boot) continue;
+    Pending& pending = waiting_.at(grant);
+    due_.erase(turn);
+    pending.turn.reset();
+    if (serve_one(pending)) remove(grant);
+    if (!has_time()) {
+      ++slice_;
+      return;
+    }
+    next = due_.upper_bound(turn);
+  }
 }
 
 void Resizer::cancel(Ticket ticket) {
-  if (std::erase_if(waiting_, [&](const auto& entry) { return entry.second.ticket == ticket; }) > 0)
-    events_.emit(&Subscriber::on_notice);
+  replaced_.erase(ticket);
+  const auto found = std::ranges::find_if(
+      waiting_, [&](const auto& entry) { return entry.second.ticket == ticket; });
+  if (found != waiting_.end()) remove(found->first);
 }
 
 std::optional<Milliseconds> Resizer::next_alarm() const {
   std::optional<Milliseconds> next;
-  for (const auto& [arrival, pending] : waiting_) {
+  for (const auto& [grant, pending] : waiting_) {
     if (pending.alarm) next = std::min(next.value_or(INT64_MAX), *pending.alarm);
   }
   return next;
 }
 
 void Resizer::list_waiters(Moment now, std::vector<WaiterInfo>& waiters) const {
-  for (const auto& [arrival, pending] : waiting_) {
-    const Binding* job = ledger_.find(pending.grant);
+  for (const auto& [grant, pending] : waiting_) {
+    const Binding* job = ledger_.find(grant);
     if (!job) continue;
     const Request request = *ask_after(*job, pending.call, site_.config()).request;
     const Holding* above = ledger_.find_holding(job->drawn_from());
@@ -186,13 +249,27 @@ void Resizer::list_waiters(Moment now, std::vector<WaiterInfo>& waiters) const {
   }
 }
 
-void Resizer::on_binding(const Event& event, const Binding& /*binding*/) {
-  if (event.kind != Event::Kind::kGranted && event.kind != Event::Kind::kProcessesChanged)
-    on_site();
+void Resizer::on_binding(const Event& event, const Binding& binding) {
+  if (waiting_.empty() || event.kind == Event::Kind::kGranted) return;
+  if (event.kind == Event::Kind::kProcessesChanged) {
+    for (const Binding* job = &binding; job; job = ledger_.find(job->parent)) {
+      if (job->request().instance != Instance::kSet) make_due(job->grant);
+    }
+    return;
+  }
+  // It concerns the binding's parent, its descendants, and all that draw from the same pool.
+  make_due(binding.parent);
+  for (const GrantNumber descendant : ledger_.descendants_of(binding.grant)) make_due(descendant);
+  for (const auto& [grant, pending] : waiting_) {
+    if (pending.parent == binding.parent ||
+        (event.is_ending() && pending.refusal.waiting == Waiting::kOnVerifier)) {
+      make_due(grant);
+    }
+  }
 }
 
 void Resizer::on_site() {
-  for (auto& [arrival, pending] : waiting_) pending.alarm = 0;
+  for (const auto& [grant, pending] : waiting_) make_due(grant);
 }
 
 }  // namespace bindd

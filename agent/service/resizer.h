@@ -6,6 +6,8 @@
 
 #include <functional>
 #include <map>
+#include <set>
+#include <tuple>
 
 #include "agent/api/messages.h"
 #include "agent/service/call.h"
@@ -31,12 +33,13 @@ class Resizer final : public Subscriber {
 
   // When serve() is next needed, on the clock that counts from boot.
   std::optional<Milliseconds> next_alarm() const;
+  bool has_work() const { return !due_.empty() || !replaced_.empty(); }
   bool has_news(Moment now) const {
-    return !waiting_.empty() && next_alarm().value_or(INT64_MAX) <= now.since_boot;
+    return has_work() || next_alarm().value_or(INT64_MAX) <= now.since_boot;
   }
-  // Tries those again that had arrived by `cutoff`.
+  // Tries those again that had arrived by `cutoff`. If the time runs out, there is work left.
   void serve(Moment now, Moment cutoff, const std::function<bool(Ticket)>& has_left,
-             std::vector<LateAnswer>& answers);
+             const HasTime& has_time, std::vector<LateAnswer>& answers);
   void list_waiters(Moment now, std::vector<WaiterInfo>& waiters) const;
 
   void on_binding(const Event& event, const Binding& binding) override;
@@ -46,11 +49,17 @@ class Resizer final : public Subscriber {
   void on_site() override;
 
  private:
+  // The slice in which there was news for it, its time of arrival, and its grant. What a slice
+  // leaves over goes first, or a stream of changes would starve the latest to arrive.
+  using Turn = std::tuple<uint64_t, Milliseconds, GrantNumber>;
+
   struct Pending : CallContext {
     GrantNumber grant = kNoGrant;
+    GrantNumber parent = kNoGrant;
     ResizeCall call;
-    Refusal refusal;                    // the latest
-    std::optional<Milliseconds> alarm;  // 0 if there is news for it
+    Refusal refusal;  // the latest
+    std::optional<Milliseconds> alarm;
+    std::optional<Turn> turn;  // while it is due
 
     Milliseconds deadline() const {
       return call.timeout ? arrival.since_boot + *call.timeout : INT64_MAX;
@@ -61,6 +70,9 @@ class Resizer final : public Subscriber {
   OrRefusal<Reply> attempt(const Pending& pending, Moment now);
   // Nothing if it is to go on waiting.
   std::optional<Reply> settle(Pending& pending, OrRefusal<Reply> outcome, Moment now) const;
+  Response enqueue(Pending pending);
+  void remove(GrantNumber grant);
+  void make_due(GrantNumber grant);
 
   const Site& site_;
   Backends backends_;
@@ -68,7 +80,10 @@ class Resizer final : public Subscriber {
   const Ledger& ledger_;
   Reaper& reaper_;
   const Events& events_;
-  std::multimap<Milliseconds, Pending> waiting_;  // by time of arrival
+  std::map<GrantNumber, Pending> waiting_;
+  std::set<Turn> due_;
+  uint64_t slice_ = 0;
+  std::set<Ticket> replaced_;  // they have yet to be told
 };
 
 }  // namespace bindd

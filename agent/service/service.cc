@@ -114,10 +114,12 @@ std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ti
   // Resizes go before the waiters that came after them, and the rest take what those leave.
   if (resizer_.has_news(now)) {
     const std::vector<const Waiter*> waiters = queue_.waiters();
-    resizer_.serve(now, waiters.empty() ? now : waiters.front()->arrival, has_left, answers);
+    resizer_.serve(now, waiters.empty() ? now : waiters.front()->arrival, has_left, has_time,
+                   answers);
   }
   std::ranges::move(acquirer_.serve_waiters(now, has_left, has_time), std::back_inserter(answers));
-  if (!has_work() && resizer_.has_news(now)) resizer_.serve(now, now, has_left, answers);
+  if (!queue_.has_work() && resizer_.has_news(now))
+    resizer_.serve(now, now, has_left, has_time, answers);
   return answers;
 }
 

@@ -45,7 +45,7 @@ class Service {
   // Serves the waiters. Call it after anything has happened, and again while it has work left.
   std::vector<LateAnswer> advance(Moment now, const std::function<bool(Ticket)>& has_left,
                                   const HasTime& has_time);
-  bool has_work() const { return queue_.has_work(); }
+  bool has_work() const { return queue_.has_work() || resizer_.has_work(); }
   // These take a waiter out of the queue: without an answer, or with this one.
   void cancel(Ticket ticket) {
     queue_.remove(ticket);

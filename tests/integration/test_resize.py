@@ -67,6 +67,18 @@ def test_a_child_does_not_grow_with_its_parent(agent):
     assert os.sched_getaffinity(child) == {cpu}
 
 
+@pytest.mark.parametrize("instance", ["env", "pe"])
+def test_a_job_that_binds_itself_shrinks_only_once_its_processes_have_ended(agent, instance):
+    both = agent.json("acquire", "-job", "a", "-bunit", "T", "-bamount", 2, "-binstance", instance)
+    process = agent.job("-job", "a")
+    assert "bind themselves" in agent.ctl("resize", "-job", "a", "-bamount", 1, expect=75).stderr
+    waiter = agent.spawn("resize", "-job", "a", "-bamount", 1, "-wait")
+    wait_until(lambda: agent.status()["waiters"])
+    assert agent.jobs()["a"]["cpus"] == both["cpus"]
+    finish(process)
+    assert finish(waiter) == 0 and len(cpu_set(agent.jobs()["a"]["cpus"])) == 1
+
+
 def test_a_job_grows_near_its_gpus_and_keeps_them(sandbox):
     agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", gpus=1))
     agent.ctl("acquire", "-job", "a", "-bgpus", 1, "-slots", 2)
@@ -93,6 +105,18 @@ def test_a_waiting_resize_shows_in_status_and_outlasts_a_restart(sandbox):
     assert finish(waiter) == 0 and agent.jobs()["a"]["cpus"] == "0-1"
 
 
+def test_a_later_waiting_resize_takes_the_place_of_an_earlier(sandbox):
+    agent = sandbox.agent(topology="SCCC")
+    agent.ctl("acquire", "-job", "a")
+    agent.ctl("acquire", "-job", "b", "-cores", 2)
+    earlier = agent.spawn("resize", "-job", "a", "-cores", 3, "-wait")
+    wait_until(lambda: agent.status()["waiters"])
+    later = agent.spawn("resize", "-job", "a", "-cores", 2, "-wait")
+    assert finish(earlier) == 75 and len(agent.status()["waiters"]) == 1
+    agent.ctl("release", "-job", "b")
+    assert finish(later) == 0 and agent.jobs()["a"]["cpus"] == "0-1"
+
+
 def test_the_sites_verifier_rules_on_a_resize(sandbox):
     verifier = sandbox.directory / "verifier"
     verifier.write_text("""#!/bin/sh
@@ -114,6 +138,15 @@ def test_another_request_under_a_live_id_is_pointed_to_resize(sandbox):
     assert agent.json("acquire", "-job", "a", "-bamount", 2)["cpus"] == "0-1"
     agent.ctl("resize", "-job", "a", expect=64)
     agent.ctl("resize", "-job", "nobody", "-cores", 1, expect=66)
+
+
+@pytest.mark.parametrize("enforce", ["none", "affinity", "cgroup"])
+def test_a_command_runs_in_a_binding_that_its_user_acquired(sandbox, enforce):
+    agent = sandbox.agent(enforce=enforce)
+    grant = agent.json("acquire", "-job", "a")["grant"]
+    for _ in range(2):
+        agent.ctl("run", "-job", "a", "--", "true")
+    assert agent.process.poll() is None and agent.jobs()["a"]["grant"] == grant
 
 
 @pytest.mark.parametrize("how", ["run", "attach"])

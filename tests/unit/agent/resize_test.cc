@@ -65,6 +65,31 @@ TEST_F(Resize, EachSlotKeepsItsOwnCpus) {
   EXPECT_EQ(slots(), "0-1");
 }
 
+TEST_F(Resize, ManyNewSlotsGetWholeCoresOutwardsFromTheJob) {
+  std::string host = "S";
+  for (int core = 0; core < 1024; ++core) host += "CTT";
+  start(host);
+  ASSERT_EQ(begin_on("1000-1001", R"("bunit":"T","bamount":2)"), "1000-1001");
+  EXPECT_EQ(resize("a", R"("slots":1001)"), "0-2001");
+  EXPECT_TRUE(slots().starts_with("1000-1001;1002-1003;998-999;1004-1005;996-997;"));
+  EXPECT_TRUE(slots().ends_with(";2000-2001;0-1"));
+}
+
+TEST_F(Resize, KeepsTheCpusOfProcessesThatBindThemselves) {
+  for (const char* instance : {"env", "pe"}) {
+    start("SXCCCXCCCC");
+    acquire("a", fmt::format(R"("bamount":2,"bwithin":"X","binstance":"{}")", instance));
+    EXPECT_EQ(resize("a", R"("bamount":1)"), "0");
+    attach("a", 7);
+    EXPECT_EQ(resize("a", R"("bamount":2)"), "0-1");
+    EXPECT_EQ(resize("a", R"("bamount":1)"), "Busy");
+    EXPECT_TRUE(last_has("CPU 1, but its processes bind themselves")) << last_;
+    EXPECT_EQ(resize("a", R"("bamount":4)"), "Busy");  // it would have to move
+    EXPECT_EQ(free(), "2-6");
+    kernel_ = {};
+  }
+}
+
 TEST_F(Resize, NeverShrinksUnderAChild) {
   start("SCCCC");
   acquire("a", R"("bamount":4)");
@@ -177,6 +202,61 @@ TEST_F(Resize, TakesItsTurnAmongWaitersButNeverWaitsBehindOneThatNeedsItsCpus) {
   resize("a", R"("bamount":3,"wait":true)");
   on("Release", "later");
   EXPECT_EQ(pass(), Texts{"0,2-3"});
+}
+
+TEST_F(Resize, AJobWaitsForItsLatestSizeAlone) {
+  start("SCCCC");
+  acquire("a");
+  acquire("b", R"("bamount":3)");
+  call_id_ = 5;
+  for (int repeat = 0; repeat < 2; ++repeat)
+    EXPECT_EQ(resize("a", R"("bamount":2,"wait":true)"), "queued");
+  service_->cancel(ticket_ - 1);
+  call_id_ = 0;
+  EXPECT_EQ(pass(), Texts{});
+  EXPECT_EQ(resize("a", R"("bamount":3,"wait":true)"), "queued");
+  EXPECT_EQ(pass(), Texts{"Busy"});
+  EXPECT_TRUE(last_has("a later resize"));
+  EXPECT_EQ(status().waiters.size(), 1);
+  on("Release", "b");
+  EXPECT_EQ(pass(), Texts{"0-2"});
+}
+
+TEST_F(Resize, IsTriedAgainOnlyAfterAChangeThatConcernsIt) {
+  start("SCCCC");
+  acquire("parent", R"("bamount":2)");
+  for (const char* job : {"a", "sibling"}) acquire(job, R"("parent":"parent")");
+  acquire("stranger");
+  EXPECT_EQ(resize("a", R"("bamount":2,"wait":true)"), "queued");
+  on("Release", "stranger");
+  EXPECT_FALSE(service_->has_work());
+  EXPECT_EQ(resize("parent", R"("bamount":3)"), "0-2");
+  EXPECT_EQ(pass(), Texts{"0,2"});
+}
+
+TEST_F(Resize, WaitersAreTriedInSlicesAndChangesStarveNone) {
+  start("SCCCCCCCCCCCC");
+  for (int job = 0; job < 10; ++job) {
+    acquire(std::to_string(job));
+  }
+  acquire("last", R"("bamount":2)");
+  for (int job = 0; job < 10; ++job) {
+    const std::string request = fmt::format(R"("bamount":{},"wait":true)", job == 9 ? 2 : 12);
+    EXPECT_EQ(resize(std::to_string(job), request), "queued");
+  }
+  on("Release", "last");
+  Texts answers;
+  int slices = 0;
+  for (; answers.empty() && slices < 10; ++slices) {
+    EXPECT_TRUE(service_->has_work());
+    answers = pass(0, [] { return false; });
+    acquire("brief");
+    on("Release", "brief");
+  }
+  EXPECT_EQ(answers, Texts{"9-10"});
+  EXPECT_GE(slices, 5);
+  pass();
+  EXPECT_FALSE(service_->has_work());
 }
 
 TEST_F(Resize, HeldTimeFollowsSizesAndSuspensionsAcrossARestart) {

@@ -1,9 +1,11 @@
 // An OpenMP program whose threads each print the CPUs that they may run on.
-#include <omp.h>
 #include <sched.h>
 
 #include <cstdio>
 #include <string>
+
+// For <omp.h>, clang-tidy would need a libomp-dev, which removes that of any other LLVM release.
+extern "C" int omp_get_thread_num();
 
 int main() {
 #pragma omp parallel

@@ -10,6 +10,9 @@ namespace {
 
 using Stages = std::vector<ExplainedStage>;
 
+// A comparison is one more placement, which every other caller has to wait for.
+constexpr int kMostCpusCompared = 1024;
+
 // The sorted string of the domains in `window`, with busy threads in lowercase.
 std::string spell(const View& view, Range window) {
   std::string text;
@@ -133,6 +136,7 @@ std::string describe_choice(const Occupancy& occupancy, const Request& request, 
   const std::string touched = footprint(occupancy.topology(), chosen);
   if (touched.empty()) return std::string(rule_of(request));
   std::string text = fmt::format("{}. They lie in {}", rule_of(request), touched);
+  if (chosen.size() > kMostCpusCompared) return text;
   Request other = request;
   other.strategy = request.strategy == Strategy::kPack ? Strategy::kTight : Strategy::kPack;
   if (const Decision rival = place(occupancy, other, scope); rival.granted()) {

@@ -73,6 +73,14 @@ def test_explain_draws_each_stage_and_says_why(sandbox):
     assert "They lie in 2 L3 caches; tight would take 1 L3 cache\n" in text
 
 
+@pytest.mark.parametrize("cores, is_compared", [(1024, True), (1025, False)])
+def test_explain_compares_strategies_unless_the_grant_is_huge(sandbox, cores, is_compared):
+    host = "SXCc" + "X" + "C" * 1100
+    stages = sandbox.json("place", "-topology", host, "-cores", cores, "-explain")["explain"]
+    why, = (stage["detail"] for stage in stages if stage["stage"] == "strategy")
+    assert ("tight would take 1 L3 cache" in why) == is_compared
+
+
 @pytest.mark.parametrize("flags, code, message", [
     (["-topology", "missing.xml"], 66, "missing.xml"),
     (["-topology", "SCC", "-busy", "zero"], 64, "busy"),

@@ -47,8 +47,23 @@ std::vector<CpuSet> attempt_power_first(const View& view, const Terms& terms) {
   return attempt(view, terms);
 }
 
+// With too few units an attempt must fail, and with all of them it is the same as the next.
+bool is_worth_an_attempt(const View& view, const CpuSet& preferred) {
+  if (view.request().amount == kAll) return true;
+  Bitmap others = view.grantable();
+  others -= Bitmap(view.topology(), preferred);
+  int inside = 0;
+  int outside = 0;
+  view.for_each_offer(view.everything(), [&](const Offer& offer) {
+    ++(others.any(offer.threads) ? outside : inside);
+    return outside == 0 || inside < units_needed(view.request());
+  });
+  return outside > 0 && inside >= units_needed(view.request());
+}
+
 std::vector<CpuSet> attempt_preferred_first(const View& view, const Terms& terms) {
-  if (const std::optional<CpuSet> preferred = preferred_cpus(view)) {
+  const std::optional<CpuSet> preferred = preferred_cpus(view);
+  if (preferred && is_worth_an_attempt(view, *preferred)) {
     std::vector<CpuSet> slots = attempt_power_first(view, narrowed_to(*preferred, terms));
     if (is_complete(view, slots)) return slots;
   }

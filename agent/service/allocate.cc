@@ -138,8 +138,8 @@ Waiting prospects_of(const Pool& pool, Spec spec) {
   Request& request = spec.request.give(RequestKey::kStrategy);
   if (!spec.asked.cpus && !idle.has_units_for(request)) return Waiting::kOnPool;
   // Only these can make it matter which units a slot takes, and choosing well is costly.
-  if (!has_window(request) && request.near.empty() && request.gpus == 0 && !spec.asked.counted)
-    request.strategy = Strategy::kPack;
+  const bool is_hemmed_in = !request.soft && (has_window(request) || !request.near.empty());
+  if (!is_hemmed_in && request.gpus == 0 && !spec.asked.counted) request.strategy = Strategy::kPack;
   if (allocate(idle, spec, Reason::kUnwanted)) return Waiting::kWillHelp;
   return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
 }

@@ -77,7 +77,7 @@ Result<Reconciliation> reconcile(const Ledger& ledger, uid_t caller, const Recon
   Reconciliation found;
   std::set<GrantNumber> live;
   std::vector<std::string_view> ids(call.jobs.begin(), call.jobs.end());
-  std::ranges::sort(ids);
+  std::ranges::stable_sort(ids);  // Ids in numeric order are a worst case for the other sort.
   ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
   for (JobKey key{"", call.source, caller}; const std::string_view id : ids) {
     key.id = id;

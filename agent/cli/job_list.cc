@@ -1,5 +1,7 @@
 #include "agent/cli/job_list.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <set>
@@ -75,16 +77,50 @@ bool mentions(std::string_view text, std::string_view part) {
   return false;
 }
 
+constexpr std::string_view kDigits = "0123456789";
+
+// Whether the text has an array that `id` is a task of: 7[] or 7[1-3] for 7[2], or 7_[1,2%4] for
+// 7_2.
+bool has_array_of(std::string_view text, std::string_view id) {
+  const size_t mark = id.find_first_not_of(kDigits);
+  if (mark == 0 || mark == std::string_view::npos || !is_one_of(id[mark], "[_")) return false;
+  const std::string opening = fmt::format("{}{}", id.substr(0, mark), id[mark] == '_' ? "_[" : "[");
+  const size_t at = text.find(opening);
+  if (at == std::string_view::npos || (at > 0 && is_alphanumeric(text[at - 1]))) return false;
+  const auto list_from = [](std::string_view rest) {
+    return CpuSet::parse(rest.substr(0, rest.find_first_of("%].")));
+  };
+  const Result<CpuSet> tasks = list_from(text.substr(at + opening.size()));
+  const Result<CpuSet> task = list_from(id.substr(mark + 1));
+  return !tasks || !task || tasks->empty() || tasks->intersects(*task);
+}
+
+// Whether `whole` is a scheduler's id, and `start` the same with its server's name cut short or
+// off.
+bool is_cut_from(std::string_view whole, std::string_view start) {
+  if (start.size() >= whole.size() || !whole.starts_with(start) || !looks_like_an_id(whole))
+    return false;
+  const size_t dot = whole.find('.');
+  return dot <= start.size() && dot + 1 < whole.size() && !is_one_of(whole[dot + 1], kDigits);
+}
+
+// Whether a listed id that names no job may be another way to write `id`.
+bool may_stand_for(std::string_view listed, std::string_view id) {
+  return is_cut_from(id, listed) || is_cut_from(listed, id) || has_array_of(listed, id);
+}
+
 // Whether a line that does not list `id` may be meant to: 101 for 101.server or the reverse, 1,001
 // for 1001, an id with a blank among others, or one that qstat or sacct shortened.
 bool may_mean(const std::string& line, const Ids& listed, const std::string& id,
               const IdSet& held) {
   if (held.contains(line) && without(line, " \t,;|") == line) return false;
-  if (mentions(line, id) || without(line, " ,'\"") == id) return true;
+  if (mentions(line, id) || has_array_of(line, id) || without(line, " ,'\"") == id) return true;
   return std::ranges::any_of(listed, [&](std::string_view word) {
     const bool is_shortened = is_one_of(word.back(), "*+");
     if (is_shortened) word.remove_suffix(1);
-    return !held.contains(word) && id.starts_with(word) && (is_shortened || mentions(id, word));
+    if (held.contains(word)) return false;
+    return may_stand_for(word, id) ||
+           (id.starts_with(word) && (is_shortened || mentions(id, word)));
   });
 }
 
@@ -124,8 +160,8 @@ Result<> JobList::add(std::string_view text, std::string_view origin) {
       if (!element.is_string() && !element.is_int64()) {
         return invalid(fmt::format("{}: an array's ids are strings or whole numbers", origin));
       }
-      BINDD_TRY(
-          decode_value(element, {.form = Field::Form::kId}, exact_.emplace_back()).context(origin));
+      Line& id = elements_.emplace_back(Line{.where = std::string(origin)});
+      BINDD_TRY(decode_value(element, {.form = Field::Form::kId}, id.text).context(origin));
     }
     return Done{};
   }
@@ -142,14 +178,16 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
   IdSet held;
   IdSet unlisted;  // those that would be released: a job's steps end only with it
   for (const Grant& grant : host.jobs) {
-    if (grant.source != source || grant.state == GrantState::kLingering) continue;
+    if (grant.source != source || grant.creator != geteuid()) continue;
+    if (grant.state == GrantState::kLingering) continue;
     held.insert(grant.job);
     const bool is_step = grant.parent_grant != 0 &&
                          std::ranges::count(host.jobs, grant.parent_grant, &Grant::grant) > 0;
     if (!is_step) unlisted.insert(grant.job);
   }
 
-  Ids ids = exact_;
+  Ids ids;
+  for (const Line& element : elements_) ids.push_back(element.text);
   std::vector<std::pair<const Line*, std::optional<Ids>>> readings;
   for (const Line& line : lines_) {
     if (is_heading(line.text) && !held.contains(line.text)) continue;
@@ -163,6 +201,13 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
   for (const std::string& id : ids) unlisted.erase(id);
   for (const std::string& id : listed_elsewhere) unlisted.erase(id);
 
+  for (const auto& [text, where] : elements_) {
+    for (const std::string& id : unlisted) {
+      if (!may_stand_for(text, id) || held.contains(text)) continue;
+      return invalid(fmt::format("{}: {} leaves it in doubt whether job {} is live; give whole ids",
+                                 where, quote(text), quote(id)));
+    }
+  }
   for (const auto& [line, listed] : readings) {
     for (const std::string& id : unlisted) {
       if (listed && !may_mean(line->text, *listed, id, held)) continue;

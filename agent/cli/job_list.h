@@ -38,7 +38,7 @@ class JobList {
     std::string where;
   };
 
-  std::vector<std::string> exact_;
+  std::vector<Line> elements_;  // of arrays, each of them one id
   std::vector<Line> lines_;
 };
 

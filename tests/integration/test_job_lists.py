@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.harness import NOBODY
+
 VERBS = pytest.mark.parametrize("verb", ["reconcile", "hook sync"])
 
 
@@ -39,7 +41,9 @@ def test_every_usual_form_means_what_one_id_a_line_does(agent, verb):
     ("101", '{"jobs": [101]}'), ("101", '[{"id": 101}]'), ("101", "[101,"), ("101", "['101']"),
     ("101", '"101'), ("101", "JobId=101"), ("101", "101.0"), ("101", "101\u00a0102"),
     ("101.10", "[101.10]"), ("1001", "1,001"), ("101.server", "101"), ("101.server", "101.se*"),
-    ("my job", "my job,102"), ("1 2", "1 2 3")])
+    ("my job", "my job,102"), ("1 2", "1 2 3"), ("101.srv", "[101]"), ("101", '["101.srv"]'),
+    ("101.pbsserver", "101.pbsser"), ("101[1].srv", "101[].srv"), ("101[1].srv", '["101[]"]'),
+    ("101_2", "101_[1-3%2]"), ("101_2", "101_[1,2]"), ("101_2", '["101_[1-2]"]')])
 def test_a_list_that_leaves_a_doubt_is_refused(agent, verb, held, text):
     hold(agent, held, "999")
     answer = sweep(agent, verb, "-jobs_from", "-", input=text, expect=64)
@@ -55,6 +59,24 @@ def test_an_id_may_have_any_character(agent, verb, text):
     hold(agent, "my job", "a,b", "it's", "[7]x", "JOBID", "dead")
     answer = sweep(agent, verb, "-jobs_from", "-", input=text)
     assert (answer["released"], answer["unknown"]) == (["dead"], [])
+
+
+@VERBS
+@pytest.mark.parametrize("dead, text", [
+    ("101[1].srv", "101[2].srv"), ("101_1", "101_[2-9]"), ("101_1", "1101_[1-9]"),
+    ("101.srv", '["10", "1011.srv"]'), ("101.12", '["101.1"]'), ("1", '["101[1].srv"]')])
+def test_a_similar_id_of_another_job_leaves_no_doubt(agent, verb, dead, text):
+    hold(agent, dead)
+    assert sweep(agent, verb, "-jobs_from", "-", input=text)["released"] == [dead]
+
+
+def test_other_users_jobs_have_no_say_in_how_a_list_is_read(sandbox):
+    agent = sandbox.agent(topology="SCCCC", config={"allow_users": True})
+    hold(agent, "101.srv")
+    for job in ("101", "7.x"):
+        agent.ctl("acquire", "-source", "s", "-job", job, uid=NOBODY)
+    assert "in doubt" in sweep(agent, "reconcile", "101", expect=64)["error"]
+    assert sweep(agent, "reconcile", "7")["released"] == ["101.srv"]
 
 
 def test_a_line_that_is_one_job_or_two_needs_an_array(agent):

@@ -11,6 +11,7 @@
 #include <csignal>
 
 #include "agent/base/text.h"
+#include "agent/daemon/logging.h"
 
 namespace bindd {
 namespace {
@@ -29,11 +30,12 @@ Result<UniqueFd> memory_file(std::string_view text) {
   return file;
 }
 
-Result<pid_t> spawn(std::string program, int input, int output) {
+Result<pid_t> spawn(std::string program, int input, int output, int errors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
   sigset_t none;
   sigset_t all;
   sigemptyset(&none);
@@ -62,6 +64,12 @@ Ruling ruling_of(int status, std::string_view output) {
     return invalid(fmt::format("it exited with {}", WEXITSTATUS(status)));
   if (output.size() > kLargestOutput) return invalid("it wrote more than 64 KiB");
   return read_ruling(output);
+}
+
+void log_remarks(std::string_view text) {
+  for (const std::string_view line : split(text, '\n')) {
+    if (!trim(line).empty()) log_line(Severity::kInfo, fmt::format("verifier: {}", line));
+  }
 }
 
 }  // namespace
@@ -100,24 +108,32 @@ void Verifier::start_due() {
   }
 }
 
-Result<> Verifier::start(Runs::iterator run) {
-  BINDD_ASSIGN(const UniqueFd input, memory_file(run->question));
-  // A pipe keeps all that is written, even by a script that opens /dev/stdout anew.
+// Gives the verifier's end. A pipe keeps all that is written, even by a script that opens
+// /dev/stdout anew.
+Result<UniqueFd> Verifier::open_stream(Stream& stream, Runs::iterator run) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return failure("pipe");
-  run->output.reset(ends[0]);
-  const UniqueFd its_end(ends[1]);
+  stream.pipe.reset(ends[0]);
+  UniqueFd its_end(ends[1]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  BINDD_ASSIGN(run->reading,
+  BINDD_ASSIGN(stream.reading,
                loop_.on_ready(ends[0], EPOLLIN, [this, run](uint32_t) { conclude_if_done(run); }));
-  BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), its_end.get()));
+  return its_end;
+}
+
+Result<> Verifier::start(Runs::iterator run) {
+  BINDD_ASSIGN(const UniqueFd input, memory_file(run->question));
+  BINDD_ASSIGN(const UniqueFd output, open_stream(run->output, run));
+  // On the agent's own standard error, a reader that stalls would stall the verifier.
+  BINDD_ASSIGN(const UniqueFd errors, open_stream(run->errors, run));
+  BINDD_ASSIGN(run->pid, spawn(run->config.program, input.get(), output.get(), errors.get()));
   run->process.reset(static_cast<int>(syscall(SYS_pidfd_open, run->pid, 0)));
   if (!run->process) return failure("pidfd_open");
 
   const auto on_exit = [this, run](uint32_t) { reap(run); };
   const auto on_deadline = [this, run] {
     if (run->status) {
-      run->output.reset();
+      run->output.close();
       return conclude_if_done(run);
     }
     kill(-run->pid, SIGKILL);
@@ -133,16 +149,19 @@ void Verifier::answer(Run& run, Ruling ruling) {
   if (!std::exchange(run.answered, true)) deliver_(run.ticket, std::move(ruling));
 }
 
-void Verifier::read_output(Run& run) {
+void Verifier::Stream::read_some() {
   std::array<char, 4096> block;
-  while (run.output && run.said.size() <= kLargestOutput) {
-    const ssize_t count = read(run.output.get(), block.data(), block.size());
+  while (pipe && text.size() <= kLargestOutput) {
+    const ssize_t count = read(pipe.get(), block.data(), block.size());
     if (count < 0) return;
-    if (count == 0) break;
-    run.said.append(block.data(), count);
+    if (count == 0) return close();
+    text.append(block.data(), count);
   }
-  run.reading = {};
-  run.output.reset();
+}
+
+void Verifier::Stream::close() {
+  reading = {};
+  pipe.reset();
 }
 
 void Verifier::reap(Runs::iterator run) {
@@ -153,11 +172,15 @@ void Verifier::reap(Runs::iterator run) {
 
 // A `tee` that it left behind may have yet to pass its answer on, and silence would accept.
 void Verifier::conclude_if_done(Runs::iterator run) {
-  read_output(*run);
+  run->errors.read_some();
+  log_remarks(std::exchange(run->errors.text, {}));
+  const std::string& said = run->output.text;
+  run->output.read_some();
+  if (said.size() > kLargestOutput) run->output.close();
   if (!run->status) return;
-  Ruling ruling = ruling_of(*run->status, run->said);
-  const bool is_whole = ruling && !trim(run->said).empty();
-  if (run->output && *run->status == 0 && !is_whole) return;
+  Ruling ruling = ruling_of(*run->status, said);
+  const bool is_whole = ruling && !trim(said).empty();
+  if (run->output.pipe && *run->status == 0 && !is_whole) return;
   answer(*run, std::move(ruling));
   running_.erase(run);
 }

@@ -29,6 +29,15 @@ class Verifier {
   void start_due();
 
  private:
+  // A pipe from the verifier, and what has come through it.
+  struct Stream {
+    UniqueFd pipe;
+    std::string text;
+    EventSource reading;
+
+    void read_some();
+    void close();
+  };
   struct Run {
     Ticket ticket = 0;
     uid_t user = 0;
@@ -37,10 +46,9 @@ class Verifier {
     pid_t pid = 0;
     std::optional<int> status;  // once it has exited
     bool answered = false;
-    UniqueFd output;
-    std::string said;
+    Stream output;
+    Stream errors;
     UniqueFd process;
-    EventSource reading;
     EventSource exit;
     EventSource deadline;
   };
@@ -48,7 +56,7 @@ class Verifier {
 
   Result<> start(Runs::iterator run);
   void answer(Run& run, Ruling ruling);
-  static void read_output(Run& run);
+  Result<UniqueFd> open_stream(Stream& stream, Runs::iterator run);
   void conclude_if_done(Runs::iterator run);
   void reap(Runs::iterator run);
 

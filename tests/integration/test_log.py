@@ -73,6 +73,19 @@ def test_a_stalled_reader_gets_each_line_or_its_count_and_delays_no_call_or_stop
     assert unread.agent.stop() == 0
 
 
+def test_a_stalled_reader_does_not_stall_the_verifier(sandbox):
+    verifier = sandbox.directory / "verifier"
+    verifier.write_text("#!/bin/sh\necho checking >&2; seq 30000 >&2\n")
+    verifier.chmod(0o755)
+    config = {"verifier": {"program": str(verifier), "timeout": 100}}
+    agent = sandbox.agent(topology="SCC", config=config, start=False)
+    reader, writer = os.pipe()
+    with open(reader, "rb") as log, open(writer, "wb"):
+        agent.start(stderr=writer)
+        assert agent.call("Acquire", job="a")["cpus"] == "0"
+        assert any(line.endswith(b" verifier: checking\n") for line in log.readlines(4096))
+
+
 def test_lines_for_a_reader_that_has_gone_are_counted(sandbox):
     unread = Unread(sandbox, "pipe")
     os.close(unread.writer)

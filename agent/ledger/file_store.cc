@@ -94,6 +94,10 @@ Result<> FileStore::record(Part& part, const Ledger& ledger, const Change& chang
   return appended;
 }
 
+void FileStore::put_back(Part& part, const Ledger& ledger) {
+  if (!part.is_behind && !part.file.is_in_place()) part.is_behind = !rewrite(part, ledger);
+}
+
 Result<> FileStore::record(const Ledger& ledger, const Change& change, Urgency urgency) {
   // A reservation's jobs end first: whatever a crash leaves undone, the caller's repeat will find.
   if (change.touches_bindings()) {
@@ -107,6 +111,10 @@ Result<> FileStore::record(const Ledger& ledger, const Change& change, Urgency u
       return recorded;
     }
   }
+  // The file that the change leaves alone may have been lost too.
+  if (!change.touches_bindings()) put_back(bindings_, ledger);
+  if (!change.touches_reservations() && !ledger.reservations().empty())
+    put_back(reservations_, ledger);
   return Done{};
 }
 

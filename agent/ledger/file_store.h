@@ -36,6 +36,7 @@ class FileStore final : public Store {
   static JournalContents load(Part& part, Moment now, Stored& stored);
   Result<> record(Part& part, const Ledger& ledger, const Change& change, Urgency urgency);
   Result<> rewrite(Part& part, const Ledger& ledger);
+  void put_back(Part& part, const Ledger& ledger);
 
   StateLock lock_;
   std::string reservations_dir_;

@@ -47,12 +47,12 @@ def agent(sandbox):
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_later_grants_outlive_the_loss(agent, loss):
-    LOSSES[loss](agent.state_dir)
-    agent.call("Acquire", job="later")
-    agent.call("Reserve", job="exam", **PERIOD)
+@pytest.mark.parametrize("method, period", [("Acquire", {}), ("Reserve", PERIOD)])
+def test_a_later_grant_and_all_before_it_outlive_the_loss(agent, loss, method, period):
     before = held(agent)
-    assert after_a_kill(agent) == before and len(before) == 4
+    LOSSES[loss](agent.state_dir)
+    later = agent.call(method, job="later", **period)["cpus"]
+    assert after_a_kill(agent) == before | {"later": later} and len(before) == 2
 
 
 @pytest.mark.parametrize("loss", LOSSES)

@@ -50,6 +50,25 @@ std::vector<ProcessId> KernelTracker::watched(GrantNumber grant) const {
   return processes;
 }
 
+void KernelTracker::adopt_anchor(GrantNumber grant, const Anchor& anchor) {
+  unwatched_anchors_[grant] = anchor;
+  events_.announce(grant);
+}
+
+bool KernelTracker::anchor_gone(GrantNumber grant) {
+  if (const auto unwatched = unwatched_anchors_.find(grant);
+      unwatched != unwatched_anchors_.end()) {
+    const Result<> watched = watch_anchor(grant, unwatched->second);
+    if (!watched && watched.error().kind == ErrorKind::kNotFound) return true;
+    if (watched) {
+      unwatched_anchors_.erase(unwatched);
+    } else {
+      events_.announce_later(grant);
+    }
+  }
+  return anchors_.gone(grant);
+}
+
 bool KernelTracker::has_processes(GrantNumber grant) {
   const auto cgroup = cgroups_.find(grant);
   if (cgroup != cgroups_.end() && cgroup->second.has_processes()) return true;
@@ -61,6 +80,7 @@ bool KernelTracker::has_processes(GrantNumber grant) {
 
 void KernelTracker::forget(GrantNumber grant) {
   anchors_.forget(grant);
+  unwatched_anchors_.erase(grant);
   forget_loose(grant);
   forget_cgroup(grant);
 }

@@ -33,7 +33,8 @@ class KernelTracker final : public ProcessTracker {
   Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override {
     return anchors_.watch(grant, anchor, cpusets_, events_);
   }
-  bool anchor_gone(GrantNumber grant) override { return anchors_.gone(grant); }
+  void adopt_anchor(GrantNumber grant, const Anchor& anchor) override;
+  bool anchor_gone(GrantNumber grant) override;
   bool has_processes(GrantNumber grant) override;
   void forget(GrantNumber grant) override;
 
@@ -83,6 +84,7 @@ class KernelTracker final : public ProcessTracker {
   std::optional<Hierarchy> cpusets_;
   ProcessTree tree_;
   Anchors anchors_;
+  std::map<GrantNumber, Anchor> unwatched_anchors_;
   std::map<GrantNumber, Loose> loose_;
   std::unordered_map<pid_t, GrantNumber> grants_by_pid_;  // of the watched loose processes
   std::map<GrantNumber, CgroupWatch> cgroups_;

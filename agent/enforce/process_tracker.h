@@ -25,6 +25,8 @@ class ProcessTracker {
 
   // Watches the process or cgroup whose end ends an acquired binding. kNotFound if it is gone.
   virtual Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) = 0;
+  // Takes over from an earlier agent. What cannot be watched now is tried again until it can.
+  virtual void adopt_anchor(GrantNumber grant, const Anchor& anchor) = 0;
   // Both look at the kernel now, so they are right even while events are unread.
   virtual bool anchor_gone(GrantNumber grant) = 0;
   virtual bool has_processes(GrantNumber grant) = 0;

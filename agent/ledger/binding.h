@@ -64,6 +64,7 @@ struct Binding : Holding {
   std::optional<Moment> walltime_ends;
   BindingState state = BindingState::kActive;
   Moment suspended_at;
+  int64_t suspension = 0;  // counts up, since two may fall in one tick of the clock
   Presence presence;
   Origin origin;
   bool is_resized = false;
@@ -79,6 +80,9 @@ struct Binding : Holding {
     return !spec->given_gpus.empty() && (parent == kNoGrant || request().gpus == 0);
   }
   bool is_bound() const { return !unbound && !cpus().empty(); }
+
+  // Roughly the agent's memory for the parts that its creator can make large.
+  size_t variable_bytes() const;
 
   // The time for which it has held each CPU, summed.
   Milliseconds held_time(Moment now) const {

@@ -43,6 +43,7 @@ Change Ledger::apply(Change change) {
     } else {
       unindex(undo.put.emplace_back(std::move(entry->second)));
     }
+    last_suspension_ = std::max(last_suspension_, binding.suspension);
     index(entry->second = std::move(binding));
     skip_to_grant(grant + 1);
   }
@@ -69,15 +70,16 @@ void Ledger::Siblings::hold(const CpuSet& cpus) {
 
 void Ledger::index_key(const Binding& binding) {
   by_id_hash_.emplace(hash_of(binding.key.id), binding.grant);
-  ++created_by_[binding.key.creator];
 }
 
 void Ledger::unindex_key(const Binding& binding) {
   by_id_hash_.erase({hash_of(binding.key.id), binding.grant});
-  if (--created_by_[binding.key.creator] == 0) created_by_.erase(binding.key.creator);
 }
 
 void Ledger::index(const Binding& binding) {
+  Share& share = shares_[binding.key.creator];
+  ++share.bindings;
+  share.variable_bytes += binding.variable_bytes();
   if (binding.drawn_from() != kNoGrant) children_[binding.drawn_from()].insert(binding.grant);
   if (binding.lifetime.expires && !binding.is_lingering()) {
     expiries_.emplace(*binding.lifetime.expires, binding.grant);
@@ -89,6 +91,9 @@ void Ledger::index(const Binding& binding) {
 }
 
 void Ledger::unindex(const Binding& binding) {
+  Share& share = shares_[binding.key.creator];
+  share.variable_bytes -= binding.variable_bytes();
+  if (--share.bindings == 0) shares_.erase(binding.key.creator);
   if (const auto children = children_.find(binding.drawn_from()); children != children_.end()) {
     children->second.erase(binding.grant);
     if (children->second.empty()) children_.erase(children);
@@ -128,9 +133,9 @@ std::vector<const Binding*> Ledger::with_id(std::string_view id) const {
   return found;
 }
 
-int Ledger::count_created_by(uid_t creator) const {
-  const int* count = value_at(created_by_, creator);
-  return count ? *count : 0;
+Ledger::Share Ledger::share_of(uid_t creator) const {
+  const Share* share = value_at(shares_, creator);
+  return share ? *share : Share{};
 }
 
 const Binding* Ledger::next_to_expire() const {

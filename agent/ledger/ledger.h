@@ -42,12 +42,18 @@ class Ledger {
   using Bindings = std::map<GrantNumber, Binding>;
   using Reservations = std::map<GrantNumber, Reservation>;
   using Receipts = std::map<uid_t, std::deque<Receipt>>;
+  // What one user has made.
+  struct Share {
+    int bindings = 0;
+    size_t variable_bytes = 0;
+  };
 
   // Gives the change that undoes it.
   Change apply(Change change);
 
   GrantNumber next_grant() const { return next_grant_; }
   void skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }
+  int64_t next_suspension() const { return last_suspension_ + 1; }
 
   const Bindings& bindings() const { return bindings_; }
   const Binding* find(GrantNumber grant) const;
@@ -56,7 +62,7 @@ class Ledger {
   const Binding* find(const JobKey& key) const;
   // Lingering ones too, oldest first.
   std::vector<const Binding*> with_id(std::string_view id) const;
-  int count_created_by(uid_t creator) const;
+  Share share_of(uid_t creator) const;
   // The binding whose ttl runs out first.
   const Binding* next_to_expire() const;
 
@@ -101,10 +107,11 @@ class Ledger {
   void unindex(const Binding& binding);
 
   GrantNumber next_grant_ = 1;
+  int64_t last_suspension_ = 0;
   Bindings bindings_;
   // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
   boost::container::flat_set<std::pair<size_t, GrantNumber>> by_id_hash_;
-  boost::container::flat_map<uid_t, int> created_by_;
+  boost::container::flat_map<uid_t, Share> shares_;
   std::map<GrantNumber, Siblings> siblings_;
   std::map<GrantNumber, std::set<GrantNumber>> children_;
   std::set<std::pair<Milliseconds, GrantNumber>> expiries_;

@@ -55,6 +55,7 @@ void binding_fields(auto& binding, auto& state, auto& visit) {
   visit("walltime_ends_boot", state.walltime_ends_boot);
   visit("suspended_at", state.suspended_at);
   visit("suspended_at_boot", state.suspended_at_boot);
+  visit("suspension", binding.suspension);
   visit("suspended_alone", state.suspended_alone);
   visit("ended", state.ended);
   visit("enforcement", binding.presence.enforcement);

@@ -6,6 +6,7 @@ namespace bindd {
 namespace {
 
 constexpr int kMostBindingsOfAUser = 4096;
+constexpr size_t kMostMebibytesOfAUser = 32;
 constexpr int kDeepestNesting = 32;
 
 Error denied(std::string message) { return {ErrorKind::kDenied, std::move(message)}; }
@@ -52,6 +53,13 @@ Result<> check_may_attach(const Ledger& ledger, const Caller& caller, GrantNumbe
                             name_of(ledger, around)));
 }
 
+Result<> check_may_grow(const Ledger& ledger, const Caller& caller) {
+  if (caller.privileged || ledger.share_of(caller.uid).variable_bytes < kMostMebibytesOfAUser << 20)
+    return Done{};
+  return denied(fmt::format("user {} has the limit of {} MiB in slots and requests", caller.uid,
+                            kMostMebibytesOfAUser));
+}
+
 Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Caller& caller,
                            const AcquireCall& call, GrantNumber above) {
   BINDD_TRY(check_nesting(ledger, {call.job, call.source, caller.uid}, above));
@@ -62,10 +70,11 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
   if (!caller.process) return denied("the agent cannot see the calling process");
   if (is_for_another) return denied("-uid: only root may name another owner");
   if (call.overlap) return denied("-overlap: only root may share CPUs");
-  if (ledger.count_created_by(caller.uid) >= kMostBindingsOfAUser) {
+  if (ledger.share_of(caller.uid).bindings >= kMostBindingsOfAUser) {
     return denied(
         fmt::format("user {} has the limit of {} bindings", caller.uid, kMostBindingsOfAUser));
   }
+  BINDD_TRY(check_may_grow(ledger, caller));
   if (above != kNoGrant) return check_may_use(ledger, caller, above);
   if (!config.enabled) return Done{};
   if (!config.allow_users) {

@@ -71,8 +71,9 @@ class TreeWaker {
     for (const Binding* child : moving) BINDD_TRY(wake_with_children(*child));
     for (const Binding* child : yielding) carry_along(*child);
     // The latest to be suspended is the latest borrower.
-    std::ranges::stable_sort(lenders, std::greater(),
-                             [](const Binding* child) { return child->suspended_at.since_boot; });
+    std::ranges::stable_sort(lenders, std::greater(), [](const Binding* child) {
+      return std::pair(child->suspension, child->suspended_at.since_boot);
+    });
     for (const Binding* child : lenders) {
       if (!wake_with_children(*child)) carry_along(*child);
     }
@@ -182,6 +183,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& /*site*/, Suspension spec
     member.state =
         member.grant == spec.grant ? BindingState::kSuspended : BindingState::kSuspendedWithParent;
     member.suspended_at = now;
+    member.suspension = ledger.next_suspension();
   }
   return Plan{.change = {.put = std::move(tree)},
               .events = {{Event::Kind::kSuspended, spec.grant}}};

@@ -42,6 +42,7 @@ void Recovery::adopt(const FoundCgroup& found, Stored& stored, Moment now) const
     // The record of a suspension or a resumption may be among those that are lost.
     binding.state = note->state;
     binding.suspended_at = note->suspended_at;
+    binding.suspension = note->suspension;
     binding.allocation = note->allocation;
   }
   if (binding.presence.cgroup.directory.empty()) {
@@ -68,25 +69,6 @@ Ledger Recovery::join(const Stored& stored) const {
   ledger.apply(std::move(all));
   ledger.skip_to_grant(std::max(stored.bindings.next_grant(), stored.reservations.next_grant()));
   return ledger;
-}
-
-void Recovery::watch_anchors() {
-  const Ledger& ledger = committer_.ledger();
-  std::vector<GrantNumber> unanchored;
-  for (const auto& [grant, binding] : ledger.bindings()) {
-    if (binding.is_lingering() || binding.lifetime.anchor.empty()) continue;
-    const Result<> watched = backends_.tracker.watch_anchor(grant, binding.lifetime.anchor);
-    if (watched) continue;
-    if (watched.error().kind == ErrorKind::kNotFound) {
-      unanchored.push_back(grant);
-    } else {
-      log_(Severity::kWarning, fmt::format("cannot watch the anchor of {}: {}", log_fields(binding),
-                                           watched.error().message));
-    }
-  }
-  for (const GrantNumber grant : unanchored) {
-    if (ledger.find(grant)) reaper_.end(grant, EndCause::kAnchorGone);
-  }
 }
 
 // Damage can hide a release. Then a later grant of the same id, CPUs or GPUs shows that there was
@@ -121,12 +103,13 @@ void Recovery::run(Moment now) {
   for (const auto& [grant, binding] : ledger.bindings()) {
     backends_.controller.recover(confinement_of(binding, ledger, site_), binding.presence.cgroup,
                                  binding.presence.processes);
+    if (!binding.is_lingering() && !binding.lifetime.anchor.empty())
+      backends_.tracker.adopt_anchor(grant, binding.lifetime.anchor);
   }
   if (const Result<> restored = backends_.store.restore(ledger); !restored) {
     log_(Severity::kWarning,
          "new grants are refused until there is room: " + restored.error().message);
   }
-  watch_anchors();
   reaper_.reap_all();
   reaper_.reap_expired(now);
   if (stored.damaged) end_superseded();

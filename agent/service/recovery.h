@@ -17,7 +17,6 @@ class Recovery {
  private:
   void adopt(const FoundCgroup& found, Stored& stored, Moment now) const;
   Ledger join(const Stored& stored) const;
-  void watch_anchors();
   void end_superseded();
 
   const Site& site_;

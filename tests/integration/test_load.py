@@ -9,6 +9,8 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from support.harness import NOBODY, PATIENCE, acting_as, finish, read_line, wait_until
 
 LARGE_HOST = ("S" + ("X" + "CTT" * 8) * 32) * 128  # 65,536 threads
@@ -122,6 +124,36 @@ def test_users_anchors_and_connections_share_half_of_the_descriptors(sandbox):
         agent.call("Release", job="root's")
         user.call("Release", job="0")
         assert "error" not in user.call("Acquire", job="again", bamount=0, pid=os.getpid())
+
+
+@pytest.mark.parametrize("heavy", [{"slots": 4096}, {"bprefer": "0,1048575"}])
+def test_a_users_bindings_take_only_so_much_memory(sandbox, heavy):
+    agent = sandbox.agent(topology="S" + "C" * 4097, config={"allow_users": True})
+    with acting_as(NOBODY):
+        user = agent.connect()
+    with user:
+        user.call("Acquire", job="light")
+        for job in range(200):
+            if "error" in (reply := user.call("Acquire", job=str(job), **heavy)):
+                break
+            user.call("Suspend", job=str(job))
+        assert "limit of 32 MiB" in json.dumps(reply)
+        assert "limit of 32 MiB" in json.dumps(user.call("Resize", job="light", **heavy))
+        agent.call("Place", **heavy)
+        user.call("Release", job="0")
+        assert "error" not in user.call("Resize", job="light", **heavy)
+
+
+def test_anchors_beyond_the_descriptors_of_a_restarted_agent_still_end_their_jobs(sandbox):
+    agent = sandbox.agent(topology="S" + "C" * 70)
+    anchor = sandbox.launch(["cat"])
+    for job in range(70):
+        agent.call("Acquire", job=str(job), pid=anchor.pid)
+    agent.stop()
+    agent.start(prefix=["prlimit", "--nofile=64:64"])
+    assert len(agent.jobs()) == 70
+    finish(anchor)
+    wait_until(lambda: not agent.jobs(), "the jobs to end")
 
 
 def test_a_job_with_more_processes_than_descriptors_keeps_its_cpus_until_the_last(sandbox):

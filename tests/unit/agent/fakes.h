@@ -72,6 +72,9 @@ struct FakeKernel final : ProcessTracker, Controller {
     anchors[grant] = anchor.process->pid;
     return Done{};
   }
+  void adopt_anchor(GrantNumber grant, const Anchor& anchor) override {
+    anchors[grant] = anchor.process->pid;
+  }
   bool anchor_gone(GrantNumber grant) override {
     return anchors.contains(grant) && dead.contains(anchors[grant]);
   }

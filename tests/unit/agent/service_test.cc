@@ -158,6 +158,26 @@ TEST_F(ServiceTest, TheOrderOfSuspensionsDoesNotDependOnTheClock) {
   }
 }
 
+TEST_F(ServiceTest, TheLatestLenderResumesThoughAllWereSuspendedInOneInstant) {
+  start("SCC");
+  acquire("job");
+  for (const char* child : {"first", "second"}) {
+    acquire(child, R"("parent":"job")");
+    on("Suspend", child);
+  }
+  for (const auto& [latest, states] :
+       {std::pair("second", Texts{"job 0 held", "first 0 suspended", "second 0 held"}),
+        std::pair("first", Texts{"job 0 held", "first 0 held", "second 0 suspended"})}) {
+    on("Resume", latest);
+    on("Suspend", latest);
+    on("Suspend", "job");
+    restart();
+    on("Resume", "job");
+    EXPECT_EQ(jobs(), states);
+    on("Suspend", latest);
+  }
+}
+
 TEST_F(ServiceTest, AgesAndTimeLimitsDoNotDependOnTheClock) {
   start("SCC");
   acquire("a", R"("source":"pbs","walltime":"2h")");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/service/answers.h"
+#include "agent/service/authorize.h"
 #include "agent/service/naming.h"
 #include "agent/service/policy.h"
 #include "agent/service/queries.h"
@@ -22,6 +23,12 @@ std::string_view flag_of(RequestKey key) {
 
 Ask ask_after(const Binding& job, const ResizeCall& call, const Config& config) {
   Ask asked{.request = job.asked().request, .counted = job.asked().counted};
+  // Eight cores must not become eight caches.
+  if (call.request.has(RequestKey::kUnit) && call.request->unit != job.request().unit &&
+      job.request().amount != kAll) {
+    asked.request.erase(RequestKey::kCores);
+    asked.request.erase(RequestKey::kAmount);
+  }
   asked.request.override_with(call.request);
   if (call.counted) {
     asked.counted = {*call.counted, asked.counted ? asked.counted->threads
@@ -149,8 +156,10 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
 
   OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
   if (planned && !planned->change.put.empty()) {
-    BINDD_TRY(check_none_left_behind(ledger_, backends_.tracker, *job,
-                                     planned->change.put.front().cpus()));
+    const Binding& resized = planned->change.put.front();
+    BINDD_TRY(check_none_left_behind(ledger_, backends_.tracker, *job, resized.cpus()));
+    if (resized.variable_bytes() > job->variable_bytes())
+      BINDD_TRY(check_may_grow(ledger_, pending.caller));
   }
   const bool takes_from_host =
       planned && planned->urgency == Urgency::kClaim && job->drawn_from() == kNoGrant;

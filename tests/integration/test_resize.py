@@ -24,6 +24,14 @@ def cpuset_of(process):
     return Path(f"/proc/{process.pid}/cpuset").read_text()
 
 
+@pytest.mark.parametrize("count", ["-cores", "-bamount"])
+def test_a_new_unit_does_not_take_over_the_old_count(sandbox, count):
+    agent = sandbox.agent(topology="S" + "XCCC" * 3)
+    agent.ctl("acquire", "-job", "a", count, 2)
+    assert resize(agent, "a", "-bunit", "core") == [0, 1]
+    assert resize(agent, "a", "-bunit", "l3") == [0, 1, 2]
+
+
 def test_threads_that_had_the_whole_grant_get_the_new_whole(agent):
     worker = agent.spawn("run", "-job", "a", "-bunit", "T", "--", *WORKER)
     [first], *_ = ask(worker, "masks")

@@ -167,6 +167,19 @@ def test_seconds_may_have_a_fraction_under_another_name(sandbox):
     assert "ambiguous" in error and "'0.041666667'" in error
 
 
+@pytest.mark.parametrize("submit, elapsed", [(f'"{DAY}"', 0.041666667), (46027.333, 60)])
+def test_a_spreadsheets_numbers_are_not_misread_in_json(sandbox, submit, elapsed):
+    trace = f'{{"Submit":{submit},"Elapsed":{elapsed},"NCPUS":4}}'
+    assert "spreadsheet" in simulate(sandbox, trace, expect=64)["error"]
+
+
+@pytest.mark.parametrize("end, elapsed, seconds", [
+    ("05 10:00", "02:00", 7200), ("06 08:00", "1", 86400), ("05 10:00", "30:00", 1800)])
+def test_the_start_and_the_end_tell_what_a_short_run_time_counts(sandbox, end, elapsed, seconds):
+    trace = f"Start,End,Elapsed,NCPUS\n2026-01-05 08:00,2026-01-{end},{elapsed},4\n"
+    assert only_job(simulate(sandbox, trace)) == (4, seconds)
+
+
 def test_an_unknown_key_is_named(sandbox):
     trace = '{"submit":0,"runtime":1,"cpus":1,"bstratgy":"tight","user":"u"}\n' * 2
     assert [(entry["reason"], entry["count"], entry["detail"])

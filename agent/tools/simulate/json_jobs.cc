@@ -10,6 +10,7 @@
 #include "agent/tools/simulate/formats.h"
 #include "agent/tools/simulate/gridengine.h"
 #include "agent/tools/simulate/json_cutter.h"
+#include "agent/tools/simulate/spreadsheet.h"
 
 namespace bindd {
 namespace {
@@ -125,8 +126,12 @@ class JsonJobs final : public TraceFormat {
         }
       }
     }
-    if (const auto step = check_is_job(row)) {
-      trace.skip(*step, line);
+    std::optional<Unusable> unusable = check_is_job(row);
+    // With sacct's headings for keys, it was a table once.
+    if (!unusable && (job.contains("Elapsed") || job.contains("Submit")))
+      unusable = spreadsheet_.check(row, job.contains("Elapsed"), line, trace);
+    if (unusable) {
+      trace.skip(*unusable, line);
     } else {
       trace.add(std::move(row), line);
     }
@@ -143,6 +148,7 @@ class JsonJobs final : public TraceFormat {
   bool is_first_ = true;
   bool is_document_ = false;
   JsonCutter cutter_;
+  SpreadsheetCheck spreadsheet_;
   std::deque<std::string> texts_;
 };
 

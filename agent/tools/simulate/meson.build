@@ -17,6 +17,7 @@ simulate_dep = declare_dependency(
     'row.cc',
     'sacct.cc',
     'simulation.cc',
+    'spreadsheet.cc',
     'swf.cc',
     'table_header.cc',
     'trace.cc',

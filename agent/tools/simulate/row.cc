@@ -90,12 +90,25 @@ std::optional<Unusable> read_submit(const Row& row, TraceJob& job) {
   return std::nullopt;
 }
 
+// A spreadsheet writes two hours as 02:00 and a day as 1. The start and the end give that away.
+Milliseconds in_its_real_unit(const Row& row, std::string_view text, Milliseconds length) {
+  constexpr Milliseconds kMinute = 60'000;
+  const auto colons = std::ranges::count(text, ':');
+  const std::string_view start = row.known(TraceField::kStart);
+  const std::string_view end = row.known(TraceField::kEnd);
+  if (colons > 1 || length == 0 || start.empty() || end.empty()) return length;
+  const auto first = read_time(start);
+  const auto last = read_time(end);
+  const Milliseconds longer = length * (colons == 1 ? 60 : 86'400);
+  return first && last && std::abs(*last - *first - longer) < kMinute ? *last - *first : length;
+}
+
 std::optional<Unusable> read_runtime(const Row& row, TraceJob& job) {
   if (const std::string_view text = row.known(TraceField::kRuntime); !text.empty()) {
     const auto length = read_duration(text);
     if (!length)
       return Unusable{"a run time that is neither seconds nor [D-]HH:MM:SS", quote(text)};
-    job.runtime = *length;
+    job.runtime = in_its_real_unit(row, text, *length);
     return std::nullopt;
   }
   if (!row.has(TraceField::kStart) || !row.has(TraceField::kEnd)) return Unusable{"no run time"};

@@ -76,7 +76,8 @@ void Encoder::close(char bracket) {
 }
 
 void Encoder::write_seconds(Milliseconds duration) {
-  out_ += fmt::format("{}.{:03}", duration / 1000, duration % 1000);
+  out_ += fmt::to_string(duration / 1000);
+  if (duration % 1000 != 0) out_ += fmt::format(".{:03}", duration % 1000);
 }
 
 }  // namespace bindd

@@ -39,6 +39,7 @@ def test_it_tells_where_a_job_ran_how_long_it_queued_and_its_command(sandbox):
 
     newer, older = history(agent)
     assert (older["job"], older["cpus"], older["queued_seconds"]) == ("first", "0-7", 0)
+    assert isinstance(older["queued_seconds"], int), "a whole number is written as one"
     assert "command" not in older and "cpu_seconds" not in older
     assert (newer["job"], newer["slots"], newer["topology"], newer["command"]) == (
         "second", ["0", "1"], "NSXccCCXCCCC", "echo a\x1b[2Jb")

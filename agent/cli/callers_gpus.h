@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "agent/cli/invocation.h"
+#include "agent/cli/surprises.h"
 #include "agent/client/gpu_environment.h"
 
 namespace bindd::cli {
@@ -38,7 +39,10 @@ inline Result<Grant> acquire(AcquireCall call, const Invocation& invocation) {
   BINDD_TRY(add_callers_gpus(call, agent, invocation));
   // A program that this process becomes could not work out where a user's agent listens.
   if (invocation.user) setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
-  return agent.call(call);
+  Result<Grant> grant = agent.call(call);
+  if (grant && call.run && call.request->gpus != 0 && call.slot.value_or(0) == 0)
+    warn_of_unseen_gpus(*grant, call.visible_gpus);
+  return grant;
 }
 
 }  // namespace bindd::cli

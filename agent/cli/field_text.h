@@ -36,7 +36,8 @@ FieldTexts field_texts(const T& message, std::string_view separator) {
   FieldTexts texts;
   T::fields(message, [&](const Field& field, const auto& member) {
     if (!field.is_required && is_left_out(member)) return;
-    std::string text = field_text(member, separator);
+    // Beside the slots, their separator would make it look like one GPU for each.
+    std::string text = field_text(member, field.name == "gpus" ? "," : separator);
     if constexpr (std::same_as<decltype(member), const std::optional<Milliseconds>&>) {
       if (field.is_in_seconds()) text = fmt::format("{}.{:03}", *member / 1000, *member % 1000);
     }

@@ -65,8 +65,9 @@ std::string flag_sections(const Verb& verb, const Flags& flags) {
       finer += flag_entry(flag);
     }
   }
-  return section("REQUEST, by default one core", usual) + section("Flags", own) +
-         section("More of REQUEST", finer) + (usual.empty() ? "" : units_section()) +
+  return section(fmt::format("REQUEST, by default {}", verb.default_request), usual) +
+         section("Flags", own) + section("More of REQUEST", finer) +
+         (usual.empty() ? "" : units_section()) +
          section("Flags for schedulers' adapters", adapters);
 }
 

@@ -51,6 +51,7 @@ struct Verb {
   Operands operands = Operands::kNone;
   std::string_view example;
   std::string_view adapter_flags;  // which the help lists apart, with blanks between them
+  std::string_view default_request = "one core";
   std::unique_ptr<Command> (*command)() = nullptr;
 };
 

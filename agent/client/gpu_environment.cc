@@ -146,6 +146,16 @@ std::map<int, std::string> runtime_names(const Grant& grant, const GpuCensus& ce
   return names;
 }
 
+// A slot with few cores may have GPUs that are not beside them.
+const std::string& main_gpu(const Grant& grant, const SlotLayout& slot) {
+  for (const std::string& name : slot.gpus) {
+    for (const DeviceInfo& gpu : grant.host_gpus) {
+      if (std::ranges::count(gpu.names, name) > 0 && gpu.cpus.intersects(slot.cpus)) return name;
+    }
+  }
+  return slot.gpus.front();
+}
+
 std::vector<int> shown_gpus(const Grant& grant, std::optional<int> slot, GpusShown shown) {
   std::vector<int> gpus;
   const auto add = [&](std::span<const std::string> names) {
@@ -163,7 +173,7 @@ std::vector<int> shown_gpus(const Grant& grant, std::optional<int> slot, GpusSho
     return gpus;
   }
   for (const SlotLayout& each : layout) {
-    if (shown == GpusShown::kAllSlots && !each.gpus.empty()) add(std::span(each.gpus).first(1));
+    if (shown == GpusShown::kAllSlots && !each.gpus.empty()) add({&main_gpu(grant, each), 1});
   }
   add(grant.gpus);
   return gpus;

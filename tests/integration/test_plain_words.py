@@ -33,6 +33,7 @@ def test_a_count_where_a_list_belongs_keeps_its_result_and_gets_advice(sandbox):
     assert run.stdout == "4\n" and re.search("CPU number 4.*-cores 4", run.stderr)
     assert "-cores 8" in agent.ctl("acquire", "-job", "a", "-cpus", 8, expect=65).stderr
     assert re.search("holds no GPU.*-bgpus 2", agent.ctl("run", "-gpus", 2, "--", "true").stderr)
+    assert "-bgpus 3" in agent.ctl("run", "-gpus", "0,4-5", "--", "true").stderr
     assert agent.ctl("acquire", "-job", "b", "-cpus", "2-3").stderr == ""
     assert agent.ctl("acquire", "-job", "c", "-cpus", 5, "-source", "pbs").stderr == ""
 

@@ -112,6 +112,34 @@ def test_under_torchrun_device_k_is_that_of_rank_k(agent):
     assert agent.ctl("rank", *VISIBLE, env=ompi(1, 2)).stdout == "2,3\n"
 
 
+def test_under_torchrun_a_ranks_device_is_one_beside_its_cores(agent):
+    agent.ctl("acquire", "-job", "other", "-cores", 4)
+    done = agent.ctl("rank", "-cores", 1, *VISIBLE, env=LAUNCHERS["torchrun"](0, 1, 1))
+    assert (done.stdout, done.stderr) == ("2,0,1,3\n", "")
+
+
+def test_under_torchrun_more_ranks_than_gpus_get_advice_that_works(agent):
+    assert "-all_gpus=false" in agent.ctl("rank", "true", env=LAUNCHERS["torchrun"](0, 8, 1)).stderr
+    done = agent.ctl("rank", "-all_gpus=false", *VISIBLE, env=LAUNCHERS["torchrun"](5, 8, 1))
+    assert done.stdout == "2\n"
+
+
+def test_a_rank_that_holds_no_gpu_is_told_of_none(agent):
+    agent.ctl("acquire", "-job", "other", "-bgpus", 4, "-cores", 1)
+    assert agent.ctl("rank", "-bgpus", 0, "--", "sh", "-c", "echo $BINDD_GPUS").stdout == "\n"
+
+
+def test_a_launch_is_told_if_it_gets_gpus_that_its_variable_hid(agent):
+    done = agent.ctl("rank", *VISIBLE, env={"CUDA_VISIBLE_DEVICES": "2,3"})
+    assert done.stdout == "0,1,2,3\n" and "names gpu:2,gpu:3" in done.stderr
+    assert agent.ctl("rank", "true", env={"CUDA_VISIBLE_DEVICES": "0,1,2,3"}).stderr == ""
+
+
+def test_a_grants_gpus_do_not_look_like_its_slots(agent):
+    lines = agent.ctl("acquire", "-job", "a", "-slots", 2, "-bgpus", 2).stdout.splitlines()
+    assert ["gpus", "gpu:0,gpu:1,gpu:2,gpu:3"] in [line.split() for line in lines]
+
+
 @pytest.mark.parametrize("size", [{}, {"LOCAL_WORLD_SIZE": 2}], ids=["rank", "rank-and-size"])
 def test_sruns_numbers_in_torchruns_variables_are_still_sruns(agent, size):
     for rank, cpus in enumerate(["0-3", "4-7"]):

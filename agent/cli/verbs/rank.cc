@@ -47,13 +47,18 @@ struct RankCommand : Command {
         command.empty() ? std::string() : find_command(command.front());
     if (!file) return report_failed_start(file.error());
 
-    BINDD_ASSIGN(const Grant grant, acquire_from(launch.cpus, invocation));
+    BINDD_ASSIGN(Grant grant, acquire_from(launch.cpus, invocation));
     warn_of_ignored_request(grant);
+    // The nearest GPUs may be another job's.
+    if (grant.devices && grant.gpus.empty() && call.request->near.empty())
+      std::erase_if(*grant.devices, [](const DeviceInfo& device) { return device.kind == "gpu"; });
     if (command.empty())
       return launch.rank == 0 ? print_answer(grant, layout_table(grant, "RANK")) : 0;
     if (explain && launch.rank == 0) write_all(STDERR_FILENO, layout_table(grant, "RANK"));
     BINDD_TRY(adopt_memory_policy(grant));
     const bool sees_all = all_gpus.value_or(launch.picks_gpu_by_rank);
+    if (sees_all && launch.picks_gpu_by_rank && launch.rank == 0)
+      warn_of_too_few_gpus(grant, launch.ranks);
     adopt_environment(grant, call.slot, sees_all ? GpusShown::kAllSlots : GpusShown::kOwn);
     adopt_openmp_settings(grant, call.slot);
     if (std::exchange(prints_json, false)) BINDD_TRY(print_json(grant));  // only one object
@@ -97,9 +102,10 @@ Verb rank_verb() {
       .description =
           "Goes between mpirun, mpiexec, srun or torchrun and the program. The ranks on a\n"
           "host share one binding, and each becomes the command in the slot of its local\n"
-          "rank. Unless REQUEST says otherwise, it is -cores all -bgpus all -bsoft.",
+          "rank.",
       .operands = Operands::kCommand,
       .example = "mpirun -n 8 bindctl rank -- ./solver",
+      .default_request = "-cores all -bgpus all -bsoft",
       .command = make_command<RankCommand>,
   };
 }

@@ -18,7 +18,7 @@ BOOT_SECONDS = 900
 KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off nokaslr nowatchdog no_timer_check tsc=reliable "
     "cryptomgr.notests audit=0 init_on_alloc=0 apparmor=0 rcupdate.rcu_cpu_stall_suppress=1 "
-    "systemd.unit=multi-user.target"
+    "systemd.unit=multi-user.target maxcpus=1 ONLINE_CPUS=8"
 )
 
 

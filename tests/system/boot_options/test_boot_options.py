@@ -1,7 +1,4 @@
-"""A kernel that starts with two of its eight CPUs online, and isolates the last four.
-
-Linux 6.12 would start one thread of each core first; cpuhp.parallel=0 makes it take them in order.
-"""
+"""A kernel that starts with two of its eight CPUs online, and isolates the last four."""
 
 from node import NEVER, agent_pid, call, clear_jobs, ctl, job, set_online, status
 from support.harness import wait_until

@@ -66,16 +66,19 @@ def strategies(build: Path, trace: Path) -> None:
 
 
 def scaling(build: Path, trace: Path) -> None:
-    print_heading("Jobs", "Hosts", "CPU time", "Ratio", "Peak memory", "Hosts asked, per job")
+    print_heading("Dispatch", "Jobs", "Hosts", "CPU time", "Ratio", "Peak memory",
+                  "Hosts asked, per job")
     sizes = ((100_000, 100), (1_000_000, 1000))
     for jobs, hosts in sizes:
         write_trace(trace.with_name(str(jobs)), jobs, hosts)
-    turns = [[simulate(build, trace.with_name(str(jobs)), hosts) for jobs, hosts in sizes]
-             for _ in range(5)]
-    times = [statistics.median(run.cpu_seconds for run in runs) for runs in zip(*turns)]
-    for (jobs, hosts), seconds, run in zip(sizes, times, turns[0]):
-        print_row(f"{jobs:,}", f"{hosts:,}", f"{seconds:.2f} s", f"{seconds / times[0]:.1f}",
-                  f"{run.peak_mib:.0f} MiB", f"{run.report['decisions'] / jobs:.2f}")
+    for dispatch in ("count", "fit"):
+        turns = [[simulate(build, trace.with_name(str(jobs)), hosts, "-dispatch", dispatch)
+                  for jobs, hosts in sizes] for _ in range(5)]
+        times = [statistics.median(run.cpu_seconds for run in runs) for runs in zip(*turns)]
+        for (jobs, hosts), seconds, run in zip(sizes, times, turns[0]):
+            print_row(f"`{dispatch}`", f"{jobs:,}", f"{hosts:,}", f"{seconds:.2f} s",
+                      f"{seconds / times[0]:.1f}", f"{run.peak_mib:.0f} MiB",
+                      f"{run.report['decisions'] / jobs:.2f}")
 
 
 def all_different(build: Path, trace: Path) -> None:

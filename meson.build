@@ -50,7 +50,6 @@ fmt = declare_dependency(
   dependencies: dependency('fmt').partial_dependency(includes: true),
   compile_args: '-DFMT_HEADER_ONLY',
 )
-gflags = dependency('gflags', static: true)
 glog = dependency('libglog')
 hwloc = dependency('hwloc')
 libarchive = dependency('libarchive')

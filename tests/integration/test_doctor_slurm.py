@@ -19,6 +19,7 @@ exec cat "${0%/*}/show-$2"
 SOUND = "ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\nPrologFlags=Contain\n"
 AGENT_CHOOSES = {"cgroup": "ConstrainCores=no\n"}
 SCRIPTS = {"extra": "Include scripts.conf\n", "plugged": False}
+SHARED_SET = "PartitionName=p Nodes=x OverSubscribe=YES"
 
 
 @pytest.fixture(name="plugin", scope="module")
@@ -88,6 +89,8 @@ def statuses(results):
     (AGENT_CHOOSES | SCRIPTS | {"extra": "Include scripts.conf\nProlog=/a\nEpilog=/b"}, "scripts"),
     (AGENT_CHOOSES | {"extra": "PartitionName=p Nodes=gpu[1-7] OverSubscribe=YES"}, "the agent"),
     (AGENT_CHOOSES | {"extra": "PartitionName=p Nodes=ALL OverSubscribe=FORCE:1"}, "the agent"),
+    (AGENT_CHOOSES | {"extra": "NodeSet=x Nodes=gpu[1-7]\n" + SHARED_SET}, "the agent"),
+    (AGENT_CHOOSES | {"extra": "NodeSet=x Feature=big\n" + SHARED_SET}, "the agent"),
     ({"extra": "PrologFlags=x11"}, "plugin"),
     ({"extra": "PrologFlags=RunInJob\nSlurmdParameters=contain_spank"}, "plugin"),
     ({"extra": "PrologFlags=Alloc,\\ # and\nContain"}, "plugin"),
@@ -114,6 +117,10 @@ def test_a_sound_slurm(sandbox, site, words):
     (AGENT_CHOOSES | {"extra": "PreemptMode=suspend,gang"}, "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "PartitionName=p OverSubscribe=FORCE:2"}, "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "PartitionName=DEFAULT Shared=YES\nPartitionName=p Nodes=node07"},
+     "counts on sharing"),
+    (AGENT_CHOOSES | {"extra": "NodeSet=x Nodes=node[05-07]\n" + SHARED_SET}, "counts on sharing"),
+    (AGENT_CHOOSES | {"extra": "NodeSet=x Feature=big\n" + SHARED_SET,
+                      "files": {"site.conf": SOUND + "NodeName=DEFAULT Features=old,big\n"}},
      "counts on sharing"),
     (AGENT_CHOOSES | {"extra": "Include scripts.conf"}, "both the plugin and"),
     (AGENT_CHOOSES | SCRIPTS | {"extra": "Prolog=/x/slurm-prolog"}, "nothing binds or releases"),

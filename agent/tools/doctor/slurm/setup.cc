@@ -84,6 +84,7 @@ Result<SlurmNode> describe_node(std::string name, const Settings& given, bool sp
     return std::max(static_cast<int>(value), key == "CoreSpecCount" ? 0 : 1);
   };
   SlurmNode node{.name = std::move(name), .cpus = 0, .gres = given.text("Gres")};
+  node.features = given.text(given.has("Features") ? "Features" : "Feature");
   BINDD_ASSIGN(node.cores_per_socket, number("CoresPerSocket", 1));
   BINDD_ASSIGN(node.threads_per_core, number("ThreadsPerCore", 1));
   BINDD_ASSIGN(const int boards, number("Boards", 1));
@@ -173,10 +174,19 @@ Result<> SlurmSetup::find_node(const std::string& host) {
 }
 
 Result<> SlurmSetup::find_partitions() {
-  // A partition may have this node by way of a set, which is taken to have it.
-  std::vector<std::string> names{"all", to_lower(node_ ? node_->name : "")};
+  // A partition may also have this node by way of a set, which lists it or one of its features.
+  const SlurmNode node = node_.value_or(SlurmNode());
+  const std::vector<std::string_view> features = split(node.features, ',');
+  std::vector<std::string> names{"all", to_lower(node.name)};
   for (const SlurmLine& line : lines_) {
-    if (line.starts_with("NodeSet")) names.push_back(to_lower(*line.value("NodeSet")));
+    if (!line.starts_with("NodeSet")) continue;
+    const Settings set = line.settings();
+    BINDD_ASSIGN(const auto nodes,
+                 expand_hostlist(to_lower(set.text("Nodes"))).context(line.where()));
+    if (std::ranges::find_first_of(nodes, names) != nodes.end() ||
+        (set.has("Feature") && std::ranges::count(features, set.text("Feature")) > 0)) {
+      names.push_back(to_lower(set.text("NodeSet")));
+    }
   }
   Settings defaults;
   for (const SlurmLine& line : lines_) {

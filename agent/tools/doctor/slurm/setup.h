@@ -23,6 +23,7 @@ struct SlurmNode {
   int threads_per_core = 1;
   CpuSet special_cores;  // by CpuSpecList or CoreSpecCount, in Slurm's abstract core numbers
   std::string gres;
+  std::string features;
 
   int cores() const { return sockets * cores_per_socket; }
   // How many of the numbers in CpuSpecList make a core.

@@ -41,3 +41,10 @@ def test_needs_follow_the_tasks_and_the_sites_policy(sandbox):
         "unit": "C", "units": 4, "units_per_task": 0, "shape": False, "least": {"C": 4}}
     assert needs("bunit=S,slots=2")["least"] == {"S": 2}
     assert "whole" in sandbox.ctl("needs", "-config", config, "bpolicy=half", expect=64).stderr
+
+
+def test_needs_tell_how_far_all_reaches_and_what_cores_are_on_hosts_of_one_kind(sandbox):
+    words = "bunit=X,bamount=all", "cores=all", "bamount=all,bwithin=X", "cores=all,bgpus=1"
+    assert [sandbox.json("needs", word)["all"] for word in words] == ["host"] * 2 + ["part"] * 2
+    assert sandbox.json("needs", "cores=4,bwithin=l3")["least"] == {}
+    assert sandbox.json("needs", "-one_kind", "cores=4,bwithin=X")["least"] == {"C": 4, "C_in_X": 4}

@@ -7,7 +7,7 @@ a requirement on those. PBS embeds Python 3.6, so nothing newer is used here.
 import os
 import re
 import time
-from typing import Any, Callable, Dict, Hashable, Iterable, List, NamedTuple, Optional, Tuple
+from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Tuple
 
 import bindd_adapter as adapter
 from bindd_adapter import Fault, Verdict
@@ -87,12 +87,14 @@ class Needs(NamedTuple):
     units_per_task: int
     shape: bool
     least: Dict[str, int]
+    all: str
 
 
 class Kind:
     """Hosts that are alike when idle."""
 
     def __init__(self, idle: str) -> None:
+        self.idle = idle
         self._measures = {measure: (int(count), int(cpus)) for measure, count, cpus
                           in re.findall(r"(\w+)=([0-9]+)x([0-9]+)", idle)}
 
@@ -105,8 +107,14 @@ class Kind:
     def lacks(self, needs: Needs) -> List[str]:
         return [measure for measure, least in needs.least.items() if self.count(measure) < least]
 
+    def all_cpus(self) -> int:
+        return sum(count * cpus for measure, (count, cpus) in self._measures.items()
+                   if measure in ("C", "E"))
+
     def cpus_for(self, needs: Needs) -> int:
         """What the scheduler must count. Where it counts cores, threads share them."""
+        if needs.all:
+            return self.all_cpus()
         cores, cpus = self._measures.get(
             {"T": "C", "ET": "E"}.get(needs.unit, needs.unit), (0, 0))
         return -(-needs.units * cores * cpus // max(self.count(needs.unit), 1))
@@ -116,6 +124,32 @@ class Plan(NamedTuple):
     requirement: Requirement
     # What the scheduler must count for the tasks that are sure to share a host.
     cpus: int
+    # The IDLE resource of the only hosts that it may get, if the count is too small for others.
+    only: str = ""
+
+
+class Demand(NamedTuple):
+    """What a job, or one kind of its chunks, asks of the scheduler."""
+
+    fewest: int  # tasks on one host
+    most: int
+    has_own_count: bool = False  # of CPUs
+    copies: int = 1  # how many times it is counted for `fewest` tasks
+    is_scattered: bool = False  # with no two of those on one host
+
+    def has_room(self, hosts: List[Kind], cpus: int) -> bool:
+        rooms = [host.all_cpus() // max(cpus, 1) for host in hosts]
+        return sum(min(room, 1) if self.is_scattered else room for room in rooms) >= self.copies
+
+
+def size(hosts: List[Kind], needs: Needs, demand: Demand) -> Tuple[int, str]:
+    """The largest count, which every host grants. If too few hold it, that of one kind."""
+    largest = max(host.cpus_for(needs) for host in hosts)
+    if not demand.has_room(hosts, largest):
+        for kind in sorted(set(hosts), key=lambda kind: (-hosts.count(kind), kind.idle)):
+            if demand.has_room([kind] * hosts.count(kind), kind.cpus_for(needs)):
+                return kind.cpus_for(needs), kind.idle
+    return largest, ""
 
 
 _remembered: Dict[Hashable, Tuple[float, Any]] = {}
@@ -141,43 +175,44 @@ class Planner:
     def seconds_left(self) -> float:
         return max(self._deadline - time.monotonic(), 0)
 
-    def plan(self, hosts: Iterable[str], fewest: int, most: int,
-             is_narrowed: bool = False) -> Optional[Plan]:
-        """For `fewest` to `most` tasks on one of `hosts`, each given by its IDLE resource.
-
-        A job that narrows its hosts may have only the smallest left, and is sized for those.
-        """
-        kinds = [Kind(idle) for idle in sorted(set(hosts))]
-        known = [kind for kind in kinds if kind.is_known()]
+    def plan(self, hosts: List[str], demand: Demand) -> Optional[Plan]:
+        """For some of `hosts`, each given by its IDLE resource."""
+        kinds = {idle: Kind(idle) for idle in sorted(set(hosts))}
+        known = [kind for kind in kinds.values() if kind.is_known()]
         if not known:
             return None
-        needs = self._needs(fewest)
+        fewest, most = demand.fewest, demand.most
+        one_kind = not any(kind.count("E") for kind in known)
+        needs = self._needs(fewest, one_kind)
         able = [kind for kind in known if not kind.lacks(needs)]
         if not able and len(known) == len(kinds):
             raise Rejection(why_never(known, needs))
         if not able or not needs.units:
             return None
-        cpus = (min if is_narrowed else max)(kind.cpus_for(needs) for kind in able)
+        # Only the host knows how large a part "all" is, so the user's own count is trusted.
+        counted = needs._replace(all="") if needs.all == "part" and demand.has_own_count else needs
+        cpus, only = size([kinds[idle] for idle in hosts if kinds[idle] in able], counted, demand)
         # A scheduler counts cores by itself, but cannot tell the two kinds apart.
         if not needs.shape and not any(kind.count("E") for kind in able):
-            return Plan({}, cpus)
+            return Plan({}, cpus, only)
         if needs.units_per_task and most > fewest:
             # The scheduler divides the tasks later, so a host must suit as many as it may get.
             # More than the smallest host has would keep the job from hosts that it may need.
             room = min(kind.count(needs.unit) for kind in able) // needs.units_per_task
-            fullest = self._needs(max(fewest, min(most, room)))
+            fullest = self._needs(max(fewest, min(most, room)), one_kind)
             if not any(kind.lacks(fullest) for kind in able):
                 needs = fullest
-        return Plan({resource_of(measure): least for measure, least in needs.least.items()}, cpus)
+        return Plan({resource_of(measure): n for measure, n in needs.least.items()}, cpus, only)
 
-    def _needs(self, tasks: int) -> Needs:
-        needs: Needs = remembered((self._request, tasks), lambda: self._ask(tasks))
+    def _needs(self, tasks: int, one_kind: bool) -> Needs:
+        needs: Needs = remembered((self._request, tasks, one_kind),
+                                  lambda: self._ask(tasks, one_kind))
         return needs
 
-    def _ask(self, tasks: int) -> Needs:
+    def _ask(self, tasks: int, one_kind: bool) -> Needs:
         try:
             answer = adapter.bindctl("needs", within=self.seconds_left(), binding=self._request,
-                                     tasks=min(tasks, MOST_SLOTS))
+                                     tasks=min(tasks, MOST_SLOTS), one_kind=one_kind and "true")
         except adapter.BadInput:
             # `check` reads no configuration, so what it refuses, every host would.
             try:
@@ -187,7 +222,7 @@ class Planner:
             raise
         least = {measure: n for measure, n in answer["least"].items() if measure in MEASURES}
         return Needs(answer["unit"], answer["units"], answer["units_per_task"], answer["shape"],
-                     least)
+                     least, answer.get("all", ""))
 
 
 def why_never(kinds: List[Kind], needs: Needs) -> str:

@@ -26,6 +26,7 @@ Command = Tuple[str, ...]
 # How long Grid Engine must be silent after a word of the protocol. Every job waits for the first.
 SECONDS_AFTER_BEGIN = 0.01
 SECONDS_WHEN_IN_DOUBT = 1
+PLAIN_HOST = r"[\w.*?-]+"  # not an expression
 
 
 class Master:
@@ -73,15 +74,27 @@ def is_named(queue: str, host: str, patterns: str) -> bool:
     return False
 
 
-def hosts_for(patterns: str, hostname: str, survey: str, steered: List[str]) -> List[str]:
+def selection(patterns: str, named: Dict[str, str]) -> Command:
+    """Asks for the job's queues, if it names a group or an expression, as only the master knows."""
+    if "@@" not in patterns and "q" not in named and re.fullmatch(PLAIN_HOST, named.get("h", "*")):
+        return ()
+    # The user's word must never be taken for an option.
+    queues = ("-q", patterns) if re.match(r"[^-]", patterns) else ()
+    resources = ",".join(f"{name}={value}" for name, value in named.items())
+    return ("qselect", *queues, *(("-l", resources) if resources else ()))
+
+
+def hosts_for(patterns: str, hostname: str, survey: str, steered: List[str],
+              selected: List[str]) -> List[str]:
     """Each as it is when idle. One in a queue that is not steered is not known."""
     hosts = []
-    only = hostname if re.fullmatch(r"[\w.*?-]+", hostname) else ""  # not an expression
+    only = hostname if re.fullmatch(PLAIN_HOST, hostname) else ""
     for host in ElementTree.fromstring(survey).iter("host"):
         name = host.get("name", "")
         idle = host.findtext(f"resourcevalue[@name='{fit.IDLE}']", "")
         for queue in (queue.get("name", "") for queue in host.iter("queue")):
-            if is_named(queue, name, patterns) and is_named(queue, name, f"@{only}"):
+            if (f"{queue}@{name}" in selected if selected
+                    else is_named(queue, name, patterns) and is_named(queue, name, f"@{only}")):
                 hosts.append(idle if f"{queue}@{name}" in steered else "")
     return hosts
 
@@ -120,8 +133,10 @@ def corrections(master: Master, job: Dict[str, str], request: str) -> List[str]:
     scope = "global_" if {"global_q_hard", "global_l_hard"} & set(job) else ""
     queues, resources = job.get(f"{scope}q_hard", ""), job.get(f"{scope}l_hard", "")
     named = dict(re.findall(r"(?:^|,)(h|q)(?:ostname|name)?=([^,]*)", resources))
-    hosts = hosts_for(queues, named.get("h", ""), survey, steered.split())
-    plan = planner.plan(hosts, tasks, tasks, is_narrowed=bool(queues or named))
+    question = selection(queues, named)
+    selected = master.ask([question], planner.seconds_left() - 1)[0] if question else ""
+    hosts = hosts_for(queues, named.get("h", ""), survey, steered.split(), selected.split())
+    plan = planner.plan(hosts, fit.Demand(tasks, tasks, has_own_count=slots > 1))
     if not plan:
         return []
     lines = [f"ENV ADD {REQUIREMENT_VARIABLE} {with_requirement('', plan.requirement) or 'none'}"]

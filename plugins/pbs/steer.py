@@ -43,7 +43,7 @@ class Chunk:
         self._parts = split(text, ":")
         self._defaults = defaults
         self.count = int(self._parts[0]) if self._parts[0].isdigit() else 1
-        self.changes: Dict[str, int] = {}
+        self.changes: Dict[str, object] = {}
 
     def text(self, resource: str) -> str:
         pairs = (part.partition("=") for part in self._parts)
@@ -105,13 +105,16 @@ def plan_chunks(chunks: List[Chunk], request: str, place: List[str], queue: str)
     for chunk in chunks:
         own = max(chunk.tasks(), 1)
         fewest = all_tasks if "pack" in place else own
-        plan = planner.plan(hosts_for(chunk, queue), fewest,
-                            own if "scatter" in place else all_tasks)
+        plan = planner.plan(hosts_for(chunk, queue), fit.Demand(
+            fewest, own if "scatter" in place else all_tasks, has_own_count=chunk.cpus() > 1,
+            copies=1 if "pack" in place else chunk.count, is_scattered="scatter" in place))
         if not plan:
             continue
         if plan.cpus > (all_cpus if "pack" in place else 0):
             chunk.raise_to({"ncpus": -(-plan.cpus * own // fewest)})
         chunk.raise_to(plan.requirement)
+        if plan.only:
+            chunk.changes[fit.IDLE] = f'"{plan.only}"'
 
 
 def changes_for(job: Any) -> Dict[str, object]:

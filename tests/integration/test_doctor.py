@@ -77,7 +77,7 @@ PROLOGUE, EPILOGUE = "home/mom_priv/prologue", "home/mom_priv/epilogue"
 EVENTS = "hook_name=bindd\nevent=execjob_begin,execjob_launch,execjob_end\n"
 CLASSIC = "#!/bin/sh\nexec /usr/libexec/bindd/pbs-classic\n"
 SCHED_CONFIG = "home/sched_priv/sched_config"
-FREE = re.findall(r"resource (bindd_free_\w+)", (ROOT / "plugins/pbs/setup.qmgr.in").read_text())
+FREE = re.findall(r"resource (bindd_\w+)", (ROOT / "plugins/pbs/setup.qmgr.in").read_text())
 STEERED = {"home/server_priv/hooks/bindd_steer.HK": "event=queuejob\n",
            SCHED_CONFIG: f'resources: "{", ".join(FREE)}"\n# resources: "x"\nresources: "ncpus"\n'}
 PBS_CHOOSES = {
@@ -105,6 +105,7 @@ def pbsnodes(*vnodes):
     ({HOOK: None, PROLOGUE: CLASSIC}, "pbs", "no epilogue"),
     (PBS_CHOOSES | {HOOK: None, PROLOGUE: CLASSIC}, "pbs", "turn off cpuset"),
     (STEERED | {SCHED_CONFIG: 'resources: "ncpus, bindd_free_t"\n'}, "pbs", "add bindd_free_c, "),
+    (STEERED | {SCHED_CONFIG: f'resources: "{", ".join(FREE[:-1])}"'}, "pbs", "add bindd_idle to"),
     (STEERED, None, None),
     (pbsnodes(("node07", 8)), "count", "PBS counts 8 cores and the agent has 4"),
 ])

@@ -94,17 +94,20 @@ def test_the_verifier_sizes_jobs_and_adds_to_their_own_requests(shepherd):
     assert verify(shepherd, *(job for job, _ in cases)) == [answer for _, answer in cases]
 
 
-def test_a_job_that_narrows_its_hosts_is_sized_for_the_smallest_that_it_may_get(shepherd):
+def test_a_job_that_narrows_its_hosts_is_sized_for_the_largest_that_it_may_get(shepherd):
     hosts = shepherd.home / "hosts"
     hosts.write_text(hosts.read_text().replace("</qhost>", """<host name='large'>
       <resourcevalue name='bindd_idle'>C=128x1/S=2x64</resourcevalue>
       <queue name='all.q'/></host></qhost>"""))
-    write_script(shepherd.home / "qselect", "echo all.q@node1.example.org all.q@large")
+    write_script(shepherd.home / "qselect", """case $* in
+      '-l h=!large' | '-q all.q@@small') echo all.q@node1.example.org;;
+      *) echo all.q@node1.example.org all.q@large;; esac""")
     cases = [("bunit=S", {}, 64), ("bunit=S", {"l_hard": "h_rt=60"}, 64),
              ("bunit=S", {"l_hard": "hostname=node1"}, 8), ("bunit=S", {"l_hard": "h=large"}, 64),
              ("bunit=S", {"global_l_hard": "h_rt=60,h=!large"}, 8),
-             ("bunit=S", {"l_hard": "qname=all.q"}, 8), ("bunit=S", {"q_hard": "all.q@@small"}, 8),
-             ("bunit=S;bamount=2", {"q_hard": "all.q"}, 128)]
+             ("bunit=S", {"l_hard": "qname=all.q"}, 64), ("bunit=S", {"q_hard": "all.q"}, 64),
+             ("bunit=S", {"q_hard": "all.q@@small"}, 8), ("bunit=S", {"q_hard": "all.q@@any"}, 64),
+             ("bunit=S;bamount=2", {"q_hard": "all.q"}, 128), ("bunit=S;bamount=all", {}, 128)]
     answers = verify(shepherd, *(case[:2] for case in cases))
     assert [answer[-3] for answer in answers] == [f"PARAM pe_min {case[2]}" for case in cases]
 

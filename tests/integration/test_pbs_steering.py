@@ -32,6 +32,11 @@ def test_a_request_sizes_the_job_and_its_shape_becomes_a_requirement(mom):
         (dict(binding="bunit=X", nodes="1:ppn=2"), {}),
         (dict(binding="bunit=X", queue="R12"), {}),
         (dict(binding="bunit=X", mem="1gb"), {"ncpus": "4", "bindd_free_x": "1"}),
+        (dict(binding="bunit=X;bamount=all"), {"ncpus": "8", "bindd_free_x": "1"}),
+        (dict(binding="bamount=all;bwithin=X", ncpus=4),
+         {"bindd_free_c": "1", "bindd_free_c_in_x": "1"}),
+        (dict(binding="cores=4;bwithin=l3"),
+         {"ncpus": "4", "bindd_free_c": "4", "bindd_free_c_in_x": "4"}),
         (dict(binding="bunit=X", ncpus=6, bindd_free_x=2), {}),
         (dict(binding="bamount=2", select="ncpus=2:mpiprocs=3"), "mpiprocs=3:ncpus=6"),
         (dict(binding=' "bamount=3,bwithin=X" ', select='1:own="a:b+c"'),
@@ -60,6 +65,24 @@ def test_a_job_is_sized_for_the_hosts_that_it_may_get(mom):
     assert changes(mom, vnodes, binding="bunit=X")["ncpus"] == "6"
     assert changes(mom, vnodes, binding="bunit=X", queue="small")["ncpus"] == "4"
     assert changes(mom, vnodes, binding="bunit=X", host="node1.example.org")["ncpus"] == "4"
+
+
+def test_a_job_that_too_few_large_hosts_could_hold_is_kept_to_the_small_ones(mom):
+    large = Mom(mom.agent.sandbox.agent(topology="S" + "C" * 12), "large")
+    vnodes = {"large": vnode(large), **{f"node{n}": vnode(mom) for n in range(3)}}
+    small = vnodes["node1"]["bindd_idle"]
+    for select, place, expected in [
+        ("1", "scatter", "1:ncpus=12:bindd_free_s=1"),
+        ("3", "scatter", f'3:ncpus=8:bindd_free_s=1:bindd_idle="{small}"'),
+        ("2", "free", f'2:ncpus=8:bindd_free_s=1:bindd_idle="{small}"'),
+    ]:
+        assert changes(mom, vnodes, binding="bunit=S", select=select, place=place) == {
+            "select": expected}
+
+
+def test_cores_are_no_requirement_where_some_may_be_efficiency_cores(sandbox):
+    mom = Mom(sandbox.agent(topology="SXCCEEEE"))
+    assert changes(mom, {"node1": vnode(mom)}, binding="cores=4;bwithin=l3") == {"ncpus": "4"}
 
 
 def test_another_queues_vnode_does_not_size_a_job(mom):

@@ -86,6 +86,7 @@ void check_steering(const std::string& home, Report& report) {
     std::string name = "bindd_free_" + to_lower(to_string(measure));
     if (std::ranges::find(names, name) == names.end()) missing.push_back(std::move(name));
   }
+  if (std::ranges::find(names, "bindd_idle") == names.end()) missing.emplace_back("bindd_idle");
   if (missing.empty()) return;
   report.fault("the scheduler ignores requirements that the bindd_steer hook gives to jobs",
                fmt::format("add {} to 'resources:' in {}, and send pbs_sched SIGHUP",

@@ -69,6 +69,7 @@ class Shape:
     sockets: int = 2
     caches: int = 12  # in a socket
     cores: int = 8  # in a cache
+    threads: int = 1  # in a core
 
     @property
     def node_cores(self) -> int:
@@ -76,7 +77,8 @@ class Shape:
 
     @property
     def topology(self) -> str:
-        return ("S" + ("X" + "C" * self.cores) * self.caches) * self.sockets
+        core = "C" + "T" * self.threads if self.threads > 1 else "C"
+        return ("S" + ("X" + core * self.cores) * self.caches) * self.sockets
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,7 @@ class Node:
     def __init__(self, cluster: "Cluster", name: str) -> None:
         self.cluster = cluster
         self.name = name
+        self.shape = cluster.shape
         self.directory = WORK / name
         self.socket = self.directory / "run/bindd/bindd.sock"
         self.socket.parent.mkdir(parents=True)
@@ -132,7 +135,7 @@ class Node:
     def start_agent(self) -> None:
         self.agent = self.launch("bindd.log", "bindd", "-config", WORK / "bindd.json",
                                  "-state_dir", self.directory / "state", "-topology",
-                                 self.cluster.shape.topology)
+                                 self.shape.topology)
         watch = socket.socket(socket.AF_UNIX)
         self.cluster.wait_until(lambda: watch.connect_ex(str(self.socket)) == 0, "an agent")
         watch.sendall(b'{"method":"io.bindd.Agent.Status","more":true}\0')
@@ -204,7 +207,8 @@ class Cluster:
         sockets = shape.sockets * (shape.caches if setup.cache_as_socket else 1)
         common = SLURM_CONF.format(work=WORK) + "".join(
             f"NodeName={node.name} NodeAddr=127.0.0.1 Port={17001 + number} Sockets={sockets} "
-            f"CoresPerSocket={shape.node_cores // sockets} ThreadsPerCore=1 {setup.node_options}\n"
+            f"CoresPerSocket={node.shape.node_cores // sockets} "
+            f"ThreadsPerCore={node.shape.threads} {setup.node_options}\n"
             for number, node in enumerate(self.nodes))
         common += f"PartitionName=main Nodes=n[1-{shape.nodes}] Default=YES\n"
         common += "SelectTypeParameters=CR_Core"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from slurm_cluster import LIBEXEC, WORK, Cluster, Setup, Shape, cpu_set, run
+from slurm_cluster import ETC, LIBEXEC, WORK, Cluster, Setup, Shape, cpu_set, run
 
 SURVEY = Path("/var/lib/bindd-slurm/survey")
 A_CORE_OF_EACH_CACHE = "0,4,8,12"
@@ -26,6 +26,8 @@ def cluster(started):
     yield started
     run("scancel", "--me")
     started.wait_until(lambda: not run("squeue", "-h"), "the jobs to end")
+    if "=other" in run("scontrol", "show", "reservation"):
+        run("scontrol", "delete", "ReservationName=other")
     for node in started.nodes:
         node.ctl("release", "-job", "other")
     started.wait_until(lambda: not started.grants(), "the nodes to be free")
@@ -82,7 +84,7 @@ def test_slurm_counts_what_the_binding_holds(cluster, options, cpus):
 
 
 def add_kind(idle):
-    SURVEY.write_text(SURVEY.read_text() + f"kind main {idle}\n")
+    SURVEY.write_text(SURVEY.read_text() + f"kind main other {idle}\n")
 
 
 @pytest.mark.parametrize("other, tasks, least", [
@@ -94,11 +96,42 @@ def test_a_requirement_keeps_no_job_from_the_smallest_node(cluster, other, tasks
     start_of(cluster, job)
 
 
-def test_a_job_that_narrows_its_nodes_is_sized_for_the_smallest(cluster):
-    add_kind("C=24x1 S=2x12")
-    for options, cpus in [("", "12"), ("-wn1", "8"), ("-xn1", "8"), ("-Csite", "8")]:
-        job = cluster.submit("--bunit=S", "--hold", *options.split())
-        assert cluster.job(job)["CPUs/Task"] == cpus, options
+def reserve(name, nodes):
+    run("scontrol", "create", "reservation", f"ReservationName={name}", f"Nodes={nodes}",
+        "StartTime=now", "Duration=60", "Users=root")
+
+
+def test_a_job_draws_on_the_agents_reservation_though_nothing_is_available(cluster):
+    node = cluster.nodes[0]
+    node.ctl("reserve", "-job", "other", "-bunit", "S", "-bamount", 2, "-from", "now",
+             "-until", "+1h")
+    cluster.wait_until(lambda: extra_of(node)["bindd_X"] == 0, "the publisher")
+    reserve("other", "n1")
+    job = cluster.submit("--bunit=X", "--reservation=other")
+    assert "Extra" not in cluster.job(job)
+    [drawn] = cluster.wait_until(
+        lambda: [grant for grant in node.status["jobs"] if grant["job"] == job], "the job")
+    assert (drawn["parent"], len(cpu_set(drawn["cpus"]))) == ("other", 4)
+
+
+def test_a_job_that_lists_a_full_node_waits_for_it_and_is_not_held(cluster):
+    full = cluster.submit("--bunit=S", "--bamount=2", "-wn1")
+    start_of(cluster, full)
+    cluster.settle()
+    job = cluster.submit("--bunit=X", "-wn1")
+    cluster.wait_until(lambda: cluster.job(job)["Reason"] != "None", "Slurm's verdict")
+    assert cluster.job(job)["Reason"] == "Resources"
+    run("scancel", full)
+    start_of(cluster, job)
+
+
+def test_cores_in_one_cache_are_a_requirement_unless_some_may_be_efficiency_cores(cluster):
+    def extra():
+        return cluster.job(cluster.submit("--binding=cores=4,bwithin=l3", "--hold")).get("Extra")
+
+    assert extra() == "bindd_C>=4&bindd_C_in_X>=4"
+    add_kind("C=2x1 E=8x1 C_in_X=2x0 E_in_X=8x0")
+    assert extra() is None
 
 
 def test_a_step_runs_in_a_job_that_was_sized(cluster):
@@ -110,6 +143,7 @@ def test_a_step_runs_in_a_job_that_was_sized(cluster):
     ("--bunit=S --bamount=3", "needs 3 sockets in one node, and the most that .* is 2"),
     ("--bunit=X -N1 -n5", "needs 5 L3 caches"),
     ("--binding=bamount=5,bwithin=X", "needs 5 cores in one L3 cache"),
+    ("--binding=cores=5,bwithin=l3", "needs 5 cores in one L3 cache"),
     ("--bunit=E", "needs 1 efficiency core")])
 def test_a_request_that_no_node_could_meet_is_rejected_with_the_reason(cluster, options, reason):
     with pytest.raises(RuntimeError, match=reason):
@@ -250,6 +284,24 @@ def test_no_node_is_reserved_whose_shape_is_held_outside_slurm(cluster):
         assert reserved() == expected
 
 
+@pytest.mark.parametrize("options", ["", "--extra=(tier>=1&tier<3)|tier=7"])
+def test_an_idle_node_that_a_job_cannot_use_keeps_no_other_from_being_reserved(cluster, options):
+    fragment(cluster, cluster.nodes[:2])
+    for node, tier in zip(cluster.nodes, (2, 1, 3)):
+        run("scontrol", "update", f"NodeName={node.name}",
+            "Extra=" + json.dumps(extra_of(node) | {"tier": tier}))
+    start_of(cluster, cluster.allocate("-wn2", "--time=10"))
+    if not options:
+        reserve("other", "n3")
+    job = cluster.submit("--bunit=S", *options.split())
+    wait_for_reason(cluster, job, "Constraints")
+    for _ in "made", "kept":
+        cluster.survey("--start-within=5")
+        assert " Nodes=n2 " in run("scontrol", "show", "reservation", f"bindd_for_{job}")
+    run("scontrol", "update", "NodeName=n3", "Extra={}")
+    cluster.wait_until(lambda: "bindd_X" in extra_of(cluster.nodes[2]), "the publisher")
+
+
 def test_each_node_puts_its_request_and_cpus_on_the_jobs_record(cluster):
     hold(cluster, cluster.nodes[1], "0")
     job = cluster.submit("--bunit=X", "-N3")
@@ -278,6 +330,20 @@ def test_no_job_is_lost_when_an_agent_a_publisher_or_the_controller_is_killed(cl
     run("scancel", *running[3:])
     cluster.wait_until(lambda: set(kept + waiting) == cluster.grants().keys(), "the waiting jobs")
     assert {cluster.job(job)["Restarts"] for job in kept} == {"0"}
+
+
+def test_a_publisher_follows_a_change_of_slurm_conf(cluster):
+    node, conf = cluster.nodes[0], ETC / "slurm.conf"
+    text = conf.read_text()
+    conf.write_text(text.replace(",ignore_prefer_validation", ""))
+    run("scontrol", "reconfigure")
+    node.publisher.kill()
+    node.start_publisher()
+    cluster.settle()
+    assert features_of(node) == ["site"]
+    conf.write_text(text)
+    run("scontrol", "reconfigure")
+    cluster.wait_until(lambda: "bindd_fit16" in features_of(node), "the features")
 
 
 def test_features_come_back_after_a_reconfiguration_and_go_on_withdrawal(cluster):

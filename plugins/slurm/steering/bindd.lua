@@ -8,6 +8,10 @@
 
 local settings = {prefer = false, survey = "/var/lib/bindd-slurm/survey", bindctl = "@bindir@/bindctl"}
 
+local here = debug.getinfo(1, "S").source:match("^@(.*/)")
+local sizing = dofile(here .. "sizing.lua")
+local usable_nodes = dofile(here .. "usable_nodes.lua")
+
 local MEMORY_SECONDS = 60
 local MOST_SLOTS = 65536
 
@@ -29,7 +33,7 @@ local function read_survey()
     if word == "rungs" then
       for rung in rest:gmatch("%d+") do table.insert(survey.rungs, tonumber(rung)) end
     elseif word == "kind" then
-      local partition, kind = rest:match("%S+"), {}
+      local partition, kind = rest:match("%S+"), {name = rest:match("^%S+ (%w+) ")}
       for measure, count, cpus in rest:gmatch(" ([%w_]+)=(%d+)x(%d+)") do
         kind[measure] = {count = tonumber(count), cpus = tonumber(cpus)}
       end
@@ -43,39 +47,47 @@ local function read_survey()
   return survey
 end
 
--- Of the job's partitions: the kinds that are known, and whether all are.
+-- Of the job's partitions: the kinds that are known, whether all are, and the set of their names.
 local function kinds_for(job, partitions, survey)
   local names = text_of(job.partition)
   for name, partition in pairs(partitions) do
     if not names and partition.flag_default == 1 then names = name end
   end
-  local known, complete = {}, true
+  local known, complete, chosen = {}, true, {}
   for name in (names or ""):gmatch("[^,]+") do
+    chosen[name] = true
     for _, kind in ipairs(survey.kinds[name] or {{}}) do
       if next(kind) then table.insert(known, kind) else complete = false end
     end
   end
-  return known, complete
+  return known, complete, chosen
 end
 
 local function quoted(word)
   return "'" .. word:gsub("'", "'\\''") .. "'"
 end
 
+local function is_hybrid(kinds)
+  for _, kind in ipairs(kinds) do
+    if kind.E then return true end
+  end
+  return false
+end
+
 local answers, answers_since = {}, 0
 
 -- What `bindctl needs` says, or nil if it finds fault with the request, which is the node's to say.
-local function needs_of(request, tasks)
+local function needs_of(request, tasks, kinds)
   if os.time() - answers_since > MEMORY_SECONDS then answers, answers_since = {}, os.time() end
-  local command = string.format("timeout 5 %s needs -tasks %d -binding %s 2>&1",
-                                quoted(settings.bindctl), math.min(tasks, MOST_SLOTS), quoted(request))
+  local command = string.format("timeout 5 %s needs -tasks %d %s -binding %s 2>&1", quoted(settings.bindctl),
+                                math.min(tasks, MOST_SLOTS), is_hybrid(kinds) and "" or "-one_kind", quoted(request))
   if answers[command] == nil then
     local pipe = assert(io.popen(command))
     local text = pipe:read("*a")
     pipe:close()
     local needs = {unit = text:match("^unit=(%w+)\n"), units = tonumber(text:match("\nunits=(%d+)") or 0),
                    per_task = tonumber(text:match("\nunits_per_task=(%d+)") or 0),
-                   shape = text:find("\nshape=true") ~= nil, terms = {}}
+                   shape = text:find("\nshape=true") ~= nil, all = text:match("\nall=(%w+)"), terms = {}}
     for measure, least in text:gmatch("\nleast%.([%w_]+)=(%d+)") do
       table.insert(needs.terms, {measure = measure, least = tonumber(least)})
     end
@@ -139,26 +151,37 @@ end
 local function tasks_on_emptiest_node(job)
   local tasks, each = given(job.num_tasks, slurm.NO_VAL), given(job.ntasks_per_node, slurm.NO_VAL16)
   if not tasks then return each or 1 end
-  if job.max_nodes == 1 then return tasks end
-  return each and tasks == each * job.max_nodes and each or 1
+  return math.max(1, tasks - (each or tasks) * ((given(job.max_nodes, slurm.NO_VAL) or tasks) - 1))
 end
 
-local function narrows_its_nodes(job)
-  for _, field in ipairs({"req_nodes", "exc_nodes", "features", "reservation", "tres_per_node", "tres_per_job"}) do
-    if text_of(job[field]) then return true end
+local function share_of(job)
+  return {cpus_per_task = given(job.cpus_per_task, slurm.NO_VAL16) or 1,
+          threads = given(job.threads_per_core, slurm.NO_VAL16),
+          tasks = given(job.num_tasks, slurm.NO_VAL) or 1,
+          nodes = given(job.min_nodes, slurm.NO_VAL) or 1,
+          most_nodes = given(job.max_nodes, slurm.NO_VAL) or math.huge,
+          fullest = tasks_per_node(job), emptiest = tasks_on_emptiest_node(job)}
+end
+
+-- Each kind that the job may get, with how many. With no such kind, or no choice, all have enough.
+local function offers_of(job, kinds, partitions)
+  local usable = #kinds > 1 and usable_nodes(settings.survey .. ".nodes", job, partitions) or {}
+  local offers, all = {}, {}
+  for _, kind in ipairs(kinds) do
+    local tally = usable[kind.name]
+    if tally then table.insert(offers, {kind = kind, count = tally.count, listed = tally.listed}) end
+    usable[kind.name] = nil -- several partitions may have it
+    table.insert(all, {kind = kind, count = slurm.NO_VAL, listed = 0})
   end
-  return false
+  return #offers > 0 and offers or all
 end
 
--- Has Slurm count what the binding will hold, on the kind of node where that is most. But a job that
--- narrows its nodes may have only the smallest left. Slurm allocates by tasks, and --mincpus only
--- chooses the nodes.
-local function size(job, needs, kinds, changes)
-  local pick, unit_cpus = narrows_its_nodes(job) and math.min or math.max, kinds[1][needs.unit].cpus
-  for _, kind in ipairs(kinds) do unit_cpus = pick(unit_cpus, kind[needs.unit].cpus) end
-  local per_task = needs.per_task > 0 and needs.per_task * unit_cpus
-                   or math.ceil(needs.units * unit_cpus / tasks_on_emptiest_node(job))
-  local old = given(job.cpus_per_task, slurm.NO_VAL16) or 1
+-- Has Slurm count what the binding will hold, and says whether that takes whole nodes. Slurm
+-- allocates by tasks, and --mincpus only chooses the nodes.
+local function size(job, needs, offers, changes)
+  local share = share_of(job)
+  local per_task, is_whole = sizing.choose(offers, needs, share)
+  local old = share.cpus_per_task
   if per_task > old and per_task < slurm.NO_VAL16 then
     changes.cpus_per_task = per_task
     changes.min_cpus = math.ceil((given(job.min_cpus, slurm.NO_VAL) or 1) / old) * per_task
@@ -166,33 +189,67 @@ local function size(job, needs, kinds, changes)
       changes.tres_per_task = job.tres_per_task:gsub("%f[%w]cpu([=:])%d+", "cpu%1" .. per_task)
     end
   end
+  -- Only the node knows how large a part "all" is, so the user's own count is trusted for that.
+  is_whole = is_whole or needs.all == "host" or (needs.all == "part" and old == 1)
+  if is_whole and job.shared ~= slurm.JOB_SHARED_NONE then
+    changes.shared = slurm.JOB_SHARED_NONE
+    -- Without a number of tasks, an exclusive job would get as many slots as fit.
+    if not (given(job.num_tasks, slurm.NO_VAL) or given(job.ntasks_per_node, slurm.NO_VAL16)) then
+      changes.ntasks_per_node = 1
+    end
+  end
+  return is_whole
 end
 
 -- Slurm divides the tasks later, so a node must suit as many as it may get. But more than the
 -- smallest node has would keep the job from nodes that it may need.
 local function needs_of_each_node(request, kinds, fewest, most)
-  local least = needs_of(request, fewest)
+  local least = needs_of(request, fewest, kinds)
   if not least then return nil end
   local usable = kinds_that_meet(kinds, least)
   for _, kind in ipairs(usable) do
     most = math.min(most, math.floor(count_in(kind, least.unit) / math.max(1, least.per_task)))
   end
-  local fullest = needs_of(request, math.max(fewest, most))
+  local fullest = needs_of(request, math.max(fewest, most), kinds)
   return fullest and #kinds_that_meet(usable, fullest) == #usable and fullest or least
 end
 
+local function require_term(job, term, changes)
+  local before = changes.extra or (text_of(job.extra) and "(" .. job.extra .. ")")
+  changes.extra = before and before .. "&" .. term or term
+end
+
 local function require_shape(job, needs, changes)
-  local terms = {text_of(job.extra) and "(" .. job.extra .. ")" or nil}
   for _, term in ipairs(needs.terms) do
-    table.insert(terms, string.format("bindd_%s>=%d", term.measure, term.least))
+    require_term(job, string.format("bindd_%s>=%d", term.measure, term.least), changes)
   end
-  changes.extra = table.concat(terms, "&")
+end
+
+-- Those nodes would refuse the job, since its binding would hold more than Slurm counted.
+local function avoid_larger_units(job, needs, kinds, changes)
+  local share, avoided = share_of(job), {}
+  for _, kind in ipairs(kinds) do
+    local is_larger = sizing.per_task(kind, needs, share) > (changes.cpus_per_task or share.cpus_per_task)
+    if is_larger and not avoided[kind.name] then
+      require_term(job, "bindd_kind!=" .. kind.name, changes)
+      avoided[kind.name] = true
+    end
+  end
+end
+
+-- A node invites by its own CPUs, with the threads that --threads-per-core leaves idle.
+local function idle_thread_factor(job, kinds)
+  local used, factor = given(job.threads_per_core, slurm.NO_VAL16), 1
+  for _, kind in ipairs(kinds) do
+    if used and kind.C then factor = math.max(factor, kind.C.cpus / used) end
+  end
+  return factor
 end
 
 -- A preference that matches replaces the job's constraint, and so must repeat it.
 local function prefer_unsplit(job, cpus, rungs, changes)
   local constraint = text_of(job.features)
-  local is_whole_node = job.shared == slurm.JOB_SHARED_NONE
+  local is_whole_node = (changes.shared or job.shared) == slurm.JOB_SHARED_NONE
   if cpus < 2 or is_whole_node or text_of(job.prefer) or text_of(job.req_nodes) then return end
   if constraint then
     local has_or, has_and = constraint:find("|", 1, true), constraint:find("[&,]")
@@ -212,30 +269,32 @@ local function plan(job, partitions)
   local request, changes = request_of(job), {}
   if not request and not settings.prefer then return changes end
   local survey = read_survey()
-  local kinds, complete = kinds_for(job, partitions, survey)
+  local kinds, complete, chosen = kinds_for(job, partitions, survey)
   if #kinds == 0 then return changes end
   local fewest, most = tasks_per_node(job)
 
-  local needs = request and needs_of(request, fewest)
+  local needs = request and needs_of(request, fewest, kinds)
   if needs and needs.units > 0 then
     local able = kinds_that_meet(kinds, needs)
     if #able == 0 then
       if complete then return nil, why_never(kinds, needs) end
       return changes
     end
-    size(job, needs, able, changes)
-    needs = needs_of_each_node(request, kinds, tasks_on_emptiest_node(job), most) or needs
-    local is_hybrid = false
-    for _, kind in ipairs(able) do is_hybrid = is_hybrid or kind.E ~= nil end
-    if needs.shape or (is_hybrid and #needs.terms > 0) then
-      if survey.requirements then require_shape(job, needs, changes) end
-      if needs.shape then return changes end
+    local is_whole = size(job, needs, offers_of(job, able, chosen), changes)
+    local each = needs_of_each_node(request, kinds, tasks_on_emptiest_node(job), most) or needs
+    if survey.requirements then
+      -- What the agent keeps for a reservation is not published as available. And Slurm holds a job
+      -- for good if a node that it lists lacks the shape for a moment.
+      local can_wait = not text_of(job.reservation) and not text_of(job.req_nodes)
+      if can_wait and (each.shape or is_hybrid(able)) then require_shape(job, each, changes) end
+      if not is_whole then avoid_larger_units(job, needs, kinds_that_meet(kinds, each), changes) end
     end
+    if each.shape then return changes end
   end
 
   if settings.prefer and survey.preferences then
     local per_task = changes.cpus_per_task or given(job.cpus_per_task, slurm.NO_VAL16) or 1
-    prefer_unsplit(job, most * per_task, survey.rungs, changes)
+    prefer_unsplit(job, most * per_task * idle_thread_factor(job, kinds), survey.rungs, changes)
   end
   return changes
 end

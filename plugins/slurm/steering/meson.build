@@ -1,8 +1,9 @@
-install_data('slurm_steering.py', install_dir: pkglibexecdir)
+install_data('slurm_extra.py', 'slurm_steering.py', install_dir: pkglibexecdir)
 foreach source, name : {'publish.py': 'slurm-publish', 'survey.py': 'slurm-survey'}
   install_data(source, rename: name, install_dir: pkglibexecdir, install_mode: 'rwxr-xr-x')
 endforeach
 
+install_data('sizing.lua', 'usable_nodes.lua', install_dir: pkgdatadir / 'slurm')
 configure_file(
   input: 'bindd.lua',
   output: 'bindd.lua',

@@ -12,12 +12,14 @@ import sys
 import time
 from typing import Any, Dict, List, NamedTuple, Optional
 
-from slurm_steering import IDLE, PREFIX, RUNGS, Settings, SlurmError, log, parse_extra, rows, slurm
+from slurm_steering import (IDLE, PREFIX, RUNGS, Settings, SlurmError, kind_name, log, parse_extra,
+                            rows, slurm)
 
 BINDCTL = os.path.join(os.path.dirname(os.path.abspath(__file__)), "bindctl")
 FEATURE = PREFIX + "fit"
 TIME = PREFIX + "time"
 BURST = 4  # updates that need not wait for --interval
+SOONEST_CHECK = 0.8  # of --check, so that the nodes do not all ask at once
 RETRY_SECONDS = 2
 LOSER_SECONDS = 6  # by when a job that lost a race here may start again
 
@@ -94,8 +96,12 @@ class Node:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.settings = Settings()
+        self.read_settings()
         self.read()
+
+    def read_settings(self) -> None:
+        self.settings = Settings()
+        self.settings_at = time.monotonic()
 
     def read(self) -> None:
         # Unlike scontrol, sinfo fetches only the node that it is asked about.
@@ -115,6 +121,7 @@ class Node:
             return Offer({}, [])
         summary = Summary(fit, self.cpus)
         extra: Dict[str, Any] = {PREFIX + key: summary.published(key) for key in summary.capacity}
+        extra[PREFIX + "kind"] = kind_name(summary.idle())
         return Offer({**extra, PREFIX + "name": self.name, IDLE: summary.idle()},
                      summary.features() if self.settings.preferences else [])
 
@@ -259,6 +266,9 @@ class Publisher:
             self.node = Node(self.options.node)
         else:
             self.node.read()
+            # By the clock, since a busy node never comes to a check.
+            if time.monotonic() - self.node.settings_at >= self.options.check * SOONEST_CHECK:
+                self.node.read_settings()
         offer = self.node.offer_for(self.watch.fit)
         # A job that this node refused may return only once the node has a later time.
         renew = self.losers.take_due() or self.sent is None or (is_check and self.has_news)
@@ -267,7 +277,7 @@ class Publisher:
         self.sent = offer
         now, interval = time.monotonic(), self.options.interval
         self.send_at = max(self.send_at, now - (BURST - 1) * interval) + interval
-        self.check_at = now + self.options.check * random.uniform(0.8, 1)
+        self.check_at = now + self.options.check * random.uniform(SOONEST_CHECK, 1)
 
     def report_if_current(self) -> None:
         if self.options.verbose and not self.is_behind():

@@ -3,12 +3,14 @@
     bindd_X, bindd_C_in_S, ...   what is available now, by the measures of `bindctl fit`
     bindd_name, bindd_time       who said so, and when
     bindd_idle                   the idle node: "X=24x8" is 24 L3 caches of 8 of Slurm's CPUs each
+    bindd_kind                   a short name for that, which a job's --extra can hold
 """
 
 import json
 import re
 import subprocess
 import sys
+import zlib
 from typing import Any, Dict, List, Optional
 
 PREFIX = "bindd_"
@@ -56,6 +58,11 @@ class Settings:
         # Such a plugin owns the features, and may reboot a node to change them.
         has_plugin = config.get("NodeFeaturesPlugins", "(null)") != "(null)"
         self.preferences = "ignore_prefer_validation" in parameters and not has_plugin
+
+
+def kind_name(idle: str) -> str:
+    """It begins with a letter, so that Slurm takes it for no number."""
+    return f"k{zlib.crc32(idle.encode(errors='replace')):08x}"
 
 
 def parse_extra(text: str) -> Optional[Dict[str, Any]]:

@@ -6,13 +6,16 @@ nodes clear for a job that waits for a shape, since Slurm reserves nothing for s
 """
 
 import argparse
+import json
 import os
 import re
 import sys
 import time
 from typing import Any, Dict, List, NamedTuple, Set
 
-from slurm_steering import IDLE, PREFIX, RUNGS, Settings, SlurmError, log, parse_extra, rows, slurm
+from slurm_extra import holds
+from slurm_steering import (IDLE, PREFIX, RUNGS, Settings, SlurmError, kind_name, log, parse_extra,
+                            rows, slurm)
 
 RESERVATION = "bindd_for_"
 # A reservation is renewed while it is needed, and so ends by itself if the survey stops.
@@ -26,18 +29,39 @@ class Node(NamedTuple):
     state: str
     features: Set[str]
     gres: str
+    memory: float
     extra: Dict[str, Any]
 
     def idle(self) -> Dict[str, int]:
         counts = re.findall(r"(\w+)=(\d+)x", str(self.extra.get(IDLE, "")))
         return {PREFIX + measure: int(count) for measure, count in counts}
 
+    def kind(self) -> str:
+        """Its name and its measures, or nothing if the node has never published."""
+        idle = " ".join(str(self.extra.get(IDLE, "")).split())
+        return idle and f"{kind_name(idle)} {idle}"
+
+    def traits(self) -> str:
+        """All by which a job can choose it but its name, as usable_nodes.lua reads that."""
+        pairs = (f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+                 for key, value in sorted(self.extra.items()) if not key.startswith(PREFIX))
+        return "|".join([self.partition, self.kind().partition(" ")[0], f"{self.memory:.0f}",
+                         ",".join(sorted(f for f in self.features if not f.startswith(PREFIX))),
+                         self.gres, ",".join(re.sub(r"[,|\n]", " ", pair) for pair in pairs)])
+
+
+def megabytes(text: str) -> float:
+    found = re.match(r"([0-9.]+)([MGTP]?)", text)
+    return float(found[1]) * 1024.0 ** "MGTP".index(found[2]) if found else 0
+
 
 def list_nodes() -> List[Node]:
     """A node comes once for each of its partitions."""
-    fields = ["NodeList", "PartitionName", "StateLong", "features_act", "Gres", "Extra"]
-    return [Node(name, partition, state, set(features.split(",")), gres, parse_extra(extra) or {})
-            for name, partition, state, features, gres, extra in rows("sinfo", fields, "--Node")]
+    fields = ["NodeList", "PartitionName", "StateLong", "features_act", "Gres", "Memory", "Extra"]
+    return [Node(name, partition, state, set(features.split(",")), gres, megabytes(memory),
+                 parse_extra(extra) or {})
+            for name, partition, state, features, gres, memory, extra
+            in rows("sinfo", fields, "--Node")]
 
 
 def write_survey(path: str, nodes: List[Node]) -> None:
@@ -45,9 +69,17 @@ def write_survey(path: str, nodes: List[Node]) -> None:
     lines = [f"requirements {'yes' if settings.requirements else 'no'}",
              f"preferences {'yes' if settings.preferences else 'no'}",
              f"rungs {' '.join(map(str, RUNGS))}"]
-    kinds = {(node.partition, " ".join(str(node.extra.get(IDLE, "")).split())) for node in nodes}
-    lines += [f"kind {partition} {idle}" for partition, idle in sorted(kinds)]
-    with open(path + ".new", "w", errors="surrogateescape") as file:
+    lines += sorted({f"kind {node.partition} {node.kind()}" for node in nodes})
+    groups: Dict[str, List[str]] = {}
+    for node in nodes:
+        groups.setdefault(node.traits(), []).append(node.name)
+    # Apart, since only a job that has a choice of kinds needs them.
+    write_lines(path + ".nodes", [f"{group}|{','.join(names)}" for group, names in groups.items()])
+    write_lines(path, lines)
+
+
+def write_lines(path: str, lines: List[str]) -> None:
+    with open(path + ".new", "w", errors="replace") as file:
         file.write("\n".join(lines) + "\n")
     os.chmod(path + ".new", 0o644)
     os.replace(path + ".new", path)
@@ -65,23 +97,24 @@ class Job:
     """A pending job, as far as it says which nodes can take it."""
 
     FIELDS = ["JobID", "Reason", "Partition", "EligibleTime", "NumNodes", "ReqNodes", "ExcNodes",
-              "Reservation", "tres-per-node", "tres-per-job", "Feature"]
+              "Reservation", "MinMemory", "tres-per-node", "tres-per-job", "Feature"]
 
     def __init__(self, row: List[str]) -> None:
         (self.id, self.reason, partitions, eligible, nodes, self.required, self.excluded,
-         self.reservation, *tres, self.constraint) = row
+         self.reservation, memory, *tres, self.constraint) = row
         self.partitions = partitions.split(",")
         self.eligible = seconds(eligible)
         self.node_count = int(re.split(r"\D", nodes)[0] or 1)
+        self.memory = megabytes(memory)  # of a node, or of each CPU
         self.gres = re.findall(r"gres[/:]([^:=,]+)", ",".join(tres))
 
-    def needs(self) -> Dict[str, int]:
+    def extra(self) -> str:
         # An array's id brings its running tasks too, which have the same needs.
-        extra = re.search(r"^ +Extra=(.*)$", slurm("scontrol", "show", "job", self.id), re.M)
-        terms = re.findall(rf"({PREFIX}\w+)>=(\d+)", extra[1] if extra else "")
-        return {key: int(least) for key, least in terms}
+        found = re.search(r"^ +Extra=(.*?) *$", slurm("scontrol", "show", "job", self.id), re.M)
+        return found[1] if found else ""
 
-    def candidates(self, nodes: List[Node], needs: Dict[str, int]) -> List[Node]:
+    def candidates(self, nodes: List[Node], extra: str) -> List[Node]:
+        """Those that would take it if they were idle, and had said so since any lost race."""
         required, excluded = host_names(self.required), host_names(self.excluded)
         # Of a constraint with brackets or counts, any one feature is taken to do.
         is_simple = not re.search(r"[][()*]", self.constraint)
@@ -92,10 +125,15 @@ class Job:
                  and (node.name in required or len(required) < self.node_count)
                  and re.fullmatch(r"(idle|mixed|allocated|completing|reserved|planned)[-+]?",
                                   node.state)
-                 and PREFIX + "name" in node.extra and meets(node.idle(), needs)
+                 and PREFIX + "name" in node.extra and node.memory >= self.memory
+                 and holds(extra, {**node.extra, **node.idle(), PREFIX + "time": float("inf")})
                  and any(choice <= node.features for choice in choices)
                  and all(name in node.gres for name in self.gres)}
         return list(found.values())
+
+
+def needs_in(extra: str) -> Dict[str, int]:
+    return {key: int(least) for key, least in re.findall(rf"({PREFIX}\w+)>=(\d+)", extra)}
 
 
 def meets(counts: Dict[str, Any], needs: Dict[str, int]) -> bool:
@@ -141,16 +179,21 @@ class Reservations:
         pending = rows("squeue", Job.FIELDS, "--states=PENDING", "--sort=-p,i")
         self.jobs = {row[0]: Job(row) for row in pending}
         self.served: Set[str] = set()
-        self.taken: Set[str] = set()
+        self.taken: Dict[str, Set[str]] = {}  # the nodes of each reservation
 
     def update(self) -> None:
+        own = []
         for line in slurm("scontrol", "--oneliner", "show", "reservation").splitlines():
             fields = dict(re.findall(r"(\w+)=(\S*)", line))
-            if fields.get("ReservationName", "").startswith(RESERVATION):
-                self.review(fields["ReservationName"], fields["Nodes"], seconds(fields["EndTime"]))
+            name = fields.get("ReservationName", "")
+            if name.startswith(RESERVATION):
+                own.append((name, seconds(fields["EndTime"])))
+                self.taken[name] = host_names(fields["Nodes"].replace("(null)", ""))
             elif fields.get("Nodes", "(null)") != "(null)":
                 if seconds(fields["StartTime"]) < time.time() + self.within + LEASE_SECONDS:
-                    self.taken |= host_names(fields["Nodes"])
+                    self.taken[name] = host_names(fields["Nodes"])
+        for name, end in own:
+            self.review(name, end)
         tried: Dict[str, int] = {}
         for job in self.jobs.values():
             if job.reason != "Constraints" or job.reservation or self.served & set(job.partitions):
@@ -162,31 +205,37 @@ class Reservations:
             except SlurmError as error:  # one job's trouble must not keep the others waiting
                 log(f"job {job.id}: {error}")
 
-    def review(self, name: str, hostlist: str, end: float) -> None:
+    def open_to(self, job: Job) -> List[Node]:
+        """What another reservation has is no use to the job, even if it is idle."""
+        others = {node for name, nodes in self.taken.items() if name != RESERVATION + job.id
+                  for node in nodes}
+        return [node for node in self.nodes if node.name not in others]
+
+    def review(self, name: str, end: float) -> None:
         job = self.jobs.get(name[len(RESERVATION):])
         if job and not re.match("JobHeld|BeginTime|Dependency", job.reason):
-            needs, ends = job.needs(), clearing_times()
-            candidates = job.candidates(self.nodes, needs)
+            extra, ends = job.extra(), clearing_times()
+            needs, candidates = needs_in(extra), job.candidates(self.open_to(job), extra)
             clearing = {node.name for node in candidates if can_clear(node, needs, ends)}
             if not lacks_a_shape(job, candidates, needs):
                 self.served.update(job.partitions)  # it goes first
-            elif host_names(hostlist) <= clearing:
+            elif self.taken[name] <= clearing:
                 self.served.update(job.partitions)
                 if end < time.time() + LEASE_SECONDS / 2:
                     slurm("scontrol", "update", f"ReservationName={name}",
                           f"EndTime={slurm_time(time.time() + LEASE_SECONDS)}")
                 return
         slurm("scontrol", "delete", f"ReservationName={name}")
+        del self.taken[name]
         log(f"{name} is no longer needed")
 
     def reserve(self, job: Job) -> None:
-        needs = job.needs()
-        candidates = job.candidates(self.nodes, needs)
+        extra = job.extra()
+        needs, candidates = needs_in(extra), job.candidates(self.open_to(job), extra)
         if not lacks_a_shape(job, candidates, needs):
             return
         ends = clearing_times()
-        free = [node for node in candidates
-                if node.name not in self.taken and can_clear(node, needs, ends)]
+        free = [node for node in candidates if can_clear(node, needs, ends)]
         if len(free) < job.node_count:
             return
         free.sort(key=lambda node: (not meets(node.extra, needs), ends.get(node.name, 0)))
@@ -197,7 +246,7 @@ class Reservations:
               f"Nodes={names}", f"StartTime={start}", f"Duration={LEASE_SECONDS // 60}",
               "Users=root", "Flags=IGNORE_JOBS")
         self.served.update(job.partitions)
-        self.taken.update(names.split(","))
+        self.taken[RESERVATION + job.id] = set(names.split(","))
         log(f"{names} will be kept clear for job {job.id} from {start}")
 
 

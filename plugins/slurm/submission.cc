@@ -31,7 +31,7 @@ constexpr std::array<std::string_view, 9> kOptionNames = {
 constexpr RequestField kOneWordField = {
     .name = "binding",
     .value_name = "NAME=VALUE,...",
-    .help = "any fields of bindd-request(7) in one word, such as cores=4,bwithin=l3"};
+    .help = "any fields of bindd-request(7) in one word, such as bamount=4,bwithin=l3"};
 
 struct Option {
   std::string name;

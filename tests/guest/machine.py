@@ -15,10 +15,12 @@ SOURCE = HERE.parents[1]
 NUMA_NODES = 4
 NODE_MEGABYTES = 768
 BOOT_SECONDS = 900
+# With norandmaps QEMU need not translate a program anew at each start, which takes three times as
+# long.
 KERNEL_OPTIONS = (
     "console=ttyS0 quiet panic=-1 mitigations=off nokaslr nowatchdog no_timer_check tsc=reliable "
     "cryptomgr.notests audit=0 init_on_alloc=0 apparmor=0 rcupdate.rcu_cpu_stall_suppress=1 "
-    "systemd.unit=multi-user.target maxcpus=1 ONLINE_CPUS=8"
+    "systemd.unit=multi-user.target norandmaps maxcpus=1 ONLINE_CPUS=8"
 )
 
 

@@ -74,11 +74,13 @@ def wait_for_nodes():
                 return probe.connect_ex((address, SLURMD_PORT)) == 0
 
         wait_until(listens)
-    wait_until(is_idle)
+    wait_until(lambda: node_states() == ["idle", "idle"])
 
 
-def is_idle():
-    return run("sinfo", "--noheader", "--partition=both", "--format=%D %T").strip() == "2 idle"
+def node_states():
+    """An idle node reads as planned until backfill's next pass, even if that job has gone."""
+    states = run("sinfo", "--noheader", "--Node", "--partition=both", "--format=%T").split()
+    return ["idle" if state == "planned" else state for state in states]
 
 
 def queue(states="pending,running,completing"):
@@ -101,7 +103,7 @@ def drain_queue():
     """Cancels every job, and checks that they leave nothing behind."""
     run("scancel", "--user=alice")
     wait_until(lambda: not queue())
-    assert is_idle()
+    assert node_states() == ["idle", "idle"]
     assert bindings() == bindings(NODE2 / "bindd") == {}
     assert [*RECORDS.glob("*"), *NODE2.glob("bindd-slurm/*")] == []
 

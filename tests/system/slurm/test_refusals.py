@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from cluster import BOTH, CORES, RECORDS, Job, as_alice, bindings, is_idle, queue, wait_until
+from cluster import BOTH, CORES, RECORDS, Job, as_alice, bindings, node_states, queue, wait_until
 from node import ALL_CPUS, CGROUPS, configure, cpuset_path, ctl, run, systemctl
 from test_jobs import request
 
@@ -133,7 +133,7 @@ def test_the_site_decides_what_a_hung_agent_means(mode, policy, options, end):
     systemctl("kill --signal=STOP bindd.service")
     try:
         assert Job(f"--no-requeue -c2 {options}", "true").end_state() == end
-        assert is_idle()
+        assert node_states() == ["idle", "idle"]
     finally:
         systemctl("kill --signal=CONT bindd.service")
     wait_until(lambda: not bindings())

@@ -1,6 +1,7 @@
 // Processes and cgroups as the journal knows them.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,7 +13,7 @@ struct ProcessId {
   int pid = 0;
   uint64_t start_time = 0;  // clock ticks since boot
 
-  bool operator==(const ProcessId&) const = default;
+  auto operator<=>(const ProcessId&) const = default;
 };
 
 // A binding ends when either of these is gone.

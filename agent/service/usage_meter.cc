@@ -19,7 +19,9 @@ void add_time(std::optional<Milliseconds>& sum, std::optional<Milliseconds> time
 
 bool descends_from(const ProcessId& process, const std::vector<ProcessId>& roots) {
   if (roots.empty()) return false;
-  for (auto stat = find_process(process); stat;) {
+  // No process is older than its parent, so the climb ends at one that is older than every root.
+  const uint64_t earliest = std::ranges::min(roots, {}, &ProcessId::start_time).start_time;
+  for (auto stat = find_process(process); stat && stat->id.start_time >= earliest;) {
     stat = find_process(stat->parent);
     if (stat && std::ranges::count(roots, stat->id) > 0) return true;
   }
@@ -28,6 +30,11 @@ bool descends_from(const ProcessId& process, const std::vector<ProcessId>& roots
 
 bool is_covered(const ProcessId& process, const std::vector<ProcessId>& roots) {
   return std::ranges::count(roots, process) > 0 || descends_from(process, roots);
+}
+
+std::vector<ProcessId> sorted(std::vector<ProcessId> processes) {
+  std::ranges::sort(processes);
+  return processes;
 }
 
 }  // namespace
@@ -80,17 +87,19 @@ void UsageMeter::note_processes(const Binding& binding) {
   const auto entry = accounts_.find(binding.grant);
   if (entry == accounts_.end()) return;
   Account& account = entry->second;
-  const std::vector<ProcessId>& present = binding.presence.processes;
+  const std::vector<ProcessId> present = sorted(binding.presence.processes);
   const size_t gone = std::erase_if(account.roots, [&](const ProcessId& root) {
-    if (std::ranges::count(present, root) > 0) return false;
+    if (std::ranges::binary_search(present, root)) return false;
     add_time(account.settled, cpu_time_of(root, tree_));
     return true;
   });
   if (binding.presence.cgroup.in_place) has_counter(account);
   if (gone == 0 || !account.settled) return;
   // Those that outlive them count from their own starts.
-  for (const ProcessId& process : present) {
-    if (!is_covered(process, account.roots)) account.roots.push_back(process);
+  const std::vector<ProcessId> counted = sorted(account.roots);
+  for (const ProcessId& process : binding.presence.processes) {
+    if (!std::ranges::binary_search(counted, process) && !descends_from(process, account.roots))
+      account.roots.push_back(process);
   }
 }
 

@@ -2,12 +2,13 @@
 
 import json
 import os
+import sys
 import zlib
-from pathlib import Path
 
 import pytest
 
 from node import ALL_CPUS, BUSY, STATE, Process, cpuset_path, ctl, job, run, status, systemctl
+from support import with_pid
 
 JOURNAL = STATE / "journal"
 
@@ -24,11 +25,9 @@ def edit_journal(change):
 
 def stranger_with_pid(pid):
     """Starts a process that gets the pid of one that has ended."""
-    for _ in range(10):  # Another process may take it first.
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(pid - 1))
-        if (stranger := Process("cat")).pid == pid:
-            return stranger
-    pytest.fail(f"pid {pid} stays in use")
+    stranger = Process(sys.executable, with_pid.__file__, pid, "cat")
+    stranger.pid = pid  # The helper's child, which ends with its input.
+    return stranger
 
 
 @pytest.mark.parametrize("earlier_boot", [True, False], ids=["s3 earlier boot", "same boot"])

@@ -13,7 +13,7 @@
 #include "agent/daemon/server.h"
 #include "agent/enforce/affinity.h"
 #include "agent/ledger/file_store.h"
-#include "agent/service/policy.h"
+#include "agent/service/admit/policy.h"
 #include "build_config.h"
 #include "cgroup/choose_controller.h"
 #include "cgroup/fence.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "agent/service/answers.h"
+#include "agent/service/report/answers.h"
 
 namespace bindd {
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "agent/placement/picker.h"
-#include "agent/placement/share.h"
-#include "agent/placement/window.h"
+#include "agent/placement/strategy/picker.h"
+#include "agent/placement/strategy/share.h"
+#include "agent/placement/view/window.h"
 
 namespace bindd {
 namespace {

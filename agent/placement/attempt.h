@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "agent/placement/view.h"
+#include "agent/placement/view/view.h"
 
 namespace bindd {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "agent/base/text.h"
-#include "agent/placement/view.h"
+#include "agent/placement/view/view.h"
 
 namespace bindd {
 namespace {

@@ -1,6 +1,6 @@
 #include "agent/placement/occupancy.h"
 
-#include "agent/placement/filter.h"
+#include "agent/placement/view/filter.h"
 
 namespace bindd {
 namespace {

@@ -8,10 +8,10 @@
 //   scan       the strategy picks from the units in that range       (picker.h)
 #include "agent/placement/place.h"
 
-#include "agent/placement/gpu_choice.h"
+#include "agent/placement/devices/gpu_choice.h"
 #include "agent/placement/search.h"
-#include "agent/placement/view.h"
-#include "agent/placement/window.h"
+#include "agent/placement/view/view.h"
+#include "agent/placement/view/window.h"
 
 namespace bindd {
 namespace {

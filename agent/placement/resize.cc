@@ -7,7 +7,7 @@
 #include <set>
 #include <tuple>
 
-#include "agent/placement/locality.h"
+#include "agent/placement/devices/locality.h"
 #include "agent/placement/place.h"
 
 namespace bindd {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "agent/placement/share.h"
-#include "agent/placement/window.h"
+#include "agent/placement/strategy/share.h"
+#include "agent/placement/view/window.h"
 
 namespace bindd {
 namespace {

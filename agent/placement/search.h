@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agent/placement/attempt.h"
-#include "agent/placement/locality.h"
+#include "agent/placement/devices/locality.h"
 
 namespace bindd {
 

@@ -6,8 +6,8 @@
 #include <variant>
 
 #include "agent/api/varlink.h"
+#include "agent/service/admit/ruling.h"
 #include "agent/service/caller.h"
-#include "agent/service/ruling.h"
 
 namespace bindd {
 

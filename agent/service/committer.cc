@@ -4,7 +4,7 @@
 
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
-#include "agent/placement/locality.h"
+#include "agent/placement/devices/locality.h"
 
 namespace bindd {
 namespace {

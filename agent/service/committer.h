@@ -5,7 +5,7 @@
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/store.h"
 #include "agent/service/events.h"
-#include "agent/service/plan.h"
+#include "agent/service/plan/plan.h"
 
 namespace bindd {
 

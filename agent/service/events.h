@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "agent/ledger/ledger.h"
-#include "agent/service/refusal.h"
+#include "agent/service/plan/refusal.h"
 
 namespace bindd {
 

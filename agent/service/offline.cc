@@ -1,6 +1,6 @@
 #include "agent/service/offline.h"
 
-#include "agent/service/answers.h"
+#include "agent/service/report/answers.h"
 
 namespace bindd {
 

@@ -2,7 +2,7 @@
 // answers `bindctl place -topology` as answers the socket.
 #pragma once
 
-#include "agent/service/queries.h"
+#include "agent/service/report/queries.h"
 
 namespace bindd {
 

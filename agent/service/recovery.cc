@@ -4,7 +4,7 @@
 
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
-#include "agent/service/naming.h"
+#include "agent/service/admit/naming.h"
 
 namespace bindd {
 namespace {

@@ -1,12 +1,12 @@
 #include "agent/service/service.h"
 
 #include "agent/api/decode.h"
-#include "agent/service/attachment.h"
-#include "agent/service/authorize.h"
-#include "agent/service/draft.h"
-#include "agent/service/queries.h"
+#include "agent/service/admit/attachment.h"
+#include "agent/service/admit/authorize.h"
+#include "agent/service/admit/draft.h"
 #include "agent/service/reconciliation.h"
 #include "agent/service/recovery.h"
+#include "agent/service/report/queries.h"
 
 namespace bindd {
 namespace {

@@ -7,13 +7,13 @@
 #include <set>
 #include <string>
 
-#include "agent/service/acquirer.h"
-#include "agent/service/event_log.h"
-#include "agent/service/history.h"
-#include "agent/service/job_lister.h"
-#include "agent/service/naming.h"
-#include "agent/service/resizer.h"
-#include "agent/service/stats.h"
+#include "agent/service/admit/acquirer.h"
+#include "agent/service/admit/naming.h"
+#include "agent/service/admit/resizer.h"
+#include "agent/service/report/event_log.h"
+#include "agent/service/report/history.h"
+#include "agent/service/report/job_lister.h"
+#include "agent/service/report/stats.h"
 
 namespace bindd {
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "agent/base/text.h"
-#include "agent/placement/explain.h"
+#include "agent/placement/explain/explain.h"
 
 namespace bindd {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "agent/base/file.h"
-#include "agent/tools/simulate/simulation.h"
+#include "agent/tools/simulate/replay/simulation.h"
 
 namespace bindd {
 namespace {

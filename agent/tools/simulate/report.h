@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "agent/api/json.h"
-#include "agent/tools/simulate/simulation.h"
+#include "agent/tools/simulate/replay/simulation.h"
 
 namespace bindd {
 

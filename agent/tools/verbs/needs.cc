@@ -3,7 +3,7 @@
 #include "agent/cli/verbs/verbs.h"
 #include "agent/placement/fit.h"
 #include "agent/placement/place.h"
-#include "agent/service/policy.h"
+#include "agent/service/admit/policy.h"
 
 namespace bindd::cli {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "agent/base/file.h"
 #include "agent/discovery/discover.h"
-#include "agent/placement/explain.h"
-#include "agent/placement/layout.h"
+#include "agent/placement/devices/layout.h"
+#include "agent/placement/explain/explain.h"
 #include "tests/unit/discovery/xml_host.h"
 #include "tests/unit/placement/support.h"
 

@@ -4,7 +4,7 @@
 #include "agent/api/json.h"
 #include "agent/base/file.h"
 #include "agent/discovery/discover.h"
-#include "agent/placement/locality.h"
+#include "agent/placement/devices/locality.h"
 #include "tests/unit/placement/layout_rules.h"
 
 namespace bindd {

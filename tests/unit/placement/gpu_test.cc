@@ -3,8 +3,8 @@
 
 #include <random>
 
-#include "agent/placement/explain.h"
-#include "agent/placement/layout.h"
+#include "agent/placement/devices/layout.h"
+#include "agent/placement/explain/explain.h"
 #include "tests/unit/placement/layout_rules.h"
 
 namespace bindd {

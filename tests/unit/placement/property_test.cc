@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <random>
 
-#include "agent/placement/explain.h"
+#include "agent/placement/explain/explain.h"
 #include "tests/unit/placement/reference.h"
 #include "tests/unit/placement/support.h"
 

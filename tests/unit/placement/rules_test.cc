@@ -1,7 +1,7 @@
 // Each rule on a host small enough to check by eye, and the largest requests that there can be.
 #include <gtest/gtest.h>
 
-#include "agent/placement/explain.h"
+#include "agent/placement/explain/explain.h"
 #include "tests/unit/placement/support.h"
 
 namespace bindd {

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "agent/base/text.h"
-#include "agent/tools/simulate/cluster.h"
-#include "agent/tools/simulate/host_index.h"
+#include "agent/tools/simulate/replay/cluster.h"
+#include "agent/tools/simulate/replay/host_index.h"
 
 namespace bindd {
 namespace {

@@ -1,0 +1,56 @@
+#include "agent/placement/explain/wording.h"
+
+#include "agent/base/text.h"
+
+namespace bindd {
+
+std::string_view level_name(Level level) {
+  constexpr std::array<std::string_view, kLevelCount> kNames = {
+      "thread", "core", "L2 cache", "L3 cache", "socket", "NUMA node", "whole host"};
+  return kNames[level];
+}
+
+std::string count_units(const Topology& topology, Unit unit, int64_t count,
+                        std::string_view adjective) {
+  const Level level = topology.level_for(unit.level);
+  // The kind goes without saying only for power cores on a host that has no other.
+  std::string_view kind = unit.kind == CoreKind::kPower ? "power" : "efficiency";
+  if (unit.kind == CoreKind::kPower && topology.domains()[0].kinds == bit(unit.kind)) kind = "";
+
+  std::string text = fmt::format("{} ", count);
+  if (!adjective.empty()) text += fmt::format("{} ", adjective);
+  if (!kind.empty() && level <= kCore) text += fmt::format("{} ", kind);
+  text += fmt::format("{}{}", level_name(level), count == 1 ? "" : "s");
+  if (!kind.empty() && level > kCore) text += fmt::format(" with {} cores", kind);
+  return text;
+}
+
+std::string count_units(const Topology& topology, const Request& request, int64_t count,
+                        std::string_view adjective) {
+  if (!request.either_kind) return count_units(topology, request.unit, count, adjective);
+  return fmt::format("{} {}{}{}{}", count, adjective, adjective.empty() ? "" : " ",
+                     request.unit.level == 'T' ? "thread" : "core", count == 1 ? "" : "s");
+}
+
+std::string name_gpus(const GpuSet& gpus) {
+  return gpus.empty() ? "no GPU" : fmt::format("gpu:{}", gpus);
+}
+
+std::string name_cpus(const CpuSet& cpus) {
+  constexpr size_t kLongest = 120;
+  std::string list = cpus.to_string();
+  if (list.size() > kLongest) {
+    list =
+        fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', kLongest)), cpus.size());
+  }
+  return cpus.empty() ? "no CPUs" : fmt::format("{}{}", cpus.size() == 1 ? "CPU " : "CPUs ", list);
+}
+
+std::string window_options(const Request& request) {
+  std::vector<std::string> options;
+  if (request.start != 0) options.push_back(fmt::format("-bstart {}", request.start));
+  if (request.stop != 0) options.push_back(fmt::format("-bstop {}", request.stop));
+  return join(options, " ");
+}
+
+}  // namespace bindd

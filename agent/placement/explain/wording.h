@@ -1,0 +1,26 @@
+// Names for units and lists of CPUs in refusals and explanations.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "agent/placement/view/view.h"
+
+namespace bindd {
+
+// "L3 cache"
+std::string_view level_name(Level level);
+// "1 core", "2 free L3 caches"
+std::string count_units(const Topology& topology, Unit unit, int64_t count,
+                        std::string_view adjective = "");
+// The same of a request's own units.
+std::string count_units(const Topology& topology, const Request& request, int64_t count,
+                        std::string_view adjective = "");
+// "CPU 3" or "CPUs 0-3,8", cut short if the list is long.
+std::string name_cpus(const CpuSet& cpus);
+// "gpu:0" or "gpu:0-3,6".
+std::string name_gpus(const GpuSet& gpus);
+// "-bstart X -bstop x"
+std::string window_options(const Request& request);
+
+}  // namespace bindd

@@ -1,0 +1,27 @@
+// From a call to the binding that it asks for, as yet without CPUs. Acquire and Place share this,
+// so that Place says just what Acquire would do.
+#pragma once
+
+#include <optional>
+
+#include "agent/api/messages.h"
+#include "agent/ledger/ledger.h"
+#include "agent/service/admit/ruling.h"
+#include "agent/service/caller.h"
+#include "agent/service/plan/refusal.h"
+#include "agent/service/site.h"
+
+namespace bindd {
+
+Ask ask_of(const AcquireCall& call, const Config& config);
+
+// The holding that the call names or that the caller runs in; kNoGrant for the host itself.
+Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
+                                const AcquireCall& call);
+
+// Applies site policy, with the verifier's ruling if the site has one.
+OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const Caller& caller,
+                                 const AcquireCall& call, GrantNumber above,
+                                 const std::optional<Ruling>& ruling, Moment now);
+
+}  // namespace bindd

@@ -1,0 +1,29 @@
+// Site policy. What the caller left out comes from its -bpolicy, then from the site's defaults.
+// The verifier sees that, and may change it. The overrides come last, and so always win.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "agent/ledger/holding.h"
+#include "agent/service/admit/ruling.h"
+#include "agent/service/site.h"
+
+namespace bindd {
+
+// The spec as the verifier is to see it.
+Result<Spec> fill_gaps(const Config& config, Ask asked);
+// The spec as it is placed. `gpus` is what bnear=auto stands for.
+Result<Spec> apply_policy(const Config& config, Ask asked,
+                          const std::optional<Ruling>& ruling = std::nullopt,
+                          std::string_view gpus = {});
+
+// For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
+std::string changes_in_words(std::span<const std::string> changed);
+
+// Says which of the defaults and the policies would be refused even on the idle host.
+std::vector<std::string> hopeless_settings(const Site& site);
+
+}  // namespace bindd

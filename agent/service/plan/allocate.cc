@@ -1,0 +1,155 @@
+#include "agent/service/plan/allocate.h"
+
+#include <algorithm>
+
+#include "agent/placement/devices/layout.h"
+#include "agent/placement/view/window.h"
+
+namespace bindd {
+namespace {
+
+Stage stage_of(const Decision& decision) {
+  constexpr std::array kStages = {Stage::kCounters, Stage::kFilter, Stage::kWindow, Stage::kScan};
+  return kStages.at(static_cast<size_t>(decision.refused_at));
+}
+
+int size_as_counted(const Topology& topology, const CpuSet& cpus, const Count& count) {
+  if (count.threads) return cpus.size();
+  return static_cast<int>(std::ranges::count_if(topology.nodes(), [&](const Topology::Node& node) {
+    return level_of(node.letter) == kCore && topology.cpus_of(node).intersects(cpus);
+  }));
+}
+
+class Allocator {
+ public:
+  Allocator(const Spec& spec, Reason reason)
+      : asked_(spec.asked), request_(*spec.request), reason_(reason) {}
+
+  OrRefusal<Decision> decide(const Pool& pool) const {
+    const bool is_capped = asked_.counted && !pool.site().config().adapters.allow_oversize;
+    if (asked_.cpus && is_capped) BINDD_TRY(check_count(pool, *asked_.cpus, ErrorKind::kNever));
+    if (const Result<> free = pool.check_gpus_unheld(pool.given_gpus()); !free) {
+      return Refusal{free.error(), Stage::kCounters};
+    }
+    if (asked_.cpus) return accept_chosen(pool);
+    if (asked_.implicit) return place_by_count(pool);
+    return is_capped ? place_within_count(pool) : place(pool, request_);
+  }
+
+ private:
+  OrRefusal<Decision> place(const Pool& pool, const Request& request) const {
+    Decision decision = pool.place(request);
+    if (decision.granted()) return decision;
+    const bool never = decision.outcome == Decision::Outcome::kNever;
+    return Refusal{{never ? ErrorKind::kNever : ErrorKind::kBusy,
+                    reason_ == Reason::kWanted ? pool.why_refused(request, decision) : ""},
+                   stage_of(decision)};
+  }
+
+  // A job that holds more than its scheduler counted makes it send work that cannot fit.
+  OrRefusal<Done> check_count(const Pool& pool, const CpuSet& cpus, ErrorKind kind) const {
+    const Count& count = *asked_.counted;
+    const int size = size_as_counted(pool.site().topology(), cpus, count);
+    if (size <= count.cpus) return Done{};
+    return Refusal{{kind, fmt::format("the binding would hold {} {}, and the scheduler counted {} "
+                                      "for the job; ask the scheduler for more",
+                                      size, count.threads ? "threads" : "cores", count.cpus)},
+                   Stage::kPolicy};
+  }
+
+  OrRefusal<Decision> place_within_count(const Pool& pool) const {
+    OrRefusal<Decision> decision = place(pool, request_);
+    if (decision && check_count(pool, decision->cpus, ErrorKind::kBusy)) return decision;
+    BINDD_TRY(check_count(pool, pool.idle().place(request_).cpus, ErrorKind::kNever));
+    if (!decision) return decision;
+    return check_count(pool, decision->cpus, ErrorKind::kBusy).error();
+  }
+
+  // One unit for each counted CPU: power cores if they suffice, and otherwise efficiency cores too.
+  OrRefusal<Decision> place_by_count(const Pool& pool) const {
+    const Count& count = *asked_.counted;
+    Request request = request_;
+    request.unit = {count.threads ? 'T' : 'C', CoreKind::kPower};
+    request.either_kind = true;
+    request.per_host |= count.cpus % request.slots != 0;
+    request.amount = request.per_host ? count.cpus : count.cpus / request.slots;
+    return place(pool, request);
+  }
+
+  // The job holds the whole set. If it also says what it wants, its slots are laid out inside.
+  OrRefusal<Decision> accept_chosen(const Pool& pool) const {
+    const CpuSet& cpus = *asked_.cpus;
+    if (const Result<> free = pool.check_free(cpus, asked_); !free)
+      return Refusal{free.error(), Stage::kScan};
+    const PartialRequest& own = asked_.request;
+    const bool has_layout =
+        !asked_.implicit &&
+        (own.has(RequestKey::kUnit) || own.has(RequestKey::kAmount) ||
+         own.has(RequestKey::kSlots) || own.has(RequestKey::kCores) || own.has(RequestKey::kGpus));
+    // Only a scheduler may overlap. It does not know -allowed, which then narrows just the layout.
+    if (request_.allowed && !request_.allowed->contains(cpus) && !(has_layout && asked_.overlap)) {
+      return Refusal{
+          {ErrorKind::kNever, fmt::format("CPU {} is not in -allowed", cpus - *request_.allowed)},
+          Stage::kScan};
+    }
+    Decision decision{.slots = {cpus}};
+    if (has_layout && request_.amount != 0) {
+      BINDD_ASSIGN(decision, place(pool.inside(cpus), request_));
+    }
+    decision.cpus = cpus;
+    return decision;
+  }
+
+  const Ask& asked_;
+  const Request& request_;
+  Reason reason_;
+};
+
+// A slot that was dealt none uses its scheduler's choice: all of it, unless -bnear names a part.
+void add_gpus(const Pool& pool, const Request& request, std::span<const GpuSet> dealt,
+              Allocation& allocation) {
+  const Topology& topology = pool.site().topology();
+  const auto slots = static_cast<int>(allocation.slots.size());
+  GpuSet all = pool.given_gpus();
+  for (int slot = 0; slot < slots; ++slot) {
+    GpuSet own = dealt.empty() ? gpus_named_for(topology, request, slot, slots) & all : dealt[slot];
+    if (own.empty()) own = all;
+    allocation.slots[slot].gpus = gpu_ids(topology, own);
+    all |= own;
+  }
+  allocation.gpus = gpu_ids(topology, all);
+}
+
+}  // namespace
+
+OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason) {
+  BINDD_ASSIGN(Decision decision, Allocator(spec, reason).decide(pool));
+  Allocation allocation{{std::move(decision.cpus)}, {}, std::move(decision.relaxed)};
+  allocation.slots.reserve(decision.slots.size());
+  for (CpuSet& cpus : decision.slots) allocation.slots.push_back({std::move(cpus)});
+  add_memory(pool.site().topology(), allocation);
+  if (!decision.gpus.empty() || !pool.given_gpus().empty())
+    add_gpus(pool, *spec.request, decision.gpus, allocation);
+  return allocation;
+}
+
+Waiting prospects_of(const Pool& pool, Spec spec) {
+  const Pool idle = pool.idle();
+  Request& request = spec.request.give(RequestKey::kStrategy);
+  if (!spec.asked.cpus && !idle.has_units_for(request)) return Waiting::kOnPool;
+  // Only these can make it matter which units a slot takes, and choosing well is costly.
+  const bool is_hemmed_in = !request.soft && (has_window(request) || !request.near.empty());
+  if (!is_hemmed_in && request.gpus == 0 && !spec.asked.counted) request.strategy = Strategy::kPack;
+  if (allocate(idle, spec, Reason::kUnwanted)) return Waiting::kWillHelp;
+  return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
+}
+
+void add_memory(const Topology& topology, Allocation& allocation) {
+  allocation.mems = memory_nodes_of(topology, allocation.cpus);
+  for (Resources& slot : allocation.slots) {
+    slot.mems =
+        slot.cpus == allocation.cpus ? allocation.mems : memory_nodes_of(topology, slot.cpus);
+  }
+}
+
+}  // namespace bindd

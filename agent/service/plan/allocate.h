@@ -1,0 +1,21 @@
+// From a spec to its allocation: by placement, by a scheduler's choice, or by a scheduler's count.
+// Every plan that gives out CPUs gets them here.
+#pragma once
+
+#include "agent/service/plan/pool.h"
+#include "agent/service/plan/refusal.h"
+
+namespace bindd {
+
+// Finding the words for a refusal costs far more than the refusal.
+enum class Reason { kWanted, kUnwanted };
+
+OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason = Reason::kWanted);
+
+// What waiting can do for a spec that the pool has refused as busy.
+Waiting prospects_of(const Pool& pool, Spec spec);
+
+// Sets the memory nodes that follow from its CPUs.
+void add_memory(const Topology& topology, Allocation& allocation);
+
+}  // namespace bindd

@@ -1,0 +1,93 @@
+// Plans for new bindings and reservations.
+#include "agent/service/admit/naming.h"
+#include "agent/service/admit/policy.h"
+#include "agent/service/plan/plan.h"
+
+namespace bindd {
+namespace {
+
+bool is_by_count(const Binding& draft) { return draft.asked().implicit && !draft.asked().cpus; }
+
+// Where the site or the parent leaves nothing to place.
+UnboundCause why_not_placed(const Ledger& ledger, const Config& config, const Binding& draft) {
+  if (!config.enabled) return UnboundCause::kDisabled;
+  if (is_by_count(draft) && !config.implicit) return UnboundCause::kNotAsked;
+  const Binding* parent = ledger.find(draft.parent);
+  const bool has_no_pool =
+      parent && parent->cpus().empty() && (is_by_count(draft) || parent->unbound);
+  return has_no_pool ? UnboundCause::kParentUnbound : UnboundCause::kNone;
+}
+
+OrRefusal<Done> check_parent_is_open(const Ledger& ledger, const Binding& draft, Moment now) {
+  const Binding* parent = ledger.find(draft.parent);
+  if (parent && parent->is_suspended()) {
+    return Refusal{{ErrorKind::kBusy, name_of(*parent) + " is suspended"}, Stage::kPolicy};
+  }
+  const Reservation* reservation = ledger.find_reservation(draft.reservation);
+  if (reservation && !reservation->has_begun(now)) {
+    return Refusal{{ErrorKind::kBusy, fmt::format("{} starts at {}", name_of(*reservation),
+                                                  format_time(reservation->period.from))},
+                   Stage::kPolicy};
+  }
+  return Done{};
+}
+
+OrRefusal<Done> place_draft(const Ledger& ledger, const Site& site, NewBinding& spec, Moment now) {
+  Binding& draft = spec.draft;
+  Pool pool = Pool::of(draft, ledger, site, now);
+  pool.add_busy(spec.also_busy);
+  const OrRefusal<Done> open = check_parent_is_open(ledger, draft, now);
+  OrRefusal<Allocation> allocation = open ? allocate(pool, *draft.spec, spec.reason) : open.error();
+  if (allocation) {
+    draft.allocation = *std::move(allocation);
+    const Binding* parent = ledger.find(draft.parent);
+    if (site.config().observe || (parent && parent->unbound.cause == UnboundCause::kObserving)) {
+      draft.unbound = {UnboundCause::kObserving};
+    }
+    return Done{};
+  }
+
+  Refusal refusal = allocation.error();
+  if (site.config().observe || is_by_count(draft)) {
+    draft.unbound = {
+        site.config().observe ? UnboundCause::kWouldBeRefused : UnboundCause::kImplicitDoesNotFit,
+        refusal.message};
+    return Done{};
+  }
+  if (spec.would_wait && refusal.kind == ErrorKind::kBusy)
+    refusal.waiting = prospects_of(pool, *draft.spec);
+  refusal.message += changes_in_words(draft.spec->changed);
+  return refusal;
+}
+
+}  // namespace
+
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Moment now) {
+  Binding& draft = spec.draft;
+  if (const UnboundCause cause = why_not_placed(ledger, site.config(), draft);
+      cause != UnboundCause::kNone) {
+    draft.unbound = {cause};
+  }
+  if (!draft.unbound) BINDD_TRY(place_draft(ledger, site, spec, now));
+  draft.grant = ledger.next_grant();
+  draft.since = now;
+  if (draft.lifetime.ttl) draft.lifetime.expires = now.since_boot + *draft.lifetime.ttl;
+
+  Plan planned{.events = {{Event::Kind::kGranted, draft.grant}}, .urgency = Urgency::kClaim};
+  planned.change.put.push_back(std::move(draft));
+  return planned;
+}
+
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewReservation spec, Moment now) {
+  Reservation& draft = spec.draft;
+  BINDD_ASSIGN(
+      draft.allocation,
+      allocate(Pool::of(draft, ledger, site, now), *draft.spec).context("it cannot be guaranteed"));
+  draft.grant = ledger.next_grant();
+  draft.since = now;
+  return Plan{.change = {.reserve = {draft}},
+              .events = {{Event::Kind::kGranted, draft.grant}},
+              .urgency = Urgency::kClaim};
+}
+
+}  // namespace bindd

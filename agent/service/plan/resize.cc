@@ -1,0 +1,183 @@
+// The plan for giving a live job more or fewer units. It stays where it is if it can, and is
+// otherwise placed anew, as a job that resumes would be.
+#include "agent/placement/resize.h"
+
+#include "agent/placement/devices/gpu_choice.h"
+#include "agent/placement/devices/locality.h"
+#include "agent/placement/search.h"
+#include "agent/service/admit/naming.h"
+#include "agent/service/admit/policy.h"
+#include "agent/service/plan/plan.h"
+
+namespace bindd {
+namespace {
+
+// A window says where a job starts, and this one has started.
+Spec without_window(Spec spec) {
+  spec.request.erase(RequestKey::kStart);
+  spec.request.erase(RequestKey::kStop);
+  return spec;
+}
+
+class ResizePlanner {
+ public:
+  ResizePlanner(const Ledger& ledger, const Site& site, const Binding& job, Moment now)
+      : ledger_(ledger),
+        topology_(site.topology()),
+        job_(job),
+        request_(job.request()),
+        pool_(Pool::of(job, ledger, site, now)) {
+    pool_.leave_out(job);
+    for (const GrantNumber child : ledger.children_of(job.grant))
+      needed_ |= ledger.at(child).cpus();
+  }
+
+  OrRefusal<Allocation> allocation() const {
+    std::optional<Allocation> found = in_place();
+    if (!found) {
+      BINDD_ASSIGN(found, anew());
+    }
+    BINDD_TRY(check_children(found->cpus));
+    // A process keeps the GPUs that it started with.
+    found->gpus = job_.gpus();
+    for (size_t slot = 0; slot < found->slots.size(); ++slot)
+      found->slots[slot].gpus = gpus_of(slot);
+    add_memory(topology_, *found);
+    return *std::move(found);
+  }
+
+ private:
+  const GpuIds& gpus_of(size_t slot) const {
+    const std::vector<Resources>& slots = job_.allocation.slots;
+    return slot < slots.size() && !request_.per_host ? slots[slot].gpus : job_.gpus();
+  }
+
+  std::optional<Allocation> in_place() const {
+    if (request_.amount == kAll) return std::nullopt;
+    ResizeChoice choice{offered(), job_.cpus(), needed_, {}, terms()};
+    for (const Resources& slot : job_.allocation.slots) choice.slots.push_back(slot.cpus);
+    if (auto kept = attempt(choice, {})) return kept;
+    if (!request_.soft) return std::nullopt;
+    std::vector<std::string> relaxed;
+    if (std::exchange(choice.terms.within, 0) != 0) {
+      relaxed.emplace_back("bwithin");
+      if (auto kept = attempt(choice, relaxed)) return kept;
+    }
+    if (std::exchange(choice.terms.zones, {}).empty()) return std::nullopt;
+    relaxed.emplace_back("bnear");
+    return attempt(choice, relaxed);
+  }
+
+  // Placement knows what filters, reservations and the site leave for it.
+  CpuSet offered() const {
+    return pool_
+        .place({.unit = request_.unit,
+                .amount = kAll,
+                .either_kind = request_.either_kind,
+                .filter = request_.filter,
+                .allowed = request_.allowed})
+        .cpus;
+  }
+
+  Terms terms() const {
+    Terms strict = strict_terms(topology_, request_);
+    if (request_.gpus == 0 || job_.gpus().empty()) return strict;
+    std::vector<GpuSet> gpus(set_count(request_));
+    for (size_t slot = 0; slot < gpus.size(); ++slot)
+      gpus[slot] = gpu_numbers(topology_, gpus_of(slot));
+    return near_gpus(topology_, strict, gpus);
+  }
+
+  std::optional<Allocation> attempt(ResizeChoice choice, std::vector<std::string> relaxed) const {
+    Allocation found{{}, {}, std::move(relaxed)};
+    for (CpuSet& slot : resize_slots(topology_, request_, choice)) {
+      found.cpus |= slot;
+      found.slots.push_back({std::move(slot)});
+    }
+    if (found.cpus.empty()) return std::nullopt;
+    if (!found.cpus.contains(needed_) && job_.allocation.slots.size() > 1 &&
+        !choice.slots.empty()) {
+      choice.slots.clear();  // the children may fill one slot beyond its new size
+      return attempt(std::move(choice), std::move(found.relaxed));
+    }
+    // The same checks as for a set that a scheduler chose, its count among them.
+    const Spec chosen{.asked = {.cpus = found.cpus, .counted = job_.asked().counted}};
+    Pool pool = pool_;
+    pool.keep_to_gpus({});
+    return allocate(pool, chosen, Reason::kUnwanted) ? std::optional(found) : std::nullopt;
+  }
+
+  OrRefusal<Allocation> anew() const {
+    Pool pool = pool_;
+    pool.keep_to_gpus(job_.gpus());
+    Spec spec = without_window(*job_.spec);
+    spec.request.erase(RequestKey::kPrefer);
+    // All of its own CPUs would pass for all that there are.
+    if (request_.amount != kAll) spec.request.give(RequestKey::kPrefer).prefer = job_.cpus();
+    return allocate(pool, spec);
+  }
+
+  OrRefusal<Done> check_children(const CpuSet& cpus) const {
+    for (const GrantNumber grant : ledger_.children_of(job_.grant)) {
+      const Binding& child = ledger_.at(grant);
+      if (cpus.contains(child.cpus())) continue;
+      return Refusal{
+          {ErrorKind::kBusy, fmt::format("it would give up CPU {}, which its child, {}, has",
+                                         child.cpus() - cpus, name_of(child))},
+          Stage::kScan};
+    }
+    return Done{};
+  }
+
+  const Ledger& ledger_;
+  const Topology& topology_;
+  const Binding& job_;  // with its new spec, and still its old allocation
+  const Request& request_;
+  Pool pool_;
+  CpuSet needed_;
+};
+
+OrRefusal<Done> check_resizable(const Binding& job, const Request& request, const Site& site) {
+  const auto refuse = [&](ErrorKind kind, std::string_view why) {
+    return Refusal{{kind, fmt::format("{} {}", name_of(job), why)}, Stage::kPolicy};
+  };
+  if (job.cpus().empty()) return refuse(ErrorKind::kNever, "holds no CPUs");
+  if (job.asked().overlap)
+    return refuse(ErrorKind::kNever, "has the CPUs that its scheduler chose; ask the scheduler");
+  if (request.amount == 0) return refuse(ErrorKind::kNever, "would hold nothing");
+  if (!job.gpus().empty() && request.gpus != 0 && set_count(request) != set_count(job.request()))
+    return refuse(ErrorKind::kNever, "has GPUs for each slot, so its slots cannot change");
+  if (!job.lifetime.awaited.empty() && request.slots != job.request().slots)
+    return refuse(ErrorKind::kBusy, "is still waiting for some of its ranks");
+  if (const std::string* device = unknown_device(site.topology(), request))
+    return refuse(ErrorKind::kNever, "asks for a device that the host lacks: " + quote(*device));
+  if (job.is_suspended()) return refuse(ErrorKind::kBusy, "is suspended");
+  return Done{};
+}
+
+}  // namespace
+
+OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Moment now) {
+  const Binding& before = ledger.at(spec.grant);
+  Binding job = before;
+  job.spec = std::make_shared<const Spec>(std::move(spec.spec));
+  const OrRefusal<Done> resizable = check_resizable(before, job.request(), site);
+  OrRefusal<Allocation> allocation =
+      resizable ? ResizePlanner(ledger, site, job, now).allocation() : resizable.error();
+  if (!allocation) {
+    if (before.unbound && (site.config().observe || !site.config().enabled)) return Plan{};
+    Refusal refusal = allocation.error();
+    if (refusal.kind == ErrorKind::kBusy) refusal.waiting = Waiting::kMayHelp;
+    refusal.message += changes_in_words(job.spec->changed);
+    return refusal;
+  }
+  job.allocation = *std::move(allocation);
+  job.is_resized = true;
+  job.carry_held_time(before, now);
+  const bool grows = !before.cpus().contains(job.cpus());
+  return Plan{.change = {.put = {std::move(job)}},
+              .events = {{Event::Kind::kResized, before.grant}},
+              .urgency = grows ? Urgency::kClaim : Urgency::kRequest};
+}
+
+}  // namespace bindd

@@ -1,0 +1,360 @@
+#include "agent/service/report/answers.h"
+
+#include <algorithm>
+
+#include "agent/placement/devices/layout.h"
+#include "agent/placement/fit.h"
+#include "agent/service/admit/naming.h"
+#include "agent/service/reaper.h"
+
+namespace bindd {
+namespace {
+
+constexpr Milliseconds kSecond = 1000;
+
+AgentMode mode_of(const Config& config) {
+  if (!config.enabled) return AgentMode::kDisabled;
+  return config.observe ? AgentMode::kObserving : AgentMode::kEnforcing;
+}
+
+DeviceInfo describe(const Device& device) {
+  return {device.kind, device.pci,    device.names,
+          device.cpus, device.vendor, device.gpu < 0 ? std::nullopt : std::optional(device.gpu)};
+}
+
+// One that the host has lost goes by its address.
+std::vector<std::string> gpu_names(const Topology& topology, GpuIds gpus) {
+  for (std::string& gpu : gpus) {
+    for (const int number : gpu_numbers(topology, {gpu})) gpu = topology.gpu(number).names.front();
+  }
+  return gpus;
+}
+
+// With the GPUs that each holds, or else that -bnear names for it.
+std::vector<SlotPlace> places_of(const Topology& topology, const Holding& holding,
+                                 std::span<const Resources> slots) {
+  std::vector<SlotPlace> places;
+  for (const Resources& slot : slots) {
+    const GpuSet gpus = slot.gpus.empty() ? gpus_named_for(topology, holding.request(),
+                                                           static_cast<int>(places.size()),
+                                                           static_cast<int>(slots.size()))
+                                          : gpu_numbers(topology, slot.gpus);
+    places.push_back({slot.cpus, gpus});
+  }
+  return places;
+}
+
+std::vector<SlotLayout> layout_of(const Topology& topology, const Holding& holding) {
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  const std::vector<SlotPlace> places = places_of(topology, holding, slots);
+  const std::vector<Devices> adapters = deal_adapters(topology, devices_of_kind(topology), places);
+  std::vector<SlotLayout> layout;
+  layout.reserve(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    SlotLayout& slot = layout.emplace_back(SlotLayout{slots[i].cpus, slots[i].mems});
+    for (const int gpu : places[i].gpus) slot.gpus.push_back(topology.gpu(gpu).names.front());
+    for (const Device* adapter : adapters[i]) slot.nics.push_back(adapter->names.front());
+  }
+  return layout;
+}
+
+// Of each kind, its own or else the nearest.
+Devices devices_for(const Topology& topology, const Holding& holding, std::optional<int> slot) {
+  if (holding.cpus().empty() || topology.devices().empty()) return {};
+  std::span<const Resources> slots = holding.allocation.slots;
+  if (!slot || *slot >= std::ssize(slots)) {
+    slots = {static_cast<const Resources*>(&holding.allocation), 1};
+    slot = 0;
+  }
+  const std::vector<SlotPlace> places = places_of(topology, holding, slots);
+  const SlotPlace& own = places[*slot];
+  Devices devices;
+  for (const int gpu : own.gpus) devices.push_back(&topology.gpu(gpu));
+  if (devices.empty() && holding.gpus().empty())
+    devices = nearest_of(topology, own.cpus, devices_of_kind(topology, "gpu"));
+  for (const char* kind : {"nic", "infiniband"}) {
+    const Devices adapters =
+        deal_adapters(topology, devices_of_kind(topology, kind), places)[*slot];
+    devices.insert(devices.end(), adapters.begin(), adapters.end());
+  }
+  return devices;
+}
+
+// Of each core that has some of `cpus`, those. From left to right.
+std::vector<CpuSet> cores_of(const Topology& topology, const CpuSet& cpus) {
+  CpuSet positions;
+  for (const int cpu : cpus& topology.cpus()) positions.insert(topology.position_of(cpu));
+  std::vector<CpuSet> cores;
+  for (int end = 0; const int position : positions) {
+    if (position >= end) cores.emplace_back();
+    end = topology.core_at(position).end;
+    cores.back().insert(topology.cpu_order()[position]);
+  }
+  return cores;
+}
+
+GrantState held_or_running(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant) {
+  return tree_has_processes(ledger, tracker, grant) ? GrantState::kRunning : GrantState::kHeld;
+}
+
+}  // namespace
+
+HostDescription describe_topology(const Topology& topology) {
+  HostDescription host{topology.to_string(),
+                       {topology.cpu_order().begin(), topology.cpu_order().end()}};
+  for (const Topology::Node& node : topology.nodes())
+    host.nodes.push_back({{node.letter}, node.parent, node.first, node.end});
+  for (const MemoryNode& node : topology.memory())
+    host.memory.push_back({node.id, node.cpus, static_cast<int64_t>(node.bytes), node.kind});
+  host.devices = describe_devices(topology);
+  return host;
+}
+
+std::vector<DeviceInfo> describe_devices(const Topology& topology) {
+  std::vector<DeviceInfo> devices;
+  for (const Device& device : topology.devices()) devices.push_back(describe(device));
+  return devices;
+}
+
+std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation) {
+  std::vector<const Binding*> jobs = ledger.holders_below(kNoGrant);
+  std::erase_if(jobs, [&](const Binding* job) {
+    return job->reservation == reservation.grant || !job->cpus().intersects(reservation.cpus());
+  });
+  return jobs;
+}
+
+GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now) {
+  GpuSet gpus = topology.gpus();
+  for (const Binding* job : ledger.holders_below(kNoGrant))
+    gpus -= gpu_numbers(topology, job->gpus());
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.has_begun(now)) gpus -= gpu_numbers(topology, reservation.gpus());
+  }
+  return gpus;
+}
+
+std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
+                                       const Binding& binding) {
+  std::vector<const Holding*> changed = {&binding};
+  for (const Binding* child = &binding; child; child = ledger.find(child->parent)) {
+    if (const Holding* above = ledger.find_holding(child->drawn_from())) changed.push_back(above);
+  }
+  if (event.kind == Event::Kind::kProcessesChanged) return changed;
+  for (const GrantNumber grant : ledger.descendants_of(binding.grant))
+    changed.push_back(&ledger.at(grant));
+  for (const Binding* sibling : ledger.overlapping(binding)) changed.push_back(sibling);
+  for (const auto& [grant, reservation] : ledger.reservations()) {
+    if (reservation.cpus().intersects(binding.cpus())) changed.push_back(&reservation);
+  }
+  return changed;
+}
+
+Placement Answers::placement(const Holding& holding) const {
+  const Topology& topology = site_.topology();
+  const Allocation& allocation = holding.allocation;
+  Placement placed{.cpus = allocation.cpus,
+                   .mems = allocation.mems,
+                   .topology = spells_topology_ ? topology.to_string(allocation.cpus) : "",
+                   .binding = binding_word(holding.request()),
+                   .relaxed = allocation.relaxed,
+                   .changed = holding.spec->changed};
+  for (const Resources& slot : allocation.slots) placed.slots.push_back(slot.cpus);
+  if (holding.request().instance == Instance::kPe)
+    placed.pairs = topology.socket_core_pairs(allocation.cpus);
+  if (allocation.gpus.empty()) return placed;
+  placed.gpus = gpu_names(topology, allocation.gpus);
+  placed.layout = layout_of(topology, holding);
+  return placed;
+}
+
+Placement Answers::preview(const Binding& binding) const {
+  Placement placed = placement(binding);
+  if (!placed.layout) placed.layout = layout_of(site_.topology(), binding);
+  return placed;
+}
+
+Placement Answers::placement(const Binding& binding) const {
+  Placement placed = placement(static_cast<const Holding&>(binding));
+  if (const Holding* above = ledger_.find_holding(binding.drawn_from()))
+    placed.parent = above->key.id;
+  placed.unbound = binding.unbound.to_string();
+  placed.unbound_cause = binding.unbound.cause;
+  return placed;
+}
+
+Grant Answers::common_keys(const Holding& holding, Placement placed) const {
+  Grant grant{std::move(placed), holding.key.id, holding.grant, holding.request().instance};
+  grant.uid = holding.owner;
+  grant.creator = holding.key.creator;
+  grant.source = holding.key.source;
+
+  const CpuSet offline = holding.cpus() - site_.online();
+  if (!offline.empty()) grant.warnings.push_back(fmt::format("CPU {} is offline", offline));
+  if (const CpuSet kept = (holding.cpus() & site_.withheld()) - offline; !kept.empty()) {
+    grant.warnings.push_back(fmt::format(
+        "CPU {} is {}", kept, site_.state().isolated.contains(kept) ? "isolated" : "reserved"));
+  }
+  if (gpu_numbers(site_.topology(), holding.gpus()).size() < std::ssize(holding.gpus())) {
+    grant.warnings.emplace_back("the host has lost one of its GPUs");
+  }
+  return grant;
+}
+
+Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
+  Grant grant = common_keys(binding, placement(binding));
+  grant.state = binding.is_lingering()   ? GrantState::kLingering
+                : binding.is_suspended() ? GrantState::kSuspended
+                                         : held_or_running(ledger_, tracker, binding.grant);
+  grant.parent_grant = binding.drawn_from();
+
+  const Presence& presence = binding.presence;
+  grant.enforcement = presence.enforcement;
+  grant.cgroup = presence.cgroup.directory;
+  for (const ProcessId& process : presence.processes) grant.pids.push_back(process.pid);
+  if (!presence.warning.empty()) grant.warnings.insert(grant.warnings.begin(), presence.warning);
+  if (!binding.is_suspended()) add_overlaps(grant, binding);
+
+  grant.since = now_.wall_at(binding.since) / kSecond;
+  if (binding.walltime_ends) grant.ends = now_.wall_at(*binding.walltime_ends) / kSecond;
+  if (const auto& expires = binding.lifetime.expires) {
+    grant.ends = std::min(grant.ends.value_or(INT64_MAX),
+                          (now_.wall + *expires - now_.since_boot) / kSecond);
+  }
+  return grant;
+}
+
+void Answers::add_overlaps(Grant& grant, const Binding& binding) const {
+  for (const auto& [number, reservation] : ledger_.reservations()) {
+    if (binding.parent == kNoGrant && number != binding.reservation &&
+        reservation.has_begun(now_) && reservation.cpus().intersects(binding.cpus())) {
+      grant.warnings.push_back("it overruns into " + name_of(reservation));
+    }
+  }
+  for (const Binding* sibling : ledger_.overlapping(binding))
+    grant.overlaps.push_back(sibling->key.id);
+}
+
+Grant Answers::grant(const Reservation& reservation, ProcessTracker& tracker) const {
+  Grant grant = common_keys(reservation, placement(reservation));
+  grant.state = held_or_running(ledger_, tracker, reservation.grant);
+  grant.since = reservation.since.wall / kSecond;
+  grant.from = format_time(reservation.period.from);
+  grant.until = format_time(reservation.period.until);
+  grant.active = reservation.has_begun(now_);
+  grant.users = reservation.users;
+  if (!reservation.has_begun(now_)) return grant;
+  for (const Binding* job : overrunning(ledger_, reservation)) {
+    grant.warnings.push_back(
+        fmt::format("{} overruns on CPU {}", name_of(*job), job->cpus() & reservation.cpus()));
+  }
+  return grant;
+}
+
+void Answers::add_memory_policy(Grant& grant, const Holding& holding,
+                                std::optional<int> slot) const {
+  const MemoryMode mode = holding.request().memory;
+  if (mode == MemoryMode::kNone || !grant.is_bound()) return;
+  // Of a set that a scheduler chose, the slots may be only a part.
+  CpuSet used;
+  for (const CpuSet& cpus : grant.slots) used |= cpus;
+  if (slot && *slot < std::ssize(grant.slots)) used = grant.slots[*slot];
+  grant.memory_policy = mode;
+  grant.memory_nodes = memory_policy_nodes(site_.topology(), used, mode);
+}
+
+Grant Answers::grant(GrantNumber number, ProcessTracker& tracker, std::optional<int> slot) const {
+  const Binding* binding = ledger_.find(number);
+  Grant answer =
+      binding ? grant(*binding, tracker) : grant(ledger_.reservations().at(number), tracker);
+  add_memory_policy(answer, *ledger_.find_holding(number), slot);
+  return answer;
+}
+
+void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
+  const Topology& topology = site_.topology();
+  const Holding& holding = *ledger_.find_holding(grant.grant);
+  if (slot && !grant.layout) grant.layout = layout_of(topology, holding);
+  add_devices(grant, holding, slot);
+  grant.cores = cores_of(topology, grant.cpus);
+}
+
+void Answers::add_detail_of_rank(Grant& grant, int slot) const {
+  const Holding& holding = *ledger_.find_holding(grant.grant);
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  const Resources& own = slot < std::ssize(slots) ? slots[slot] : holding.allocation;
+  add_devices(grant, holding, slot);
+  grant.mems = own.mems;
+  grant.cores = cores_of(site_.topology(), own.cpus);
+}
+
+void Answers::add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const {
+  const Topology& topology = site_.topology();
+  grant.devices.emplace();
+  for (const Device* device : devices_for(topology, holding, slot))
+    grant.devices->push_back(describe(*device));
+  if (!holding.gpus().empty()) {
+    for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
+    for (const Binding* above = ledger_.find(grant.grant); above && grant.given_gpus.empty();
+         above = ledger_.find(above->parent)) {
+      grant.given_gpus = gpu_numbers(topology, above->spec->given_gpus);
+    }
+  }
+}
+
+CpuSet Answers::taken() const {
+  CpuSet held = ledger_.held_below(kNoGrant) | site_.state().host.held;
+  for (const auto& [grant, reservation] : ledger_.reservations()) {
+    if (reservation.has_begun(now_)) held |= reservation.cpus();
+  }
+  return held;
+}
+
+HostFit Answers::fit() const {
+  Occupancy occupancy = site_.with_held(taken());
+  HostFit fit{.mode = mode_of(site_.config()), .unsplit = unsplit_sizes(occupancy)};
+  const auto count_into = [&](Counts& counts) {
+    for (const FitMeasure measure : all_measures())
+      counts.emplace_back(to_string(measure), count_available(occupancy, measure));
+  };
+  count_into(fit.available);
+  occupancy.release_all();
+  count_into(fit.capacity);
+  if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
+    fit.available.emplace_back("GPU", unheld_gpus(ledger_, topology, now_).size());
+    fit.capacity.emplace_back("GPU", topology.gpu_count());
+  }
+  for (const Unit unit : all_units()) {
+    const UnitSize size = largest_unit(occupancy, unit);
+    fit.unit_cores.emplace_back(to_string(unit), size.cores);
+    fit.unit_threads.emplace_back(to_string(unit), size.threads);
+  }
+  return fit;
+}
+
+FreeCpus Answers::free_cpus() const {
+  const CpuSet held = taken();
+  const Occupancy& occupancy = site_.with_held(held);
+  FreeCpus answer{site_.topology().to_string(held), occupancy.free(), site_.withheld()};
+  for (const Unit unit : all_units())
+    answer.available.emplace_back(to_string(unit), occupancy.available(unit));
+  if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
+    answer.free_gpus = gpu_names(topology, gpu_ids(topology, unheld_gpus(ledger_, topology, now_)));
+  }
+  return answer;
+}
+
+HostStatus Answers::status(ProcessTracker& tracker) const {
+  const Config& config = site_.config();
+  HostStatus status{free_cpus()};
+  for (const auto& [number, reservation] : ledger_.reservations())
+    status.reservations.push_back(grant(number, tracker));
+  status.offline = site_.state().offline;
+  status.isolated = site_.state().isolated;
+  status.reserved = site_.topology().whole_cores(config.reserved_cpus);
+  status.now = now_.wall / kSecond;
+  status.mode = mode_of(config);
+  return status;
+}
+
+}  // namespace bindd

@@ -1,0 +1,74 @@
+#include "agent/service/report/queries.h"
+
+#include "agent/service/admit/draft.h"
+#include "agent/service/admit/policy.h"
+#include "agent/service/plan/plan.h"
+#include "agent/service/report/answers.h"
+
+namespace bindd {
+namespace {
+
+std::vector<StageInfo> stages_of(const NewBinding& spec, const Ledger& ledger, const Site& site,
+                                 Moment now) {
+  std::vector<StageInfo> stages;
+  for (const std::string& change : spec.draft.spec->changed) stages.push_back({"policy", change});
+  Pool pool = Pool::of(spec.draft, ledger, site, now);
+  pool.add_busy(spec.also_busy);
+  for (ExplainedStage& each : pool.explain(spec.draft.request()))
+    stages.push_back({std::move(each.stage), std::move(each.detail), std::move(each.cpus),
+                      std::move(each.order)});
+  return stages;
+}
+
+Result<NewBinding> spec_of(const PlaceCall& call, const Ledger& ledger, const Site& site,
+                           const CallContext& context, Moment now) {
+  const CpuSet& host = site.topology().cpus();
+  if (const CpuSet strange = call.busy - host; !strange.empty()) {
+    return invalid(fmt::format("-busy: the host has no CPU {}; it has {}", strange, host));
+  }
+  const AcquireCall acquire = acquire_of(call);
+  BINDD_ASSIGN(const GrantNumber above, find_parent(ledger, context.caller, acquire));
+  NewBinding spec{.also_busy = call.busy};
+  BINDD_ASSIGN(spec.draft,
+               draft_binding(ledger, site, context.caller, acquire, above, context.ruling, now));
+  return spec;
+}
+
+}  // namespace
+
+bool needs_ruling(const Config& config, const CallContext& context) {
+  return config.verifier && config.enabled && !context.ruling;
+}
+
+Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,
+                              const Caller& caller, const AcquireCall& call, Moment now) {
+  BINDD_ASSIGN(Spec spec, fill_gaps(site.config(), {call.request}));
+  return Question{Answers(ledger, site, now).free_cpus(),
+                  std::string(method),
+                  call.job,
+                  call.source,
+                  call.uid.value_or(caller.uid),
+                  call.implicit,
+                  {std::move(spec.request)}};
+}
+
+AcquireCall acquire_of(const PlaceCall& call) {
+  return {.source = call.source,
+          .request = call.request,
+          .gpus = call.gpus,
+          .visible_gpus = call.visible_gpus,
+          .allowed_gpus = call.allowed_gpus};
+}
+
+Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
+                const PlaceCall& call, Moment now) {
+  Result<NewBinding> spec = spec_of(call, ledger, site, context, now);
+  if (!spec) return {spec.error()};
+  std::vector<StageInfo> stages;
+  if (call.explain) stages = stages_of(*spec, ledger, site, now);
+  const OrRefusal<Plan> planned = plan(ledger, site, *std::move(spec), now);
+  if (!planned) return {planned.error(), std::move(stages)};
+  return {Answers(ledger, site, now).preview(planned->change.put.front()), std::move(stages)};
+}
+
+}  // namespace bindd

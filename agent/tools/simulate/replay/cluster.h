@@ -1,0 +1,79 @@
+// Many like hosts, each with the agent's own ledger and planning.
+#pragma once
+
+#include <map>
+#include <set>
+#include <vector>
+
+#include "agent/ledger/ledger.h"
+#include "agent/placement/occupancy.h"
+#include "agent/placement/place.h"
+#include "agent/service/site.h"
+#include "agent/tools/simulate/replay/demand.h"
+#include "agent/tools/simulate/replay/host_index.h"
+
+namespace bindd {
+
+// A job's binding on one host.
+struct Piece {
+  int host = 0;
+  const Binding* binding = nullptr;
+};
+
+// How a job's host is chosen.
+enum class Dispatch {
+  kCount,  // the first that can grant it
+  kFit,    // the first where it need not be split, and else as kCount
+};
+constexpr auto names_of(Dispatch) { return std::to_array<std::string_view>({"count", "fit"}); }
+
+class Cluster {
+ public:
+  // `alike` promises that all requests differ only in their size. Then a host that refuses one is
+  // not asked for as much again until its jobs change.
+  Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch = Dispatch::kCount);
+
+  // Starts the whole job, or returns no piece.
+  std::vector<Piece> start(const Demand& demand, std::string_view id);
+  void finish(Piece piece);
+  // Starts to load what finish() will read. In a large cluster, none of it is in the CPU's cache.
+  void prefetch(Piece piece) const;
+  // How often a single host was asked to place a request.
+  int64_t decisions() const { return decisions_; }
+
+ private:
+  struct Host {
+    Site site;
+    Ledger ledger;
+
+    const Occupancy& occupancy() const {
+      return site.with_held(ledger.held_below(kNoGrant) | site.state().host.held);
+    }
+    int available(Unit unit) const { return occupancy().available(unit); }
+  };
+  struct Summary {
+    Unit unit;
+    HostIndex index;
+  };
+
+  HostIndex& index_for(Unit unit);
+  HostIndex& index_for_size(int cores);
+  std::optional<Piece> start_unsplit(const std::shared_ptr<const Spec>& spec, std::string_view id,
+                                     int last_set_aside);
+  std::optional<Piece> start_on_first_fit(const std::shared_ptr<const Spec>& spec,
+                                          std::string_view id, int last_set_aside);
+  std::optional<Piece> start_on(int host, const std::shared_ptr<const Spec>& spec,
+                                std::string_view id);
+  void summarise(int host);
+
+  std::vector<Host> hosts_;
+  std::set<int> idle_hosts_;
+  std::vector<Summary> summaries_;  // one for each unit that has been asked for
+  // For each number of cores that has been asked for, 1 where it is unsplit.
+  std::map<int, HostIndex> unsplit_;
+  bool alike_;
+  Dispatch dispatch_;
+  int64_t decisions_ = 0;
+};
+
+}  // namespace bindd

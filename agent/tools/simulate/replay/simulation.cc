@@ -1,0 +1,174 @@
+#include "agent/tools/simulate/replay/simulation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <queue>
+
+#include "agent/base/text.h"
+#include "agent/service/admit/policy.h"
+#include "agent/tools/simulate/replay/cluster.h"
+#include "agent/tools/simulate/replay/meter.h"
+
+namespace bindd {
+namespace {
+
+constexpr int64_t kJobsPerReport = 1024;
+constexpr Milliseconds kEndOfTime = INT64_MAX / 2;
+
+Result<PartialRequest> request_of(const Scenario& scenario, const Candidate& candidate,
+                                  PartialRequest own) {
+  own.fill_gaps_from(candidate.request);
+  own.override_with(candidate.forced);
+  BINDD_ASSIGN(Spec spec, apply_policy(scenario.site.config(), {own}));
+  return std::move(spec.request);
+}
+
+void report_waits(std::vector<Milliseconds>& waits, Outcome& outcome) {
+  if (waits.empty()) return;
+  double total = 0;
+  for (const Milliseconds wait : waits) total += static_cast<double>(wait);
+  outcome.mean_wait = std::llround(total / static_cast<double>(waits.size()));
+  const auto percentile = [&](size_t percent) {
+    const auto rank = waits.begin() + static_cast<ptrdiff_t>((waits.size() * percent - 1) / 100);
+    std::nth_element(waits.begin(), rank, waits.end());
+    return *rank;
+  };
+  outcome.median_wait = percentile(50);
+  outcome.p95_wait = percentile(95);
+  outcome.longest_wait = percentile(100);
+}
+
+class Simulation {
+ public:
+  Simulation(const Scenario& scenario, const Trace& trace, const Candidate& candidate, bool alike)
+      : scenario_(scenario),
+        trace_(trace),
+        candidate_(candidate),
+        cluster_(scenario.site, scenario.hosts, alike, scenario.dispatch),
+        meter_(scenario.idle, scenario.hosts),
+        now_(trace.jobs.front().submit),
+        outcome_{.name = candidate.name} {}
+
+  Result<Outcome> run(const Progress& progress) && {
+    int64_t done = 0;
+    for (const TraceJob& job : trace_.jobs) {
+      submit(job);
+      if (now_ > kEndOfTime) return invalid("the trace takes millions of years to run");
+      if (progress && ++done % kJobsPerReport == 0) progress(done);
+    }
+    while (!endings_.empty()) run_until(endings_.top().time);
+    outcome_.placed = std::ssize(waits_);
+    outcome_.decisions = cluster_.decisions();
+    report_waits(waits_, outcome_);
+    meter_.report(outcome_);
+    return std::move(outcome_);
+  }
+
+ private:
+  struct Ending {
+    Milliseconds time;
+    Piece piece;
+
+    bool operator>(const Ending& other) const { return time > other.time; }
+  };
+
+  void submit(const TraceJob& job) {
+    const Result<Demand>& demand = demand_of(job);
+    if (!demand) {
+      const Error& error = demand.error();
+      outcome_.unplaced.add(error.is_refusal() ? "does not fit an idle host" : "an invalid request",
+                            job.line, error.message);
+    } else if (const int hosts = demand->whole_hosts + (demand->rest ? 1 : 0);
+               hosts > scenario_.hosts) {
+      outcome_.unplaced.add("larger than the cluster", job.line,
+                            fmt::format("needs {} hosts", hosts));
+    } else {
+      run_until(std::max(now_, job.submit));
+      start(job, *demand);
+    }
+  }
+
+  const Result<Demand>& demand_of(const TraceJob& job) {
+    constexpr size_t kMostRemembered = 16384;
+    const std::pair key(job.request, job.cpus);
+    if (const auto known = demands_.find(key); known != demands_.end()) return known->second;
+    if (demands_.size() == kMostRemembered) demands_.clear();
+    const Result<PartialRequest> text =
+        request_of(scenario_, candidate_, trace_.requests[job.request]);
+    return demands_
+        .emplace(key, text ? make_demand(scenario_.idle, *text, job.cpus, scenario_.counted)
+                           : text.error())
+        .first->second;
+  }
+
+  // The job fits an idle cluster, so while it does not fit, some other has yet to end.
+  void start(const TraceJob& job, const Demand& demand) {
+    const std::string id = fmt::to_string(job.line);
+    std::vector<Piece> pieces;
+    while ((pieces = cluster_.start(demand, id)).empty()) run_until(endings_.top().time);
+
+    Fit fit;
+    const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
+    for (const Piece piece : pieces) {
+      meter_.hold(piece.host, piece.binding->cpus(), kind, fit);
+      endings_.push({now_ + job.runtime, piece});
+    }
+    waits_.push_back(now_ - job.submit);
+    if (fit.cores < 2) return;
+    ++outcome_.multi_core;
+    if (fit.split_l3) ++outcome_.split_l3;
+    if (fit.crossed_sockets) ++outcome_.crossed_sockets;
+  }
+
+  void run_until(Milliseconds time) {
+    while (!endings_.empty() && endings_.top().time <= time) {
+      const auto [end, piece] = endings_.top();
+      endings_.pop();
+      if (!endings_.empty()) cluster_.prefetch(endings_.top().piece);
+      advance_to(end);
+      meter_.release(piece.host, piece.binding->cpus());
+      cluster_.finish(piece);
+    }
+    advance_to(time);
+  }
+
+  void advance_to(Milliseconds time) { meter_.let_pass(time - std::exchange(now_, time)); }
+
+  const Scenario& scenario_;
+  const Trace& trace_;
+  const Candidate& candidate_;
+  Cluster cluster_;
+  Meter meter_;
+  Milliseconds now_;
+  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
+  std::map<std::pair<int, int>, Result<Demand>> demands_;
+  std::vector<Milliseconds> waits_;
+  Outcome outcome_;
+};
+
+}  // namespace
+
+Scenario Scenario::of(Host host, Config config, int hosts, CountedUnit counted) {
+  config.enabled = true;
+  config.observe = false;
+  const Site site(std::move(config), {.host = std::move(host)});
+  return {site, site.with_held(site.state().host.held), hosts, counted};
+}
+
+Result<> check_candidate(const Scenario& scenario, const Candidate& candidate) {
+  BINDD_ASSIGN(const PartialRequest text, request_of(scenario, candidate, {}));
+  const Result<Demand> demand = make_demand(scenario.idle, text, 1, scenario.counted);
+  if (!demand && !demand.error().is_refusal()) return demand.error();
+  return Done{};
+}
+
+Result<Outcome> simulate(const Scenario& scenario, const Trace& trace, const Candidate& candidate,
+                         const Progress& progress) {
+  BINDD_ASSIGN(const PartialRequest common, request_of(scenario, candidate, {}));
+  // With a fixed number of slots, a larger job has larger slots, and is not simply more of them.
+  const bool alike = trace.requests.size() == 1 && !common.has(RequestKey::kSlots);
+  return Simulation(scenario, trace, candidate, alike).run(progress);
+}
+
+}  // namespace bindd

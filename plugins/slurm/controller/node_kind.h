@@ -1,0 +1,55 @@
+// What like nodes have in common: a host to place on, and Slurm's numbers for its cores.
+#pragma once
+
+#include <vector>
+
+#include "agent/base/result.h"
+#include "agent/model/cpu_set.h"
+#include "agent/placement/occupancy.h"
+
+namespace bindd::slurm {
+
+// Cores by Slurm's abstract numbers, which are the bits of its core bitmaps.
+using CoreSet = CpuSet;
+
+// A node as the controller's record has it.
+struct Geometry {
+  int sockets = 0;      // tot_sockets
+  int cores = 0;        // tot_cores
+  int threads = 0;      // of each core
+  int cpus = 0;         // the number of cores, where slurm.conf counts no threads
+  CoreSet specialised;  // by CoreSpecCount or CpuSpecList
+
+  bool operator==(const Geometry&) const = default;
+};
+
+class NodeKind {
+ public:
+  // Fails, with the difference in words, if slurmd would not give this host such a geometry.
+  static Result<NodeKind> create(const Occupancy& host, const Geometry& geometry);
+
+  // The node without jobs; copy it, and hold the CPUs of the cores that are in use. Efficiency
+  // cores that Slurm hides are withheld. Specialised cores are held, as the node will find them
+  // outside every job's CPUs.
+  const Occupancy& idle() const { return idle_; }
+  const Geometry& geometry() const { return geometry_; }
+  // Where slurm.conf gives a node only CPUs=, Slurm takes each thread for a core.
+  bool cores_are_threads() const { return cores_are_threads_; }
+
+  const CpuSet& cpus_of(int core) const { return cpus_[core]; }
+  CpuSet cpus_of(const CoreSet& cores) const;
+  // The cores that `cpus` touches.
+  CoreSet cores_of(const CpuSet& cpus) const;
+
+ private:
+  NodeKind(const Occupancy& host, Geometry geometry, std::vector<CpuSet> cpus,
+           bool cores_are_threads);
+
+  Occupancy idle_;
+  Geometry geometry_;
+  std::vector<CpuSet> cpus_;  // by core
+  std::vector<int> cores_;    // by position in the topology; -1 for a thread that Slurm hides
+  bool cores_are_threads_;
+};
+
+}  // namespace bindd::slurm

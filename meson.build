@@ -50,6 +50,7 @@ fmt = declare_dependency(
   dependencies: dependency('fmt').partial_dependency(includes: true),
   compile_args: '-DFMT_HEADER_ONLY',
 )
+expat = dependency('expat')
 glog = dependency('libglog')
 hwloc = dependency('hwloc')
 libarchive = dependency('libarchive')

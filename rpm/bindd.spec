@@ -16,6 +16,7 @@ BuildRequires:  glibc-static
 BuildRequires:  libcsv-devel
 BuildRequires:  libstdc++-static
 BuildRequires:  meson >= 1.0
+BuildRequires:  pkgconfig(expat)
 BuildRequires:  pkgconfig(fmt)
 BuildRequires:  pkgconfig(gflags)
 BuildRequires:  pkgconfig(hwloc)

@@ -1,10 +1,12 @@
 #include "agent/discovery/discover.h"
 
+#include <cctype>
 #include <cstdlib>
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/discovery/hwloc_reader.h"
+#include "agent/discovery/xml.h"
 
 namespace bindd {
 namespace {
@@ -14,28 +16,29 @@ using Loaded = Result<std::shared_ptr<const Topology>>;
 
 constexpr std::string_view kSynthetic = "synthetic:";
 
-// hwloc opens its plugins when a topology is made, and only the environment can stop it.
-class PluginsLeftOut {
+// hwloc takes some settings only from the environment. A value that the user has set stays.
+class HwlocSetting {
  public:
-  explicit PluginsLeftOut(const char* names) : ours_(std::getenv(kVariable) == nullptr) {
-    if (ours_) setenv(kVariable, names, 0);
+  HwlocSetting(const char* name, const char* value)
+      : name_(name), ours_(std::getenv(name) == nullptr) {
+    setenv(name, value, 0);
   }
-  PluginsLeftOut(const PluginsLeftOut&) = delete;
-  PluginsLeftOut& operator=(const PluginsLeftOut&) = delete;
-  ~PluginsLeftOut() {
-    if (ours_) unsetenv(kVariable);
+  HwlocSetting(const HwlocSetting&) = delete;
+  HwlocSetting& operator=(const HwlocSetting&) = delete;
+  ~HwlocSetting() {
+    if (ours_) unsetenv(name_);
   }
 
  private:
-  static constexpr const char* kVariable = "HWLOC_PLUGINS_BLACKLIST";
+  const char* name_;
   bool ours_;
 };
 
-// These probe X displays, start OpenCL drivers and read the list of PCI vendors. That is slow and
-// large, and hwloc's Linux backend finds the PCI devices without them.
-Result<Hwloc> make_hwloc(bool reads_xml) {
-  const PluginsLeftOut plugins(reads_xml ? "hwloc_gl,hwloc_opencl,hwloc_pci"
-                                         : "hwloc_gl,hwloc_opencl,hwloc_pci,hwloc_xml_libxml");
+Result<Hwloc> make_hwloc() {
+  // These plugins probe X displays, start OpenCL drivers, read the list of PCI vendors and load
+  // libxml2. That is slow and large, and hwloc's Linux backend finds the PCI devices without them.
+  const HwlocSetting plugins("HWLOC_PLUGINS_BLACKLIST",
+                             "hwloc_gl,hwloc_opencl,hwloc_pci,hwloc_xml_libxml");
   hwloc_topology_t host = nullptr;
   if (hwloc_topology_init(&host) != 0) return errno_error(ErrorKind::kInvalid, "hwloc");
   hwloc_topology_set_type_filter(host, HWLOC_OBJ_L1CACHE, HWLOC_TYPE_FILTER_KEEP_NONE);
@@ -45,22 +48,10 @@ Result<Hwloc> make_hwloc(bool reads_xml) {
   return Hwloc(host, hwloc_topology_destroy);
 }
 
-// The major version in <topology version="2.0">; format 1 has none.
-Result<int> xml_format(std::string_view xml) {
-  const size_t start = xml.find("<topology");
-  if (start == std::string_view::npos)
-    return invalid("not hwloc XML: it has no <topology> element");
-  const std::string_view tag = xml.substr(start, xml.find('>', start) - start);
-  const size_t digits = tag.find_first_of("0123456789", tag.find("version"));
-  if (digits == std::string_view::npos) return 1;
-  return std::atoi(std::string(tag.substr(digits, 4)).c_str());
-}
-
 Error why_unreadable(int format) {
   constexpr int kNewestFormat = HWLOC_VERSION_MAJOR > 2 || HWLOC_VERSION_MINOR >= 10 ? 3 : 2;
   if (format <= kNewestFormat) {
-    return invalid(fmt::format(
-        "hwloc cannot read this XML of format {}.0: it is damaged or cut short", format));
+    return invalid(fmt::format("hwloc cannot read this XML of format {}.0: it is damaged", format));
   }
   return invalid(
       fmt::format("hwloc {} cannot read XML of format {}.0; export it with lstopo "
@@ -69,39 +60,48 @@ Error why_unreadable(int format) {
 }
 
 Loaded load_xml(std::string_view text) {
-  std::string xml(trim(text));
-  std::erase(xml, '\r');
-  xml += '\n';
-  BINDD_ASSIGN(const int format, xml_format(xml));
-  BINDD_ASSIGN(const Hwloc host, make_hwloc(true));
-  if (hwloc_topology_set_xmlbuffer(host.get(), xml.c_str(), static_cast<int>(xml.size()) + 1) !=
-          0 ||
+  BINDD_ASSIGN(const HwlocXml xml, rewrite_for_hwloc(text));
+  BINDD_ASSIGN(const Hwloc host, make_hwloc());
+  const int size = static_cast<int>(xml.text.size()) + 1;
+  if (hwloc_topology_set_xmlbuffer(host.get(), xml.text.c_str(), size) != 0 ||
       hwloc_topology_load(host.get()) != 0) {
-    return why_unreadable(format);
+    return why_unreadable(xml.format);
   }
   return read_topology(host.get());
 }
 
-// The product of the arities, found before hwloc spends minutes building too many.
-bool has_too_many_threads(const std::string& description) {
+// Refuses a synthetic description before hwloc spends minutes or gigabytes on building it.
+Result<> check_size(const std::string& description) {
   double threads = 1;
-  int nesting = 0;
+  int levels = 0;
+  int brackets = 0;
+  bool in_indexes = false;
   for (size_t i = 0; i < description.size(); ++i) {
     const char letter = description[i];
-    nesting += (letter == '(' || letter == '[') - (letter == ')' || letter == ']');
-    const bool begins_number = i == 0 || description[i - 1] == ':' || description[i - 1] == ' ';
-    if (nesting == 0 && begins_number && letter >= '0' && letter <= '9') {
-      threads *= static_cast<double>(std::strtoull(&description[i], nullptr, 0));
+    brackets += (letter == '(' || letter == '[') - (letter == ')' || letter == ']');
+    levels += letter == '[';
+    in_indexes = description.compare(i, 8, "indexes=") == 0 ||
+                 (in_indexes && letter != ' ' && letter != ')');
+    const auto before = static_cast<unsigned char>(i == 0 ? ' ' : description[i - 1]);
+    if (letter < '0' || letter > '9' || std::isalnum(before) != 0) continue;
+    const auto number = static_cast<double>(std::strtoull(&description[i], nullptr, 0));
+    if (in_indexes && number > CpuSet::kLargestParsed) {
+      return invalid(fmt::format("an index is at most {}", CpuSet::kLargestParsed));
     }
+    if (brackets != 0) continue;
+    threads *= number;
+    ++levels;
   }
-  return threads > kMaxThreads;
+  if (threads > kMaxThreads) {
+    return invalid(fmt::format("a host has at most {} threads", kMaxThreads));
+  }
+  if (levels <= kMaxTopologyDepth) return Done{};
+  return invalid(fmt::format("a host has at most {} levels", kMaxTopologyDepth));
 }
 
 Loaded load_synthetic(const std::string& description) {
-  if (has_too_many_threads(description)) {
-    return invalid(fmt::format("a host has at most {} threads", kMaxThreads));
-  }
-  BINDD_ASSIGN(const Hwloc host, make_hwloc(false));
+  BINDD_TRY(check_size(description));
+  BINDD_ASSIGN(const Hwloc host, make_hwloc());
   if (hwloc_topology_set_synthetic(host.get(), description.c_str()) != 0 ||
       hwloc_topology_load(host.get()) != 0) {
     return invalid("not an hwloc synthetic description such as 'pack:2 l3:2 core:4 pu:2'");
@@ -117,7 +117,9 @@ Result<Host> idle(Loaded loaded) {
 }  // namespace
 
 Loaded discover_this_host(const std::optional<CpuSet>& only) {
-  BINDD_ASSIGN(const Hwloc host, make_hwloc(false));
+  BINDD_ASSIGN(const Hwloc host, make_hwloc());
+  // hwloc before 2.11 hides these nodes, and a GPU cannot allocate if cpuset.mems lacks them.
+  const HwlocSetting gpu_memory("HWLOC_KEEP_NVIDIA_GPU_NUMA_NODES", "1");
   // Left to itself, hwloc hides what the caller's cpuset lacks, and visits each CPU to run CPUID.
   hwloc_topology_set_flags(
       host.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);

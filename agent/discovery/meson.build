@@ -7,6 +7,7 @@ discovery_dep = declare_dependency(
     'discover.cc',
     'hwloc_reader.cc',
     'memory.cc',
-    dependencies: [model_dep, hwloc],
+    'xml.cc',
+    dependencies: [model_dep, expat, hwloc],
   ),
 )

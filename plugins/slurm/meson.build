@@ -41,6 +41,8 @@ slurm_translate_dep = declare_dependency(
   ),
 )
 
+subdir('internals')
+
 slurm_headers = []
 if get_option('slurm_includedir') != ''
   # The compiler would quietly fall back on the system's headers, which suit another release.

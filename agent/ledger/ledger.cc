@@ -58,6 +58,7 @@ Change Ledger::apply(Change change) {
   for (const Receipt& receipt : change.receipts) {
     std::deque<Receipt>& latest = receipts_[receipt.caller];
     latest.push_front(receipt);
+    undo.receipts.push_back({receipt.caller, receipt.call, kNoGrant});
     if (latest.size() > kReceiptsOfAUser) latest.pop_back();
   }
   return undo;

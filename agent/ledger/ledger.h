@@ -17,7 +17,8 @@
 
 namespace bindd {
 
-// Says which grant a call took effect on, in case its answer is lost and it comes again.
+// Says which grant a call took effect on, in case its answer is lost and it comes again. A
+// later receipt with kNoGrant says that the effect was undone.
 struct Receipt {
   uid_t caller = 0;
   CallId call = 0;

@@ -246,6 +246,7 @@ struct Grant : Placement {
   GpuSet given_gpus;
   std::string ignored;
   std::optional<int64_t> ended;
+  bool ended_unseen = false;
   JobUsage usage;
 
   static void fields(auto& self, auto&& field) {
@@ -281,6 +282,8 @@ struct Grant : Placement {
           self.given_gpus);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
     field(if_any("ended", "in History"), self.ended);
+    field(if_any("ended_unseen", "it ended while the agent was down, at `ended` or later"),
+          self.ended_unseen);
     JobUsage::fields(self.usage, field);
   }
 };
@@ -402,11 +405,13 @@ struct Released {
   std::string job;
   bool released = false;
   ReleaseState state = ReleaseState::kUnknown;
+  std::string warning;
 
   static void fields(auto& self, auto&& field) {
     field(always("job"), self.job);
     field(always("released"), self.released);
     field(always("state"), self.state);
+    field(if_any("warning", "why a job of that id was left alone"), self.warning);
   }
 };
 

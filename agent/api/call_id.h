@@ -1,5 +1,4 @@
 // A client that sends a call again, not knowing what became of it, gives it the same random id.
-// That goes in the envelope, where an older agent ignores it.
 #pragma once
 
 #include <cstdint>

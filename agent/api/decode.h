@@ -7,6 +7,7 @@
 
 #include "agent/api/field.h"
 #include "agent/api/object_reader.h"
+#include "agent/base/enum_names.h"
 
 namespace bindd {
 

@@ -47,6 +47,16 @@ class Encoder {
     close('}');
   }
 
+  // Writes a message whose row `last` comes at the end, and stops before that row's value.
+  template <Message T>
+  void write_up_to(std::string_view last, const T& message) {
+    out_ += '{';
+    T::fields(message, [&](const Field& field, const auto& member) {
+      if (field.name != last) (*this)(field, member);
+    });
+    open_key(last);
+  }
+
   template <Message T>
   void write(const T& message) {
     write_object([&] { T::fields(message, *this); });

@@ -25,9 +25,6 @@ enum class JsonDialect {
 Result<json::object> parse_json_object(std::string_view text,
                                        JsonDialect dialect = JsonDialect::kStrict);
 
-// A request's fields as JSON keys, each of its proper type.
-json::object to_json(const PartialRequest& request);
-
 }  // namespace bindd
 
 template <>

@@ -8,7 +8,6 @@ api_dep = declare_dependency(
     'description.cc',
     'encode.cc',
     'framing.cc',
-    'json.cc',
     'json_parser.cc',
     'messages.cc',
     'object_reader.cc',

@@ -23,6 +23,7 @@ Result<> AcquireCall::check() const {
   if (implicit && !cpus && !counted) return invalid("-implicit: this needs -counted");
   if (job.empty() && !run) return invalid("-job: this is required");
   if (slot && !run) return invalid("-slot: only run takes this");
+  if (join && (!run || job.empty())) return invalid("-join: this needs run and -job");
   if (rank && !slot) return invalid("-rank: this needs -slot");
   if (timeout && !wait) return invalid("-timeout: this needs -wait");
   if (ttl == 0) return invalid("-ttl: more than 0 seconds are needed");

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <climits>
+#include <concepts>
 #include <tuple>
 
 #include "agent/api/answers.h"
@@ -75,6 +76,7 @@ struct AcquireCall {
   std::string gpus;
   std::string reservation;
   bool run = false;
+  bool join = false;
   std::optional<int> slot;
   bool rank = false;
   bool detail = false;
@@ -105,9 +107,8 @@ struct AcquireCall {
     field(kGpusField, self.gpus);
     field({"reservation", "NAME", "the scheduler's reservation that the job runs in"},
           self.reservation);
-    field({"run", "",
-           "bind the caller too, and end with its last process; join the job if it exists"},
-          self.run);
+    field({"run", "", "bind the caller too, and end with its last process"}, self.run);
+    field({"join", "", "share the CPUs of another run that has this -job"}, self.join);
     field(kSlotField, self.slot);
     field({"rank", "", "with run and pid: last while any slot is yet to be joined"}, self.rank);
     field({"detail", "", "answer with its devices and cores"}, self.detail);
@@ -274,40 +275,31 @@ struct PlaceCall {
   Result<> check() const;
 };
 
-inline constexpr Field kBriefField{"brief", "",
-                                   "leave the topology of each of the host's jobs empty"};
-
-// Status has two forms: of the host, and of one job.
-struct HostStatusCall {
-  static constexpr std::string_view kMethod = "Status";
-  using Answer = HostStatus;
-
-  bool brief = true;  // on a large host those strings are nearly all of the answer
-
-  static void fields(auto& self, auto&& field) { field(kBriefField, self.brief); }
-};
-
-struct JobStatusCall {
+// The answer is a Grant if the call names a job, and otherwise a HostStatus.
+template <typename Shown>
+struct StatusCall {
   static constexpr std::string_view kMethod = "Status";
   static constexpr std::string_view kSummary =
       "The host's map and jobs, or one job. With \"more\" it is answered again after every change.";
-  using Answer = Grant;
+  using Answer = Shown;
 
   JobName job;
   std::optional<int> slot;
   bool detail = false;
   bool mine = false;
-  bool brief = false;
+  bool brief = std::same_as<Shown, HostStatus>;
 
   static void fields(auto& self, auto&& field) {
     JobName::fields(self.job, field, job_field("show this binding alone"));
     field(kSlotField, self.slot);
     field({"detail", "", "with its devices and cores"}, self.detail);
     field({"mine", "", "the binding that the caller runs in"}, self.mine);
-    field(kBriefField, self.brief);
+    field({"brief", "", "leave the topology of each of the host's jobs empty"}, self.brief);
   }
   Result<> check() const { return job.check(); }
 };
+using HostStatusCall = StatusCall<HostStatus>;
+using JobStatusCall = StatusCall<Grant>;
 
 // Status does not say this, as it takes reading the kernel, and depends on who asks.
 struct UsageCall {

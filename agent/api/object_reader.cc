@@ -19,7 +19,7 @@ Result<std::string> plain_text(const json::value& value) {
     }
     return join(pieces, ",");
   }
-  if (value.is_int64()) return fmt::format_int(value.get_int64()).str();
+  if (value.is_int64()) return std::to_string(value.get_int64());
   if (!value.is_double()) return json::serialize(value);
   std::array<char, 400> digits;  // enough for any double without an exponent
   const auto printed =
@@ -27,14 +27,9 @@ Result<std::string> plain_text(const json::value& value) {
   return std::string(digits.begin(), printed.ptr);
 }
 
-ObjectReader::ObjectReader(const json::object& object, std::string prefix)
-    : object_(object), prefix_(std::move(prefix)) {
-  for (const auto& entry : object) marks_ |= mark_of(entry.key());
-}
-
-const json::value* ObjectReader::look_up(std::string_view key) {
+const json::value* ObjectReader::value(std::string_view key) {
+  known_.push_back(key);
   const json::value* found = object_.if_contains(key);
-  if (found && std::count(known_.begin(), known_.end(), key) == 1) ++found_;
   return found && !found->is_null() ? found : nullptr;
 }
 
@@ -52,40 +47,17 @@ const json::array* ObjectReader::array(std::string_view key) {
 
 std::optional<std::string> ObjectReader::text(std::string_view key) {
   const json::value* found = value(key);
-  return found ? text_of(key, *found) : std::nullopt;
-}
-
-std::optional<std::string> ObjectReader::text_of(std::string_view key, const json::value& found) {
-  std::optional<std::string> given = accept(key, plain_text(found));
+  if (!found) return std::nullopt;
+  std::optional<std::string> given = accept(key, plain_text(*found));
   if (!given || given->find('\0') == std::string::npos) return given;
   fail(key, "text cannot hold a NUL");
   return std::nullopt;
 }
 
-std::optional<int64_t> ObjectReader::integer(std::string_view key, int64_t least, int64_t most) {
-  const std::optional<std::string> given = text(key);
-  return given ? accept(key, parse_integer(*given, least, most)) : std::nullopt;
-}
-
-std::optional<bool> ObjectReader::flag(std::string_view key) {
-  const std::optional<std::string> given = text(key);
-  return given ? accept(key, parse_boolean(*given)) : std::nullopt;
-}
-
-std::optional<CpuSet> ObjectReader::cpus(std::string_view key) {
-  const std::optional<std::string> given = text(key);
-  return given ? accept(key, CpuSet::parse(*given)) : std::nullopt;
-}
-
-std::optional<Milliseconds> ObjectReader::duration(std::string_view key) {
-  const std::optional<std::string> given = text(key);
-  return given ? accept(key, parse_duration(*given)) : std::nullopt;
-}
-
 PartialRequest ObjectReader::request() {
   PartialRequest request;
-  const auto read = [&](std::string_view name, const json::value& found) {
-    const std::optional<std::string> given = text_of(name, found);
+  const auto read = [&](std::string_view name) {
+    const std::optional<std::string> given = text(name);
     if (!given) return;
     const Result<> set = request.set(name, *given);
     // The message already names the field, after a dash.
@@ -94,10 +66,8 @@ PartialRequest ObjectReader::request() {
       error_ = invalid(message.starts_with('-') ? prefix_ + message.substr(1) : message);
     }
   };
-  for (const RequestField& field : request_fields()) {
-    if (const json::value* found = value(field.name)) read(field.name, *found);
-  }
-  if (const json::value* found = value("binding")) read("binding", *found);
+  for (const RequestField& field : request_fields()) read(field.name);
+  read("binding");
   return request;
 }
 
@@ -105,26 +75,20 @@ void ObjectReader::fail(std::string_view key, std::string_view message) {
   if (!error_) error_ = invalid(fmt::format("{}{}: {}", prefix_, printable(key), message));
 }
 
-void ObjectReader::require(std::string_view key) {
-  if (!value(key)) fail(key, "this is required");
-}
-
 Result<> ObjectReader::finish() const {
-  if (found_ < object_.size()) {
-    for (const auto& entry : object_) {
-      const std::string_view key = entry.key();
-      if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
-      const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
-      const std::string_view meant = nearest(key, {known_.data(), known_.size()});
-      std::string advice = "none is valid here";
-      if (!meant.empty()) {
-        advice = "the nearest valid one is " + quote(fmt::format("{}{}", scope, meant));
-      } else if (!known_.empty()) {
-        advice = fmt::format("the valid ones are {}", fmt::join(known_, ", "));
-      }
-      return invalid(
-          fmt::format("unknown key {}; {}", quote(fmt::format("{}{}", scope, key)), advice));
+  for (const auto& entry : object_) {
+    const std::string_view key = entry.key();
+    if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
+    const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
+    const std::string_view meant = nearest(key, {known_.data(), known_.size()});
+    std::string advice = "none is valid here";
+    if (!meant.empty()) {
+      advice = "the nearest valid one is " + quote(fmt::format("{}{}", scope, meant));
+    } else if (!known_.empty()) {
+      advice = fmt::format("the valid ones are {}", fmt::join(known_, ", "));
     }
+    return invalid(
+        fmt::format("unknown key {}; {}", quote(fmt::format("{}{}", scope, key)), advice));
   }
   return first_failure();
 }

@@ -52,15 +52,15 @@ std::string encode_call(std::string_view method, std::string_view parameters, bo
                      id == 0 ? "" : fmt::format(R"(,"{}":{})", kCallIdKey, id), '\0');
 }
 
+std::string reply_end(bool continues) {
+  return std::string(continues ? R"(,"continues":true})" : "}") + '\0';
+}
+
 std::string encode_reply(const Reply& reply, bool continues) {
-  constexpr size_t kEnvelope = 96;
-  std::string message;
-  message.reserve(reply.parameters.size() + kEnvelope);
-  message += '{';
-  if (!reply.error.empty()) message += fmt::format(R"("error":"{}",)", reply.error);
-  (message += R"("parameters":)") += reply.parameters;
-  (message += continues ? R"(,"continues":true})" : "}") += '\0';
-  return message;
+  if (reply.error.empty())
+    return std::string(kReplyStart) + reply.parameters + reply_end(continues);
+  return fmt::format(R"({{"error":"{}","parameters":{}{})", reply.error, reply.parameters,
+                     reply_end(continues));
 }
 
 Reply to_reply(const Error& error, std::vector<StageInfo> explain) {

@@ -39,6 +39,9 @@ Reply varlink_error(std::string_view name, std::string_view key, std::string_vie
 std::string encode_call(std::string_view method, std::string_view parameters, bool more,
                         CallId id = 0);
 std::string encode_reply(const Reply& reply, bool continues = false);
+// What goes around the parameters of a successful reply that is sent in pieces.
+inline constexpr std::string_view kReplyStart = R"({"parameters":)";
+std::string reply_end(bool continues);
 
 // These take a message without its NUL byte.
 Result<MethodCall> open_envelope(std::string_view message);

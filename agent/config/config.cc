@@ -1,14 +1,49 @@
 #include "agent/config/config.h"
 
-#include <algorithm>
-
-#include "agent/api/object_reader.h"
+#include "agent/api/decode.h"
+#include "agent/api/encode.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/config/builtin_policies.h"
 
 namespace bindd {
+
+static Result<> decode_value(const json::value& value, const Field& /*field*/, Unit& unit) {
+  BINDD_ASSIGN(const std::string text, plain_text(value));
+  BINDD_ASSIGN(unit, parse_unit(text));
+  return Done{};
+}
+
 namespace {
+
+// The keys that have a plain value, each once for reading and for writing.
+void top_keys(auto& config, const auto& key) {
+  key(Field{"enabled"}, config.enabled);
+  key(Field{"observe"}, config.observe);
+  key(Field{"implicit"}, config.implicit);
+  key(Field{"scheduler_cpu"}, config.scheduler_cpu);
+  key(Field{"default_unit"}, config.default_unit);
+  key(Field{"filter"}, config.filter);
+  key(Field{"reserved_cpus"}, config.reserved_cpus);
+  key(Field{"efficiency_cpus"}, config.efficiency_cpus);
+  key(Field{"allow_users"}, config.allow_users);
+  key(Field{"cores_per_gpu"}.within(0, kMaxThreads), config.cores_per_gpu);
+  key(Field{"fence"}, config.fence);
+}
+
+void adapter_keys(auto& adapters, const auto& key) {
+  key(Field{"max_requeues"}.within(0, 1'000'000), adapters.max_requeues);
+  key(duration_field("timeout", ""), adapters.timeout);
+  key(Field{"when_unreachable"}, adapters.when_unreachable);
+  key(Field{"when_unbound"}, adapters.when_unbound);
+  key(Field{"allow_oversize"}, adapters.allow_oversize);
+}
+
+void verifier_keys(auto& verifier, const auto& key) {
+  key(Field{"program"}, verifier.program);
+  key(duration_field("timeout", ""), verifier.timeout);
+  key(Field{"on_failure"}, verifier.on_failure);
+}
 
 // An object of request keys, or the one-word form.
 Result<PartialRequest> read_request(const json::value& value, const std::string& name) {
@@ -53,61 +88,32 @@ Result<> check_policy_exists(const PartialRequest& request, const Config& config
   return invalid(fmt::format("{} is not one of the policies", quote(request->policy)));
 }
 
-Milliseconds read_timeout(ObjectReader& in, Milliseconds otherwise) {
-  const Milliseconds timeout = in.duration("timeout").value_or(otherwise);
-  if (timeout <= 0) in.fail("timeout", "more than 0 seconds are needed");
-  return timeout;
-}
-
-Result<AdapterConfig> read_adapters(const json::object& object) {
-  AdapterConfig adapters;
+Result<> read_adapters(const json::object& object, AdapterConfig& adapters) {
   ObjectReader in(object, "adapters.");
-  adapters.max_requeues =
-      static_cast<int>(in.integer("max_requeues", 0, 1'000'000).value_or(adapters.max_requeues));
-  adapters.timeout = read_timeout(in, adapters.timeout);
-  adapters.when_unreachable = in.choice("when_unreachable", adapters.when_unreachable);
-  adapters.when_unbound = in.choice("when_unbound", adapters.when_unbound);
-  adapters.allow_oversize = in.flag("allow_oversize").value_or(adapters.allow_oversize);
-  BINDD_TRY(in.finish());
-  return adapters;
+  adapter_keys(adapters, Decoder{in});
+  if (adapters.timeout <= 0) in.fail("timeout", "more than 0 seconds are needed");
+  return in.finish();
 }
 
 // The program's path, or an object that has it.
-Result<VerifierConfig> read_verifier(const json::value& value) {
-  json::object object;
-  if (value.is_object()) {
-    object = value.get_object();
-  } else {
-    object["program"] = value;
-  }
-  VerifierConfig verifier;
+Result<> read_verifier(const json::value& value, VerifierConfig& verifier) {
+  const json::object object =
+      value.is_object() ? value.get_object() : json::object{{"program", value}};
   ObjectReader in(object, "verifier.");
-  verifier.program = trim(in.text("program").value_or(""));
+  verifier_keys(verifier, Decoder{in});
+  verifier.program = std::string(trim(verifier.program));
   if (!verifier.program.starts_with('/')) in.fail("program", "an absolute path is needed");
-  verifier.timeout = read_timeout(in, verifier.timeout);
-  verifier.on_failure = in.choice("on_failure", verifier.on_failure);
-  BINDD_TRY(in.finish());
-  return verifier;
+  if (verifier.timeout <= 0) in.fail("timeout", "more than 0 seconds are needed");
+  return in.finish();
 }
 
 void read_plain_keys(ObjectReader& in, Config& config) {
-  config.enabled = in.flag("enabled").value_or(config.enabled);
-  config.observe = in.flag("observe").value_or(config.observe);
-  config.implicit = in.flag("implicit").value_or(config.implicit);
-  config.allow_users = in.flag("allow_users").value_or(config.allow_users);
-  config.cores_per_gpu = static_cast<int>(in.integer("cores_per_gpu", 0, kMaxThreads).value_or(0));
-  config.fence = in.flag("fence").value_or(config.fence);
-  config.scheduler_cpu = in.choice("scheduler_cpu", config.scheduler_cpu);
-  if (const auto unit = in.text("default_unit")) {
-    config.default_unit = in.accept("default_unit", parse_unit(*unit)).value_or(Unit{});
-  }
-  config.filter = trim(in.text("filter").value_or(""));
+  top_keys(config, Decoder{in});
+  config.filter = std::string(trim(config.filter));
   if (const std::string word = to_lower(config.filter);
       word == "first_core" || word == "first-core") {
     config.filter = "first_core";
   }
-  config.reserved_cpus = in.cpus("reserved_cpus").value_or(CpuSet());
-  config.efficiency_cpus = in.cpus("efficiency_cpus");
   if (config.fence && config.reserved_cpus.empty()) {
     in.fail("fence", "this needs reserved_cpus, to keep services on");
   }
@@ -139,17 +145,37 @@ Result<Config> read_config(std::string_view text) {
     BINDD_TRY(check_policy_exists(config.overrides, config).context("overrides.bpolicy"));
   }
   if (verifier) {
-    BINDD_ASSIGN(config.verifier, read_verifier(*verifier));
+    BINDD_TRY(read_verifier(*verifier, config.verifier.emplace()));
   }
   if (adapters) {
-    BINDD_ASSIGN(config.adapters, read_adapters(*adapters));
+    BINDD_TRY(read_adapters(*adapters, config.adapters));
   }
   return config;
 }
 
-json::value seconds(Milliseconds duration) {
-  if (duration % 1000 == 0) return duration / 1000;
-  return static_cast<double>(duration) / 1000;
+struct KeyWriter {
+  json::object& out;
+
+  template <typename T>
+  void operator()(const Field& field, const T& member) const {
+    json::value& value = out[field.name];
+    if constexpr (requires { member.has_value(); }) {
+      if (member) (*this)(field, *member);
+    } else if constexpr (requires { member.to_string(); }) {
+      value = member.to_string();
+    } else if constexpr (NamedEnum<T> || std::same_as<T, Unit>) {
+      value = std::string(to_string(member));
+    } else if constexpr (std::same_as<T, Milliseconds>) {
+      value = field.is_in_seconds() ? member / 1000 : member;
+      if (field.is_in_seconds() && member % 1000 != 0) value = static_cast<double>(member) / 1000;
+    } else {
+      value = member;
+    }
+  }
+};
+
+json::object request_json(const PartialRequest& request) {
+  return *parse_json_object(encode(RequestObject{request}));
 }
 
 }  // namespace
@@ -178,36 +204,15 @@ Result<Config> load_config(const std::optional<std::string>& path) {
 }
 
 json::object to_json(const Config& config) {
-  json::object policies;
-  for (const auto& [name, request] : config.policies) policies[name] = to_json(request);
-  json::object object = {
-      {"enabled", config.enabled},
-      {"observe", config.observe},
-      {"implicit", config.implicit},
-      {"scheduler_cpu", to_string(config.scheduler_cpu)},
-      {"default_unit", to_string(config.default_unit)},
-      {"filter", config.filter},
-      {"reserved_cpus", config.reserved_cpus.to_string()},
-      {"efficiency_cpus", nullptr},
-      {"allow_users", config.allow_users},
-      {"cores_per_gpu", config.cores_per_gpu},
-      {"defaults", to_json(config.defaults)},
-      {"overrides", to_json(config.overrides)},
-      {"policies", policies},
-      {"verifier", nullptr},
-      {"fence", config.fence},
-  };
-  if (config.efficiency_cpus) object["efficiency_cpus"] = config.efficiency_cpus->to_string();
-  if (config.verifier) {
-    object["verifier"] = {{"program", config.verifier->program},
-                          {"timeout", seconds(config.verifier->timeout)},
-                          {"on_failure", to_string(config.verifier->on_failure)}};
-  }
-  object["adapters"] = {{"max_requeues", config.adapters.max_requeues},
-                        {"timeout", seconds(config.adapters.timeout)},
-                        {"when_unreachable", to_string(config.adapters.when_unreachable)},
-                        {"when_unbound", to_string(config.adapters.when_unbound)},
-                        {"allow_oversize", config.adapters.allow_oversize}};
+  json::object object;
+  top_keys(config, KeyWriter{object});
+  object["defaults"] = request_json(config.defaults);
+  object["overrides"] = request_json(config.overrides);
+  json::object& policies = object["policies"].emplace_object();
+  for (const auto& [name, request] : config.policies) policies[name] = request_json(request);
+  json::value& verifier = object["verifier"];
+  if (config.verifier) verifier_keys(*config.verifier, KeyWriter{verifier.emplace_object()});
+  adapter_keys(config.adapters, KeyWriter{object["adapters"].emplace_object()});
   return object;
 }
 

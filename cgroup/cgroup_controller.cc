@@ -29,7 +29,7 @@ std::optional<CgroupRecord> CgroupController::cgroup_to_take(GrantNumber grant,
 
 Result<Attached> CgroupController::attach(const Confinement& confinement, const ProcessId& process,
                                           const AttachOptions& options) {
-  BINDD_ASSIGN(Attachment attachment, tracker_.begin(confinement, process, options));
+  BINDD_ASSIGN(Attachment attachment, Attachment::begin(tracker_, confinement, process, options));
   if (options.method == Method::kWatchOnly) return masks_.attach(attachment);
   const std::optional<std::string> from = hierarchy().directory_of(process.pid);
   if (!from) return attach_by_mask(attachment, "its cgroup is outside what the agent can see");
@@ -63,8 +63,9 @@ Result<Attached> CgroupController::attach_inside(Attachment& attachment, JobCgro
       return attach_after_failure(attachment, mended.error());
     }
   }
+  BINDD_TRY(attachment.announce_entry(cgroup.record()));
   BINDD_TRY(attachment.bind());
-  tracker_.add_to_cgroup(attachment);
+  tracker_.add_to_cgroup(confinement.grant, attachment.commit());
   return Attached{Enforcement::kCgroup};
 }
 
@@ -92,11 +93,13 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
   const Result<JobCgroup*> cgroup =
       own != nullptr ? own : cgroups_.add(JobCgroup::create(*root_, confinement, *limits));
   if (!cgroup) return attach_after_failure(attachment, cgroup.error());
-  if (Result<> moved = move_all(attachment, **cgroup); !moved) {
+  const Result<> ready = attachment.announce_entry((*cgroup)->record());
+  if (Result<> moved = ready ? move_all(attachment, **cgroup) : ready; !moved) {
     if (own == nullptr) cgroups_.release(confinement.grant);
-    return attach_after_failure(attachment, moved.error());
+    // Masks can stand in for a cpuset, but not for another controller's work.
+    return ready ? attach_after_failure(attachment, moved.error()) : ready.error();
   }
-  tracker_.add_to_cgroup(attachment);
+  tracker_.add_to_cgroup(confinement.grant, attachment.commit());
   return Attached{Enforcement::kCgroup};
 }
 
@@ -266,9 +269,10 @@ void CgroupController::remove(GrantNumber grant) {
 
 // A cgroup that was journaled but not yet confined in place is taken up all the same: it cannot be
 // told from one whose owner has reset it. An attach() or apply() then writes its cpuset.
-void CgroupController::recover(const Confinement& confinement, const CgroupRecord& cgroup,
+void CgroupController::recover(const Confinement& confinement,
                                std::span<const ProcessId> processes) {
-  if (cgroup.directory.empty()) return masks_.recover(confinement, {}, processes);
+  const CgroupRecord& cgroup = confinement.cgroup;
+  if (cgroup.directory.empty()) return masks_.recover(confinement, processes);
   const GrantNumber grant = confinement.grant;
   const bool remains = is_within(cgroup.directory, hierarchy().mount) && exists(cgroup.directory);
   if (remains) std::ignore = cgroups_.adopt(JobCgroup(*root_, confinement, cgroup));
@@ -283,7 +287,7 @@ void CgroupController::recover(const Confinement& confinement, const CgroupRecor
       loose.push_back(process);
     }
   }
-  masks_.recover(confinement, {}, loose);
+  masks_.recover(confinement, loose);
   if (remains && !tracker_.cgroup_watch(grant).has_processes() && !cgroup.in_place) {
     cgroups_.release(grant);
   }

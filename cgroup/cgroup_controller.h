@@ -14,7 +14,7 @@
 
 namespace bindd {
 
-class CgroupController final : public Controller {
+class CgroupController final : public CpuController {
  public:
   // If `strict`, a cpuset that does not take is an error; otherwise masks stand in for it.
   CgroupController(KernelTracker& tracker, std::unique_ptr<CgroupRoot> root, bool strict)
@@ -41,8 +41,7 @@ class CgroupController final : public Controller {
   Result<> evict(GrantNumber grant, const Eviction& eviction) override;
   void remove(GrantNumber grant) override;
 
-  void recover(const Confinement& confinement, const CgroupRecord& cgroup,
-               std::span<const ProcessId> processes) override;
+  void recover(const Confinement& confinement, std::span<const ProcessId> processes) override;
   std::vector<FoundCgroup> find_cgroups() override { return cgroups_.scan(root_->directory()); }
 
  private:

@@ -1,10 +1,11 @@
-// The controller that -enforce asks for, on this host, and the tracker that it works with.
+// The controllers that -enforce asks for, on this host, and the tracker that they work with.
 #pragma once
 
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/process_tracker.h"
 
 namespace bindd {
@@ -16,9 +17,10 @@ struct ControllerOptions {
 };
 
 struct Enforcers {
-  std::unique_ptr<ProcessTracker> tracker;  // must outlive the controller
-  std::unique_ptr<Controller> controller;
-  std::string warning;  // why `auto` had to do without cgroups, and the fix
+  std::unique_ptr<ProcessTracker> tracker;  // must outlive the controllers
+  std::vector<std::unique_ptr<Controller>> controllers;
+  CpuController* cpus = nullptr;  // the first of the controllers
+  std::string warning;            // why `auto` had to do without cgroups, and the fix
 };
 
 // With `none` no process is changed, but processes and anchors are watched as ever.

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/watch_list.h"
 #include "cgroup/cgroup_root.h"
 #include "cgroup/tenancy.h"

@@ -134,7 +134,7 @@ Result<> Daemon::add_sources() {
   if (host_.fd() >= 0) {
     BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
       if (!host_.take_news()) return;
-      enforcers_.controller->notice_hotplug();
+      enforcers_.cpus->notice_hotplug();
       follow_host();
       settling_.set_time(read_clocks().since_boot + kHotplugSettleTime);
     })));
@@ -286,16 +286,15 @@ Result<> serve(const Options& options) {
   BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
 
   Service service(Site(std::move(config), host.state()),
-                  {store, *chosen.tracker, *chosen.controller}, log_line,
+                  {store, *chosen.tracker, *chosen.cpus, chosen.controllers}, log_line,
                   options.state_dir + "/history");
   const Logging logging(loop, [&] { service.stats().count_dropped_log_line(); });
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks());
-  log_line(
-      Severity::kInfo,
-      fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored", BINDD_VERSION,
-                  service.site().online(), to_string(chosen.controller->strongest()),
-                  service.ledger().bindings().size()));
+  log_line(Severity::kInfo,
+           fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored",
+                       BINDD_VERSION, service.site().online(), to_string(chosen.cpus->strongest()),
+                       service.ledger().bindings().size()));
   Server server(loop, *listener, service, *chosen.tracker);
   return Daemon(options, loop, host, chosen, store, *listener, service, server).run();
 }

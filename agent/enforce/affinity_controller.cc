@@ -25,7 +25,7 @@ Result<> AffinityController::check_no_gain(pid_t pid, const CpuSet& cpus,
 Result<Attached> AffinityController::attach(const Confinement& confinement,
                                             const ProcessId& process,
                                             const AttachOptions& options) {
-  BINDD_ASSIGN(Attachment attachment, tracker_.begin(confinement, process, options));
+  BINDD_ASSIGN(Attachment attachment, Attachment::begin(tracker_, confinement, process, options));
   return attach(attachment);
 }
 
@@ -35,12 +35,13 @@ Result<Attached> AffinityController::attach(Attachment& attachment) {
   const AttachOptions& options = attachment.options();
   if (!options_.binds || options.method == Method::kWatchOnly) {
     if (tracker_.loose_watches(confinement.grant) == nullptr) remove(confinement.grant);
-    tracker_.add_loose(attachment, /*is_bound=*/false);
+    tracker_.add_loose(confinement, attachment.commit(), /*is_bound=*/false);
     return Attached{};
   }
   BINDD_TRY(check_no_gain(attachment.pid(), attachment.mask(), options));
+  BINDD_TRY(attachment.announce_entry({}));
   BINDD_TRY(attachment.bind());
-  tracker_.add_loose(attachment, /*is_bound=*/true);
+  tracker_.add_loose(confinement, attachment.commit(), /*is_bound=*/true);
   const Result<CpuSet> mask = affinity_of(attachment.pid());
   usable_[confinement.grant] = mask && !options.slot ? *mask : confinement.cpus;
   return Attached{Enforcement::kAffinity,
@@ -98,7 +99,7 @@ Result<> AffinityController::evict(GrantNumber grant, const Eviction& eviction) 
   return Done{};
 }
 
-void AffinityController::recover(const Confinement& confinement, const CgroupRecord& /*cgroup*/,
+void AffinityController::recover(const Confinement& confinement,
                                  std::span<const ProcessId> processes) {
   if (processes.empty()) return;
   tracker_.adopt_loose(confinement, processes, options_.binds);

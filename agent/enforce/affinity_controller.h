@@ -7,13 +7,13 @@
 #include <string>
 #include <utility>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/attachment.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/enforce/kernel_tracker.h"
 
 namespace bindd {
 
-class AffinityController final : public Controller {
+class AffinityController final : public CpuController {
  public:
   struct Options {
     bool binds = true;                 // if not, processes are only watched
@@ -45,8 +45,7 @@ class AffinityController final : public Controller {
   Result<> evict(GrantNumber grant, const Eviction& eviction) override;
   void remove(GrantNumber grant) override { usable_.erase(grant); }
 
-  void recover(const Confinement& confinement, const CgroupRecord& cgroup,
-               std::span<const ProcessId> processes) override;
+  void recover(const Confinement& confinement, std::span<const ProcessId> processes) override;
   std::vector<FoundCgroup> find_cgroups() override { return {}; }
 
   // Fails if an unprivileged caller's process would gain CPUs outside its cpuset.

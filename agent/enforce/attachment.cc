@@ -11,12 +11,12 @@ constexpr int kMostRounds = 8;
 
 }  // namespace
 
-Result<Attachment> Attachment::begin(const Confinement& confinement, const ProcessId& process,
-                                     const AttachOptions& options, ProcessTree& tree,
-                                     EventQueue& events) {
+Result<Attachment> Attachment::begin(KernelTracker& tracker, const Confinement& confinement,
+                                     const ProcessId& process, const AttachOptions& options) {
   if (options.on_behalf_of) BINDD_TRY(check_quota());
   // The pidfd comes first, so that an end at any time from now on raises an event.
-  BINDD_ASSIGN(ProcessWatch watch, ProcessWatch::open(process, events, confinement.grant));
+  BINDD_ASSIGN(ProcessWatch watch, tracker.open_watch(process, confinement.grant));
+  watch.slot = options.slot;
   std::optional<ProcessStat> stat = find_process(process);
   const pid_t pid = process.pid;
   if (!stat) return no_such_process(pid);
@@ -24,7 +24,7 @@ Result<Attachment> Attachment::begin(const Confinement& confinement, const Proce
     return Error{options.on_behalf_of ? ErrorKind::kDenied : ErrorKind::kInvalid,
                  fmt::format("process {} is init, a kernel thread or the agent itself", pid)};
   }
-  Attachment attachment(confinement, options, tree, std::move(watch));
+  Attachment attachment(confinement, options, tracker, std::move(watch));
   BINDD_TRY(attachment.admit(*std::move(stat)));
   BINDD_TRY(attachment.admit_descendants());
   return attachment;
@@ -44,7 +44,7 @@ Result<> Attachment::admit(ProcessStat process) {
 
 Result<> Attachment::admit_descendants() {
   if (options_.is_caller) return Done{};
-  for (ProcessStat& process : tree_.descendants_of(watch_.id)) {
+  for (ProcessStat& process : tracker_.descendants_of(watch_.id)) {
     if (process.id.pid == getpid() || admitted_.contains(process.id.pid)) continue;
     BINDD_TRY(admit(std::move(process)));
   }
@@ -83,9 +83,9 @@ Result<> Attachment::bind_one(const ProcessStat& process,
   return bind_process(pid, mask());
 }
 
-ProcessWatch Attachment::commit() {
+Arrival Attachment::commit() {
   masks_before_.clear();
-  return {watch_.id, std::move(watch_.pidfd), options_.slot, std::move(watch_.share)};
+  return {std::move(watch_), processes_, options_.others_follow};
 }
 
 }  // namespace bindd

@@ -1,9 +1,9 @@
 // A process that is being attached to a grant, with its descendants. Unless the attachment is
 // committed, the destructor gives every thread its mask back.
 //
-//   BINDD_ASSIGN(Attachment attachment, tracker.begin(confinement, process, options));
+//   BINDD_ASSIGN(auto attachment, Attachment::begin(tracker, confinement, process, options));
 //   BINDD_TRY(attachment.bind(move_to_cgroup));
-//   tracker.add_to_cgroup(attachment);
+//   tracker.add_to_cgroup(grant, attachment.commit());
 #pragma once
 
 #include <functional>
@@ -11,19 +11,17 @@
 #include <utility>
 #include <vector>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
+#include "agent/enforce/kernel_tracker.h"
 #include "agent/enforce/masks.h"
-#include "agent/enforce/process_tree.h"
-#include "agent/enforce/watch_list.h"
 
 namespace bindd {
 
 class Attachment {
  public:
   // Fails if any of the processes may not be touched. The arguments must outlive it.
-  static Result<Attachment> begin(const Confinement& confinement, const ProcessId& process,
-                                  const AttachOptions& options, ProcessTree& tree,
-                                  EventQueue& events);
+  static Result<Attachment> begin(KernelTracker& tracker, const Confinement& confinement,
+                                  const ProcessId& process, const AttachOptions& options);
   Attachment(Attachment&&) = default;
   Attachment& operator=(Attachment&&) = delete;
   ~Attachment() { undo(); }
@@ -32,19 +30,23 @@ class Attachment {
   const AttachOptions& options() const { return options_; }
   const CpuSet& mask() const { return options_.slot ? *options_.slot : confinement_.cpus; }
   // The process that was named. It comes first in processes().
-  pid_t pid() const { return watch_.id.pid; }
+  pid_t pid() const { return processes_.front().id.pid; }
   const std::vector<ProcessStat>& processes() const { return processes_; }
 
+  // Has the other controllers make the cgroup ready, or learn that there is none.
+  Result<> announce_entry(const CgroupRecord& cgroup) const {
+    return options_.before_entry ? options_.before_entry(cgroup) : Done{};
+  }
   // Calls `prepare`, if given, for each process and then binds it. Children born meanwhile join.
   Result<> bind(const std::function<Result<>(pid_t)>& prepare = {});
   void undo() { restore_masks(std::exchange(masks_before_, {})); }
-  // Keeps the masks, and gives up the watch on the process that was named.
-  ProcessWatch commit();
+  // Keeps the masks, and gives up the processes for the tracker.
+  Arrival commit();
 
  private:
-  Attachment(const Confinement& confinement, const AttachOptions& options, ProcessTree& tree,
+  Attachment(const Confinement& confinement, const AttachOptions& options, KernelTracker& tracker,
              ProcessWatch watch)
-      : confinement_(confinement), options_(options), tree_(tree), watch_(std::move(watch)) {}
+      : confinement_(confinement), options_(options), tracker_(tracker), watch_(std::move(watch)) {}
 
   Result<> admit(ProcessStat process);
   Result<> admit_descendants();
@@ -52,7 +54,7 @@ class Attachment {
 
   const Confinement& confinement_;
   const AttachOptions& options_;
-  ProcessTree& tree_;
+  KernelTracker& tracker_;
   ProcessWatch watch_;
   std::vector<ProcessStat> processes_;
   std::set<pid_t> admitted_;

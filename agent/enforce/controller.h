@@ -1,16 +1,13 @@
-// A controller keeps a grant's processes on its allocation, and reads back what it set. It tells
-// the tracker which processes it has bound, and never signals one.
+// A controller holds a grant's processes to one resource of its allocation. The committer keeps a
+// list of controllers, and takes every change through all of them. No controller signals a process.
 #pragma once
 
-#include <sys/types.h>
-
-#include <optional>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "agent/base/result.h"
 #include "agent/enforce/cpu_change.h"
+#include "agent/model/allocation.h"
 #include "agent/model/enforcement.h"
 #include "agent/model/process_id.h"
 
@@ -21,47 +18,15 @@ struct Confinement {
   GrantNumber grant = 0;
   CpuSet cpus;
   CpuSet mems;  // empty: all memory
-  // Opaque text that is kept with the cgroup, for find_cgroups().
+  // Opaque text that is kept with the cgroup, for CpuController::find_cgroups().
   std::string note;
   // $BINDD_JOB, by which processes that outlive their parents are recognised without a cgroup.
   std::string job;
   // Only while the grant's CPUs change.
   SlotMoves moves;
-};
-
-struct AttachOptions {
-  enum class Method {
-    kStrongest,  // a cgroup of the grant's own, unless that would take it out of a scheduler's
-    kInPlace,    // write the cpuset of the cgroup that it is in (or of `cgroup`), and set masks
-    kMaskOnly,
-    kWatchOnly,  // change nothing: -binstance env and pe
-  };
-
-  Method method = Method::kStrongest;
-  std::string cgroup;          // for kInPlace: an ancestor of the process's cgroup
-  std::optional<CpuSet> slot;  // a mask narrower than the grant
-  // The process is waiting for the answer before it execs, so it has no descendants to look for.
-  bool is_caller = false;
-  // Set for an unprivileged caller: every process touched must be this user's, gains no CPU outside
-  // its present cpuset, and leaves no cgroup that root put it in to limit or track it.
-  std::optional<uid_t> on_behalf_of;
-  // More of the job's processes are about to come, so this one's end will not be the job's.
-  bool others_follow = false;
-};
-
-struct Attached {
-  Enforcement enforcement = Enforcement::kNone;
-  std::string warning;  // why it is weaker than a cgroup, and the fix
-};
-
-// Where the processes of a grant go when they are forced off its CPUs.
-struct Eviction {
-  CpuSet cpus;                      // empty: they stay as they are
-  std::optional<Confinement> heir;  // the parent, whose processes they become
-};
-
-struct FoundCgroup {
-  Confinement confinement;
+  // All that the grant holds, of which each controller takes its part.
+  Resources held;
+  // The cgroup that has the grant's processes. Its directory is empty where they have only masks.
   CgroupRecord cgroup;
 };
 
@@ -69,38 +34,14 @@ class Controller {
  public:
   virtual ~Controller() = default;
 
-  virtual Enforcement strongest() const = 0;
-  // The CPUs of the process's cpuset; nothing if it is the host's root cpuset.
-  virtual std::optional<CpuSet> cpuset_of(const ProcessId& process) = 0;
-  virtual CgroupRecord cgroup_of(GrantNumber grant) const = 0;
-
-  // Somebody else's cgroup that attach() would newly confine in place, with the CPUs that it has
-  // now, so that the journal can have it first. It changes nothing.
-  virtual std::optional<CgroupRecord> cgroup_to_take(GrantNumber grant, const ProcessId& process,
-                                                     const AttachOptions& options) = 0;
-  // Binds the process, its threads and its descendants. A process that was in another grant leaves
-  // that one. A failure leaves all as it was.
-  virtual Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
-                                  const AttachOptions& options) = 0;
-  // Applies the confinement again, after the grant moved or the host's CPUs changed.
+  // Makes the kernel agree with the confinement: before a process enters the grant, and whenever
+  // the allocation or the host changes. Repeating it must be harmless. If any controller fails, all
+  // are given the earlier confinement again, or remove() where there was none.
   virtual Result<> apply(const Confinement& confinement) = 0;
-  // Some CPU went offline or came online. Call it before the apply() of each grant.
-  virtual void notice_hotplug() {}
-  // Where the process is now, for detach().
-  virtual Origin origin_of(const ProcessId& process) = 0;
-  // Takes one process out of the grant, and gives it the mask and the cgroup of `origin`. Its
-  // descendants stay.
-  virtual Result<> detach(GrantNumber grant, const Origin& origin) = 0;
-  // Leaves the grant without processes.
-  virtual Result<> evict(GrantNumber grant, const Eviction& eviction) = 0;
-  // Drops all that was made for the grant, and restores an in-place cpuset.
+  // Drops all that was made for the grant. The grant may be one that apply() never saw.
   virtual void remove(GrantNumber grant) = 0;
-
   // Takes up a grant that an earlier agent left, from what the journal kept of it.
-  virtual void recover(const Confinement& confinement, const CgroupRecord& cgroup,
-                       std::span<const ProcessId> processes) = 0;
-  // This agent's cgroups that still have processes; empty ones are removed.
-  virtual std::vector<FoundCgroup> find_cgroups() = 0;
+  virtual void recover(const Confinement& confinement, std::span<const ProcessId> processes) = 0;
 };
 
 }  // namespace bindd

@@ -124,27 +124,27 @@ KernelTracker::Loose& KernelTracker::loose_of(const Confinement& confinement, bo
   return loose;
 }
 
-void KernelTracker::add_loose(Attachment& attachment, bool is_bound) {
-  const GrantNumber grant = attachment.confinement().grant;
-  Loose& loose = loose_of(attachment.confinement(), is_bound);
-  loose.watches.move_to(attachment.confinement().cpus);
-  loose.watches.add(attachment.commit());
-  loose.others_follow = attachment.options().others_follow;
-  for (const ProcessStat& process : attachment.processes()) {
+void KernelTracker::add_loose(const Confinement& confinement, Arrival arrival, bool is_bound) {
+  const GrantNumber grant = confinement.grant;
+  const pid_t head = arrival.watch.id.pid;
+  const std::optional<CpuSet> slot = arrival.watch.slot;
+  Loose& loose = loose_of(confinement, is_bound);
+  loose.watches.move_to(confinement.cpus);
+  loose.watches.add(std::move(arrival.watch));
+  loose.others_follow = arrival.others_follow;
+  for (const ProcessStat& process : arrival.family) {
     const pid_t pid = process.id.pid;
     loose.orphans.add(process);
-    if (pid != attachment.pid() && !loose.watches.watch(process.id, attachment.options().slot)) {
-      continue;
-    }
+    if (pid != head && !loose.watches.watch(process.id, slot)) continue;
     const auto owner = grants_by_pid_.find(pid);
     if (owner != grants_by_pid_.end() && owner->second != grant) disown(pid);
     grants_by_pid_[pid] = grant;
   }
 }
 
-void KernelTracker::add_to_cgroup(Attachment& attachment) {
-  cgroups_.at(attachment.confinement().grant).members().add(attachment.commit());
-  for (const ProcessStat& process : attachment.processes()) disown(process.id.pid);
+void KernelTracker::add_to_cgroup(GrantNumber grant, Arrival arrival) {
+  cgroups_.at(grant).members().add(std::move(arrival.watch));
+  for (const ProcessStat& process : arrival.family) disown(process.id.pid);
 }
 
 void KernelTracker::disown(pid_t pid) {

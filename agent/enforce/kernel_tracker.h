@@ -12,12 +12,19 @@
 #include <vector>
 
 #include "agent/enforce/anchors.h"
-#include "agent/enforce/attachment.h"
 #include "agent/enforce/cgroup_watch.h"
+#include "agent/enforce/controller.h"
 #include "agent/enforce/orphan_finder.h"
 #include "agent/enforce/process_tracker.h"
 
 namespace bindd {
+
+// A process that a controller has taken into a grant.
+struct Arrival {
+  ProcessWatch watch;
+  std::span<const ProcessStat> family;  // the process and its descendants
+  bool others_follow = false;           // so its end will not be the job's
+};
 
 class KernelTracker final : public ProcessTracker {
  public:
@@ -42,13 +49,15 @@ class KernelTracker final : public ProcessTracker {
   std::vector<GrantNumber> take_events() override;
   std::vector<GrantNumber> unsure() const override;
 
-  // Finds the processes of an attachment. They become the grant's with one of the next two calls.
-  Result<Attachment> begin(const Confinement& confinement, const ProcessId& process,
-                           const AttachOptions& options) {
-    return Attachment::begin(confinement, process, options, tree_, events_);
+  // An end at any time from now on raises the grant's event.
+  Result<ProcessWatch> open_watch(const ProcessId& process, GrantNumber grant) {
+    return ProcessWatch::open(process, events_, grant);
   }
-  void add_loose(Attachment& attachment, bool is_bound);
-  void add_to_cgroup(Attachment& attachment);
+  std::vector<ProcessStat> descendants_of(const ProcessId& process) {
+    return tree_.descendants_of(process);
+  }
+  void add_loose(const Confinement& confinement, Arrival arrival, bool is_bound);
+  void add_to_cgroup(GrantNumber grant, Arrival arrival);
 
   // Takes over from an earlier agent or from another grant. Those that ended may have left orphans.
   void adopt_loose(const Confinement& confinement, std::span<const ProcessId> processes,

@@ -19,14 +19,24 @@ SlotMoves slot_moves(const Allocation& before, const Allocation& after) {
   return moves;
 }
 
+bool is_confined(const Binding& binding) {
+  return binding.presence.enforcement != Enforcement::kNone;
+}
+
+bool holds_otherwise(const Binding& before, const Binding& after) {
+  return after.allocation != before.allocation || after.spec != before.spec;
+}
+
 }  // namespace
 
 Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site) {
   Confinement confinement{.grant = binding.grant,
                           .cpus = binding.cpus(),
                           .note = to_record(binding),
-                          .job = binding.key.id};
-  // The nearest memory fence above it holds for a child too.
+                          .job = binding.key.id,
+                          .held = binding.allocation,
+                          .cgroup = binding.presence.cgroup};
+  // The nearest `-bmem local` above a child holds for that child too.
   for (const Holding* above = &binding; above && confinement.mems.empty();) {
     if (above->request().memory == MemoryMode::kLocal) {
       confinement.mems = memory_policy_nodes(site.topology(), above->cpus(), MemoryMode::kLocal);
@@ -66,7 +76,7 @@ Result<> Committer::enforce(const Change& undo, const std::optional<ProcessToBin
   }
   for (const Binding& before : undo.put) {
     const Binding* after = ledger_.find(before.grant);
-    if (after && (after->cpus() != before.cpus() || after->spec != before.spec)) {
+    if (after && holds_otherwise(before, *after)) {
       BINDD_TRY(confine(*after, slot_moves(before.allocation, after->allocation)));
     } else if (after && !after->is_lingering() && after->state != before.state) {
       // This only renews the cgroup's note, which outlasts a damaged journal.
@@ -77,11 +87,33 @@ Result<> Committer::enforce(const Change& undo, const std::optional<ProcessToBin
 }
 
 Result<> Committer::attach(const ProcessToBind& attachment) {
-  const Confinement confinement = confinement_of(ledger_.at(attachment.grant), ledger_, site_);
-  BINDD_ASSIGN(Attached attached,
-               backends_.controller.attach(confinement, attachment.process, attachment.options));
-  BINDD_TRY(commit_presence(attachment.grant, std::move(attached), Urgency::kRequest));
+  const Binding& binding = ledger_.at(attachment.grant);
+  const Confinement confinement = confinement_of(binding, ledger_, site_);
+  AttachOptions options = attachment.options;
+  options.before_entry = [&](const CgroupRecord& cgroup) {
+    return prepare_cgroup(confinement, cgroup);
+  };
+  Result<Attached> attached = backends_.controller.attach(confinement, attachment.process, options);
+  if (!attached) {
+    // The CPU controller has undone its own part.
+    for (const auto& controller : backends_.controllers.subspan(1)) {
+      if (!is_confined(binding)) controller->remove(binding.grant);
+    }
+    return attached.error();
+  }
+  BINDD_TRY(commit_presence(attachment.grant, *std::move(attached), Urgency::kRequest));
   events_.emit(&Subscriber::on_attachment, ledger_.at(attachment.grant), attachment.process);
+  return Done{};
+}
+
+// The CPU controller has made the cgroup. The others add their parts to it.
+Result<> Committer::prepare_cgroup(const Confinement& confinement,
+                                   const CgroupRecord& cgroup) const {
+  for (const auto& controller : backends_.controllers.subspan(1)) {
+    Confinement inside = confinement;
+    inside.cgroup = cgroup;
+    BINDD_TRY(controller->apply(inside));
+  }
   return Done{};
 }
 
@@ -89,12 +121,28 @@ void Committer::roll_back(const Change& undo) {
   const Change abandoned = ledger_.apply(undo);
   (void)backends_.store.record(ledger_, undo, Urgency::kFact);
   for (const GrantNumber grant : undo.drop) let_go(grant);
-  (void)enforce(abandoned, std::nullopt);
+  // A controller that fails again must not keep the others from going back.
+  for (const Binding& tried : abandoned.put) {
+    const Binding* binding = ledger_.find(tried.grant);
+    if (!binding || !is_confined(*binding)) continue;
+    if (!holds_otherwise(tried, *binding) && tried.state == binding->state) continue;
+    Confinement confinement = confinement_of(*binding, ledger_, site_);
+    confinement.moves = slot_moves(tried.allocation, binding->allocation);
+    for (const auto& controller : backends_.controllers) (void)controller->apply(confinement);
+  }
 }
 
+// In reverse, so that the cgroup is the last to go.
 void Committer::let_go(GrantNumber grant) {
-  backends_.controller.remove(grant);
+  std::for_each(backends_.controllers.rbegin(), backends_.controllers.rend(),
+                [&](const auto& controller) { controller->remove(grant); });
   backends_.tracker.forget(grant);
+}
+
+void Committer::recover(const Binding& binding) const {
+  const Confinement confinement = confinement_of(binding, ledger_, site_);
+  for (const auto& controller : backends_.controllers)
+    controller->recover(confinement, binding.presence.processes);
 }
 
 void Committer::announce(const Event& event, const Change& undo) const {
@@ -108,6 +156,13 @@ void Committer::announce(const Event& event, const Change& undo) const {
   } else {
     events_.emit(&Subscriber::on_reservation, event, undo.reserve.front());
   }
+}
+
+void Committer::commit_presence(GrantNumber grant, Attached inherited) {
+  (void)commit_presence(grant, std::move(inherited), Urgency::kFact);
+  // These may be the binding's first processes, so that its cgroup is new.
+  if (const Binding& binding = ledger_.at(grant); is_confined(binding))
+    (void)prepare_cgroup(confinement_of(binding, ledger_, site_), binding.presence.cgroup);
 }
 
 Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached,
@@ -128,10 +183,11 @@ Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> a
 }
 
 Result<> Committer::confine(const Binding& binding, SlotMoves moves) const {
-  if (binding.presence.enforcement == Enforcement::kNone) return Done{};
+  if (!is_confined(binding)) return Done{};
   Confinement confinement = confinement_of(binding, ledger_, site_);
   confinement.moves = std::move(moves);
-  return backends_.controller.apply(confinement);
+  for (const auto& controller : backends_.controllers) BINDD_TRY(controller->apply(confinement));
+  return Done{};
 }
 
 }  // namespace bindd

@@ -1,7 +1,10 @@
 // The one way by which the ledger changes.
 #pragma once
 
-#include "agent/enforce/controller.h"
+#include <memory>
+#include <span>
+
+#include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/store.h"
 #include "agent/service/events.h"
@@ -13,7 +16,8 @@ namespace bindd {
 struct Backends {
   Store& store;
   ProcessTracker& tracker;
-  Controller& controller;
+  CpuController& controller;  // the first of `controllers`, which takes processes in and out
+  std::span<const std::unique_ptr<Controller>> controllers;
 };
 
 class Committer {
@@ -30,16 +34,21 @@ class Committer {
   Result<> commit(Plan plan);
 
   // Records the processes and the cgroup that a binding has now.
-  void commit_presence(GrantNumber grant, std::optional<Attached> attached = std::nullopt) {
-    (void)commit_presence(grant, std::move(attached), Urgency::kFact);
+  void commit_presence(GrantNumber grant) {
+    (void)commit_presence(grant, std::nullopt, Urgency::kFact);
   }
-  // Applies a binding's confinement again to the processes that it has.
+  // The same for a binding that has inherited the processes of an evicted child.
+  void commit_presence(GrantNumber grant, Attached inherited);
+  // Has every controller apply a binding's confinement again, and stops at the first that fails.
   Result<> confine(const Binding& binding, SlotMoves moves = {}) const;
+  // Has every controller take up a binding that an earlier agent left.
+  void recover(const Binding& binding) const;
 
  private:
   Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);
   Result<> enforce(const Change& undo, const std::optional<ProcessToBind>& attachment);
   Result<> attach(const ProcessToBind& attachment);
+  Result<> prepare_cgroup(const Confinement& confinement, const CgroupRecord& cgroup) const;
   void roll_back(const Change& undo);
   void let_go(GrantNumber grant);
   void announce(const Event& event, const Change& undo) const;
@@ -50,7 +59,7 @@ class Committer {
   Ledger ledger_;
 };
 
-// What the controller is to hold the binding's processes to.
+// What the controllers are to hold the binding's processes to.
 Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site);
 
 }  // namespace bindd

@@ -58,7 +58,7 @@ Result<> Reaper::evict(GrantNumber grant) {
   // Parents first, since a child that has only masks cannot leave its parent's cpuset.
   std::vector<GrantNumber> tree = ledger_.descendants_of(grant);
   tree.insert(tree.begin(), grant);
-  Controller& controller = backends_.controller;
+  CpuController& controller = backends_.controller;
   for (const GrantNumber member : tree) {
     const Binding& binding = ledger_.at(member);
     Result<> evicted = controller.evict(member, binding.is_bound() ? move : stay);

@@ -101,8 +101,7 @@ void Recovery::run(Moment now) {
 
   const Ledger& ledger = committer_.ledger();
   for (const auto& [grant, binding] : ledger.bindings()) {
-    backends_.controller.recover(confinement_of(binding, ledger, site_), binding.presence.cgroup,
-                                 binding.presence.processes);
+    committer_.recover(binding);
     if (!binding.is_lingering() && !binding.lifetime.anchor.empty())
       backends_.tracker.adopt_anchor(grant, binding.lifetime.anchor);
   }

@@ -9,7 +9,7 @@
 #include <set>
 #include <vector>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
 #include "agent/ledger/store.h"
 #include "agent/service/events.h"
 #include "agent/service/plan/allocate.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/journal.h"
 #include "agent/ledger/store.h"
@@ -51,7 +51,7 @@ struct FakeStore final : Store {
 };
 
 // Each grant that has processes has a cgroup, and each process has that cgroup's CPUs.
-struct FakeKernel final : ProcessTracker, Controller {
+struct FakeKernel final : ProcessTracker, CpuController {
   Result<ProcessId> identify(pid_t pid) override {
     if (dead.contains(pid)) return Error{ErrorKind::kNotFound, "no such process"};
     return ProcessId{pid, 1};
@@ -94,8 +94,9 @@ struct FakeKernel final : ProcessTracker, Controller {
     return CgroupRecord{"/theirs", true, CpuSet::range(0, 63)};
   }
   Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
-                          const AttachOptions& /*options*/) override {
+                          const AttachOptions& options) override {
     if (before_attaching) before_attaching();
+    BINDD_TRY(options.before_entry({fmt::format("/grant-{}", confinement.grant)}));
     if (refuses) return Error{ErrorKind::kEnforcement, "the cpuset did not take"};
     cgroups[confinement.grant] = confinement;
     grants[process.pid] = confinement.grant;
@@ -119,7 +120,7 @@ struct FakeKernel final : ProcessTracker, Controller {
     return Done{};
   }
   void remove(GrantNumber grant) override { cgroups.erase(grant); }
-  void recover(const Confinement& /*confinement*/, const CgroupRecord& /*cgroup*/,
+  void recover(const Confinement& /*confinement*/,
                std::span<const ProcessId> /*processes*/) override {}
   std::vector<FoundCgroup> find_cgroups() override {
     std::vector<FoundCgroup> found;

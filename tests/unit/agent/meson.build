@@ -2,6 +2,7 @@ unit_tests += {
   'agent': {
     'sources': files(
       'commit_test.cc',
+      'controllers_test.cc',
       'gpu_environment_test.cc',
       'ledger_test.cc',
       'load_test.cc',

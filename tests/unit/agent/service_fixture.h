@@ -24,7 +24,7 @@ class ServiceFixture : public testing::Test {
   // As after a kill: only the store and the kernel remain.
   void restart() {
     service_ = std::make_unique<Service>(
-        *site_, Backends{store_, kernel_, kernel_},
+        *site_, Backends{store_, kernel_, kernel_, controllers_},
         [this](Severity, const std::string& line) { log_ += line + '\n'; });
     service_->recover(now_);
   }
@@ -97,8 +97,15 @@ class ServiceFixture : public testing::Test {
     return answers;
   }
 
+  // Call it before start().
+  template <typename Fake>
+  Fake& add_controller() {
+    return static_cast<Fake&>(*controllers_.emplace_back(std::make_unique<Fake>()));
+  }
+
   FakeStore store_;
-  FakeKernel kernel_;
+  std::vector<std::unique_ptr<Controller>> controllers_;
+  FakeKernel& kernel_ = add_controller<FakeKernel>();
   std::optional<Site> site_;
   std::unique_ptr<Service> service_;
   Moment now_{1'800'000'000'000, 1000};

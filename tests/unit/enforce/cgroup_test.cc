@@ -47,7 +47,7 @@ TEST_F(CgroupTest, LiveCgroupsAreFoundWithoutAJournal) {
   EXPECT_EQ(found[0].confinement.cpus, second_);
   EXPECT_EQ(found[0].confinement.note, "note 3");
   EXPECT_FALSE(exists(empty));
-  controller_->recover(found[0].confinement, found[0].cgroup, {});
+  controller_->recover({.grant = 3, .cpus = second_, .cgroup = found[0].cgroup}, {});
   EXPECT_EQ(tracker_->grant_of(child.id()), 3);
 }
 
@@ -57,7 +57,7 @@ TEST_F(CgroupTest, AnAgentWithOtherStateSeesNoneOfOurs) {
   const Result<Enforcers> other =
       choose_controller({"cgroup", "", fmt::format("/other-{}", getpid())});
   ASSERT_TRUE(ok(other));
-  EXPECT_TRUE(other->controller->find_cgroups().empty());
+  EXPECT_TRUE(other->cpus->find_cgroups().empty());
 }
 
 TEST_F(CgroupTest, AReusedGrantNumberDoesNotAdoptOldProcesses) {
@@ -99,7 +99,7 @@ TEST_F(CgroupTest, ConfinesAnAncestorInPlaceAndRestoresIt) {
   const CgroupRecord cgroup = controller_->cgroup_of(1);
   const std::vector<ProcessId> watched = tracker_->watched(1);
   ASSERT_NO_FATAL_FAILURE(restart("cgroup"));
-  controller_->recover({1, second_}, cgroup, watched);
+  controller_->recover({.grant = 1, .cpus = second_, .cgroup = cgroup}, watched);
   forget(1);
   EXPECT_EQ(effective(step), before);
 }
@@ -129,11 +129,11 @@ TEST_F(CgroupTest, AnAttachmentThatWasOnlyJournaledCanBeDroppedOrRepeated) {
   ASSERT_TRUE(ok(move_process(child.pid(), job)));
   const CgroupRecord record = controller_->cgroup_to_take(1, child.id(), in_place).value();
 
-  controller_->recover({1, second_}, record, {});
+  controller_->recover({.grant = 1, .cpus = second_, .cgroup = record}, {});
   forget(1);
   EXPECT_EQ(effective(job), before);
 
-  controller_->recover({1, second_}, record, {});
+  controller_->recover({.grant = 1, .cpus = second_, .cgroup = record}, {});
   const Result<Attached> attached = attach(1, second_, child, in_place);
   ASSERT_TRUE(ok(attached));
   EXPECT_EQ(attached->enforcement, Enforcement::kCgroup);

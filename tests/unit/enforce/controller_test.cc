@@ -126,7 +126,7 @@ TEST_P(ControllerTest, NeverTouchesTheReuserOfAPid) {
   const Result<Attached> attached = controller_->attach({1, first_}, earlier, {});
   ASSERT_FALSE(attached);
   EXPECT_EQ(attached.error().kind, ErrorKind::kNotFound);
-  controller_->recover({1, first_}, {}, {&earlier, 1});
+  controller_->recover({1, first_}, {&earlier, 1});
   EXPECT_TRUE(ok(controller_->apply({1, first_})));
   EXPECT_EQ(mask_of(child.pid()), before);
 }
@@ -143,6 +143,24 @@ TEST_P(ControllerTest, AFailedAttachmentLeavesAllAsItWas) {
   EXPECT_FALSE(tracker_->has_processes(1));
   EXPECT_EQ(controller_->cgroup_of(1), CgroupRecord{});
   EXPECT_TRUE(tracker_->watched(1).empty());
+}
+
+TEST_P(ControllerTest, AnotherControllersFailureComesBeforeAnyChange) {
+  const Child child = Child::shell("exec cat");
+  const CpuSet before = mask_of(child.pid());
+  std::string offered;
+  const auto refuse = [&](const CgroupRecord& cgroup) -> Result<> {
+    offered = cgroup.directory;
+    EXPECT_EQ(mask_of(child.pid()), before);
+    return Error{ErrorKind::kEnforcement, "the limit did not take"};
+  };
+  const Result<Attached> attached = attach(1, first_, child, {.before_entry = refuse});
+  ASSERT_FALSE(attached);
+  EXPECT_EQ(attached.error().message, "the limit did not take");
+  EXPECT_EQ(offered, root_.empty() ? "" : root_ + "/grant-1");
+  EXPECT_EQ(controller_->cgroup_of(1), CgroupRecord{});
+  EXPECT_EQ(mask_of(child.pid()), before);
+  EXPECT_FALSE(tracker_->has_processes(1));
 }
 
 TEST_P(ControllerTest, RefusesAnotherUsersProcess) {
@@ -204,7 +222,7 @@ TEST_P(ControllerTest, AGrantIsRecoveredAfterARestart) {
   const CgroupRecord cgroup = controller_->cgroup_of(1);
   const std::vector<ProcessId> watched = tracker_->watched(1);
   ASSERT_NO_FATAL_FAILURE(restart(GetParam()));
-  controller_->recover({1, first_}, cgroup, watched);
+  controller_->recover({.grant = 1, .cpus = first_, .cgroup = cgroup}, watched);
   EXPECT_EQ(controller_->cgroup_of(1), cgroup);
   EXPECT_EQ(tracker_->watched(1), watched);
   EXPECT_EQ(tracker_->grant_of(child.id()), 1);
@@ -240,7 +258,7 @@ TEST_P(ControllerTest, AGrantIsRecoveredWhileNoFileCanBeOpened) {
   ASSERT_NO_FATAL_FAILURE(restart(GetParam()));
   {
     const NoDescriptors shortage;
-    controller_->recover({1, first_}, cgroup, watched);
+    controller_->recover({.grant = 1, .cpus = first_, .cgroup = cgroup}, watched);
     EXPECT_TRUE(tracker_->has_processes(1));
     EXPECT_EQ(tracker_->watched(1), watched);
     EXPECT_EQ(tracker_->watch_anchor(1, {.process = child.id()}).error().kind,

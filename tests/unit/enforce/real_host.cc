@@ -126,11 +126,12 @@ void RealHostTest::start(const std::string& mode) {
 }
 
 void RealHostTest::restart(const std::string& mode, const std::string& cgroup_root) {
-  controller_.reset();
+  controllers_.clear();
   Result<Enforcers> chosen = choose_controller({mode, cgroup_root, state_dir_});
   ASSERT_TRUE(ok(chosen));
   tracker_ = std::move(chosen->tracker);
-  controller_ = std::move(chosen->controller);
+  controllers_ = std::move(chosen->controllers);
+  controller_ = chosen->cpus;
 }
 
 void RealHostTest::TearDown() {
@@ -143,7 +144,7 @@ void RealHostTest::TearDown() {
     }
   }
   restart("cgroup");
-  controller_.reset();
+  controllers_.clear();
   EXPECT_TRUE(processes_below(root_).empty());
   EXPECT_TRUE(hierarchy_.unified || !exists(root_)) << root_ << " is left behind";
 }

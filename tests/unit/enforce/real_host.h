@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "agent/base/file.h"
-#include "agent/enforce/controller.h"
+#include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/enforce/process_tracker.h"
 
@@ -82,7 +82,8 @@ class RealHostTest : public testing::Test {
   Hierarchy hierarchy_;
   std::string root_;
   std::unique_ptr<ProcessTracker> tracker_;
-  std::unique_ptr<Controller> controller_;
+  std::vector<std::unique_ptr<Controller>> controllers_;
+  CpuController* controller_ = nullptr;
 
  private:
   std::string state_dir_;

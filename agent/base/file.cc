@@ -11,13 +11,25 @@
 namespace bindd {
 namespace {
 
-constexpr size_t kLargestFile = size_t{256} << 20;
-
 Error file_error(const std::string& path) {
   ErrorKind kind = ErrorKind::kInvalid;
   if (errno == ENOENT || errno == ESRCH || errno == ENODEV) kind = ErrorKind::kNotFound;
   if (errno == EACCES || errno == EPERM) kind = ErrorKind::kDenied;
   return errno_error(kind, printable(path));
+}
+
+Result<std::string> read_at_most(size_t mebibytes, const std::string& path, int directory) {
+  BINDD_ASSIGN(const UniqueFd file, open_to_read(path, directory));
+  std::string text;
+  std::array<char, 8192> block;
+  while (const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block.data(), block.size()))) {
+    if (count < 0) return file_error(path);
+    if (text.size() + count > mebibytes << 20) {
+      return invalid(fmt::format("{}: larger than {} MiB", printable(path), mebibytes));
+    }
+    text.append(block.data(), count);
+  }
+  return text;
 }
 
 }  // namespace
@@ -29,16 +41,11 @@ Result<UniqueFd> open_to_read(const std::string& path, int directory) {
 }
 
 Result<std::string> read_file(const std::string& path, int directory) {
-  BINDD_ASSIGN(const UniqueFd file, open_to_read(path, directory));
-  std::string text;
-  std::array<char, 8192> block;
-  while (text.size() <= kLargestFile) {
-    const ssize_t count = read(file.get(), block.data(), block.size());
-    if (count == 0) return text;
-    if (count > 0) text.append(block.data(), count);
-    if (count < 0 && errno != EINTR) return file_error(path);
-  }
-  return invalid(fmt::format("{}: larger than 256 MiB", printable(path)));
+  return read_at_most(256, path, directory);
+}
+
+Result<std::string> read_settings_file(const std::string& path) {
+  return read_at_most(4, path, AT_FDCWD);
 }
 
 Result<std::string> read_text_file(const std::string& path) {

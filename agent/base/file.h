@@ -40,6 +40,8 @@ class UniqueFd {
 Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD);
 // The same errors, and more than 256 MiB is one too.
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
+// For a file of settings, whose parsed form is many times larger: more than 4 MiB is an error.
+Result<std::string> read_settings_file(const std::string& path);
 // A file that a person may have saved: read_file(), then decode_text().
 Result<std::string> read_text_file(const std::string& path);
 // Writes all of `data`, or fails with errno set.

@@ -25,25 +25,34 @@ Result<std::string> read_some(int fd) {
 
 LineReader::LineReader(int fd) : LineReader([fd] { return read_some(fd); }) {}
 
-bool LineReader::read_block() {
-  const Result<std::string> block = source_();
-  ended_ = !block || block->empty();
-  if (!block) failure_ = block.error();
-  if (!ended_) block_ += *block;
-  return !ended_;
+// Lines of UTF-16 can be told apart only once it is decoded. Its mark stays in `undecoded_`, and
+// so does a character that the block has cut.
+std::string LineReader::decode(std::string bytes) {
+  if (std::exchange(started_, true) && undecoded_.empty()) return bytes;
+  undecoded_ += bytes;
+  const std::string_view mark = std::string_view(undecoded_).substr(0, 2);
+  const bool is_little_endian = std::string_view("\xff\xfe").starts_with(mark);
+  if (!is_little_endian && !std::string_view("\xfe\xff").starts_with(mark)) {
+    return std::exchange(undecoded_, "");
+  }
+  size_t end = undecoded_.size() / 2 * 2;
+  if (end <= 2) return "";
+  const bool ends_in_half_a_pair = (undecoded_[end - (is_little_endian ? 1 : 2)] & 0xfc) == 0xd8;
+  if (ends_in_half_a_pair && !ended_) end -= 2;
+  bytes = decode_text(undecoded_.substr(0, end));
+  undecoded_.erase(2, end - 2);
+  return bytes;
 }
 
 bool LineReader::has_text() {
-  if (used_ < block_.size()) return true;
-  block_.clear();
-  used_ = 0;
-  if (ended_ || !read_block()) return false;
-  // No UTF-8 has these bytes. Lines of UTF-16 can be told apart only once it is decoded.
-  if (!std::exchange(started_, true) && (block_[0] == '\xfe' || block_[0] == '\xff')) {
-    while (read_block()) continue;
-    block_ = decode_text(std::move(block_));
+  while (used_ == block_.size() && !ended_) {
+    Result<std::string> bytes = source_();
+    ended_ = !bytes || bytes->empty();
+    if (!bytes) failure_ = bytes.error();
+    block_ = decode(bytes ? *std::move(bytes) : "");
+    used_ = 0;
   }
-  return !block_.empty();
+  return used_ < block_.size();
 }
 
 std::string_view LineReader::take_line_part() {

@@ -33,11 +33,12 @@ class LineReader {
   int64_t number() const { return number_; }
 
  private:
-  bool read_block();
+  std::string decode(std::string bytes);
   bool has_text();
   std::string_view take_line_part();
 
   Source source_;
+  std::string undecoded_;  // empty unless the input is UTF-16
   std::string block_;
   size_t used_ = 0;
   int64_t number_ = 0;

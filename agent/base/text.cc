@@ -100,6 +100,15 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::vector<std::string_view> words_of(std::string_view line) {
+  std::vector<std::string_view> words;
+  for (size_t end = 0, start = 0; (start = line.find_first_not_of(" \t\r\n", end)) != line.npos;) {
+    end = line.find_first_of(" \t\r\n", start);
+    words.push_back(line.substr(start, end - start));
+  }
+  return words;
+}
+
 std::string join(std::span<const std::string> pieces, std::string_view separator) {
   return fmt::to_string(fmt::join(pieces, separator));
 }

@@ -23,6 +23,8 @@ std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 // Empty pieces are kept.
 std::vector<std::string_view> split(std::string_view text, char separator);
+// The pieces between runs of blanks and line ends.
+std::vector<std::string_view> words_of(std::string_view line);
 std::string join(std::span<const std::string> pieces, std::string_view separator);
 
 struct Character {

@@ -2,30 +2,21 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 
 namespace bindd::cli {
 namespace {
 
-constexpr size_t kVerbColumn = 14;
-constexpr size_t kFlagColumn = 24;
-constexpr size_t kPageWidth = 80;
+constexpr int kVerbColumn = 14;
+constexpr int kFlagColumn = 24;
 
 // "  term    text", with the text wrapped under itself from `column` on.
-std::string entry(std::string_view term, size_t column, std::string_view text) {
-  std::string lines;
-  std::string line = fmt::format("  {} ", term);
-  if (line.size() >= column) lines = fmt::format("  {}\n", trim(std::exchange(line, "")));
-  for (const std::string_view word : split(text, ' ')) {
-    if (line.size() > column && line.size() + word.size() >= kPageWidth) {
-      lines += std::exchange(line, "") + '\n';
-    }
-    line.resize(std::max(line.size() + 1, column), ' ');
-    line += word;
-  }
-  return fmt::format("{}{}\n", lines, line);
+std::string entry(std::string_view term, int column, std::string_view text) {
+  const std::string label = fmt::format("  {}", trim(term));
+  if (std::ssize(label) + 1 < column) return hanging(pad_right(label, column), text);
+  return label + '\n' + hanging(pad_right("", column), text);
 }
 
 std::string section(std::string_view title, std::string_view entries) {

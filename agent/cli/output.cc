@@ -6,6 +6,7 @@
 #include <array>
 
 #include "agent/base/file.h"
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/field_text.h"
 
@@ -17,7 +18,6 @@ constexpr std::array<std::string_view, 20> kGrantKeys = {
     "gpus",        "mems",    "topology", "binding", "relaxed", "changed",  "state",
     "enforcement", "unbound", "overlaps", "from",    "until",   "warnings",
 };
-constexpr size_t kKeyWidth = 13;
 
 std::string main_lines(const FieldTexts& fields) {
   std::string text;
@@ -54,25 +54,15 @@ std::string placement_text(const Placement& placement) {
 
 std::string layout_table(const Placement& placement, std::string_view slot) {
   if (!placement.is_bound() || !placement.layout) return "";
-  using Row = std::array<std::string, 5>;
-  std::vector<Row> rows = {{std::string(slot), "CPUS", "MEMORY", "GPUS", "NETWORK"}};
+  Table table({{std::string(slot)}, {"CPUS"}, {"MEMORY"}, {"GPUS"}, {"NETWORK"}});
   const auto list = [](const std::vector<std::string>& names) {
     return names.empty() ? "-" : printable(join(names, ","));
   };
-  for (const auto& [cpus, mems, gpus, nics] : *placement.layout) {
-    rows.push_back({fmt::to_string(rows.size() - 1), cpus.to_string(),
-                    mems.empty() ? "-" : mems.to_string(), list(gpus), list(nics)});
+  for (int number = 0; const auto& [cpus, mems, gpus, nics] : *placement.layout) {
+    table.add({fmt::to_string(number++), cpus.to_string(), mems.empty() ? "-" : mems.to_string(),
+               list(gpus), list(nics)});
   }
-  std::array<size_t, 4> widths{};
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string text;
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i) text += fmt::format("{:{}}  ", row[i], widths[i]);
-    text += row.back() + '\n';
-  }
-  return text;
+  return table.to_string();
 }
 
 std::string abridged(std::string_view text, std::string_view stand_in) {
@@ -90,9 +80,7 @@ std::string abridged(std::string_view text, std::string_view stand_in) {
 }
 
 std::string labelled_line(std::string_view label, std::string_view text) {
-  std::string line = fmt::format("{} ", label);
-  line.resize(std::max(line.size(), kKeyWidth), ' ');
-  return fmt::format("{}{}\n", line, printable(text));
+  return fmt::format("{:12} {}\n", label, printable(text));
 }
 
 void warn(std::string_view message) {

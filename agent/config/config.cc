@@ -197,8 +197,8 @@ Result<Config> parse_config(std::string_view text) {
 
 Result<Config> load_config(const std::optional<std::string>& path) {
   const std::string file = path.value_or(std::string(kSystemConfig));
-  const Result<std::string> text = read_text_file(file);
-  if (text) return parse_config(*text).context(printable(file));
+  const Result<std::string> text = read_settings_file(file);
+  if (text) return parse_config(decode_text(*text)).context(printable(file));
   if (!path && text.error().kind == ErrorKind::kNotFound) return default_config();
   return Error{ErrorKind::kConfig, text.error().message};
 }

@@ -1,8 +1,11 @@
 // bindctl-tools: every verb, including those that need hwloc or the name service. bindctl runs it.
 #include <pwd.h>
 
+#include <new>
+
 #include "agent/base/text.h"
 #include "agent/cli/flags.h"
+#include "agent/cli/output.h"
 #include "agent/cli/program.h"
 #include "agent/cli/verbs/verbs.h"
 
@@ -11,16 +14,9 @@ namespace {
 
 std::vector<Verb> all_verbs() {
   std::vector<Verb> verbs = lean_verbs();
-  verbs.push_back(place_verb());
-  verbs.push_back(topology_verb());
-  verbs.push_back(status_verb());
-  verbs.push_back(history_verb());
-  verbs.push_back(fit_verb());
-  verbs.push_back(needs_verb());
-  verbs.push_back(stats_verb());
-  verbs.push_back(audit_verb());
-  verbs.push_back(doctor_verb());
-  verbs.push_back(simulate_verb());
+  verbs.insert(verbs.end(),
+               {place_verb(), topology_verb(), status_verb(), history_verb(), fit_verb(),
+                needs_verb(), stats_verb(), audit_verb(), doctor_verb(), simulate_verb()});
   return verbs;
 }
 
@@ -35,5 +31,10 @@ Result<int64_t> look_up_user(const std::string& name) {
 }  // namespace bindd::cli
 
 int main(int argc, char** argv) {
-  return bindd::cli::run_program({argv, argv + argc}, bindd::cli::all_verbs());
+  try {
+    return bindd::cli::run_program({argv, argv + argc}, bindd::cli::all_verbs());
+  } catch (const std::bad_alloc&) {
+    // A history may have any number of jobs.
+    return bindd::cli::report(bindd::invalid("the input needs more memory than ulimit -v allows"));
+  }
 }

@@ -21,7 +21,7 @@ void check_trace(std::string_view text) {
                                                 default_config(), 3, CountedUnit::kByRequest);
   const Result<Outcome> outcome = simulate(scenario, *trace, {});
   if (!outcome) return;
-  if (outcome->placed + outcome->unplaced.total() != std::ssize(trace->jobs)) std::abort();
+  if (outcome->placed + outcome->unplaced.total != std::ssize(trace->jobs)) std::abort();
   if (outcome->utilisation < 0 || outcome->utilisation > 1.000001) std::abort();
 }
 

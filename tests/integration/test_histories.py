@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import re
 
 import pytest
@@ -77,14 +78,12 @@ SIXTEEN_FOR_TWO_HOURS = {
     "a pipe in the last column":
         f"JobID|JobName|Submit|Elapsed|NCPUS|NNodes|SubmitLine\n7|n|{DAY}|02:00:00|16|1|a | b\n",
     "pipes in two columns":
-        f"JobID|Comment|NCPUS|NNodes|Submit|Constraints|Elapsed\n7|a|4|16|1|{DAY}|x|y|z|02:00:00\n",
+        f"JobID|Comment|NCPUS|Submit|Constraints|Elapsed\n7|a|4|16|{DAY}|x|y|z|02:00:00\n",
     "a pipe, with sacct -p": f"JobID|JobName|Submit|Elapsed|NCPUS|\n7|a|b|{DAY}|02:00:00|16|\n",
     "quotes in two columns": f'JobName|Submit|Elapsed|NCPUS|Comment\n"a|{DAY}|02:00:00|16|b"\n',
     "a line end in a cell": f"JobID|NCPUS|Submit|SubmitLine|Elapsed\n7|16|{DAY}|a &&\nb|02:00:00\n",
     "pipes, line ends and comments in a cell":
-        f"JobID|NCPUS|Submit|SubmitLine|Elapsed\n7|16|{DAY}|a | b\n\nrun; end\n# c|02:00:00\n",
-    "line ends in the last cell":
-        f"JobID|NCPUS|Submit|Elapsed|SubmitLine\n7|16|{DAY}|02:00:00|a &&\nb | c\nd\n",
+        f"JobID|NCPUS|Submit|SubmitLine|Elapsed\n7|16|{DAY}|a\n\nrun; end\n# b | c|02:00:00\n",
     "a line end in a quoted cell":
         f'JobID,Comment,NCPUS,Submit,Elapsed\r\n7,"a,\r\nb",16,{DAY},02:00:00\r\n',
     "commas as sacct's delimiter":
@@ -125,12 +124,11 @@ def test_reference_histories(sandbox, name, job):
 
 TABLE = f"JobID|JobName|NCPUS|Comment|Submit|Elapsed\n7|n|16|c|{DAY}|02:00:00\n"
 BESIDE_ONE_JOB = {
-    "ambiguous": (TABLE + f"8|a|2|4|c|{DAY}|01:00:00\n", [("columns ambiguous", 1)]),
-    "a row cut short before one of two lines":
-        (TABLE.replace("7|n|16|c", "6|n|2|c\n7|n|16|c\nd"), [("not as many columns", 1)]),
-    "days": (TABLE + "".join(f"{n}|n|1|c|{DAY}|{days}\n" for n, days in
-                             enumerate(["2", "0.041666667", "0,5", "1"])),
-             [("spreadsheet's days", 4)]),
+    "ambiguous": (TABLE + f"8|a|2|4|c|{DAY}|01:00:00\n", [("in doubt; give sacct -o", 1)]),
+    "a row cut short": (TABLE.replace("7|n", "6|n|2|c\n7|n"), [("in doubt", 1)]),
+    "line ends in the last cell": (
+        f"JobID|NCPUS|Submit|Elapsed|SubmitLine\n7|16|{DAY}|02:00:00|a &&\nb | c\nd\n",
+        [("in doubt", 1)]),
     "ids cut short": (
         fixed_width(WIDTHS, *([job, "n", "a", DAY, "02:00:00", "16"]
                               for job in ("1234567_1", "1234567_1.b+", "1234567_100+"))),
@@ -138,15 +136,15 @@ BESIDE_ONE_JOB = {
     "sacct --json": (
         slurm_json(slurm_job(), slurm_job(), slurm_job(8, 0, 0, ["PENDING"]), slurm_job(9, end=0),
                    slurm_job(10), indent=1)[:-200],
-        [("earlier row", 1), ("never started", 1), ("has not ended", 1), ("cut short", 1)]),
+        [("earlier row", 1), ("never started", 1), ("has not ended", 1), ("whole JSON", 1)]),
     "PBS": (pbs(PBS_HOSTS, "S") + pbs(PBS_HOSTS) + pbs(PBS_HOSTS, job="8[].head")
             + pbs("", job="9.head", start=0) + pbs(PBS_HOSTS, job="10.head")[:200] + "\njunk\n",
             [("something else", 1), ("whole array", 1), ("never started", 1), ("has not ended", 1),
-             ("not an accounting record", 1)]),
+             ("not a record", 1)]),
     "Grid Engine": (
         gridengine(task="1.n2", category="-l h_rt=2:00:00") + gridengine() + gridengine(start=0)
         + gridengine()[:90],
-        [("task of a parallel job", 1), ("never started", 1), ("not an accounting record", 1)]),
+        [("task of a parallel job", 1), ("never started", 1), ("not a record", 1)]),
     "Grid Engine as JSON": (gridengine_json("1.n2") + gridengine_json(), [("parallel job", 1)]),
 }
 
@@ -163,14 +161,35 @@ def test_other_rows_are_counted_with_their_cause(sandbox, form):
 
 def test_seconds_may_have_a_fraction_under_another_name(sandbox):
     assert only_job(simulate(sandbox, "submit,runtime,cpus\n0,0.5,4\n")) == (4, 0.5)
-    error = simulate(sandbox, "submit,runtime,cpus\n0,0.041666667,4\n", expect=64)["error"]
-    assert "ambiguous" in error and "'0.041666667'" in error
 
 
-@pytest.mark.parametrize("submit, elapsed", [(f'"{DAY}"', 0.041666667), (46027.333, 60)])
-def test_a_spreadsheets_numbers_are_not_misread_in_json(sandbox, submit, elapsed):
-    trace = f'{{"Submit":{submit},"Elapsed":{elapsed},"NCPUS":4}}'
-    assert "spreadsheet" in simulate(sandbox, trace, expect=64)["error"]
+@pytest.mark.parametrize("trace, line", [
+    (TABLE + f"8|n|1|c|{DAY}|2\n9|n|1|c|{DAY}|0.041666667\n", 4),
+    (f"Submit;Elapsed;NCPUS\n{DAY};2;4\n{DAY};0,5;4\n", 3),
+    (f"Submit,Elapsed,NCPUS\n{DAY},60,4\n46035.5,60,4\n", 3),
+    (f'{{"Submit":"{DAY}","Elapsed":0.041666667,"NCPUS":4}}', 1),
+    ('{"Submit":46027.333,"Elapsed":60,"NCPUS":4}', 1),
+], ids=range(5))
+def test_a_spreadsheets_day_numbers_are_refused_with_the_way_out(sandbox, trace, line):
+    error = simulate(sandbox, trace, expect=64)["error"]
+    assert f"line {line}: " in error and "spreadsheet" in error and "sacct -a -X -P" in error
+
+
+def test_a_row_with_separators_in_its_text_is_never_misread(sandbox):
+    """Each job has 16 CPUs for two hours, and its text looks like other times and counts."""
+    generator = random.Random(1)
+    words = ["a", "4", "01:00:00", "2026-03-01T00:00:00", "", '"', "#"]
+    values = {"NCPUS": "16", "Submit": DAY, "Elapsed": "02:00:00"}
+    tables = []
+    for number in range(300):
+        columns = generator.sample([*values, "JobName", "Comment"], 5)
+        cells = [values.get(name) or "|".join(generator.choices(words, k=generator.randint(1, 3)))
+                 for name in columns]
+        tables.append(f"JobID|{'|'.join(columns)}\n{number}|{'|'.join(cells)}\n")
+    report = simulate(sandbox, "".join(tables), "-hosts", 150)
+    assert report["jobs"] > 100 and report["jobs"] + report["skipped"] == 300
+    assert report["makespan"] == 7200
+    assert report["utilisation"] == pytest.approx(report["jobs"] / 300, abs=1e-6)
 
 
 @pytest.mark.parametrize("end, elapsed, seconds", [

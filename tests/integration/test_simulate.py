@@ -133,7 +133,6 @@ def test_a_history_means_the_same_however_it_is_saved(sandbox, form):
     (jsonl(JOBS) + '{"JobID":"4.batch","submit":0,"runtime":1,"cpus":1}', "job step"),
     ("State|Submit|Elapsed|NCPUS\nFAILED|0|1|1\nPENDING|0|0|1", "never started"),
     ("State|Submit|Elapsed|NCPUS\nFAILED|0|1|1\nRUNNING|0|1|1", "has not ended"),
-    ("Submit,Elapsed,NCPUS\n2026-01-13,1,4\n46035.5,0.5,4", "spreadsheet"),
 ])
 def test_what_only_looks_like_a_job_is_counted(sandbox, trace, reason):
     [(found, (count, _))] = reasons(simulate(sandbox, trace)).items()
@@ -158,7 +157,7 @@ def test_unusable_sacct_rows_are_counted_and_explained(sandbox):
 def test_unusable_swf_and_json_rows_are_counted(sandbox):
     report = simulate(sandbox, swf([*JOBS, (0, -1, 1), (0, 5, -1)]) + "junk\n7 0 0 100 1")
     assert reasons(report) == {"no run time": (1, 5), "no CPUs": (1, 6),
-                               "not a row of numbers": (1, 7), "too few columns": (1, 8)}
+                               "not a record in the file's format": (2, 7)}
     report = simulate(sandbox, jsonl([*JOBS, (0, 1e300, 1), (None, 1, 1)]) + '{"submit":\n'
                       '{"submit":0,"runtime":1,"cpus":1,"bunit":"Q"}\n')
     assert (report["jobs"], report["skipped"], len(reasons(report))) == (4, 4, 4)

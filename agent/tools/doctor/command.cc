@@ -16,6 +16,7 @@ namespace bindd::cli {
 namespace {
 
 constexpr Milliseconds kCommandTime = 20'000;
+constexpr size_t kLongestOutput = size_t{64} << 20;
 
 Result<pid_t> spawn(std::vector<std::string>& command, int output) {
   std::vector<char*> arguments;
@@ -48,7 +49,8 @@ Result<std::string> output_of(std::vector<std::string> command) {
   for (ssize_t count = 1; count > 0;) {
     pollfd request{reader.get(), POLLIN, 0};
     const Milliseconds left = end - steady_now();
-    if (left <= 0 || poll(&request, 1, static_cast<int>(left)) <= 0) {
+    if (left <= 0 || output.size() > kLongestOutput ||
+        poll(&request, 1, static_cast<int>(left)) <= 0) {
       kill(pid, SIGKILL);
       break;
     }
@@ -57,8 +59,11 @@ Result<std::string> output_of(std::vector<std::string> command) {
   }
   int status = 0;
   waitpid(pid, &status, 0);
-  if (status == 0) return output;
-  return Error{ErrorKind::kUnreachable, fmt::format("`{}` gave no answer", join(command, " "))};
+  const bool is_too_long = output.size() > kLongestOutput;
+  if (status == 0 && !is_too_long) return output;
+  return Error{ErrorKind::kUnreachable,
+               fmt::format("`{}` {}", join(command, " "),
+                           is_too_long ? "printed more than 64 MiB" : "gave no answer")};
 }
 
 }  // namespace bindd::cli

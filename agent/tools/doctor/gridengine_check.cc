@@ -45,7 +45,7 @@ void check_execution_host(Report& report) {
   const std::string path =
       fmt::format("{}/{}/common/bootstrap", environment("SGE_ROOT", "/var/lib/gridengine"),
                   environment("SGE_CELL", "default"));
-  const Result<std::string> bootstrap = read_file(path);
+  const Result<std::string> bootstrap = read_settings_file(path);
   if (!bootstrap) return;
   const std::string admin = to_lower(Settings::from_lines(*bootstrap, ' ').text("admin_user"));
   if (admin != "none" && admin != "root") {

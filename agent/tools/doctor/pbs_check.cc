@@ -18,7 +18,7 @@ constexpr std::array kEvents = {"execjob_begin", "execjob_launch", "execjob_end"
 
 // A hook's attributes; those that have their default values are left out of the file.
 std::optional<Settings> read_enabled_hook(const std::string& path) {
-  const Result<std::string> text = read_file(path);
+  const Result<std::string> text = read_settings_file(path);
   if (!text) return std::nullopt;
   Settings hook = Settings::from_lines(*text, '=');
   if (hook.has("enabled") && !hook.is_on("enabled")) return std::nullopt;
@@ -26,7 +26,7 @@ std::optional<Settings> read_enabled_hook(const std::string& path) {
 }
 
 bool makes_cpusets(const std::string& configuration) {
-  const Result<std::string> text = read_file(configuration);
+  const Result<std::string> text = read_settings_file(configuration);
   if (!text) return false;
   const Result<json::object> settings = parse_json_object(*text, JsonDialect::kHandWritten);
   if (!settings) return false;
@@ -40,7 +40,7 @@ bool is_classic_adapter(const std::string& script) {
   std::array<char, PATH_MAX> target;
   if (realpath(script.c_str(), target.data()) == nullptr) return false;
   if (name_of(target.data()) == "pbs-classic") return true;
-  const Result<std::string> text = read_file(script);
+  const Result<std::string> text = read_settings_file(script);
   return text && text->find("pbs-classic") != std::string::npos;
 }
 
@@ -73,7 +73,7 @@ void check_classic(const std::string& mom, bool has_hook, bool pbs_chooses, Repo
 void check_steering(const std::string& home, Report& report) {
   if (!read_enabled_hook(home + "/server_priv/hooks/bindd_steer.HK")) return;
   const std::string path = home + "/sched_priv/sched_config";
-  const Result<std::string> text = read_file(path);
+  const Result<std::string> text = read_settings_file(path);
   if (!text) return;  // the scheduler runs elsewhere
   std::string listed;
   for (const std::string_view line : split(*text, '\n')) {
@@ -120,7 +120,7 @@ void check_pbs(CheckContext& context, Report& report) {
     path = "/etc/pbs.conf";
     if (!exists(path)) return report.skip("there is no pbs.conf");
   }
-  const Result<std::string> text = read_file(path);
+  const Result<std::string> text = read_settings_file(path);
   if (!text) return report.fault(text.error().message, "name PBS's file with -pbs_conf");
   const Settings pbs = Settings::from_lines(*text, '=');
   check_steering(pbs.text("pbs_home"), report);

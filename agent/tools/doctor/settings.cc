@@ -66,15 +66,6 @@ bool Settings::is_on(std::string_view key) const {
   return value && *value;
 }
 
-std::vector<std::string_view> words_of(std::string_view line) {
-  std::vector<std::string_view> words;
-  for (size_t end = 0, start = 0; (start = line.find_first_not_of(" \t\r\n", end)) != line.npos;) {
-    end = line.find_first_of(" \t\r\n", start);
-    words.push_back(line.substr(start, end - start));
-  }
-  return words;
-}
-
 std::vector<std::string> matching_files(const std::string& pattern) {
   glob_t found{};
   glob(pattern.c_str(), 0, nullptr, &found);

@@ -33,7 +33,6 @@ class Settings {
   std::map<std::string, std::string, std::less<>> values_;
 };
 
-std::vector<std::string_view> words_of(std::string_view line);
 std::vector<std::string> matching_files(const std::string& pattern);
 
 }  // namespace bindd::cli

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "agent/tools/draw/layout.h"
+#include "agent/base/layout.h"
 #include "agent/tools/draw/palette.h"
 #include "agent/tools/draw/svg.h"
 #include "agent/tools/simulate/report.h"

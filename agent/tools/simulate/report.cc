@@ -3,15 +3,13 @@
 #include <array>
 #include <cmath>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
-#include "agent/tools/draw/layout.h"
 
 namespace bindd {
 namespace {
 
 using enum Measure::Kind;
-
-constexpr int kColumns = 80;
 
 template <auto Member>
 double plain(const Outcome& outcome) {
@@ -45,17 +43,17 @@ constexpr std::array<Measure, 12> kMeasures = {{
 }};
 
 std::string tally_text(std::string_view heading, const Tally& tally, std::string_view noun) {
-  if (tally.total() == 0) return "";
-  std::string text = fmt::format("\n{}", hanging("", heading, kColumns));
-  for (const Tally::Entry& entry : tally.entries()) {
-    text += hanging("  ", describe(entry, noun), kColumns);
+  if (tally.total == 0) return "";
+  std::string text = fmt::format("\n{}", hanging("", heading));
+  for (const Tally::Entry& entry : tally.entries) {
+    text += hanging("  ", describe(entry, noun));
   }
   return text;
 }
 
 json::array tally_json(const Tally& tally) {
   json::array entries;
-  for (const Tally::Entry& entry : tally.entries()) {
+  for (const Tally::Entry& entry : tally.entries) {
     entries.push_back(json::object{{"reason", entry.reason},
                                    {"count", entry.count},
                                    {"first_line", entry.first_line},
@@ -75,7 +73,7 @@ void add_outcome(const Outcome& outcome, json::object& object) {
       object[measure.key] = value;
     }
   }
-  object["unplaced"] = outcome.unplaced.total();
+  object["unplaced"] = outcome.unplaced.total;
   object["unplaced_reasons"] = tally_json(outcome.unplaced);
   object["decisions"] = outcome.decisions;
 }
@@ -87,8 +85,8 @@ std::span<const Measure> measures() { return kMeasures; }
 std::string Measure::text(const Outcome& outcome) const {
   const double value = of(outcome);
   if (kind == kSeconds) return format_duration(std::llround(value * 1000));
-  if (kind == kFraction) return fixed_point(100 * value, 1) + '%';
-  return fixed_point(value, kind == kMean ? 2 : 0);
+  if (kind == kFraction) return fmt::format("{:.1f}%", 100 * value);
+  return fmt::format("{:.{}f}", value, kind == kMean ? 2 : 0);
 }
 
 std::string headline(const Study& study) {
@@ -115,8 +113,8 @@ std::string report_text(const Study& study) {
   const Outcome& first = study.outcomes.front();
   std::string text = fmt::format(
       "{} ({} and {} in all)\n{}\n\n{}{}", headline(study), count_of(first.sockets, "socket"),
-      count_of(first.dies, "die"), kSchedulingRule, table.to_string(kColumns),
-      tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total(), "row")),
+      count_of(first.dies, "die"), kSchedulingRule, table.to_string(),
+      tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total, "row")),
                  study.trace.skipped, "row"));
   text += tally_text("Ignored:", study.trace.ignored, "row");
   for (const Outcome& outcome : study.outcomes) {
@@ -132,7 +130,7 @@ json::object report_json(const Study& study) {
                          {"sockets", study.outcomes.front().sockets},
                          {"dies", study.outcomes.front().dies},
                          {"jobs", study.trace.jobs.size()},
-                         {"skipped", study.trace.skipped.total()},
+                         {"skipped", study.trace.skipped.total},
                          {"skipped_reasons", tally_json(study.trace.skipped)},
                          {"ignored", tally_json(study.trace.ignored)}};
   if (!study.is_comparison) {

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "agent/base/text.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/stats/views.h"
 
 namespace bindd {
@@ -20,7 +19,7 @@ std::string label(std::string_view name, std::string_view value) {
 }
 
 std::string seconds_text(int64_t microseconds) {
-  std::string text = fixed_point(static_cast<double>(microseconds) / 1e6, 6);
+  std::string text = fmt::format("{:.6f}", static_cast<double>(microseconds) / 1e6);
   text.erase(text.find_last_not_of('0') + 1);
   if (text.ends_with('.')) text.pop_back();
   return text;

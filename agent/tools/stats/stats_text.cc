@@ -2,9 +2,9 @@
 #include <array>
 #include <span>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/stats/views.h"
 
 namespace bindd {
@@ -12,7 +12,6 @@ namespace {
 
 using enum Table::Style;
 
-constexpr int kColumns = 80;
 constexpr int64_t kLongestBar = 40;
 
 struct Meaning {
@@ -44,7 +43,7 @@ std::string counts_text(std::string heading, const Counts& counts,
   for (const auto& [key, words] : meanings) {
     table.add({std::string(key), fmt::to_string(count_named(counts, key)), std::string(words)});
   }
-  return table.to_string(kColumns);
+  return table.to_string();
 }
 
 std::string microseconds_text(int64_t time) {
@@ -74,7 +73,7 @@ std::string histogram_text(const Statistics& stats) {
     const int64_t length = (std::max<int64_t>(count, 0) * kLongestBar + most - 1) / most;
     table.add({bound, fmt::to_string(count), std::string(length, '#')});
   }
-  return table.to_string(kColumns);
+  return table.to_string();
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 #include <set>
 #include <utility>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd {

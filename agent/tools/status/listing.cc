@@ -6,9 +6,9 @@
 #include <array>
 #include <map>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
-#include "agent/tools/draw/layout.h"
 
 namespace bindd {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <span>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/draw/palette.h"
 #include "agent/tools/status/views.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/draw/palette.h"
 #include "agent/tools/draw/svg.h"
 #include "agent/tools/status/listing.h"

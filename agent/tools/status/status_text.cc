@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <span>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
 #include "agent/cli/field_text.h"
 #include "agent/cli/output.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/status/listing.h"
 #include "agent/tools/status/usage.h"
 #include "agent/tools/status/views.h"

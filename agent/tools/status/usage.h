@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "agent/base/layout.h"
 #include "agent/cli/invocation.h"
-#include "agent/tools/draw/layout.h"
 
 namespace bindd {
 

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <set>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/audit/findings.h"
-#include "agent/tools/draw/layout.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd::cli {

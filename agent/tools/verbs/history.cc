@@ -4,10 +4,10 @@
 #include <ctime>
 #include <set>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/status/listing.h"
 #include "agent/tools/status/usage.h"
 

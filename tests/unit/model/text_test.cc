@@ -53,6 +53,8 @@ TEST(LineReader, FindsTheSameLinesWhereverABlockEnds) {
     EXPECT_EQ(lines_in_blocks("\ufeffa\r\n\r\nb\rc\n\nd", size),
               (Lines{"a", "", "b", "c", "", "d"}));
     EXPECT_EQ(lines_in_blocks("\xff\xfex\0\r\0\n\0\n\n"s, size), (Lines{"x", "\u0a0a"}));
+    EXPECT_EQ(lines_in_blocks("\xfe\xff\xd8\x3d\xde\0\0\n\0x"s, size), (Lines{"\U0001f600", "x"}));
+    EXPECT_EQ(lines_in_blocks("\xffxyz\nxyz", size), (Lines{"\xffxyz", "xyz"}));
   }
 }
 

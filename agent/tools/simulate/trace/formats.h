@@ -1,33 +1,32 @@
-// The formats of a trace. Each recognises its first line, and then finds the fields in the others.
+// The formats of a trace. Each format only finds a job's fields, and row.h says what they mean.
 #pragma once
 
-#include <memory>
+#include <string>
 #include <string_view>
+#include <vector>
 
-#include "agent/tools/simulate/trace/trace_builder.h"
+#include "agent/tools/simulate/trace/reader.h"
 
 namespace bindd {
 
-inline constexpr std::string_view kSacctCommand =
-    "sacct -a -X -P -o JobID,Submit,Start,End,Elapsed,NCPUS";
+// In these formats each line is a record. A line of another format is unusable for this reason.
+inline constexpr std::string_view kNoRecord = "not a record in the file's format";
+OrUnusable<Row> swf_record(std::string_view line);
+OrUnusable<Row> pbs_record(std::string_view line);
+OrUnusable<Row> gridengine_record(std::string_view line);
 
-class TraceFormat {
- public:
-  virtual ~TraceFormat() = default;
-  virtual std::string_view name() const = 0;
-  // True for a line that would otherwise pass for a comment.
-  virtual bool looks_like_row(std::string_view /*line*/) const { return false; }
-  // Each line but a header or the like becomes a job or is skipped: now, or with a later line.
-  virtual void read(std::string_view line, int64_t number, TraceBuilder& trace) = 0;
-  virtual void finish(TraceBuilder& /*trace*/) {}
+// Each reads the rest of the file if the present line begins its format, and says whether it did.
+bool read_json(TraceReader& in);
+bool read_table(TraceReader& in);
+
+// The cells of a line, without their quotes. A blank as the separator stands for any run of blanks.
+std::vector<std::string> split_cells(std::string_view line, char separator);
+
+// Grid Engine writes these fields between colons, or as JSON.
+struct GridEngineJob {
+  std::string job, task, submitted, started, ended, slots, parallel_task;
+
+  OrUnusable<Row> row() const;
 };
-
-// Each gives null if `line` does not begin its format.
-std::unique_ptr<TraceFormat> recognise_swf(std::string_view line);
-std::unique_ptr<TraceFormat> recognise_json(std::string_view line);
-std::unique_ptr<TraceFormat> recognise_pbs(std::string_view line);
-std::unique_ptr<TraceFormat> recognise_gridengine(std::string_view line);
-// Fails for a header that lacks a column without which no row is of use.
-Result<std::unique_ptr<TraceFormat>> recognise_sacct(std::string_view line);
 
 }  // namespace bindd

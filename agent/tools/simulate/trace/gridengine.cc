@@ -1,7 +1,6 @@
-#include "agent/tools/simulate/trace/gridengine.h"
+// Grid Engine's accounting file, as accounting(5) describes it.
 
 #include <algorithm>
-#include <vector>
 
 #include "agent/base/text.h"
 #include "agent/tools/simulate/trace/formats.h"
@@ -9,7 +8,6 @@
 namespace bindd {
 namespace {
 
-// Of accounting(5).
 enum AccountingField : size_t {
   kJobNumber = 5,
   kSubmissionTime = 8,
@@ -22,68 +20,42 @@ enum AccountingField : size_t {
 };
 
 // Releases count seconds, milliseconds or microseconds since 1970, and write 0 for never.
-std::string epoch_seconds(std::string_view text) {
-  std::optional<double> time = parse_number(trim(text));
-  if (!time) return std::string(text);
+std::string epoch_seconds(const std::string& text) {
+  std::optional<double> time = parse_number(text);
+  if (!time) return text;
   while (*time > 1e11) *time /= 1000;
   return *time == 0 ? "" : fmt::format("{:.3f}", *time);
 }
 
-std::optional<GridEngineRecord> split_at_colons(std::string_view line) {
-  const std::vector<std::string_view> fields = split(line, ':');
-  if (fields.size() < kFewestFields) return std::nullopt;
-  for (const size_t field : {kJobNumber, kSubmissionTime, kStartTime, kEndTime, kGrantedSlots}) {
-    if (!parse_number(trim(fields[field]))) return std::nullopt;
-  }
-  // The category before it may hold colons, as in "-l h_rt=1:00:00", but no decimal fraction.
-  size_t io_wait = kIoWait;
-  const auto is_fraction = [](std::string_view text) {
-    return text.find('.') != std::string_view::npos && parse_number(text);
-  };
-  if (const auto found = std::find_if(fields.begin() + kIoWait, fields.end() - 1, is_fraction);
-      found != fields.end() - 1 && !parse_number(found[1])) {
-    io_wait = found - fields.begin();
-  }
-  return GridEngineRecord{fields[kJobNumber], fields[kTaskNumber], fields[kSubmissionTime],
-                          fields[kStartTime], fields[kEndTime],    fields[kGrantedSlots],
-                          fields[io_wait + 1]};
-}
-
-class GridEngineLog final : public TraceFormat {
- public:
-  std::string_view name() const override { return "gridengine"; }
-
-  void read(std::string_view line, int64_t number, TraceBuilder& trace) override {
-    if (const std::optional<GridEngineRecord> record = split_at_colons(line)) {
-      record->add_to(trace, number);
-    } else {
-      trace.skip({"not an accounting record", quote(line)}, number);
-    }
-  }
-};
-
 }  // namespace
 
-void GridEngineRecord::add_to(TraceBuilder& trace, int64_t line) const {
+OrUnusable<Row> GridEngineJob::row() const {
+  using enum TraceField;
   if (!trim(parallel_task).empty() && to_lower(trim(parallel_task)) != "none") {
-    trace.skip({"a task of a parallel job, which ran inside its job", quote(parallel_task)}, line);
-    return;
+    return Unusable{"a task of a parallel job, which ran inside its job", quote(parallel_task)};
   }
-  const std::string id = fmt::format("{}_{}", job, task);
-  const std::string submit = epoch_seconds(submitted);
-  const std::string start = epoch_seconds(started);
-  const std::string end = epoch_seconds(ended);
-  Row row;
-  row.set(TraceField::kId, id);
-  row.set(TraceField::kSubmit, submit);
-  row.set(TraceField::kStart, start);
-  row.set(TraceField::kEnd, end);
-  row.set(TraceField::kCpus, slots);
-  trace.add_once(std::move(row), line);
+  return Row{{{kId, fmt::format("{}_{}", job, task)},
+              {kSubmit, epoch_seconds(submitted)},
+              {kStart, epoch_seconds(started)},
+              {kEnd, epoch_seconds(ended)},
+              {kCpus, slots}}};
 }
 
-std::unique_ptr<TraceFormat> recognise_gridengine(std::string_view line) {
-  return split_at_colons(line) ? std::make_unique<GridEngineLog>() : nullptr;
+OrUnusable<Row> gridengine_record(std::string_view line) {
+  const std::vector<std::string_view> pieces = split(line, ':');
+  const std::vector<std::string> fields(pieces.begin(), pieces.end());
+  if (fields.size() < kFewestFields || !parse_number(fields[kJobNumber])) {
+    return Unusable{kNoRecord, quote(line)};
+  }
+  // The category before the I/O wait may hold colons, as in "-l h_rt=1:00:00", but no fraction.
+  auto io_wait = std::find_if(fields.begin() + kIoWait, fields.end() - 1, [](const auto& text) {
+    return text.find('.') != text.npos && parse_number(text);
+  });
+  if (io_wait == fields.end() - 1 || parse_number(io_wait[1])) io_wait = fields.begin() + kIoWait;
+  const GridEngineJob job{fields[kJobNumber], fields[kTaskNumber], fields[kSubmissionTime],
+                          fields[kStartTime], fields[kEndTime],    fields[kGrantedSlots],
+                          io_wait[1]};
+  return job.row();
 }
 
 }  // namespace bindd

@@ -10,24 +10,7 @@
 namespace bindd {
 namespace {
 
-struct PbsRecord {
-  char type;
-  std::string_view id;
-  std::string_view text;
-};
-
-std::optional<PbsRecord> split_record(std::string_view line) {
-  const size_t stamp = line.find_first_not_of("0123456789/-: ");
-  if (stamp < std::string_view("1/1/2026 0:00").size() || stamp == std::string_view::npos ||
-      stamp + 2 >= line.size() || line[stamp] != ';' || line[stamp + 2] != ';') {
-    return std::nullopt;
-  }
-  const size_t end = line.find(';', stamp + 3);
-  if (end == std::string_view::npos) return std::nullopt;
-  return PbsRecord{line[stamp + 1], line.substr(stamp + 3, end - stamp - 3), line.substr(end + 1)};
-}
-
-using PbsValues = std::map<std::string_view, std::string_view>;
+using PbsValues = std::map<std::string_view, std::string>;
 
 // The last of a key counts: what users choose, such as the job's name, comes before the times.
 PbsValues split_values(std::string_view text) {
@@ -68,37 +51,26 @@ int64_t cpus_of_pbs_job(PbsValues& values) {
   return std::max(ncpus ? *ncpus : 0, slots ? *slots : cpus_in_exec_host(values["exec_host"]));
 }
 
-class PbsLog final : public TraceFormat {
- public:
-  std::string_view name() const override { return "pbs"; }
-
-  void read(std::string_view line, int64_t number, TraceBuilder& trace) override {
-    const std::optional<PbsRecord> record = split_record(trim(line));
-    if (!record) {
-      trace.skip({"not an accounting record", quote(line)}, number);
-    } else if (record->type != 'E') {
-      trace.skip({"a record of something else than a job's end"}, number);
-    } else if (record->id.find("[]") != std::string_view::npos) {
-      trace.skip({"a whole array, whose jobs have records of their own", quote(record->id)},
-                 number);
-    } else {
-      PbsValues values = split_values(record->text);
-      const std::string cpus = fmt::to_string(cpus_of_pbs_job(values));
-      Row row;
-      row.set(TraceField::kId, record->id);
-      row.set(TraceField::kSubmit, values[values.contains("ctime") ? "ctime" : "qtime"]);
-      row.set(TraceField::kStart, values["start"] == "0" ? "" : values["start"]);
-      row.set(TraceField::kEnd, values["end"]);
-      row.set(TraceField::kCpus, cpus);
-      trace.add_once(std::move(row), number);
-    }
-  }
-};
-
 }  // namespace
 
-std::unique_ptr<TraceFormat> recognise_pbs(std::string_view line) {
-  return split_record(line) ? std::make_unique<PbsLog>() : nullptr;
+OrUnusable<Row> pbs_record(std::string_view line) {
+  using enum TraceField;
+  const std::vector<std::string_view> parts = split(line, ';');
+  if (parts.size() < 4 || parts[1].size() != 1 || parts[0].find(':') == line.npos ||
+      parts[0].find_first_not_of("0123456789/-: ") != line.npos) {
+    return Unusable{kNoRecord, quote(line)};
+  }
+  const std::string id(parts[2]);
+  if (parts[1] != "E") return Unusable{"a record of something else than a job's end"};
+  if (id.find("[]") != id.npos) {
+    return Unusable{"a whole array, whose jobs have records of their own", quote(id)};
+  }
+  PbsValues values = split_values({parts[3].begin(), line.end()});
+  return Row{{{kId, id},
+              {kSubmit, values[values.contains("ctime") ? "ctime" : "qtime"]},
+              {kStart, values["start"] == "0" ? "" : values["start"]},
+              {kEnd, values["end"]},
+              {kCpus, fmt::to_string(cpus_of_pbs_job(values))}}};
 }
 
 }  // namespace bindd

@@ -1,7 +1,7 @@
-// One job as a trace spells it. Each format only finds the fields; what they mean is decided here.
+// One job as a trace spells it, and what its fields mean.
 #pragma once
 
-#include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,32 +13,28 @@ namespace bindd {
 
 enum class TraceField {
   kId,
-  kName,
   kState,
   kSubmit,
   kStart,
   kEnd,
   kRuntime,
+  kElapsed,  // the run time under the name for which sacct writes HH:MM:SS
   kCpus,
+  kSlurmCpus,
   kTres,
-  kRequestedCpus
+  kRequestedCpus,
 };
-inline constexpr size_t kFieldCount = 10;
-
 // The field that a column or a key names, whatever its case, blanks and punctuation.
 std::optional<TraceField> field_named(std::string_view name);
 
-class Row {
- public:
-  void set(TraceField field, std::string_view text) { fields_[static_cast<size_t>(field)] = text; }
-  bool has(TraceField field) const { return fields_[static_cast<size_t>(field)].has_value(); }
-  // Empty if it is absent, or says Unknown, None or -1.
-  std::string_view known(TraceField field) const;
+struct Row {
+  bool has(TraceField field) const { return fields.contains(field); }
+  // Empty if the field is absent, or says Unknown, None or -1.
+  std::string_view text(TraceField field) const;
 
+  std::map<TraceField, std::string> fields;
   PartialRequest request;
-
- private:
-  std::array<std::optional<std::string_view>, kFieldCount> fields_;
+  bool id_is_unique = true;  // so a second row with the same id and times only repeats the job
 };
 
 // Why a line is not a job.
@@ -46,14 +42,15 @@ struct Unusable {
   std::string_view reason;
   std::string detail;
 };
+template <typename T>
+using OrUnusable = Result<T, Unusable>;
 
-// Whether `text` can be that field's, if only as Unknown.
+// The times and the size of the row's job.
+OrUnusable<TraceJob> job_of(const Row& row);
+// Whether sacct could have written `text` for that field, if only as Unknown.
 bool is_readable(TraceField field, std::string_view text);
-// A step of a job is none.
-std::optional<Unusable> check_is_job(const Row& row);
-// Fills in the times and the size of `job`.
-std::optional<Unusable> interpret(const Row& row, TraceJob& job);
-
+// A spreadsheet turns 01:00:00 into 0.041666667 days, which would pass for seconds.
+bool counts_days(std::string_view elapsed);
 // A finite decimal number, and nothing else.
 std::optional<double> parse_number(std::string_view text);
 

@@ -1,87 +1,59 @@
 #include "agent/tools/simulate/trace/trace.h"
 
-#include "agent/base/line_reader.h"
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
-#include "agent/tools/draw/layout.h"
 #include "agent/tools/simulate/trace/formats.h"
 #include "agent/tools/simulate/trace/unpacker.h"
 
 namespace bindd {
 namespace {
 
-constexpr int64_t kLinesPerReport = 16384;
+constexpr std::array kRecordFormats = {std::pair("pbs", &pbs_record),
+                                       std::pair("gridengine", &gridengine_record),
+                                       std::pair("swf", &swf_record)};
 
-// A spreadsheet saves an empty row as its separators.
-bool is_blank(std::string_view line) {
-  return trim(line).find_first_not_of(" \t,;|\"\x1a") == std::string_view::npos;
-}
-
-// In a table, a row may begin with an empty cell and a semicolon.
-bool is_comment(std::string_view line, const TraceFormat* format) {
-  const std::string_view text = trim(line);
-  const bool marked = text.starts_with('#') || text.starts_with("//") ||
-                      (text.starts_with(';') && (format == nullptr || format->name() != "sacct"));
-  return marked && (format == nullptr || !format->looks_like_row(line));
-}
-
-Result<std::unique_ptr<TraceFormat>> recognise(std::string_view line) {
-  for (const auto recogniser :
-       {recognise_json, recognise_pbs, recognise_gridengine, recognise_swf}) {
-    if (auto format = recogniser(trim(line))) return format;
+// Reads the rest of the file if the present line is a record of one of these formats.
+bool read_records(TraceReader& in) {
+  for (const auto& [name, record] : kRecordFormats) {
+    if (record(trim(in.line())).error().reason == kNoRecord) continue;
+    in.trace().format = name;
+    do {
+      if (!is_comment(in.line())) in.add(record(trim(in.line())), in.number());
+    } while (in.next_line());
+    return true;
   }
-  return recognise_sacct(line);
-}
-
-std::string why_empty(const Trace& trace) {
-  if (trace.skipped.total() == 0) return "it has no jobs";
-  if (trace.format.empty()) {
-    return fmt::format(
-        "it is not in the Standard Workload Format, nor JSON, nor an accounting file of PBS, "
-        "Torque "
-        "or Grid Engine, nor the output of {} with its header",
-        kSacctCommand);
-  }
-  std::vector<std::string> reasons;
-  for (const Tally* tally : {&trace.skipped, &trace.ignored}) {
-    for (const Tally::Entry& entry : tally->entries()) reasons.push_back(describe(entry, "row"));
-  }
-  return fmt::format(
-      "no row can be used: {}{}", join(reasons, "; "),
-      trace.format == "jsonl" ? R"(. A line reads {"submit":0,"runtime":60,"cpus":4})" : "");
+  return false;
 }
 
 }  // namespace
 
-Result<Trace> read_trace(int fd, const Progress& progress) {
-  BINDD_ASSIGN(Unpacker file, Unpacker::open(fd));
-  TraceBuilder builder;
-  std::unique_ptr<TraceFormat> format;
-  for (LineReader lines([&] { return file.read(); }); !lines.at_end();) {
-    const Result<std::string> line = lines.next();
-    const int64_t number = lines.number();
-    if (!line) return invalid(fmt::format("line {}: {}", number, line.error().message));
-    if (progress && number % kLinesPerReport == 0) progress(number);
-    if (is_blank(*line) || is_comment(*line, format.get())) continue;
-    if (!format) {
-      BINDD_ASSIGN(format, recognise(*line).context(fmt::format("line {}", number)));
-    }
-    if (format) {
-      format->read(*line, number, builder);
-    } else {
-      builder.skip({"text before the data", quote(*line)}, number);
-    }
+void Tally::add(std::string_view reason, int64_t line, std::string_view detail) {
+  auto entry = std::ranges::find(entries, reason, &Entry::reason);
+  if (entry == entries.end()) {
+    entry = entries.insert(entry, {std::string(reason), 0, line, std::string(detail)});
   }
-  if (format) format->finish(builder);
-  Trace trace = std::move(builder).finish();
-  if (format) trace.format = format->name();
-  if (trace.jobs.empty()) return invalid(why_empty(trace));
-  return trace;
+  ++entry->count;
+  ++total;
 }
 
 std::string describe(const Tally::Entry& entry, std::string_view noun) {
   return fmt::format("{}: {} ({}line {}{}{})", count_of(entry.count, noun), entry.reason,
                      entry.count > 1 ? "first on " : "", entry.first_line,
                      entry.first_detail.empty() ? "" : ": ", entry.first_detail);
+}
+
+Result<Trace> read_trace(int fd, const Progress& progress) {
+  BINDD_ASSIGN(Unpacker file, Unpacker::open(fd));
+  TraceReader in([&] { return file.read(); }, progress);
+  while (in.next_line()) {
+    if (is_comment(in.line()) || read_json(in) || read_records(in) || read_table(in)) continue;
+    in.add(Unusable{"text before the data", quote(in.line())}, in.number());
+  }
+  return std::move(in).finish();
 }
 
 }  // namespace bindd

@@ -1,19 +1,35 @@
 // A job history: the Standard Workload Format, JSON, or what Slurm, PBS or Grid Engine recorded.
-//
-//   BINDD_ASSIGN(const Trace trace, read_trace(fd));
 #pragma once
 
 #include <cstdint>
 #include <functional>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "agent/base/result.h"
 #include "agent/base/time_text.h"
 #include "agent/model/request.h"
-#include "agent/tools/simulate/trace/tally.h"
 
 namespace bindd {
+
+// Counts what could not be used, by reason, and keeps the first case of each reason.
+struct Tally {
+  struct Entry {
+    std::string reason;
+    int64_t count = 0;
+    int64_t first_line = 0;
+    std::string first_detail;
+  };
+
+  // `reason` is one of a fixed few; what varies from case to case belongs in `detail`.
+  void add(std::string_view reason, int64_t line, std::string_view detail = {});
+
+  std::vector<Entry> entries;
+  int64_t total = 0;
+};
+// "3 rows: a job step (first on line 4: '12.batch')"
+std::string describe(const Tally::Entry& entry, std::string_view noun);
 
 struct TraceJob {
   Milliseconds submit = 0;
@@ -24,9 +40,10 @@ struct TraceJob {
 };
 
 struct Trace {
-  std::string_view format;     // swf, jsonl, sacct, pbs or gridengine
-  std::vector<TraceJob> jobs;  // in order of submission
-  // What jobs ask for themselves. The first is empty.
+  std::string_view format;      // swf, jsonl, sacct, pbs or gridengine
+  bool has_slurm_cpus = false;  // the CPUs stand under one of Slurm's names, such as NCPUS
+  std::vector<TraceJob> jobs;   // in order of submission
+  // What jobs ask for themselves. The first request is empty.
   std::vector<PartialRequest> requests = {PartialRequest()};
   // Every line that is not a job, blank, a comment or a header.
   Tally skipped;
@@ -39,8 +56,5 @@ using Progress = std::function<void(int64_t)>;
 
 // Tells the format from the content. Fails if no job can be read.
 Result<Trace> read_trace(int fd, const Progress& progress = {});
-
-// "3 rows: a job step (first on line 4: '12.batch')"
-std::string describe(const Tally::Entry& entry, std::string_view noun);
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-#include "agent/tools/draw/layout.h"
+#include "agent/base/layout.h"
 
 #include <utf8proc.h>
 
@@ -57,14 +57,6 @@ int display_width(std::string_view text) {
 
 std::string pad_right(std::string_view text, int width) {
   return fmt::format("{}{}", text, blanks(width - display_width(text)));
-}
-
-std::string pad_left(std::string_view text, int width) {
-  return fmt::format("{}{}", blanks(width - display_width(text)), text);
-}
-
-std::string fixed_point(double number, int decimals) {
-  return fmt::format("{:.{}f}", number, decimals);
 }
 
 std::string count_of(int64_t count, std::string_view noun) {
@@ -127,8 +119,9 @@ std::vector<std::string> Table::lines(int width) const {
         if (line == lines.size()) lines.emplace_back();
         std::string& text = lines[line++];
         if (piece.empty()) continue;
-        text = pad_right(text, offset);
-        text += columns_[i].style == Style::kRight ? pad_left(piece, widths[i]) : piece;
+        const int indent =
+            columns_[i].style == Style::kRight ? widths[i] - display_width(piece) : 0;
+        text = pad_right(text, offset + indent) + piece;
       }
     }
   }

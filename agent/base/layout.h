@@ -1,25 +1,25 @@
 // Text laid out in the columns of a terminal. Nothing is ever cut off: what is too wide wraps.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace bindd {
 
+inline constexpr int kPageWidth = 80;
+
 // The columns that valid UTF-8 takes. Colour sequences take none.
 int display_width(std::string_view text);
 std::string pad_right(std::string_view text, int width);
-std::string pad_left(std::string_view text, int width);
-// "3.14"
-std::string fixed_point(double number, int decimals);
 // "1 job", "2 jobs"
 std::string count_of(int64_t count, std::string_view noun);
 
 // Lines of at most `width` columns, broken at a blank or after a comma where there is one.
 std::vector<std::string> wrap(std::string_view text, int width);
 // `text` after `label`, with its further lines indented as far.
-std::string hanging(std::string_view label, std::string_view text, int width);
+std::string hanging(std::string_view label, std::string_view text, int width = kPageWidth);
 
 class Table {
  public:
@@ -35,7 +35,7 @@ class Table {
   void add_column(Column column, std::vector<std::string> cells);
   // The headings come first. The widest of the wrapped columns give way until the table fits.
   std::vector<std::string> lines(int width) const;
-  std::string to_string(int width) const;
+  std::string to_string(int width = kPageWidth) const;
 
  private:
   std::vector<int> column_widths(int width) const;

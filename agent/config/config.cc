@@ -121,7 +121,8 @@ void read_plain_keys(ObjectReader& in, Config& config) {
 
 Result<Config> read_config(std::string_view text) {
   Config config = default_config();
-  if (trim(text).empty()) return config;
+  // An editor or a full disk can leave a file empty, and the defaults would unreserve every CPU.
+  if (trim(text).empty()) return invalid("the file is empty; write {} to have the defaults");
   BINDD_ASSIGN(const json::object object, parse_json_object(text, JsonDialect::kHandWritten));
 
   ObjectReader in(object, "");

@@ -6,7 +6,7 @@
 namespace bindd {
 namespace {
 
-// By UnboundCause. The journal stores these, so they cannot be reworded.
+// By UnboundCause.
 constexpr auto kSentences = std::to_array<std::string_view>({
     "",
     "disabled",
@@ -33,13 +33,6 @@ size_t Binding::variable_bytes() const {
 
 std::string Unbound::to_string() const {
   return std::string(kSentences.at(static_cast<size_t>(cause))) + refusal;
-}
-
-Unbound Unbound::parse(std::string_view sentence) {
-  // From the last, since a later sentence may begin with an earlier one.
-  size_t index = kSentences.size() - 1;
-  while (!sentence.starts_with(kSentences.at(index))) --index;
-  return {static_cast<UnboundCause>(index), std::string(sentence.substr(kSentences[index].size()))};
 }
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// A job's hold on CPUs.
+// A job's hold on resources.
 #pragma once
 
 #include <optional>
@@ -17,6 +17,10 @@ enum class BindingState {
   kSuspendedWithParent,  // the same, and it must resume when its parent does
   kLingering,            // it has ended, and stays until its processes are gone
 };
+constexpr auto names_of(BindingState) {
+  return std::to_array<std::string_view>(
+      {"active", "suspended", "suspended_with_parent", "lingering"});
+}
 
 // Why a binding confines nothing.
 struct Unbound {
@@ -26,9 +30,8 @@ struct Unbound {
   explicit operator bool() const { return cause != UnboundCause::kNone; }
   bool operator==(const Unbound&) const = default;
 
-  // The sentence of answers and of the journal, and its way back.
+  // A sentence for people.
   std::string to_string() const;
-  static Unbound parse(std::string_view sentence);
 };
 
 // What ends a binding, besides a call.
@@ -76,9 +79,11 @@ struct Binding : Holding {
   bool is_lingering() const { return state == BindingState::kLingering; }
   bool is_suspended() const { return state != BindingState::kActive && !is_lingering(); }
   // A step that asks for GPUs takes only those of its scheduler's choice that it needs.
-  bool holds_given_gpus() const {
-    return !spec->given_gpus.empty() && (parent == kNoGrant || request().gpus == 0);
+  bool holds_given() const {
+    return !spec->given.gpus.empty() && (parent == kNoGrant || request().gpus == 0);
   }
+  // Any other binding shares nothing with its siblings.
+  bool may_share() const { return !key.source.empty() || asked().overlap || unbound; }
   bool is_bound() const { return !unbound && !cpus().empty(); }
 
   // Roughly the agent's memory for the parts that its creator can make large.

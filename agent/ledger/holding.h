@@ -51,7 +51,7 @@ struct Spec {
   Ask asked;
   PartialRequest request;              // as site policy left it
   std::vector<std::string> changed;    // "defaults: bstrategy=tight"
-  GpuIds given_gpus;                   // by a scheduler
+  Resources given;                     // by a scheduler, beside the CPUs
   std::optional<CpuSet> allowed_gpus;  // by number; it is not stored, as GPUs are chosen only once
 };
 

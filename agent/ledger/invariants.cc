@@ -11,104 +11,108 @@ Error violation(const Holding& holding, std::string_view fault) {
           fmt::format("a fault in the agent was caught: {} {}", quote(holding.key.id), fault)};
 }
 
-Result<> check_inside_parent(const Ledger& ledger, const Binding& binding) {
-  if (binding.drawn_from() == kNoGrant) return Done{};
-  const Holding* above = ledger.find_holding(binding.drawn_from());
-  if (!above) return violation(binding, "would have no parent");
-  const bool has_schedulers_gpus = binding.parent == kNoGrant && binding.holds_given_gpus();
-  if (!has_schedulers_gpus && in_common(binding.gpus(), above->gpus()) != binding.gpus()) {
-    return violation(binding, "would have a GPU outside its parent");
+struct InvariantCheck {
+  const Ledger& ledger;
+  const Change& undo;
+  const Topology& host;
+
+  Result<> unshared(const Holding& holding, const Holding& other, const Resources& both) const {
+    if (is_nothing(both)) return Done{};
+    return violation(
+        holding, fmt::format("would share {} with {}", describe(both, host), quote(other.key.id)));
   }
-  if (above->cpus().contains(binding.cpus())) return Done{};
-  return violation(
-      binding, fmt::format("would have CPU {} outside its parent", binding.cpus() - above->cpus()));
-}
 
-// A job that ends while it is suspended lingers beside whoever borrowed from it, and the two stay
-// together when their parent moves.
-bool lingered_beside(const Binding& sibling, const Binding& binding, const Change& undo) {
-  if (!sibling.is_lingering()) return false;
-  const auto one = std::ranges::find(undo.put, sibling.grant, &Binding::grant);
-  const auto other = std::ranges::find(undo.put, binding.grant, &Binding::grant);
-  return one != undo.put.end() && other != undo.put.end() &&
-         (one->cpus().intersects(other->cpus()) || !in_common(one->gpus(), other->gpus()).empty());
-}
+  Result<> inside_parent(const Binding& binding) const {
+    if (binding.drawn_from() == kNoGrant) return Done{};
+    if (!ledger.find_holding(binding.drawn_from()))
+      return violation(binding, "would have no parent");
+    const Resources outside = outside_parent(ledger, binding);
+    if (is_nothing(outside)) return Done{};
+    return violation(binding,
+                     fmt::format("would have {} outside its parent", describe(outside, host)));
+  }
 
-Result<> check_sole_owner(const Ledger& ledger, const Binding& binding, const Change& undo) {
-  if (binding.state != BindingState::kActive) return Done{};
-  if (binding.gpus().empty() && !ledger.has_overlap_below(binding.parent)) return Done{};
-  for (const Binding* sibling : ledger.holders_below(binding.parent)) {
-    if (sibling == &binding || lingered_beside(*sibling, binding, undo)) continue;
-    if (sibling->cpus().intersects(binding.cpus()) && !may_share(binding, *sibling) &&
-        !may_share(*sibling, binding)) {
-      return violation(binding,
-                       fmt::format("would share CPU {} with {}", binding.cpus() & sibling->cpus(),
-                                   quote(sibling->key.id)));
+  Result<> around_children(const Binding& binding) const {
+    for (const GrantNumber child : ledger.children_of(binding.grant))
+      BINDD_TRY(inside_parent(ledger.at(child)));
+    return Done{};
+  }
+
+  // A job that ends while it is suspended lingers beside whoever borrowed from it, and the two stay
+  // together when their parent moves.
+  bool lingered_beside(const Binding& sibling, const Binding& binding) const {
+    if (!sibling.is_lingering()) return false;
+    const auto one = std::ranges::find(undo.put, sibling.grant, &Binding::grant);
+    const auto other = std::ranges::find(undo.put, binding.grant, &Binding::grant);
+    return one != undo.put.end() && other != undo.put.end() &&
+           overlap(one->allocation, other->allocation);
+  }
+
+  Result<> claim(const Binding& binding) const {
+    BINDD_TRY(inside_parent(binding));
+    if (binding.state != BindingState::kActive) return Done{};
+    for (const Binding* sibling : ledger.overlapping(binding)) {
+      if (!lingered_beside(*sibling, binding))
+        BINDD_TRY(unshared(binding, *sibling, double_booked(binding, *sibling)));
     }
-    if (double_books_gpus(binding, *sibling)) {
-      return violation(binding, "would share a GPU with " + quote(sibling->key.id));
+    const Binding* parent = ledger.find(binding.parent);
+    const Resources excess =
+        contested(binding.allocation, ledger.resources_below(binding.parent) - binding.allocation,
+                  parent ? Resources(parent->allocation) : all_of(host));
+    if (is_nothing(excess)) return Done{};
+    return violation(binding, fmt::format("would have {} too much", describe(excess, host)));
+  }
+
+  Result<> claim(const Reservation& reservation) const {
+    const Resources all = all_of(host);
+    for (const auto& [grant, other] : ledger.reservations()) {
+      if (grant == reservation.grant || !other.period.overlaps(reservation.period)) continue;
+      BINDD_TRY(
+          unshared(reservation, other, contested(reservation.allocation, other.allocation, all)));
     }
+    return Done{};
   }
-  return Done{};
-}
 
-Result<> check_claim(const Ledger& ledger, const Binding& binding, const Change& undo) {
-  BINDD_TRY(check_inside_parent(ledger, binding));
-  for (const GrantNumber child : ledger.children_of(binding.grant)) {
-    BINDD_TRY(check_inside_parent(ledger, ledger.at(child)));
+  Result<> no_orphans(const Holding& gone) const {
+    if (ledger.children_of(gone.grant).empty()) return Done{};
+    return violation(gone, "would leave children behind");
   }
-  return check_sole_owner(ledger, binding, undo);
-}
-
-Result<> check_no_orphans(const Ledger& ledger, const Holding& gone) {
-  if (ledger.children_of(gone.grant).empty()) return Done{};
-  return violation(gone, "would leave children behind");
-}
+};
 
 }  // namespace
 
-bool may_share(const Binding& binding, const Binding& sibling) {
-  return binding.asked().overlap && sibling.asked().cpus &&
-         binding.key.source == sibling.key.source;
+Resources outside_parent(const Ledger& ledger, const Binding& binding) {
+  const Holding* above = ledger.find_holding(binding.drawn_from());
+  if (!above) return {};
+  Resources outside = binding.allocation - above->allocation;
+  // A job uses what its scheduler gave it, whether or not its reservation has that.
+  if (binding.parent == kNoGrant) outside -= binding.spec->given;
+  return outside;
 }
 
-bool may_share_gpus(const Binding& binding, const Binding& sibling) {
-  const bool is_schedulers =
-      !binding.key.source.empty() || (binding.asked().overlap && sibling.asked().overlap);
-  if (!is_schedulers || binding.key.source != sibling.key.source ||
-      binding.key.creator != sibling.key.creator) {
-    return false;
-  }
-  return binding.parent == kNoGrant ? binding.holds_given_gpus() && sibling.holds_given_gpus()
-                                    : binding.holds_given_gpus() || sibling.holds_given_gpus();
+Resources double_booked(const Binding& one, const Binding& other) {
+  return without_quantities(kept_from(one, other) & kept_from(other, one));
 }
 
-bool double_books_gpus(const Binding& binding, const Binding& sibling) {
-  return !in_common(binding.gpus(), sibling.gpus()).empty() && !may_share_gpus(binding, sibling);
-}
-
-Result<> check_invariants(const Ledger& ledger, const Change& undo) {
-  for (const GrantNumber added : undo.drop) BINDD_TRY(check_claim(ledger, ledger.at(added), undo));
+Result<> check_invariants(const Ledger& ledger, const Change& undo, const Topology& host) {
+  const InvariantCheck check{ledger, undo, host};
+  for (const GrantNumber added : undo.drop) BINDD_TRY(check.claim(ledger.at(added)));
   for (const Binding& before : undo.put) {
     const Binding* after = ledger.find(before.grant);
     if (!after) {
-      BINDD_TRY(check_no_orphans(ledger, before));
-    } else if (after->cpus() != before.cpus() ||
-               (before.is_suspended() && after->state == BindingState::kActive)) {
-      BINDD_TRY(check_claim(ledger, *after, undo));
+      BINDD_TRY(check.no_orphans(before));
+      continue;
+    }
+    if (!is_nothing(before.allocation - after->allocation))
+      BINDD_TRY(check.around_children(*after));
+    if (!is_nothing(after->allocation - before.allocation) ||
+        (before.is_suspended() && after->state == BindingState::kActive)) {
+      BINDD_TRY(check.claim(*after));
     }
   }
-  for (const Reservation& cancelled : undo.reserve) BINDD_TRY(check_no_orphans(ledger, cancelled));
-  for (const GrantNumber added : undo.cancel) {
-    const Reservation& reservation = ledger.reservations().at(added);
-    for (const auto& [grant, other] : ledger.reservations()) {
-      if (grant != added && other.period.overlaps(reservation.period) &&
-          (other.cpus().intersects(reservation.cpus()) ||
-           !in_common(other.gpus(), reservation.gpus()).empty())) {
-        return violation(reservation, "would share CPUs or GPUs with " + quote(other.key.id));
-      }
-    }
-  }
+  for (const Reservation& cancelled : undo.reserve) BINDD_TRY(check.no_orphans(cancelled));
+  for (const GrantNumber added : undo.cancel)
+    BINDD_TRY(check.claim(ledger.reservations().at(added)));
   return Done{};
 }
 

@@ -3,18 +3,17 @@
 
 #include "agent/base/result.h"
 #include "agent/ledger/ledger.h"
+#include "agent/model/topology.h"
 
 namespace bindd {
 
-// Whether one scheduler chose both sets, and said that they may share CPUs.
-bool may_share(const Binding& binding, const Binding& sibling);
-// A scheduler may give one GPU to several jobs, and a step that merely has its job's GPUs keeps no
-// other step from them.
-bool may_share_gpus(const Binding& binding, const Binding& sibling);
-bool double_books_gpus(const Binding& binding, const Binding& sibling);
+// What the binding has that its parent or its reservation lacks.
+Resources outside_parent(const Ledger& ledger, const Binding& binding);
+// The units that both siblings have, although neither may share them with the other.
+Resources double_booked(const Binding& one, const Binding& other);
 
-// Checks a change that `ledger` has just taken, by the change that undoes it: no CPU has gained a
-// second owner, and each child lies inside its parent. Giving CPUs up never fails.
-Result<> check_invariants(const Ledger& ledger, const Change& undo);
+// Checks a change that `ledger` has just taken, by the change that undoes it: nothing has gained a
+// second owner, and each child lies inside its parent. Giving resources up never fails.
+Result<> check_invariants(const Ledger& ledger, const Change& undo, const Topology& host);
 
 }  // namespace bindd

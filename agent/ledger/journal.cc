@@ -82,7 +82,7 @@ std::string journal_line(JournalKind kind, const Change& change) {
 
 std::string journal_snapshot(JournalKind kind, const Ledger& ledger, std::string_view boot_id) {
   std::string text;
-  const Header header{kJournalVersion, std::string(boot_id),
+  const Header header{kStoredVersion, std::string(boot_id),
                       static_cast<int64_t>(ledger.next_grant())};
   add_line(text, [&](Encoder& out) { Header::fields(header, out); });
   const auto add_holdings = [&](const auto& holdings) {
@@ -115,7 +115,7 @@ JournalContents read_journal(std::string_view text, Moment now) {
       note_damage(text.empty() ? "the file is empty" : record.error().message);
     } else if (record->contains("version")) {
       const Result<Header> header = decode_answer<Header>(*record);
-      if (!header || header->version != kJournalVersion) {
+      if (!header || header->version < 1 || header->version > kStoredVersion) {
         return {.damage = fmt::format("it has version {}, which this agent cannot read",
                                       json::serialize(record->at("version")))};
       }

@@ -1,8 +1,8 @@
 // The journal's format. Each line is a CRC-32 in hex, a space and a JSON object. The first line is
 // a header, and each later one is a change that counts whole or not at all:
 //
-//   1c291ca3 {"version":1,"boot":"5f0c...","next_grant":7}
-//   9e83486d {"put":[{"grant":7,"job":"42","cpus":"0-3",...}]}
+//   1c291ca3 {"version":2,"boot":"5f0c...","next_grant":7}
+//   9e83486d {"put":[{"version":2,"grant":7,"job":"42","cpus":"0-3",...}]}
 //   0b1d47e2 {"drop":[7],"receipts":[[0,8471620935,7]]}
 #pragma once
 
@@ -12,8 +12,6 @@
 #include "agent/ledger/ledger.h"
 
 namespace bindd {
-
-inline constexpr int kJournalVersion = 1;
 
 // Bindings and reservations have a file each, in the same format.
 enum class JournalKind { kBindings, kReservations };

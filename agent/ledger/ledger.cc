@@ -12,7 +12,7 @@ constexpr size_t kReceiptsOfAUser = 1024;
 size_t hash_of(std::string_view id) { return std::hash<std::string_view>()(id); }
 
 bool holds_anything(const Binding& binding) {
-  return !binding.is_suspended() && !(binding.cpus().empty() && binding.gpus().empty());
+  return !binding.is_suspended() && !is_nothing(binding.allocation);
 }
 
 template <typename Map>
@@ -64,9 +64,9 @@ Change Ledger::apply(Change change) {
   return undo;
 }
 
-void Ledger::Siblings::hold(const CpuSet& cpus) {
-  if (held.intersects(cpus)) shared |= cpus & held;
-  held |= cpus;
+void Ledger::Siblings::hold(const Resources& more) {
+  if (overlap(held, more)) shared += without_quantities(more & held);
+  held += more;
 }
 
 void Ledger::index_key(const Binding& binding) {
@@ -78,9 +78,9 @@ void Ledger::unindex_key(const Binding& binding) {
 }
 
 void Ledger::index(const Binding& binding) {
-  Share& share = shares_[binding.key.creator];
-  ++share.bindings;
-  share.variable_bytes += binding.variable_bytes();
+  Footprint& footprint = footprints_[binding.key.creator];
+  ++footprint.bindings;
+  footprint.variable_bytes += binding.variable_bytes();
   if (binding.drawn_from() != kNoGrant) children_[binding.drawn_from()].insert(binding.grant);
   if (binding.lifetime.expires && !binding.is_lingering()) {
     expiries_.emplace(*binding.lifetime.expires, binding.grant);
@@ -88,13 +88,13 @@ void Ledger::index(const Binding& binding) {
   if (!holds_anything(binding)) return;
   Siblings& siblings = siblings_[binding.parent];
   siblings.holders.insert(binding.grant);
-  siblings.hold(binding.cpus());
+  siblings.hold(binding.allocation);
 }
 
 void Ledger::unindex(const Binding& binding) {
-  Share& share = shares_[binding.key.creator];
-  share.variable_bytes -= binding.variable_bytes();
-  if (--share.bindings == 0) shares_.erase(binding.key.creator);
+  Footprint& footprint = footprints_[binding.key.creator];
+  footprint.variable_bytes -= binding.variable_bytes();
+  if (--footprint.bindings == 0) footprints_.erase(binding.key.creator);
   if (const auto children = children_.find(binding.drawn_from()); children != children_.end()) {
     children->second.erase(binding.grant);
     if (children->second.empty()) children_.erase(children);
@@ -107,11 +107,11 @@ void Ledger::unindex(const Binding& binding) {
   siblings.holders.erase(binding.grant);
   if (siblings.holders.empty()) {
     siblings_.erase(entry);
-  } else if (siblings.shared.intersects(binding.cpus())) {
+  } else if (overlap(siblings.shared, binding.allocation)) {
     siblings.held = siblings.shared = {};
-    for (const GrantNumber holder : siblings.holders) siblings.hold(at(holder).cpus());
+    for (const GrantNumber holder : siblings.holders) siblings.hold(at(holder).allocation);
   } else {
-    siblings.held -= binding.cpus();
+    siblings.held -= binding.allocation;
   }
 }
 
@@ -134,9 +134,9 @@ std::vector<const Binding*> Ledger::with_id(std::string_view id) const {
   return found;
 }
 
-Ledger::Share Ledger::share_of(uid_t creator) const {
-  const Share* share = value_at(shares_, creator);
-  return share ? *share : Share{};
+Ledger::Footprint Ledger::footprint_of(uid_t creator) const {
+  const Footprint* footprint = value_at(footprints_, creator);
+  return footprint ? *footprint : Footprint{};
 }
 
 const Binding* Ledger::next_to_expire() const {
@@ -181,15 +181,10 @@ bool Ledger::is_within(GrantNumber grant, GrantNumber ancestor) const {
   return false;
 }
 
-const CpuSet& Ledger::held_below(GrantNumber parent) const {
-  static const CpuSet none;
+const Resources& Ledger::resources_below(GrantNumber parent) const {
+  static const Resources none;
   const Siblings* siblings = value_at(siblings_, parent);
   return siblings ? siblings->held : none;
-}
-
-bool Ledger::has_overlap_below(GrantNumber parent) const {
-  const Siblings* siblings = value_at(siblings_, parent);
-  return siblings && !siblings->shared.empty();
 }
 
 std::vector<const Binding*> Ledger::holders_below(GrantNumber parent) const {
@@ -208,10 +203,10 @@ std::vector<const Binding*> Ledger::overlapping(const Binding& binding) const {
   const Siblings* siblings = value_at(siblings_, binding.parent);
   if (!siblings) return {};
   const bool is_holder = siblings->holders.contains(binding.grant);
-  if (!(is_holder ? siblings->shared : siblings->held).intersects(binding.cpus())) return {};
+  if (!overlap(is_holder ? siblings->shared : siblings->held, binding.allocation)) return {};
   std::vector<const Binding*> others = holders_below(binding.parent);
   std::erase_if(others, [&](const Binding* other) {
-    return other->grant == binding.grant || !other->cpus().intersects(binding.cpus());
+    return other->grant == binding.grant || !overlap(other->allocation, binding.allocation);
   });
   return others;
 }

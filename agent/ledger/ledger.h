@@ -1,4 +1,4 @@
-// Who holds what. Bindings form a forest, and each competes for CPUs only with its siblings. A
+// Who holds what. Bindings form a forest, and each competes only with its siblings. A
 // reservation's jobs are siblings of the host's, since one that overruns must keep them out.
 #pragma once
 
@@ -14,6 +14,7 @@
 #include "agent/api/call_id.h"
 #include "agent/ledger/binding.h"
 #include "agent/ledger/reservation.h"
+#include "agent/ledger/resources/resource.h"
 
 namespace bindd {
 
@@ -44,7 +45,7 @@ class Ledger {
   using Reservations = std::map<GrantNumber, Reservation>;
   using Receipts = std::map<uid_t, std::deque<Receipt>>;
   // What one user has made.
-  struct Share {
+  struct Footprint {
     int bindings = 0;
     size_t variable_bytes = 0;
   };
@@ -63,7 +64,7 @@ class Ledger {
   const Binding* find(const JobKey& key) const;
   // Lingering ones too, oldest first.
   std::vector<const Binding*> with_id(std::string_view id) const;
-  Share share_of(uid_t creator) const;
+  Footprint footprint_of(uid_t creator) const;
   // The binding whose ttl runs out first.
   const Binding* next_to_expire() const;
 
@@ -79,13 +80,13 @@ class Ledger {
   std::vector<GrantNumber> descendants_of(GrantNumber grant) const;
   bool is_within(GrantNumber grant, GrantNumber ancestor) const;
 
-  // These are about the children of `parent` that hold a CPU or a GPU now; kNoGrant is the host.
-  const CpuSet& held_below(GrantNumber parent) const;
-  bool has_overlap_below(GrantNumber parent) const;
+  // These are about the children of `parent` that hold something now; kNoGrant is the host.
+  const Resources& resources_below(GrantNumber parent) const;
+  const CpuSet& held_below(GrantNumber parent) const { return resources_below(parent).cpus; }
   std::vector<const Binding*> holders_below(GrantNumber parent) const;
   // Their numbers, for a search that may end early.
   std::span<const GrantNumber> holding_below(GrantNumber parent) const;
-  // The siblings that hold some of its CPUs. It need not be in the ledger.
+  // The siblings that hold some of its units. It need not be in the ledger.
   std::vector<const Binding*> overlapping(const Binding& binding) const;
 
   // Only each user's latest are kept.
@@ -95,11 +96,11 @@ class Ledger {
 
  private:
   struct Siblings {
-    CpuSet held;
-    CpuSet shared;  // by two or more
+    Resources held;
+    Resources shared;  // by two or more
     boost::container::flat_set<GrantNumber> holders;
 
-    void hold(const CpuSet& cpus);
+    void hold(const Resources& more);
   };
 
   void index_key(const Binding& binding);
@@ -112,7 +113,7 @@ class Ledger {
   Bindings bindings_;
   // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
   boost::container::flat_set<std::pair<size_t, GrantNumber>> by_id_hash_;
-  boost::container::flat_map<uid_t, Share> shares_;
+  boost::container::flat_map<uid_t, Footprint> footprints_;
   std::map<GrantNumber, Siblings> siblings_;
   std::map<GrantNumber, std::set<GrantNumber>> children_;
   std::set<std::pair<Milliseconds, GrantNumber>> expiries_;

@@ -1,4 +1,4 @@
-ledger_uses = [api_dep]
+ledger_uses = [api_dep, placement_dep]
 ledger_dep = declare_dependency(
   dependencies: ledger_uses,
   link_with: static_library(
@@ -12,6 +12,10 @@ ledger_dep = declare_dependency(
     'ledger.cc',
     'record.cc',
     'state_lock.cc',
+    'version_1.cc',
+    'resources/cpus.cc',
+    'resources/gpus.cc',
+    'resources/resource.cc',
     dependencies: ledger_uses,
   ),
 )

@@ -2,21 +2,10 @@
 
 #include "agent/api/decode.h"
 #include "agent/base/text.h"
+#include "agent/ledger/version_1.h"
 
 namespace bindd {
 namespace {
-
-// What is stored in another form than a Binding has it.
-struct StoredState {
-  GrantNumber drawn_from = kNoGrant;
-  std::optional<Milliseconds> walltime_ends;
-  std::optional<Milliseconds> walltime_ends_boot;
-  std::optional<Milliseconds> suspended_at;
-  std::optional<Milliseconds> suspended_at_boot;
-  bool suspended_alone = false;
-  bool ended = false;
-  std::optional<Milliseconds> since_boot;
-};
 
 // Each stored field, once, for writing and for reading. Renaming one is a change of format.
 void holding_fields(auto& holding, auto& spec, auto& visit) {
@@ -32,32 +21,28 @@ void holding_fields(auto& holding, auto& spec, auto& visit) {
   visit("counted", spec.asked.counted);
   visit("request", spec.request);
   visit("changed", spec.changed);
-  visit("cpus", holding.allocation.cpus);
+  visit.resources(holding.allocation);
   visit("slots", holding.allocation.slots);
-  visit("gpus", holding.allocation.gpus);
-  visit("given_gpus", spec.given_gpus);
+  visit("given", spec.given);
   visit("relaxed", holding.allocation.relaxed);
-  visit("since", holding.since.wall);
+  visit("since", holding.since);
 }
 
-void binding_fields(auto& binding, auto& state, auto& visit) {
-  visit("parent", state.drawn_from);
+void binding_fields(auto& binding, auto& drawn_from, auto& visit) {
+  visit("parent", drawn_from);
   visit("attempt", binding.attempt);
-  visit("unbound", binding.unbound);
+  visit("unbound", binding.unbound.cause);
+  visit("refusal", binding.unbound.refusal);
   visit("run", binding.lifetime.ends_when_empty);
   visit("awaited", binding.lifetime.awaited);
   visit("anchor_process", binding.lifetime.anchor.process);
   visit("anchor_cgroup", binding.lifetime.anchor.cgroup);
   visit("ttl", binding.lifetime.ttl);
   visit("expires", binding.lifetime.expires);
-  visit("since_boot", state.since_boot);
-  visit("walltime_ends", state.walltime_ends);
-  visit("walltime_ends_boot", state.walltime_ends_boot);
-  visit("suspended_at", state.suspended_at);
-  visit("suspended_at_boot", state.suspended_at_boot);
+  visit("walltime_ends", binding.walltime_ends);
+  visit("state", binding.state);
+  visit("suspended_at", binding.suspended_at);
   visit("suspension", binding.suspension);
-  visit("suspended_alone", state.suspended_alone);
-  visit("ended", state.ended);
   visit("enforcement", binding.presence.enforcement);
   visit("cgroup", binding.presence.cgroup.directory);
   visit("in_place", binding.presence.cgroup.in_place);
@@ -73,41 +58,14 @@ void binding_fields(auto& binding, auto& state, auto& visit) {
   visit("held_time_offset", binding.held_time_offset);
 }
 
-StoredState stored_state(const Binding& binding) {
-  StoredState state{.drawn_from = binding.drawn_from(),
-                    .suspended_alone = binding.state == BindingState::kSuspended,
-                    .ended = binding.is_lingering(),
-                    .since_boot = binding.since.since_boot};
-  if (binding.walltime_ends) {
-    state.walltime_ends = binding.walltime_ends->wall;
-    state.walltime_ends_boot = binding.walltime_ends->since_boot;
-  }
-  if (binding.is_suspended()) {
-    state.suspended_at = binding.suspended_at.wall;
-    state.suspended_at_boot = binding.suspended_at.since_boot;
-  }
-  return state;
+void write_resources(const Resources& some, Encoder& out) {
+  for (const Resource* resource : held_resources()) resource->write(some, out);
 }
 
-void take_state(const StoredState& state, Moment now, Binding& binding) {
-  const auto dated = [&](Milliseconds wall, std::optional<Milliseconds> since_boot) {
-    return Moment{wall,
-                  since_boot.value_or(now.since_boot +
-                                      std::clamp<Milliseconds>(wall, 0, INT64_MAX / 2) - now.wall)};
-  };
-  binding.parent = state.drawn_from;
-  binding.since = dated(binding.since.wall, state.since_boot);
-  if (state.walltime_ends)
-    binding.walltime_ends = dated(*state.walltime_ends, state.walltime_ends_boot);
-  if (state.ended) {
-    binding.state = BindingState::kLingering;
-  } else if (state.suspended_at) {
-    // A record without the boot's clock does not tell. Alone is the safe guess: such a child still
-    // resumes with its parent wherever there is room, and never holds it back.
-    const bool alone = state.suspended_alone || !state.suspended_at_boot;
-    binding.state = alone ? BindingState::kSuspended : BindingState::kSuspendedWithParent;
-    binding.suspended_at = dated(*state.suspended_at, state.suspended_at_boot);
-  }
+Result<> read_resources(const json::object& object, Resources& some) {
+  ObjectReader in(object, "");
+  for (const Resource* resource : held_resources()) resource->read(in, some);
+  return in.first_failure();
 }
 
 template <typename... Members>
@@ -138,19 +96,19 @@ static Result<> decode_value(const json::value& value, const Field& /*field*/, C
   return decode_tuple(value, count.cpus, count.threads);
 }
 
-static void encode_value(Encoder& out, const Resources& slot) {
-  slot.gpus.empty() ? out.write(slot.cpus) : out.write(std::tie(slot.cpus, slot.gpus));
+static void encode_value(Encoder& out, const Moment& moment) {
+  out.write(std::tie(moment.wall, moment.since_boot));
 }
-static Result<> decode_value(const json::value& value, const Field& field, Resources& slot) {
-  return value.is_array() ? decode_tuple(value, slot.cpus, slot.gpus)
-                          : decode_value(value, field, slot.cpus);
+static Result<> decode_value(const json::value& value, const Field& /*field*/, Moment& moment) {
+  return decode_tuple(value, moment.wall, moment.since_boot);
 }
 
-static void encode_value(Encoder& out, const Unbound& unbound) { out.write(unbound.to_string()); }
-static Result<> decode_value(const json::value& value, const Field& /*field*/, Unbound& unbound) {
-  BINDD_ASSIGN(const std::string sentence, plain_text(value));
-  unbound = Unbound::parse(sentence);
-  return Done{};
+static void encode_value(Encoder& out, const Resources& some) {
+  out.write_object([&] { write_resources(some, out); });
+}
+static Result<> decode_value(const json::value& value, const Field& /*field*/, Resources& some) {
+  if (!value.is_object()) return invalid("an object is expected");
+  return read_resources(value.get_object(), some);
 }
 
 static Result<> decode_value(const json::value& value, const Field& /*field*/,
@@ -174,6 +132,15 @@ struct RecordWriter {
   void operator()(std::string_view key, const PartialRequest& request) const {
     (*this)(key, request.texts());
   }
+  void operator()(std::string_view key, const Moment& moment) const {
+    if (moment.wall != 0 || moment.since_boot != 0) out(always(key), std::optional(moment));
+  }
+  void resources(const Resources& some) const { write_resources(some, out); }
+
+  void holding(const Holding& holding) const {
+    (*this)("version", kStoredVersion);
+    holding_fields(holding, *holding.spec, *this);
+  }
 };
 
 struct RecordReader {
@@ -183,6 +150,9 @@ struct RecordReader {
   void operator()(std::string_view key, auto& member) {
     const json::value* value = record.if_contains(key);
     if (value && !decode_value(*value, Field{}, member)) bad_key = key;
+  }
+  void resources(Resources& some) {
+    if (!read_resources(record, some)) bad_key = "resource";
   }
 
   Holding holding() {
@@ -207,17 +177,17 @@ struct RecordReader {
 
 void encode_value(Encoder& out, const Binding& binding) {
   RecordWriter writer{out};
-  const StoredState state = stored_state(binding);
+  const GrantNumber drawn_from = binding.drawn_from();
   out.write_object([&] {
-    holding_fields(binding, *binding.spec, writer);
-    binding_fields(binding, state, writer);
+    writer.holding(binding);
+    binding_fields(binding, drawn_from, writer);
   });
 }
 
 void encode_value(Encoder& out, const Reservation& reservation) {
   RecordWriter writer{out};
   out.write_object([&] {
-    holding_fields(reservation, *reservation.spec, writer);
+    writer.holding(reservation);
     out(always("reservation"),
         std::tie(reservation.period.from, reservation.period.until, reservation.users));
   });
@@ -229,7 +199,11 @@ void encode_value(Encoder& out, const Receipt& receipt) {
 
 Result<> read_holding(const json::value& record, Moment now, Change& change) {
   if (!record.is_object()) return invalid("a stored binding is not an object");
-  RecordReader reader{record.get_object()};
+  const json::value* version = record.get_object().if_contains("version");
+  if (version && *version != kStoredVersion) return invalid("a stored binding has a bad version");
+  const json::object converted =
+      version ? json::object() : from_version_1(record.get_object(), now);
+  RecordReader reader{version ? record.get_object() : converted};
   if (const json::value* terms = reader.record.if_contains("reservation")) {
     Reservation reservation{reader.holding()};
     if (!decode_tuple(*terms, reservation.period.from, reservation.period.until,
@@ -241,11 +215,9 @@ Result<> read_holding(const json::value& record, Moment now, Change& change) {
     return Done{};
   }
   Binding binding{reader.holding()};
-  StoredState state;
-  binding_fields(binding, state, reader);
-  if (binding.grant <= state.drawn_from) reader.bad_key = "grant";
+  binding_fields(binding, binding.parent, reader);
+  if (binding.grant <= binding.parent) reader.bad_key = "grant";
   BINDD_TRY(reader.finish());
-  take_state(state, now, binding);
   change.put.push_back(std::move(binding));
   return Done{};
 }

@@ -8,6 +8,9 @@
 
 namespace bindd {
 
+// Each holding names its version, since a file's header can be lost and a cgroup's note has none.
+inline constexpr int kStoredVersion = 2;
+
 void encode_value(Encoder& out, const Binding& binding);
 void encode_value(Encoder& out, const Reservation& reservation);
 void encode_value(Encoder& out, const Receipt& receipt);
@@ -18,7 +21,7 @@ std::string to_record(const auto& stored) {
   return text;
 }
 
-// Each adds what it reads to `change`. `now` dates the records that have only the wall clock. A
+// Each adds what it reads to `change`. A holding of version 1 is converted, as of `now`. A
 // binding's `parent` may yet turn out to be its reservation.
 Result<> read_holding(const json::value& record, Moment now, Change& change);
 Result<> read_receipt(const json::value& record, Change& change);

@@ -1,4 +1,4 @@
-// CPUs that are promised for a time. It only keeps others off them; its jobs hold them.
+// Resources that are promised for a time. It only keeps others off them; its jobs hold them.
 #pragma once
 
 #include <vector>

@@ -1,7 +1,7 @@
 // What a request is given.
 #pragma once
 
-#include <algorithm>
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -12,15 +12,12 @@ namespace bindd {
 // GPUs by Device::id(), which outlasts a restart that finds one fewer.
 using GpuIds = std::vector<std::string>;
 
-inline GpuIds in_common(GpuIds some, const GpuIds& others) {
-  std::erase_if(some, [&](const std::string& id) { return std::ranges::count(others, id) == 0; });
-  return some;
-}
-
+// ledger/resources/resource.h has the arithmetic, for all but `mems`.
 struct Resources {
   CpuSet cpus;
-  CpuSet mems;  // NUMA nodes
+  CpuSet mems;  // the NUMA nodes that follow from the CPUs
   GpuIds gpus;
+  int64_t memory = 0;  // in bytes; no request can ask for it yet
 
   bool operator==(const Resources&) const = default;
 };

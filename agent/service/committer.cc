@@ -49,7 +49,7 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
 
 Result<> Committer::commit(Plan plan) {
   Change undo = ledger_.apply(plan.change);
-  Result<> recorded = check_invariants(ledger_, undo);
+  Result<> recorded = check_invariants(ledger_, undo, site_.topology());
   if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
   if (!recorded) {
     ledger_.apply(std::move(undo));

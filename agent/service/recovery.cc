@@ -83,7 +83,7 @@ void Recovery::end_superseded() {
     if (binding.is_suspended() || binding.asked().overlap) continue;
     for (const Binding* sibling : ledger.holders_below(binding.parent)) {
       if (sibling->grant < grant && !sibling->asked().overlap &&
-          (sibling->cpus().intersects(binding.cpus()) || double_books_gpus(binding, *sibling))) {
+          !is_nothing(double_booked(binding, *sibling))) {
         superseded.insert(sibling->grant);
       }
     }

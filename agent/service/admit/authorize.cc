@@ -54,7 +54,8 @@ Result<> check_may_attach(const Ledger& ledger, const Caller& caller, GrantNumbe
 }
 
 Result<> check_may_grow(const Ledger& ledger, const Caller& caller) {
-  if (caller.privileged || ledger.share_of(caller.uid).variable_bytes < kMostMebibytesOfAUser << 20)
+  if (caller.privileged || ledger.footprint_of(caller.uid).variable_bytes < kMostMebibytesOfAUser
+                                                                                << 20)
     return Done{};
   return denied(fmt::format("user {} has the limit of {} MiB in slots and requests", caller.uid,
                             kMostMebibytesOfAUser));
@@ -70,7 +71,7 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
   if (!caller.process) return denied("the agent cannot see the calling process");
   if (is_for_another) return denied("-uid: only root may name another owner");
   if (call.overlap) return denied("-overlap: only root may share CPUs");
-  if (ledger.share_of(caller.uid).bindings >= kMostBindingsOfAUser) {
+  if (ledger.footprint_of(caller.uid).bindings >= kMostBindingsOfAUser) {
     return denied(
         fmt::format("user {} has the limit of {} bindings", caller.uid, kMostBindingsOfAUser));
   }

@@ -48,7 +48,7 @@ void note_given_gpus(std::string_view names, const Topology& topology, Spec& spe
       spec.changed.push_back(fmt::format("-gpus: this host has no {}", quote(trim(name))));
     }
   }
-  spec.given_gpus = gpu_ids(topology, given);
+  spec.given.gpus = gpu_ids(topology, given);
 }
 
 Refusal refusal_by_policy(const Error& error) {

@@ -142,7 +142,7 @@ std::vector<std::string> hopeless_settings(const Site& site) {
     Ask asked;
     if (!policy.empty()) asked.request.give(RequestKey::kPolicy).policy = policy;
     BINDD_ASSIGN(const Spec spec, apply_policy(site.config(), std::move(asked)));
-    BINDD_TRY(allocate(Pool::of(Binding(), empty, site, {}), spec));
+    BINDD_TRY(allocate(Pool::of_plain_request(empty, site, {}), spec));
     return Done{};
   };
   if (const Result<> plain = try_on_idle_host(""); !plain) {

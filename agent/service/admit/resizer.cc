@@ -152,7 +152,7 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   }
   BINDD_TRY(keep_fixed_keys(*job, spec->request));
   BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
-  spec->given_gpus = job->spec->given_gpus;
+  spec->given = job->spec->given;
 
   OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
   if (planned && !planned->change.put.empty()) {

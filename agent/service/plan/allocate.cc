@@ -28,7 +28,7 @@ class Allocator {
   OrRefusal<Decision> decide(const Pool& pool) const {
     const bool is_capped = asked_.counted && !pool.site().config().adapters.allow_oversize;
     if (asked_.cpus && is_capped) BINDD_TRY(check_count(pool, *asked_.cpus, ErrorKind::kNever));
-    if (const Result<> free = pool.check_gpus_unheld(pool.given_gpus()); !free) {
+    if (const Result<> free = pool.check_claim(); !free) {
       return Refusal{free.error(), Stage::kCounters};
     }
     if (asked_.cpus) return accept_chosen(pool);
@@ -79,7 +79,7 @@ class Allocator {
   // The job holds the whole set. If it also says what it wants, its slots are laid out inside.
   OrRefusal<Decision> accept_chosen(const Pool& pool) const {
     const CpuSet& cpus = *asked_.cpus;
-    if (const Result<> free = pool.check_free(cpus, asked_); !free)
+    if (const Result<> free = pool.check_free({cpus}); !free)
       return Refusal{free.error(), Stage::kScan};
     const PartialRequest& own = asked_.request;
     const bool has_layout =
@@ -110,7 +110,7 @@ void add_gpus(const Pool& pool, const Request& request, std::span<const GpuSet> 
               Allocation& allocation) {
   const Topology& topology = pool.site().topology();
   const auto slots = static_cast<int>(allocation.slots.size());
-  GpuSet all = pool.given_gpus();
+  GpuSet all = gpu_numbers(topology, pool.claim().gpus);
   for (int slot = 0; slot < slots; ++slot) {
     GpuSet own = dealt.empty() ? gpus_named_for(topology, request, slot, slots) & all : dealt[slot];
     if (own.empty()) own = all;
@@ -128,7 +128,8 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
   allocation.slots.reserve(decision.slots.size());
   for (CpuSet& cpus : decision.slots) allocation.slots.push_back({std::move(cpus)});
   add_memory(pool.site().topology(), allocation);
-  if (!decision.gpus.empty() || !pool.given_gpus().empty())
+  allocation += pool.claim();
+  if (!decision.gpus.empty() || !allocation.gpus.empty())
     add_gpus(pool, *spec.request, decision.gpus, allocation);
   return allocation;
 }
@@ -142,6 +143,22 @@ Waiting prospects_of(const Pool& pool, Spec spec) {
   if (!is_hemmed_in && request.gpus == 0 && !spec.asked.counted) request.strategy = Strategy::kPack;
   if (allocate(idle, spec, Reason::kUnwanted)) return Waiting::kWillHelp;
   return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
+}
+
+Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger) {
+  const Binding* parent = ledger.find(binding.parent);
+  if (!binding.holds_given()) return {};
+  return {parent ? binding.spec->given & parent->allocation : binding.spec->given};
+}
+
+void keep_immovable(Allocation& next, const Allocation& before) {
+  const auto keep = [](Resources& in_next, const Resources& in_before) {
+    in_next -= immovable(in_next);
+    in_next += immovable(in_before);
+  };
+  keep(next, before);
+  for (size_t slot = 0; slot < next.slots.size(); ++slot)
+    keep(next.slots[slot], slot < before.slots.size() ? before.slots[slot] : before);
 }
 
 void add_memory(const Topology& topology, Allocation& allocation) {

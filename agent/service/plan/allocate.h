@@ -15,6 +15,12 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
 // What waiting can do for a spec that the pool has refused as busy.
 Waiting prospects_of(const Pool& pool, Spec spec);
 
+// What a binding holds although it is not placed: the job will use what its scheduler gave it.
+Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger);
+
+// A process keeps what cannot move, so `next` takes that over from `before`, slot by slot.
+void keep_immovable(Allocation& next, const Allocation& before);
+
 // Sets the memory nodes that follow from its CPUs.
 void add_memory(const Topology& topology, Allocation& allocation);
 

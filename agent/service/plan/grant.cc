@@ -69,6 +69,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Mo
     draft.unbound = {cause};
   }
   if (!draft.unbound) BINDD_TRY(place_draft(ledger, site, spec, now));
+  if (draft.unbound && draft.cpus().empty()) draft.allocation = unplaced_allocation(draft, ledger);
   draft.grant = ledger.next_grant();
   draft.since = now;
   if (draft.lifetime.ttl) draft.lifetime.expires = now.since_boot + *draft.lifetime.ttl;
@@ -80,9 +81,13 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Mo
 
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewReservation spec, Moment now) {
   Reservation& draft = spec.draft;
-  BINDD_ASSIGN(
-      draft.allocation,
-      allocate(Pool::of(draft, ledger, site, now), *draft.spec).context("it cannot be guaranteed"));
+  const auto place = [&](Pool::SuspendedJobs suspended) {
+    return allocate(Pool::of(draft, ledger, site, now, suspended), *draft.spec);
+  };
+  // A suspended job will want its own resources back, so a reservation takes those last.
+  OrRefusal<Allocation> allocation = place(Pool::SuspendedJobs::kAreRivals);
+  if (!allocation) allocation = place(Pool::SuspendedJobs::kLend);
+  BINDD_ASSIGN(draft.allocation, std::move(allocation).context("it cannot be guaranteed"));
   draft.grant = ledger.next_grant();
   draft.since = now;
   return Plan{.change = {.reserve = {draft}},

@@ -52,8 +52,8 @@ struct Resumption {
   GrantNumber grant;
 };
 
-// It keeps its GPUs, its children's CPUs, and as many of its own as it can. The plan is empty where
-// the site binds nothing and prefers that to a refusal.
+// It keeps what cannot move, its children's CPUs, and as many of its own as it can. The plan is
+// empty where the site binds nothing and prefers that to a refusal.
 struct Resizing {
   GrantNumber grant;
   Spec spec;

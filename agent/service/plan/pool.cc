@@ -1,8 +1,8 @@
 #include "agent/service/plan/pool.h"
 
-#include "agent/ledger/invariants.h"
+#include <algorithm>
+
 #include "agent/placement/devices/locality.h"
-#include "agent/placement/explain/wording.h"
 #include "agent/service/admit/naming.h"
 
 namespace bindd {
@@ -11,43 +11,83 @@ namespace {
 constexpr Milliseconds kForever = INT64_MAX;
 
 // When the job has promised to be gone: by its walltime, or else at its reservation's end. A
-// promise that is already broken counts for nothing.
+// promise that is already broken counts for nothing, and a suspended job's end keeps receding.
 Milliseconds promised_end(const Ledger& ledger, const Binding& binding, Moment now) {
   const Reservation* reservation = ledger.find_reservation(binding.reservation);
   Milliseconds end = reservation ? reservation->period.until : kForever;
-  if (binding.walltime_ends) end = now.wall_at(*binding.walltime_ends);
+  if (binding.walltime_ends && !binding.is_suspended()) end = now.wall_at(*binding.walltime_ends);
   return end > now.wall ? end : kForever;
-}
-
-Error refuse(ErrorKind kind, const CpuSet& cpus, std::string_view why) {
-  return {kind, fmt::format("CPU {} {}", cpus, why)};
 }
 
 }  // namespace
 
+// The pool in placement's terms. It points into itself and into the pool.
+struct Pool::PlacementScope : Scope {
+  explicit PlacementScope(const Pool& from)
+      : drawn(gpu_numbers(from.site().topology(), from.draw_.pool.gpus)),
+        taken(gpu_numbers(from.site().topology(), from.draw_.held.gpus) |
+              gpu_numbers(from.site().topology(), from.reserved_.gpus)) {
+    if (!from.is_host_) pool = &from.whole_.cpus;
+    if (!from.reserved_.cpus.empty()) also_busy = &from.reserved_.cpus;
+    gpu_pool = &drawn;
+    gpus_held = &taken;
+    has_gpus = !from.claim().gpus.empty();
+  }
+  PlacementScope(const PlacementScope&) = delete;
+
+  GpuSet drawn;
+  GpuSet taken;
+};
+
 Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Moment now) {
   Pool pool(ledger, site);
+  const Holding* above = ledger.find_holding(binding.drawn_from());
   pool.parent_ = binding.parent;
-  pool.source_ = binding.key.source;
-  pool.held_ = ledger.held_below(binding.parent);
-  if (const Holding* above = ledger.find_holding(binding.drawn_from())) pool.limit_ = above->cpus();
-  if (site.topology().gpu_count() > 0) pool.find_gpus(binding);
-  if (binding.parent != kNoGrant) return pool;
-  pool.held_ |= site.state().host.held;
-  pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
+  pool.is_host_ = !above;
+  pool.whole_ = above ? Resources(above->allocation) : all_of(site.topology());
+  pool.shares_cpus_ = binding.asked().overlap;
+  if (binding.parent == kNoGrant) {
+    // A job uses what its scheduler gave it, whether or not its reservation has that.
+    pool.whole_ += binding.spec->given;
+    pool.add_busy(site.state().host.held);
+    pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
+  }
+  const Binding* known = ledger.find(binding.grant);
+  if (binding.may_share() || (known && !known->is_suspended()) || !ledger.reservations().empty()) {
+    pool.rivals_.emplace();
+    for (const Binding* sibling : ledger.holders_below(binding.parent)) {
+      if (sibling == known) continue;
+      const Resources kept = kept_from(binding, *sibling);
+      // A reservation's quantities are for its own jobs, whatever the host's other jobs hold.
+      const bool is_stranger = above && sibling->drawn_from() != above->grant;
+      pool.add_rival(*sibling, is_stranger ? without_quantities(kept) : kept);
+    }
+  } else {
+    pool.draw_.held += ledger.resources_below(binding.parent);
+  }
+  pool.prepare(binding);
   return pool;
 }
 
-Pool Pool::of(const Reservation& reservation, const Ledger& ledger, const Site& site, Moment now) {
+Pool Pool::of_plain_request(const Ledger& ledger, const Site& site, Moment now) {
+  return of(Binding{{.spec = std::make_shared<const Spec>()}}, ledger, site, now);
+}
+
+Pool Pool::of(const Reservation& reservation, const Ledger& ledger, const Site& site, Moment now,
+              SuspendedJobs suspended) {
   Pool pool(ledger, site);
-  pool.held_ = site.state().host.held;
-  for (const Binding* job : ledger.holders_below(kNoGrant)) {
-    if (promised_end(ledger, *job, now) <= reservation.period.from) continue;
-    pool.held_ |= job->cpus();
-    pool.gpus_.held |= pool.gpus_of(*job);
-  }
-  pool.gpus_.pool = site.topology().gpus();
+  pool.whole_ = all_of(site.topology());
+  pool.add_busy(site.state().host.held);
   pool.avoid_reservations(reservation.period, kNoGrant);
+  pool.rivals_.emplace();
+  for (const auto& [grant, job] : ledger.bindings()) {
+    const bool lends = job.is_suspended() && suspended == SuspendedJobs::kLend;
+    if (job.parent == kNoGrant && !lends &&
+        promised_end(ledger, job, now) > reservation.period.from) {
+      pool.add_rival(job, job.allocation);
+    }
+  }
+  pool.prepare(Binding{{.spec = reservation.spec}});
   return pool;
 }
 
@@ -55,90 +95,76 @@ void Pool::avoid_reservations(Period period, GrantNumber own) {
   for (const auto& [grant, reservation] : ledger_->reservations()) {
     if (grant == own || !reservation.period.overlaps(period)) continue;
     reservations_.push_back(&reservation);
-    reserved_ |= reservation.cpus();
-    gpus_.reserved |= gpus_of(reservation);
-    gpus_.held |= gpus_.reserved;
+    reserved_ += reservation.allocation;
   }
 }
 
-GpuSet Pool::gpus_of(const Holding& holding) const {
-  return gpu_numbers(site_->topology(), holding.gpus());
+void Pool::add_rival(const Binding& job, Resources in_the_way) {
+  // A quantity must not count both as the job's and as its reservation's.
+  if (std::ranges::count(reservations_, job.reservation, &Reservation::grant) > 0)
+    in_the_way = without_quantities(in_the_way);
+  draw_.held += in_the_way;
+  rivals_->push_back({&job, std::move(in_the_way)});
 }
 
-void Pool::find_gpus(const Binding& binding) {
-  const Holding* above = ledger_->find_holding(binding.drawn_from());
-  gpus_.pool = above ? gpus_of(*above) : site_->topology().gpus();
-  if (!binding.spec) return;
-  const Spec& spec = *binding.spec;
-  for (const Binding* sibling : ledger_->holders_below(parent_)) {
-    if (!may_share_gpus(binding, *sibling)) gpus_.held |= gpus_of(*sibling);
-  }
-  if (!spec.given_gpus.empty()) {
-    const GpuSet given = gpu_numbers(site_->topology(), spec.given_gpus);
-    // A scheduler's job will use its GPUs, whether or not its reservation has them.
-    gpus_.pool = parent_ == kNoGrant ? given : gpus_.pool & given;
-  }
-  // A step that asks for no GPU does not wait for one.
-  if (binding.holds_given_gpus())
-    gpus_.given = parent_ == kNoGrant ? gpus_.pool : gpus_.pool - gpus_.held;
-  if (spec.allowed_gpus) gpus_.pool &= *spec.allowed_gpus;
+void Pool::prepare(const Binding& binding) {
+  draw_.pool = whole_;
+  for (const Resource* resource : held_resources())
+    resource->prepare(binding, site_->topology(), draw_);
 }
 
-void Pool::leave_out(const Binding& binding) {
-  held_ -= binding.cpus();
-  if (!ledger_->has_overlap_below(parent_)) return;
-  for (const Binding* sibling : ledger_->holders_below(parent_)) {
-    if (sibling->grant != binding.grant) held_ |= sibling->cpus();
-  }
-}
-
-void Pool::keep_to_gpus(const GpuIds& gpus) {
-  const GpuSet own = gpu_numbers(site_->topology(), gpus);
-  gpus_ = {.pool = own, .given = gpus_.given & own, .held = gpus_.held - own};
+void Pool::keep_to(const Resources& own) {
+  const Resources kept = immovable(own);
+  draw_.pool -= immovable(draw_.pool);
+  draw_.pool += kept;
+  draw_.claim = draw_.claim & kept;
+  draw_.held -= kept;
+  reserved_ -= kept;
 }
 
 Pool Pool::idle() const {
   Pool pool = *this;
-  pool.held_ = parent_ == kNoGrant ? site_->state().host.held : CpuSet();
-  pool.gpus_.held = gpus_.reserved;
+  pool.draw_.held = {.cpus = parent_ == kNoGrant ? site_->state().host.held : CpuSet()};
+  pool.rivals_.emplace();
   return pool;
 }
 
 Pool Pool::inside(const CpuSet& cpus) const {
-  Pool pool(*ledger_, *site_);
-  pool.limit_ = cpus;
-  pool.gpus_ = gpus_;
+  Pool pool = *this;
+  pool.is_host_ = false;
+  pool.whole_.cpus = cpus;
+  pool.draw_.held.cpus = pool.reserved_.cpus = {};
   return pool;
 }
 
-Scope Pool::scope() const {
-  return {.pool = limit_ ? &*limit_ : nullptr,
-          .also_busy = reserved_.empty() ? nullptr : &reserved_,
-          .gpu_pool = &gpus_.pool,
-          .gpus_held = &gpus_.held,
-          .has_gpus = !gpus_.given.empty()};
+Resources Pool::taken() const {
+  Resources taken = draw_.held;
+  taken += reserved_;
+  return taken;
 }
 
-std::vector<Holder> Pool::holders(const std::function<bool(const Binding&)>& passes,
-                                  size_t most) const {
-  std::vector<Holder> holders;
-  for (const GrantNumber grant : ledger_->holding_below(parent_)) {
-    const Binding& job = ledger_->at(grant);
-    if (!held_.intersects(job.cpus()) || !passes(job)) continue;
-    holders.push_back(
-        {name_of(job) + (job.is_lingering() ? " (lingering)" : ""), job.cpus(), gpus_of(job)});
-    if (holders.size() == most) break;
+void Pool::visit_rivals(const std::function<bool(const Holding&, const Resources&)>& visit) const {
+  if (rivals_) {
+    for (const Rival& rival : *rivals_) {
+      if (!visit(*rival.job, rival.in_the_way)) break;
+    }
+  } else {
+    for (const GrantNumber grant : ledger_->holding_below(parent_)) {
+      if (const Binding& job = ledger_->at(grant); !visit(job, job.allocation)) break;
+    }
   }
-  for (const Reservation* reservation : reservations_) {
-    holders.push_back(
-        {fmt::format("{} (from {})", name_of(*reservation), format_time(reservation->period.from)),
-         reservation->cpus(), gpus_of(*reservation)});
-  }
-  return holders;
+  for (const Reservation* reservation : reservations_) visit(*reservation, reservation->allocation);
+}
+
+std::string Pool::name_of_rival(const Holding& rival) const {
+  if (const Binding* job = ledger_->find(rival.grant))
+    return name_of(*job) + (job->is_lingering() ? " (lingering)" : "");
+  const Reservation& reservation = ledger_->reservations().at(rival.grant);
+  return fmt::format("{} (from {})", name_of(reservation), format_time(reservation.period.from));
 }
 
 Decision Pool::place(const Request& request) const {
-  return bindd::place(site_->with_held(held_), request, scope());
+  return bindd::place(site_->with_held(draw_.held.cpus), request, PlacementScope(*this));
 }
 
 bool Pool::has_units_for(Request request) const {
@@ -146,68 +172,60 @@ bool Pool::has_units_for(Request request) const {
   request.start = request.stop = 0;
   request.gpus = 0;
   request.near.clear();
-  Scope any_cores = scope();
+  PlacementScope any_cores(*this);
   any_cores.has_gpus = true;
-  return bindd::place(site_->with_held(held_), request, any_cores).granted();
+  return bindd::place(site_->with_held(draw_.held.cpus), request, any_cores).granted();
 }
 
 std::string Pool::why_refused(const Request& request, const Decision& decision) const {
   // A reason names a few and counts the rest, which must not take longer with every job.
   constexpr size_t kMostCounted = 256;
-  const auto is_in_the_way = [&](const Binding& job) {
-    return !request.allowed || request.allowed->intersects(job.cpus()) || !job.gpus().empty();
-  };
   const bool wants_devices = request.gpus != 0 || !request.near.empty();
-  return refusal_reason(site_->with_held(held_), request, scope(), decision,
-                        holders(is_in_the_way, wants_devices ? SIZE_MAX : kMostCounted));
+  const CpuSet busy = taken().cpus;
+  std::vector<Holder> holders;
+  visit_rivals([&](const Holding& rival, const Resources& has) {
+    const CpuSet cpus = has.cpus & busy;
+    if (!has.gpus.empty() || cpus.intersects(request.allowed.value_or(cpus)))
+      holders.push_back({name_of_rival(rival), cpus, gpu_numbers(site_->topology(), has.gpus)});
+    return wants_devices || holders.size() < kMostCounted;
+  });
+  return refusal_reason(site_->with_held(draw_.held.cpus), request, PlacementScope(*this), decision,
+                        holders);
 }
 
 std::vector<ExplainedStage> Pool::explain(const Request& request) const {
-  return bindd::explain(site_->with_held(held_), request, scope());
+  return bindd::explain(site_->with_held(draw_.held.cpus), request, PlacementScope(*this));
 }
 
-Result<> Pool::check_unheld(const CpuSet& cpus, const Ask& asked) const {
-  if (limit_ && !limit_->contains(cpus)) {
-    return refuse(ErrorKind::kNever, cpus - *limit_, "is outside the parent binding");
+Result<> Pool::check_unheld(const Resources& wanted) const {
+  const Topology& host = site_->topology();
+  if (const Resources outside = wanted - whole_; !is_host_ && !is_nothing(outside)) {
+    return Error{ErrorKind::kNever, describe(outside, host) + " is outside the parent binding"};
   }
-  if (!held_.intersects(cpus) && !reserved_.intersects(cpus)) return Done{};
-  const auto is_in_the_way = [&](const Binding& job) {
-    const bool is_shared = asked.overlap && job.asked().cpus && job.key.source == source_;
-    return !is_shared && job.cpus().intersects(cpus);
-  };
+  Resources in_the_way = taken();
   // A scheduler that shares CPUs owns the node, and no reservation overrules it.
-  Pool rivals = *this;
-  if (asked.overlap) rivals.reservations_.clear();
-  for (const Holder& holder : rivals.holders(is_in_the_way, 1)) {
-    if (holder.cpus.intersects(cpus)) {
-      return refuse(ErrorKind::kBusy, cpus & holder.cpus, "is held by " + holder.name);
-    }
-  }
-  const CpuSet nameless = (held_ & cpus) - ledger_->held_below(parent_);
-  if (!nameless.empty()) return refuse(ErrorKind::kBusy, nameless, "is held");
-  return Done{};
+  if (shares_cpus_) in_the_way.cpus = draw_.held.cpus;
+  const Resources lack = contested(wanted, in_the_way, whole_);
+  if (is_nothing(lack)) return Done{};
+  std::string reason;
+  visit_rivals([&](const Holding& rival, const Resources& has) {
+    if (const Resources part = lack & has; reason.empty() && !is_nothing(part))
+      reason = fmt::format("{} is held by {}", describe(part, host), name_of_rival(rival));
+    return reason.empty();
+  });
+  return Error{ErrorKind::kBusy, reason.empty() ? describe(lack, host) + " is held" : reason};
 }
 
-Result<> Pool::check_gpus_unheld(const GpuSet& gpus) const {
-  const GpuSet taken = gpus & gpus_.held;
-  if (taken.empty()) return Done{};
-  std::vector<std::string> names;
-  for (const Holder& holder : holders([](const Binding& job) { return !job.gpus().empty(); })) {
-    if (holder.gpus.intersects(taken)) names.push_back(holder.name);
-  }
-  return Error{ErrorKind::kBusy,
-               fmt::format("{} is held by {}", name_gpus(taken), join(names, ", "))};
-}
-
-Result<> Pool::check_free(const CpuSet& cpus, const Ask& asked) const {
-  if (const CpuSet strange = cpus - site_->topology().cpus(); !strange.empty()) {
-    return refuse(ErrorKind::kNever, strange, "is not on this host");
-  }
+Result<> Pool::check_free(const Resources& wanted) const {
+  const auto never = [&](const Resources& part, const char* why) {
+    return Error{ErrorKind::kNever, describe(part, site_->topology()) + why};
+  };
+  if (const Resources strange = wanted - all_of(site_->topology()); !is_nothing(strange))
+    return never(strange, " is not on this host");
   // A scheduler that shares CPUs owns the node: its choice is recorded, and status shows the rest.
-  if (!asked.overlap && site_->withheld().intersects(cpus)) {
-    return refuse(ErrorKind::kNever, cpus & site_->withheld(), "is offline, isolated or reserved");
-  }
-  return check_unheld(cpus, asked);
+  if (!shares_cpus_ && site_->withheld().intersects(wanted.cpus))
+    return never({wanted.cpus & site_->withheld()}, " is offline, isolated or reserved");
+  return check_unheld(wanted);
 }
 
 }  // namespace bindd

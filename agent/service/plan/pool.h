@@ -1,5 +1,5 @@
-// What one request draws from: the host or its parent's CPUs and GPUs, less what its siblings hold
-// and the reservations that it must stay off.
+// What one request draws from: the host or its parent, less what its siblings hold and the
+// reservations that it must stay off.
 #pragma once
 
 #include <functional>
@@ -15,65 +15,68 @@ namespace bindd {
 
 class Pool {
  public:
-  // For a binding that would start now. It must hold nothing yet.
+  enum class SuspendedJobs { kLend, kAreRivals };
+
+  // For a binding that would start now. What the binding itself holds is not in its way.
   static Pool of(const Binding& binding, const Ledger& ledger, const Site& site, Moment now);
+  // For a job of the host that has no walltime, and that no scheduler sent.
+  static Pool of_plain_request(const Ledger& ledger, const Site& site, Moment now);
   // For a reservation: only the jobs that may outlast its start are in its way.
-  static Pool of(const Reservation& reservation, const Ledger& ledger, const Site& site,
-                 Moment now);
+  static Pool of(const Reservation& reservation, const Ledger& ledger, const Site& site, Moment now,
+                 SuspendedJobs suspended);
 
   // The same with no job in it.
   Pool idle() const;
-  // An idle pool of just these CPUs, with the same GPUs.
+  // The same, but its CPUs are just these, and idle.
   Pool inside(const CpuSet& cpus) const;
-  void add_busy(const CpuSet& cpus) { held_ |= cpus; }
-  // For a job that is placed again while it holds its CPUs.
-  void leave_out(const Binding& binding);
-  // For a job that has these GPUs already, and can change only its CPUs.
-  void keep_to_gpus(const GpuIds& gpus);
+  void add_busy(const CpuSet& cpus) { draw_.held.cpus |= cpus; }
+  // For a job that is placed again. Of the resources that cannot move, it has `own` and no others.
+  void keep_to(const Resources& own);
 
   const Site& site() const { return *site_; }
-  // Those of its scheduler's choice, which the job holds whatever it asks for.
-  const GpuSet& given_gpus() const { return gpus_.given; }
+  // What the job holds whatever placement chooses, such as the devices that its scheduler gave it.
+  const Resources& claim() const { return draw_.claim; }
+  // What jobs and reservations keep from it.
+  Resources taken() const;
   Decision place(const Request& request) const;
   // Whether it would fit but for its window and its devices, through which a job that takes CPUs
   // can help it.
   bool has_units_for(Request request) const;
   std::string why_refused(const Request& request, const Decision& decision) const;
   std::vector<ExplainedStage> explain(const Request& request) const;
-  // Whether no sibling or reservation keeps a job from exactly `cpus`.
-  Result<> check_unheld(const CpuSet& cpus, const Ask& asked) const;
-  // The same, and that they exist and are not withheld.
-  Result<> check_free(const CpuSet& cpus, const Ask& asked) const;
-  // Whether no sibling or reservation keeps a job from these GPUs.
-  Result<> check_gpus_unheld(const GpuSet& gpus) const;
+  // Whether the parent has exactly `wanted`, and no sibling or reservation keeps the job from it.
+  Result<> check_unheld(const Resources& wanted) const;
+  // The same, and that the host has it and does not withhold it.
+  Result<> check_free(const Resources& wanted) const;
+  Result<> check_claim() const { return is_nothing(claim()) ? Done{} : check_free(claim()); }
 
  private:
-  struct Gpus {
-    GpuSet pool;
-    GpuSet given;
-    GpuSet held;  // by siblings or reservations
-    GpuSet reserved;
+  struct Rival {
+    const Binding* job;
+    Resources in_the_way;
   };
+  struct PlacementScope;
 
   Pool(const Ledger& ledger, const Site& site) : ledger_(&ledger), site_(&site) {}
 
   void avoid_reservations(Period period, GrantNumber own);
-  void find_gpus(const Binding& binding);
-  GpuSet gpus_of(const Holding& holding) const;
-  Scope scope() const;
-  // The first `most` of the siblings that pass, and then the reservations.
-  std::vector<Holder> holders(const std::function<bool(const Binding&)>& passes,
-                              size_t most = SIZE_MAX) const;
+  void add_rival(const Binding& job, Resources in_the_way);
+  void prepare(const Binding& binding);
+  // Calls `visit` with each job and then each reservation that is in the way, and what it has. The
+  // rest of the jobs are skipped once `visit` gives false.
+  void visit_rivals(const std::function<bool(const Holding&, const Resources&)>& visit) const;
+  std::string name_of_rival(const Holding& rival) const;
 
   const Ledger* ledger_;
   const Site* site_;
   GrantNumber parent_ = kNoGrant;
-  std::string source_;
-  std::optional<CpuSet> limit_;
-  CpuSet held_;
+  Resources whole_;  // of the host, or of what the request lies in
+  bool is_host_ = true;
+  bool shares_cpus_ = false;
+  Draw draw_;
+  std::optional<std::vector<Rival>> rivals_;  // unless they are simply all of the siblings
   std::vector<const Reservation*> reservations_;
-  CpuSet reserved_;
-  Gpus gpus_;
+  Resources reserved_;
 };
 
 }  // namespace bindd

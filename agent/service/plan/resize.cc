@@ -27,7 +27,6 @@ class ResizePlanner {
         job_(job),
         request_(job.request()),
         pool_(Pool::of(job, ledger, site, now)) {
-    pool_.leave_out(job);
     for (const GrantNumber child : ledger.children_of(job.grant))
       needed_ |= ledger.at(child).cpus();
   }
@@ -38,10 +37,9 @@ class ResizePlanner {
       BINDD_ASSIGN(found, anew());
     }
     BINDD_TRY(check_children(found->cpus));
-    // A process keeps the GPUs that it started with.
-    found->gpus = job_.gpus();
-    for (size_t slot = 0; slot < found->slots.size(); ++slot)
-      found->slots[slot].gpus = gpus_of(slot);
+    Allocation before = job_.allocation;
+    if (request_.per_host) before.slots.clear();
+    keep_immovable(*found, before);
     add_memory(topology_, *found);
     return *std::move(found);
   }
@@ -103,13 +101,13 @@ class ResizePlanner {
     // The same checks as for a set that a scheduler chose, its count among them.
     const Spec chosen{.asked = {.cpus = found.cpus, .counted = job_.asked().counted}};
     Pool pool = pool_;
-    pool.keep_to_gpus({});
+    pool.keep_to({});
     return allocate(pool, chosen, Reason::kUnwanted) ? std::optional(found) : std::nullopt;
   }
 
   OrRefusal<Allocation> anew() const {
     Pool pool = pool_;
-    pool.keep_to_gpus(job_.gpus());
+    pool.keep_to(job_.allocation);
     Spec spec = without_window(*job_.spec);
     spec.request.erase(RequestKey::kPrefer);
     // All of its own CPUs would pass for all that there are.

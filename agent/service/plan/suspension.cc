@@ -2,12 +2,13 @@
 #include <algorithm>
 #include <span>
 
-#include "agent/placement/devices/locality.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/plan/plan.h"
 
 namespace bindd {
 namespace {
+
+constexpr std::string_view kStaysPut = "the agent cannot move a job that binds itself (-binstance)";
 
 std::vector<Binding> copy_tree(const Ledger& ledger, GrantNumber root) {
   std::vector<Binding> tree = {ledger.at(root)};
@@ -15,17 +16,21 @@ std::vector<Binding> copy_tree(const Ledger& ledger, GrantNumber root) {
   return tree;
 }
 
-// A process keeps the GPUs that it started with, so only its CPUs can move.
 OrRefusal<Allocation> allocate_again(Pool pool, const Binding& binding,
                                      Reason reason = Reason::kWanted) {
-  pool.keep_to_gpus(binding.gpus());
+  pool.keep_to(binding.allocation);
   BINDD_ASSIGN(Allocation allocation, allocate(pool, *binding.spec, reason));
-  allocation.gpus = binding.gpus();
-  const std::vector<Resources>& before = binding.allocation.slots;
-  for (size_t slot = 0; slot < allocation.slots.size(); ++slot) {
-    allocation.slots[slot].gpus = slot < before.size() ? before[slot].gpus : binding.gpus();
-  }
+  keep_immovable(allocation, binding.allocation);
   return allocation;
+}
+
+// The agent sets no mask for -binstance env or pe, so such a job's processes stay where they are.
+bool binds_itself(const Binding& binding) {
+  return binding.is_bound() && binding.request().instance != Instance::kSet;
+}
+
+Error cannot_resume(const Binding& binding, std::string_view why) {
+  return {ErrorKind::kBusy, fmt::format("{} cannot resume: {}", name_of(binding), why)};
 }
 
 // Gives a suspended tree CPUs again. Its root competes in the ledger, and the descendants in a
@@ -67,15 +72,14 @@ class TreeWaker {
     });
     for (const Binding* child : std::span(needed.begin(), moving.begin()))
       BINDD_TRY(wake_with_children(*child));
-    for (const Binding* child : std::span(lingering.begin(), yielding.begin())) carry_along(*child);
+    for (const Binding* child : std::span(lingering.begin(), yielding.begin()))
+      BINDD_TRY(carry_along(*child));
     for (const Binding* child : moving) BINDD_TRY(wake_with_children(*child));
-    for (const Binding* child : yielding) carry_along(*child);
+    for (const Binding* child : yielding) BINDD_TRY(carry_along(*child));
     // The latest to be suspended is the latest borrower.
-    std::ranges::stable_sort(lenders, std::greater(), [](const Binding* child) {
-      return std::pair(child->suspension, child->suspended_at.since_boot);
-    });
+    std::ranges::stable_sort(lenders, std::greater(), &Binding::suspension);
     for (const Binding* child : lenders) {
-      if (!wake_with_children(*child)) carry_along(*child);
+      if (!wake_with_children(*child)) BINDD_TRY(carry_along(*child));
     }
     return Done{};
   }
@@ -86,63 +90,61 @@ class TreeWaker {
   }
 
   bool has_own_cpus(const Binding& binding, const Ledger& rivals) const {
-    return static_cast<bool>(
-        Pool::of(binding, rivals, site_, now_).check_free(binding.cpus(), binding.asked()));
+    return static_cast<bool>(Pool::of(binding, rivals, site_, now_).check_free({binding.cpus()}));
   }
 
   Result<> wake(Binding binding, const Ledger& rivals) {
+    binding.state = BindingState::kActive;
     if (binding.walltime_ends) {
       binding.walltime_ends = *binding.walltime_ends + (now_ - binding.suspended_at);
     }
-    const Pool pool = Pool::of(binding, rivals, site_, now_);
-    if (const Result<> free = pool.check_gpus_unheld(gpu_numbers(site_.topology(), binding.gpus()));
-        !free) {
-      BINDD_TRY(do_without(binding, free.error()));
-    } else if (!has_own_cpus(binding, rivals)) {
-      BINDD_TRY(find_room(binding, pool));
+    Result<> found = find_room(binding, Pool::of(binding, rivals, site_, now_));
+    if (!found && !rivals.reservations().empty()) {
+      // The job has been admitted already, so only a reservation that has begun may keep it asleep.
+      Binding brief = binding;
+      brief.walltime_ends = now_ + 1;
+      found = find_room(binding, Pool::of(brief, rivals, site_, now_));
     }
-    binding.state = BindingState::kActive;
+    if (!found) {
+      // A job that is merely observed runs all the same.
+      if (!binding.unbound) return cannot_resume(binding, found.error().message);
+      if (!binding.cpus().empty())
+        binding.unbound = {UnboundCause::kWouldBeRefused, found.error().message};
+      binding.allocation = unplaced_allocation(binding, rivals);
+    }
     tree_.apply({.put = {std::move(binding)}});
     return Done{};
   }
 
   static Result<> find_room(Binding& binding, const Pool& pool) {
+    BINDD_TRY(pool.check_unheld(immovable(binding.allocation)));
+    if (pool.check_free({binding.cpus()})) return Done{};
+    // A job that had not been suspended would have kept CPUs that are now withheld.
+    Result<> may_stay = pool.check_unheld({binding.cpus()});
+    if (binds_itself(binding)) return std::move(may_stay).context(kStaysPut);
     OrRefusal<Allocation> allocation = allocate_again(pool, binding);
-    if (allocation) {
-      binding.allocation = *std::move(allocation);
-    } else if (pool.check_unheld(binding.cpus(), binding.asked())) {
-      // A job that had not been suspended would have kept CPUs that are now withheld.
-    } else {
-      return do_without(binding, allocation.error());
-    }
-    return Done{};
-  }
-
-  // Only a job that is merely observed can.
-  static Result<> do_without(Binding& binding, const Error& lack) {
-    if (!binding.unbound) {
-      return Error{ErrorKind::kBusy,
-                   fmt::format("{} cannot resume: {}", name_of(binding), lack.message)};
-    }
-    binding.unbound = {UnboundCause::kWouldBeRefused, lack.message};
-    binding.allocation = {};
+    if (!allocation) return may_stay ? may_stay : Error(allocation.error());
+    binding.allocation = *std::move(allocation);
     return Done{};
   }
 
   // It stays as it is, suspended or lingering, but its processes must lie inside its parent: the
   // CPUs that the parent has left are about to be granted to others.
-  void carry_along(Binding binding) {
+  Result<> carry_along(Binding binding) {
     Binding absent = binding;
     absent.state = BindingState::kSuspended;
     tree_.apply({.put = {std::move(absent)}});
     if (const CpuSet room = room_for(binding); !room.contains(binding.cpus())) {
+      if (binds_itself(binding)) return cannot_resume(binding, kStaysPut);
       const Pool pool = Pool::of(binding, tree_, site_, now_);
       OrRefusal<Allocation> allocation = allocate_again(pool, binding, Reason::kUnwanted);
       binding.allocation = allocation ? *std::move(allocation) : any_part_of(room, binding);
     }
     const GrantNumber grant = binding.grant;
     tree_.apply({.put = {std::move(binding)}});
-    for (const GrantNumber child : ledger_.children_of(grant)) carry_along(ledger_.at(child));
+    for (const GrantNumber child : ledger_.children_of(grant))
+      BINDD_TRY(carry_along(ledger_.at(child)));
+    return Done{};
   }
 
   // One that lingers holds its CPUs, so it may share them only with those that it did before.
@@ -157,12 +159,12 @@ class TreeWaker {
   }
 
   Allocation any_part_of(const CpuSet& cpus, const Binding& binding) const {
-    Allocation part{{.gpus = in_common(binding.gpus(), tree_.at(binding.parent).gpus())}};
+    Allocation part{immovable(binding.allocation) & tree_.at(binding.parent).allocation};
     int size = binding.cpus().size();
     for (const int cpu : cpus) {
       if (size-- > 0) part.cpus.insert(cpu);
     }
-    if (!part.cpus.empty()) part.slots = {{.cpus = part.cpus, .gpus = part.gpus}};
+    if (!part.cpus.empty()) part.slots = {Resources(part)};
     add_memory(site_.topology(), part);
     return part;
   }

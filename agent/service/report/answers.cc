@@ -5,6 +5,7 @@
 #include "agent/placement/devices/layout.h"
 #include "agent/placement/fit.h"
 #include "agent/service/admit/naming.h"
+#include "agent/service/plan/pool.h"
 #include "agent/service/reaper.h"
 
 namespace bindd {
@@ -119,19 +120,10 @@ std::vector<DeviceInfo> describe_devices(const Topology& topology) {
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation) {
   std::vector<const Binding*> jobs = ledger.holders_below(kNoGrant);
   std::erase_if(jobs, [&](const Binding* job) {
-    return job->reservation == reservation.grant || !job->cpus().intersects(reservation.cpus());
+    return job->reservation == reservation.grant ||
+           !overlap(job->allocation, reservation.allocation);
   });
   return jobs;
-}
-
-GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now) {
-  GpuSet gpus = topology.gpus();
-  for (const Binding* job : ledger.holders_below(kNoGrant))
-    gpus -= gpu_numbers(topology, job->gpus());
-  for (const auto& [grant, reservation] : ledger.reservations()) {
-    if (reservation.has_begun(now)) gpus -= gpu_numbers(topology, reservation.gpus());
-  }
-  return gpus;
 }
 
 std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
@@ -145,7 +137,7 @@ std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
     changed.push_back(&ledger.at(grant));
   for (const Binding* sibling : ledger.overlapping(binding)) changed.push_back(sibling);
   for (const auto& [grant, reservation] : ledger.reservations()) {
-    if (reservation.cpus().intersects(binding.cpus())) changed.push_back(&reservation);
+    if (overlap(reservation.allocation, binding.allocation)) changed.push_back(&reservation);
   }
   return changed;
 }
@@ -227,12 +219,13 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
 void Answers::add_overlaps(Grant& grant, const Binding& binding) const {
   for (const auto& [number, reservation] : ledger_.reservations()) {
     if (binding.parent == kNoGrant && number != binding.reservation &&
-        reservation.has_begun(now_) && reservation.cpus().intersects(binding.cpus())) {
+        reservation.has_begun(now_) && overlap(reservation.allocation, binding.allocation)) {
       grant.warnings.push_back("it overruns into " + name_of(reservation));
     }
   }
-  for (const Binding* sibling : ledger_.overlapping(binding))
-    grant.overlaps.push_back(sibling->key.id);
+  for (const Binding* sibling : ledger_.overlapping(binding)) {
+    if (sibling->cpus().intersects(binding.cpus())) grant.overlaps.push_back(sibling->key.id);
+  }
 }
 
 Grant Answers::grant(const Reservation& reservation, ProcessTracker& tracker) const {
@@ -246,7 +239,8 @@ Grant Answers::grant(const Reservation& reservation, ProcessTracker& tracker) co
   if (!reservation.has_begun(now_)) return grant;
   for (const Binding* job : overrunning(ledger_, reservation)) {
     grant.warnings.push_back(
-        fmt::format("{} overruns on CPU {}", name_of(*job), job->cpus() & reservation.cpus()));
+        fmt::format("{} overruns on {}", name_of(*job),
+                    bindd::describe(job->allocation & reservation.allocation, site_.topology())));
   }
   return grant;
 }
@@ -297,21 +291,23 @@ void Answers::add_devices(Grant& grant, const Holding& holding, std::optional<in
     for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
     for (const Binding* above = ledger_.find(grant.grant); above && grant.given_gpus.empty();
          above = ledger_.find(above->parent)) {
-      grant.given_gpus = gpu_numbers(topology, above->spec->given_gpus);
+      grant.given_gpus = gpu_numbers(topology, above->spec->given.gpus);
     }
   }
 }
 
-CpuSet Answers::taken() const {
-  CpuSet held = ledger_.held_below(kNoGrant) | site_.state().host.held;
+Resources Answers::taken() const {
+  Resources held = ledger_.resources_below(kNoGrant);
+  held.cpus |= site_.state().host.held;
   for (const auto& [grant, reservation] : ledger_.reservations()) {
-    if (reservation.has_begun(now_)) held |= reservation.cpus();
+    if (reservation.has_begun(now_)) held += reservation.allocation;
   }
   return held;
 }
 
 HostFit Answers::fit() const {
-  Occupancy occupancy = site_.with_held(taken());
+  const Resources held = Pool::of_plain_request(ledger_, site_, now_).taken();
+  Occupancy occupancy = site_.with_held(held.cpus);
   HostFit fit{.mode = mode_of(site_.config()), .unsplit = unsplit_sizes(occupancy)};
   const auto count_into = [&](Counts& counts) {
     for (const FitMeasure measure : all_measures())
@@ -321,7 +317,7 @@ HostFit Answers::fit() const {
   occupancy.release_all();
   count_into(fit.capacity);
   if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
-    fit.available.emplace_back("GPU", unheld_gpus(ledger_, topology, now_).size());
+    fit.available.emplace_back("GPU", std::ssize((all_of(topology) - held).gpus));
     fit.capacity.emplace_back("GPU", topology.gpu_count());
   }
   for (const Unit unit : all_units()) {
@@ -333,13 +329,13 @@ HostFit Answers::fit() const {
 }
 
 FreeCpus Answers::free_cpus() const {
-  const CpuSet held = taken();
-  const Occupancy& occupancy = site_.with_held(held);
-  FreeCpus answer{site_.topology().to_string(held), occupancy.free(), site_.withheld()};
+  const Resources held = taken();
+  const Occupancy& occupancy = site_.with_held(held.cpus);
+  FreeCpus answer{site_.topology().to_string(held.cpus), occupancy.free(), site_.withheld()};
   for (const Unit unit : all_units())
     answer.available.emplace_back(to_string(unit), occupancy.available(unit));
   if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
-    answer.free_gpus = gpu_names(topology, gpu_ids(topology, unheld_gpus(ledger_, topology, now_)));
+    answer.free_gpus = gpu_names(topology, (all_of(topology) - held).gpus);
   }
   return answer;
 }

@@ -15,9 +15,6 @@ std::vector<DeviceInfo> describe_devices(const Topology& topology);
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
 
-// Those that no job or begun reservation holds.
-GpuSet unheld_gpus(const Ledger& ledger, const Topology& topology, Moment now);
-
 // The holdings whose answers the event may have changed, with the binding itself.
 std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
                                        const Binding& binding);
@@ -50,8 +47,8 @@ class Answers {
   HostStatus status(ProcessTracker& tracker) const;
 
  private:
-  // What a new job of the host cannot have.
-  CpuSet taken() const;
+  // What jobs and begun reservations hold.
+  Resources taken() const;
   void add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const;
   Placement placement(const Holding& holding) const;
   Placement placement(const Binding& binding) const;

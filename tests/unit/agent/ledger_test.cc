@@ -49,26 +49,60 @@ constexpr std::string_view kVersion1Lingering = R"({"grant":7,"job":"a","ended":
 constexpr std::string_view kVersion1Reservation =
     R"({"grant":7,"job":"r","cpus":"0-3","slots":["0-3"],"since":6,"reservation":[9,10,[11]]})";
 
-// Reads a record, and checks that it is written back with every key as it was.
-Change read_and_written_back(std::string_view text) {
-  const json::object record = *parse_json_object(text);
-  Change read;
-  EXPECT_TRUE(read_holding(record, {.wall = 10, .since_boot = 100}, read));
-  json::object written =
-      *parse_json_object(read.put.empty() ? to_record(read.reserve.at(0)) : to_record(read.put[0]));
-  for (const auto& entry : record) EXPECT_EQ(written[entry.key()], entry.value()) << entry.key();
-  return read;
+// The second release added these keys.
+constexpr std::string_view kVersion1Step = R"({"grant":7,"job":"a","cpus":"0-1",
+  "slots":[["0",["0000:10:00.0"]],"1"],"gpus":["0000:10:00.0"],"given_gpus":["0000:10:00.0"],
+  "since":6,"since_boot":50,"walltime_ends":9,"walltime_ends_boot":53,"suspended_at":8,
+  "suspended_at_boot":52,"suspension":4,"awaited":"1","origin_process":[1,2],"origin_mask":"0-7",
+  "origin_cgroup":"/c","origin_grant":2,"resized":true,"queued":3,"held_time_offset":-1})";
+
+// Reads a record of version 1, and checks that it is written back as `changes` say: a null is a key
+// that is gone, and every other key stays as it was. What is written must read back the same.
+void expect_converted(std::string_view text, std::string_view changes) {
+  const auto rewritten = [](const json::object& record) {
+    Change read;
+    EXPECT_TRUE(read_holding(record, {.wall = 10, .since_boot = 100}, read));
+    return *parse_json_object(read.put.empty() ? to_record(read.reserve.at(0))
+                                               : to_record(read.put[0]));
+  };
+  json::object expected = *parse_json_object(text);
+  const json::object written = rewritten(expected);
+  expected["version"] = 2;
+  const json::object changed = *parse_json_object(changes);
+  for (const auto& entry : changed) {
+    expected[entry.key()] = entry.value();
+    if (entry.value().is_null()) expected.erase(entry.key());
+  }
+  EXPECT_EQ(written, expected);
+  EXPECT_EQ(rewritten(written), written);
 }
 
-TEST(Journal, ReadsAndWritesEveryFieldOfVersion1) {
-  const Binding binding = read_and_written_back(kVersion1Binding).put.at(0);
-  EXPECT_EQ(binding.key, (JobKey{"10[2].n", "pbs", 1}));
-  EXPECT_EQ(binding.lifetime.anchor.process, (ProcessId{12, 34}));
-  EXPECT_EQ(binding.since.since_boot, 96);
-  EXPECT_EQ(read_and_written_back(kVersion1Lingering).put.at(0).unbound,
-            (Unbound{UnboundCause::kWouldBeRefused, "why"}));
-  EXPECT_EQ(read_and_written_back(kVersion1Reservation).reserve.at(0).period, (Period{9, 10}));
+TEST(Journal, ConvertsEveryFieldOfVersion1) {
+  expect_converted(kVersion1Binding, R"({"slots":[{"cpus":"0-1"}],"since":[6,96],
+      "walltime_ends":[7,97],"state":"suspended","suspended_at":[8,98],"suspension":-2})");
+  expect_converted(kVersion1Lingering, R"({"ended":null,"state":"lingering",
+      "unbound":"would_be_refused","refusal":"why"})");
+  expect_converted(kVersion1Reservation, R"({"slots":[{"cpus":"0-3"}],"since":[6,96]})");
+  expect_converted(kVersion1Step, R"({"slots":[{"cpus":"0","gpus":["0000:10:00.0"]},{"cpus":"1"}],
+      "given_gpus":null,"given":{"gpus":["0000:10:00.0"]},"since":[6,50],"since_boot":null,
+      "walltime_ends":[9,53],"walltime_ends_boot":null,"state":"suspended_with_parent",
+      "suspended_at":[8,52],"suspended_at_boot":null})");
   EXPECT_EQ(put_line({.drop = {7}}), "ae7ba9d2 {\"drop\":[7]}\n");
+}
+
+TEST(Journal, ConvertsEverySentenceOfVersion1ToItsCause) {
+  const auto cause_of = [](std::string_view sentence) {
+    Change read;
+    EXPECT_TRUE(
+        read_holding(json::object{{"grant", 7}, {"job", "a"}, {"unbound", sentence}}, {}, read));
+    return read.put.at(0).unbound;
+  };
+  using enum UnboundCause;
+  EXPECT_EQ(cause_of("disabled"), Unbound{kDisabled});
+  EXPECT_EQ(cause_of("it asked for no binding"), Unbound{kNotAsked});
+  EXPECT_EQ(cause_of("its parent is unbound"), Unbound{kParentUnbound});
+  EXPECT_EQ(cause_of("its implicit binding was refused: a"), (Unbound{kImplicitRefused, "a"}));
+  EXPECT_EQ(cause_of("its implicit binding does not fit: b"), (Unbound{kImplicitDoesNotFit, "b"}));
 }
 
 TEST(Journal, KeepsACgroupsPathThatIsNotUtf8) {

@@ -9,6 +9,7 @@ unit_tests += {
       'protocol_test.cc',
       'recovery_test.cc',
       'resize_test.cc',
+      'resource_test.cc',
       'service_test.cc',
     ),
     'deps': [client_dep, service_dep],

@@ -109,6 +109,8 @@ TEST(Config, NamesTheKeyThatIsWrong) {
       {{R"({"reserved_cpu":"0"})", "'reserved_cpu'; the nearest valid one is 'reserved_cpus'"},
        {R"({"adapters":{"timout":3}})", "'adapters.timeout'"},
        {R"({"fence":false,"fence":true})", "'fence' is repeated"},
+       {"", "the file is empty"},
+       {" \r\n", "the file is empty"},
        {R"({"fence":true})", "needs reserved_cpus"},
        {R"({"enabled":"maybe"})", "enabled: 'maybe' is not true or false"},
        {R"({"scheduler_cpu":"socket"})", "is not one of core thread"},

@@ -15,7 +15,7 @@ class ServiceFixture : public testing::Test {
  protected:
   using Texts = std::vector<std::string>;
 
-  void start(std::string_view topology, std::string_view config = "") {
+  void start(std::string_view topology, std::string_view config = "{}") {
     site_.emplace(*parse_config(config), HostState{.host = *parse_topology_string(topology)});
     store_ = {};
     restart();

@@ -81,7 +81,8 @@ class JobStart {
     }
     const std::string message = verdict.message.empty() ? "" : on_this_node(verdict.message);
     record_.decided = true;
-    if (verdict.is_bound()) record_.chooser = facts_.cpus ? Chooser::kSlurm : Chooser::kAgent;
+    record_.is_bound = verdict.is_bound();
+    record_.slurm_chose = facts_.cpus.has_value();
     (verdict.action == Action::kRun ? record_.unbound : record_.refusal) = message;
     log_failure(record_.save(settings_));
     return message.empty() ? put_on_record(verdict) : carry_out(verdict, message);

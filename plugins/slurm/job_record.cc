@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <optional>
 
 #include "agent/api/decode.h"
 #include "agent/api/encode.h"
@@ -30,6 +31,19 @@ Result<> write_whole(const Settings& settings, const std::string& path, std::str
   return Done{};
 }
 
+// What release 0.1 stored for a job that may still be running: nobody (0), the agent (1) or Slurm
+// (2) had chosen the CPUs of the job's binding.
+struct ReleasedRecord {
+  std::optional<int> chooser;
+
+  static void fields(auto& self, auto&& field) { field(if_any("chooser"), self.chooser); }
+
+  void convert(JobRecord& record) const {
+    record.is_bound |= chooser > 0;
+    record.slurm_chose |= chooser == 2 || !record.slurms_cpus.empty();
+  }
+};
+
 }  // namespace
 
 Result<JobRecord> JobRecord::load(const Settings& settings, uint32_t job) {
@@ -37,6 +51,8 @@ Result<JobRecord> JobRecord::load(const Settings& settings, uint32_t job) {
   BINDD_ASSIGN(const std::string text, read_file(path));
   BINDD_ASSIGN(const json::object saved, parse_json_object(text).context(path));
   BINDD_ASSIGN(JobRecord record, decode_answer<JobRecord>(saved).context(path));
+  BINDD_ASSIGN(const ReleasedRecord released, decode_answer<ReleasedRecord>(saved).context(path));
+  released.convert(record);
   record.job = job;
   return record;
 }

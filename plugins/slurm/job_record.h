@@ -15,14 +15,6 @@
 
 namespace bindd::slurm {
 
-// Who picked the CPUs that the job holds.
-enum class Chooser {
-  kNobody,  // it holds none
-  kAgent,
-  kSlurm,
-};
-constexpr auto names_of(Chooser) { return std::to_array<std::string_view>({"0", "1", "2"}); }
-
 struct JobRecord {
   static Result<JobRecord> load(const Settings& settings, uint32_t job);
   static std::vector<JobRecord> load_all(const Settings& settings);
@@ -59,7 +51,8 @@ struct JobRecord {
   bool lost_race = false;
   uint32_t het_leader = 0;
   int het_group = 0;
-  Chooser chooser = Chooser::kNobody;
+  bool is_bound = false;
+  bool slurm_chose = false;  // the CPUs, whether or not the agent could record them
   // For the user: why the job may not run, or else why it runs without its binding.
   std::string refusal;
   std::string unbound;
@@ -84,7 +77,8 @@ struct JobRecord {
     field(if_any("lost_race"), self.lost_race);
     field(if_any("het_leader"), self.het_leader);
     field(if_any("het_group"), self.het_group);
-    field(if_any("chooser"), self.chooser);
+    field(if_any("is_bound"), self.is_bound);
+    field(if_any("slurm_chose"), self.slurm_chose);
     field(if_any("refusal"), self.refusal);
     field(if_any("unbound"), self.unbound);
   }

@@ -79,7 +79,7 @@ Result<> Step::read_job(spank_t spank) {
             .slots = local_tasks(spank),
             .may_requeue = false,
             .anchor_pid = getpid(),
-            .parent = record_.chooser == Chooser::kNobody ? "" : record_.id(),
+            .parent = record_.is_bound ? record_.id() : "",
             .parent_request = record_.request};
   if (record_.decided) return Done{};
   // The submitter's copy shows whether the job asked.
@@ -106,10 +106,10 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
   if (!refusal_.empty()) return Done{};
   if (!is_script_) read_layout_options(spank);
   const bool slurm_pins =
-      slurm_chose() && (!has_request() || order_.overlaps || options_.bind != Bind::kUnset);
+      record_.slurm_chose && (!has_request() || order_.overlaps || options_.bind != Bind::kUnset);
   const bool joins =
       is_script_ || order_.overlaps || options_.names_its_cpus() || (slurm_pins && has_request());
-  if (record_.chooser == Chooser::kNobody && (joins || !has_request())) {
+  if (!record_.is_bound && (joins || !has_request())) {
     if (!record_.unbound.empty()) notes_.push_back(record_.unbound);
     return Done{};
   }
@@ -153,7 +153,7 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
 // Completes the facts of a step that is to have a binding of its own.
 void Step::count_share(spank_t spank, const HostDescription& host) {
   const CpuSet cores = counted_cores(spank, S_STEP_ALLOC_CORES);
-  if (slurm_chose()) {
+  if (record_.slurm_chose) {
     const CpuSet cpus = cpus_of_step(cores, record_.cores, record_.slurms_cpus, host);
     if (!cpus.empty()) (has_request() ? facts_.allowed : facts_.cpus) = cpus;
   }
@@ -185,9 +185,9 @@ void Step::take(const Verdict& verdict) {
   slurm_info("bindd: step %s: %s", facts_.id.c_str(), verdict.message.c_str());
   if (verdict.action != Action::kRun) {
     refusal_ = on_this_node(verdict.message);
-  } else if (record_.chooser == Chooser::kNobody) {
+  } else if (!record_.is_bound) {
     notes_.push_back(on_this_node(verdict.message));
-  } else if (has_request() || !slurm_chose()) {
+  } else if (has_request() || !record_.slurm_chose) {
     notes_.push_back(on_this_node(verdict.reason + "; the tasks are not pinned"));
   }
 }
@@ -202,12 +202,13 @@ Result<> Step::watch_task(spank_t spank) {
   if (!grant_ || agent_lost_ || (place == nullptr && !record_.request.empty())) return Done{};
   const bool is_unified = !cgroups_.job.empty();
   // A cgroup that is confined in place already shows the agent the job's processes.
-  if (!has_own_binding_ && is_unified && !slurm_chose()) return Done{};
+  if (!has_own_binding_ && is_unified && !record_.slurm_chose) return Done{};
   const Verdict verdict = settings_.adapter(source()).task(
-      {.id = grant_->job}, {.pid = item<pid_t>(spank, S_TASK_PID),
-                            .slot = place == nullptr ? std::nullopt : place->slot,
-                            .method = is_unified || slurm_chose() ? TaskFacts::Method::kMaskOnly
-                                                                  : TaskFacts::Method::kMove});
+      {.id = grant_->job},
+      {.pid = item<pid_t>(spank, S_TASK_PID),
+       .slot = place == nullptr ? std::nullopt : place->slot,
+       .method = is_unified || record_.slurm_chose ? TaskFacts::Method::kMaskOnly
+                                                   : TaskFacts::Method::kMove});
   if (!verdict.error) return Done{};
   // A step of many tasks waits out one deadline, not one for each.
   agent_lost_ = verdict.error->kind == ErrorKind::kUnreachable;

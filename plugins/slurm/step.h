@@ -41,13 +41,8 @@ class Step {
   void take(const Verdict& verdict);
 
   bool has_request() const { return !facts_.request.empty() || !facts_.parent_request.empty(); }
-  bool slurm_chose() const {
-    return record_.chooser == Chooser::kSlurm || !record_.slurms_cpus.empty();
-  }
   // The step of an unbound job has no parent, and must not pass for a job that Slurm does not list.
-  std::string_view source() const {
-    return record_.chooser == Chooser::kNobody ? "slurm-step" : kSource;
-  }
+  std::string_view source() const { return record_.is_bound ? kSource : "slurm-step"; }
   // Nothing if the task keeps the mask that Slurm gave it.
   const TaskPlace* place_of_task(spank_t spank) const;
 

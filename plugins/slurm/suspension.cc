@@ -49,8 +49,7 @@ Result<> catch_up_on_suspensions(Adapter& adapter, const Settings& settings, con
       return grant.state == GrantState::kSuspended && grant.source == kSource &&
              grant.job == other.id();
     });
-    if (other.chooser == Chooser::kNobody || (!is_lent_out && !other.cores.intersects(cores)))
-      continue;
+    if (!other.is_bound || (!is_lent_out && !other.cores.intersects(cores))) continue;
     const Result<JobDetails> details = load_job_details(other.job);
     if (!details || details->suspended == is_lent_out) continue;
     if (details->suspended) {

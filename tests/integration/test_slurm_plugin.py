@@ -2,6 +2,7 @@
 suite runs it under the real thing."""
 
 import json
+import os
 import re
 import subprocess
 
@@ -62,12 +63,35 @@ def test_a_job_that_runs_unbound_is_on_show_until_it_ends(sandbox):
     assert not shown.exists()
 
 
-def test_a_job_that_the_released_plugin_started_goes_on_after_an_upgrade(sandbox):
+@pytest.mark.parametrize("chooser", [1, "1", 2, "2"], ids=repr)
+def test_a_job_that_a_released_plugin_started_goes_on_after_an_upgrade(sandbox, chooser):
+    """The first release stored a number, and the second a digit in quotes."""
     agent = sandbox.agent(config=CONFIG)
-    grant = agent.call("Acquire", job="100", source="slurm", bunit="T")
+    agent_chose = int(chooser) == 1
+    grant = agent.call("Acquire", job="100", source="slurm", bunit="T",
+                       binstance="set" if agent_chose else "env")
     daemon = StepDaemon(agent)
     daemon.records.mkdir()
     (daemon.records / "100.json").write_text(json.dumps({
-        "request": "bunit=T", "cpus_per_node": "1", "gpus": "", "reservation": "", "tasks": 1,
-        "restarts": 0, "decided": True, "chooser": 1, "refusal": ""}))
-    assert cpu_set(daemon.script().stdout) == cpu_set(grant["cpus"])
+        "request": "", "cpus_per_node": "1", "gpus": "", "reservation": "", "tasks": 1,
+        "restarts": 0, "decided": True, "chooser": chooser, "refusal": ""}))
+    told = daemon.run("batch", "printenv", "BINDD_CPUS", "SGE_BINDING_INSTANCE").stdout
+    assert told.split() == [grant["cpus"], "set"]
+    # Where Slurm chose, a job without a request keeps Slurm's mask.
+    expected = cpu_set(grant["cpus"]) if agent_chose else os.sched_getaffinity(0)
+    assert cpu_set(daemon.script().stdout) == expected
+
+
+def test_a_job_that_slurm_resumed_while_the_agent_was_down_keeps_its_cpus(sandbox):
+    agent = sandbox.agent(topology="SCC", config=CONFIG)
+    daemon = StepDaemon(agent)
+    daemon.start_job()
+    first = agent.jobs()["100"]["cpus"]
+    agent.call("Release", job="100", source="slurm")
+    agent.call("Acquire", job="99", source="slurm", cpus=first)
+    agent.call("Suspend", job="99", source="slurm")
+    (daemon.records / "100.json").rename(daemon.records / "99.json")
+    daemon.start_job()
+    jobs = agent.jobs()
+    assert (jobs["99"]["state"], jobs["99"]["cpus"]) == ("held", first)
+    assert jobs["100"]["cpus"] not in ("", first)

@@ -43,4 +43,4 @@ groups:
           increase(bindd_requests_total{outcome="granted"}[30m]) == 0
         labels: {severity: warning}
         annotations:
-          summary: The node is sent jobs that do not fit, and starts none. Check its publisher.
+          summary: The node is sent jobs that do not fit, and starts none. Check how its scheduler learns what fits.

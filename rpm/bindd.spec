@@ -65,6 +65,15 @@ if [ "$1" = 0 ]; then
   systemctl disable --now bindd.socket bindd.service || :
 fi
 
+# Release 0.1 had these units. Its module in a running slurmctld steers no job without the survey.
+%pre slurm
+if [ -e %{units}/bindd-slurm-publisher.service ]; then
+  systemctl disable --now bindd-slurm-publisher.service bindd-slurm-survey.timer || :
+  systemctl stop bindd-slurm-survey.service || :
+  systemctl reset-failed bindd-slurm-publisher.service bindd-slurm-survey.service 2>/dev/null || :
+  rm -rf /var/lib/bindd-slurm
+fi
+
 %postun
 systemctl daemon-reload || :
 if [ "$1" != 0 ]; then
@@ -80,7 +89,7 @@ fi
 %{_datadir}/bash-completion/completions/bindctl
 %{_mandir}/man?/*
 %{units}/bindd*
-%exclude %{_libexecdir}/bindd/slurm[-_]*
+%exclude %{_libexecdir}/bindd/slurm-*
 %exclude %{_datadir}/bindd/slurm
 %exclude %{units}/bindd-slurm-*
 %exclude %{_mandir}/man8/spank_bindd.8*
@@ -89,7 +98,7 @@ fi
 %license LICENSE
 %{_libdir}/bindd
 %dir %{_libexecdir}/bindd
-%{_libexecdir}/bindd/slurm[-_]*
+%{_libexecdir}/bindd/slurm-*
 %dir %{_datadir}/bindd
 %{_datadir}/bindd/slurm
 %{units}/bindd-slurm-*

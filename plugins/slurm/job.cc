@@ -1,22 +1,18 @@
 #include "plugins/slurm/job.h"
 
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <ctime>
 #include <utility>
 
-#include "agent/api/socket_address.h"
 #include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/client/backoff.h"
 #include "plugins/slurm/cgroups.h"
-#include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
-#include "plugins/slurm/requirement.h"
+#include "plugins/slurm/slurmctld_calls.h"
 #include "plugins/slurm/submission.h"
 #include "plugins/slurm/suspension.h"
 #include "plugins/slurm/translate.h"
@@ -46,13 +42,6 @@ JobRecord unfinished_record(spank_t spank, const Settings& settings) {
   return {.job = job};
 }
 
-// Slurm does not look at its queue when a job's start time comes, but does at a node's next update.
-void wake_publisher(const Settings& settings) {
-  const UniqueFd sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  const Result<SocketAddress> address = SocketAddress::of(settings.state_dir + "/publisher.sock");
-  if (address) sendto(sender.get(), "!", 1, MSG_DONTWAIT, address->get(), address->size());
-}
-
 // Gathers one job's facts, and carries out the verdict on them.
 class JobStart {
  public:
@@ -67,18 +56,13 @@ class JobStart {
               .walltime = details_.time_limit,
               .gpus = record_.gpus,
               .reservation = record_.reservation,
-              .requeues = std::max(0, record_.restarts - requirement_.lost_races()),
+              .requeues = record_.restarts,
               .may_requeue = details_.requeueable,
               .anchor_cgroup = record_.cgroup};
     if (!record_.slurms_cpus.empty()) facts_.cpus = record_.slurms_cpus;
     const Result<> gathered = gather_share();
-    Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
-                               : adapter_.judge(facts_, gathered.error());
-    record_.lost_race = has_lost_race(verdict);
-    if (record_.lost_race) {
-      facts_.requeues = 0;
-      verdict = adapter_.judge(facts_, *verdict.error);
-    }
+    const Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
+                                     : adapter_.judge(facts_, gathered.error());
     const std::string message = verdict.message.empty() ? "" : on_this_node(verdict.message);
     record_.decided = true;
     record_.is_bound = verdict.is_bound();
@@ -100,21 +84,10 @@ class JobStart {
       // All parts have one environment, and so one request in it.
       if (details_.het_group != 0) record_.request.clear();
     }
-    requirement_ = Requirement(details_.extra);
     return Done{};
   }
 
-  // The job was sent here on an answer that another job has since made wrong.
-  bool has_lost_race(const Verdict& verdict) {
-    const bool is_sent_back = verdict.action == Action::kRequeue || verdict.action == Action::kHold;
-    if (!is_sent_back || details_.extra.empty() || verdict.error->kind != ErrorKind::kBusy) {
-      return false;
-    }
-    const Result<HostFit> fit = adapter_.call(FitCall{});
-    return fit && requirement_.is_unmet_by(fit->available);
-  }
-
-  // bindd.lua knows this form, and joins the records of a job's nodes.
+  // Slurm cannot append to a comment, so the last of a job's nodes to write is the one that stays.
   Result<> put_on_record(const Verdict& verdict) const {
     const bool has_request = !record_.request.empty();
     const bool is_wanted = settings_.record == Recording::kAll ||
@@ -214,10 +187,6 @@ class JobStart {
       log_failure(record_.show_as_unbound(settings_));
     }
     log_failure(leave_note(record_.job, details_, message));
-    if (record_.lost_race) {
-      log_failure(
-          set_extra(record_.job, requirement_.after_losing_on(record_.node_name, time(nullptr))));
-    }
     switch (verdict.action) {
       case Action::kRun:
         return Done{};
@@ -237,7 +206,6 @@ class JobStart {
   JobRecord record_;
   Adapter adapter_;
   JobDetails details_;
-  Requirement requirement_;
   std::vector<int> cpus_per_node_;
   JobFacts facts_;
 };
@@ -274,12 +242,6 @@ Result<> enter_extern_step(spank_t spank, const Settings& settings, pid_t daemon
 
 Result<> enter_epilog(spank_t spank, const Settings& settings) {
   const auto job = item<uint32_t>(spank, S_JOB_ID);
-  if (const Result<JobRecord> record = JobRecord::load(settings, job);
-      record && record->lost_race) {
-    prepare_calls();
-    log_failure(retry_soon(job));
-    wake_publisher(settings);
-  }
   JobRecord::remove(settings, job);
   // Slurm now counts the cores as free, so what outlived a killed step daemon may not keep them.
   return settings.adapter().end(std::to_string(job), /*force=*/true);

@@ -48,7 +48,6 @@ struct JobRecord {
 
   // From whichever of the two came second.
   bool decided = false;
-  bool lost_race = false;
   uint32_t het_leader = 0;
   int het_group = 0;
   bool is_bound = false;
@@ -74,7 +73,6 @@ struct JobRecord {
     field(if_any("slurm_sets_masks"), self.slurm_sets_masks);
     field(if_any("slurms_cpus"), self.slurms_cpus);
     field(if_any("decided"), self.decided);
-    field(if_any("lost_race"), self.lost_race);
     field(if_any("het_leader"), self.het_leader);
     field(if_any("het_group"), self.het_group);
     field(if_any("is_bound"), self.is_bound);

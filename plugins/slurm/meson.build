@@ -26,14 +26,13 @@ configure_file(
   install_dir: unitdir,
 )
 
-subdir('steering')
+install_data('bindd.lua', install_dir: pkgdatadir / 'slurm')
 
 slurm_translate_dep = declare_dependency(
   dependencies: client_dep,
   link_with: static_library(
     'slurm_translate',
     'cgroups.cc',
-    'requirement.cc',
     'srun_line.cc',
     'task_layout.cc',
     'translate.cc',
@@ -59,10 +58,10 @@ endif
 # Slurm's own symbols come from the program that loads the plugin.
 shared_module(
   'spank_bindd',
-  'controller.cc',
   'job.cc',
   'job_record.cc',
   'settings.cc',
+  'slurmctld_calls.cc',
   'spank.cc',
   'step.cc',
   'submission.cc',

@@ -11,7 +11,7 @@
 #include "agent/client/job_environment.h"
 #include "agent/client/memory_policy.h"
 #include "agent/enforce/affinity.h"
-#include "plugins/slurm/controller.h"
+#include "plugins/slurm/slurmctld_calls.h"
 #include "plugins/slurm/translate.h"
 
 namespace bindd::slurm {

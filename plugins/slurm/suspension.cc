@@ -9,8 +9,8 @@
 #include <exception>
 #include <vector>
 
-#include "plugins/slurm/controller.h"
 #include "plugins/slurm/job_record.h"
+#include "plugins/slurm/slurmctld_calls.h"
 #include "plugins/slurm/spank_api.h"
 
 namespace bindd::slurm {

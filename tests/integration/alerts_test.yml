@@ -63,4 +63,4 @@ tests:
         exp_alerts:
           - exp_labels: {instance: ill, severity: warning, outcome: busy}
             exp_annotations:
-              summary: The node is sent jobs that do not fit, and starts none. Check its publisher.
+              summary: The node is sent jobs that do not fit, and starts none. Check how its scheduler learns what fits.

@@ -20,7 +20,6 @@ MODES = {
     "before-bindd": {"plugstack": ""},
     "slurm-chooses": CONTAIN,
     "agent-chooses": AGENT_CHOOSES,
-    "steered": {**AGENT_CHOOSES, "PrologFlags": "Alloc,Contain,DeferBatch"},
     "no-plugin": {**AGENT_CHOOSES, "plugstack": "", "Prolog": f"{SCRIPTS}/slurm-prolog",
                   "TaskProlog": f"{SCRIPTS}/slurm-task-prolog",
                   "Epilog": f"{SCRIPTS}/slurm-epilog"},

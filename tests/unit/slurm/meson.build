@@ -1,1 +1,1 @@
-unit_tests += {'slurm': {'sources': files('requirement_test.cc', 'translate_test.cc'), 'deps': [slurm_translate_dep]}}
+unit_tests += {'slurm': {'sources': files('translate_test.cc'), 'deps': [slurm_translate_dep]}}

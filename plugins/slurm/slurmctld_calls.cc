@@ -1,11 +1,10 @@
-#include "plugins/slurm/controller.h"
+#include "plugins/slurm/slurmctld_calls.h"
 
 #include <slurm/slurm.h>
 #include <sys/wait.h>
 
 #include <cerrno>
 #include <csignal>
-#include <ctime>
 #include <memory>
 #include <span>
 
@@ -73,9 +72,6 @@ JobDetails details_of(const slurm_job_info_t& info) {
                      .tasks = info.num_tasks < NO_VAL ? static_cast<int>(info.num_tasks) : 0,
                      .restarts = given(info.restart_cnt),
                      .reservation = info.resv_name == nullptr ? "" : info.resv_name};
-#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
-  if (info.extra != nullptr) details.extra = info.extra;
-#endif
   if (info.time_limit > 0 && info.time_limit < NO_VAL) {
     details.time_limit = Milliseconds{info.time_limit} * 60'000;
   }
@@ -113,21 +109,6 @@ Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view no
   job_desc_msg_t change = no_change(job);
   change.admin_comment = comment.data();
   return outcome(slurm_update_job(&change), "comment on", job);
-}
-
-Result<> set_extra(uint32_t job, std::string extra) {
-  job_desc_msg_t change = no_change(job);
-  change.extra = extra.data();
-  return outcome(slurm_update_job(&change), "change the Extra of", job);
-}
-
-Result<> retry_soon(uint32_t job) {
-  // Slurm keeps a start time that is still ahead when the last epilog ends. It is also later than
-  // the revocation of this run's credential, as that of the next run must be.
-  constexpr time_t kSeconds = 5;
-  job_desc_msg_t change = no_change(job);
-  change.begin_time = time(nullptr) + kSeconds;
-  return outcome(slurm_update_job(&change), "bring forward", job);
 }
 
 Result<> requeue(uint32_t job, bool hold) {

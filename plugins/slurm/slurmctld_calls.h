@@ -29,7 +29,6 @@ struct JobDetails {
   int tasks = 0;
   int restarts = 0;
   std::string reservation;
-  std::string extra;
 };
 
 // A step daemon can call slurmctld as it is. A prolog must do this first.
@@ -38,9 +37,6 @@ void prepare_calls();
 Result<JobDetails> load_job_details(uint32_t job);
 // Ends the job's AdminComment with `note`, in place of any earlier one.
 Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view note);
-Result<> set_extra(uint32_t job, std::string extra);
-// For a job that is requeued, but has not yet left its nodes. Slurm would make it wait two minutes.
-Result<> retry_soon(uint32_t job);
 Result<> requeue(uint32_t job, bool hold);
 // Ends a job on all its nodes, as FAILED. Its srun, salloc or batch script prints `reason`.
 Result<> fail_job(uint32_t job, std::string_view reason);

@@ -13,6 +13,7 @@ client_dep = declare_dependency(
     'launcher.cc',
     'memory_policy.cc',
     'reserved_cpus.cc',
+    'task_share.cc',
     'user_agent.cc',
     dependencies: client_uses,
   ),

@@ -10,6 +10,7 @@
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/client/backoff.h"
+#include "agent/client/task_share.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job_record.h"
 #include "plugins/slurm/slurmctld_calls.h"
@@ -104,7 +105,7 @@ class JobStart {
     // A request that is wrong is so whether or not the agent answers.
     BINDD_TRY(read_users_request(record_.request));
     BINDD_ASSIGN(cpus_per_node_,
-                 parse_cpus_per_node(record_.cpus_per_node).context("SLURM_JOB_CPUS_PER_NODE"));
+                 parse_cpus_per_host(record_.cpus_per_node).context("SLURM_JOB_CPUS_PER_NODE"));
     if (std::cmp_greater_equal(record_.node, cpus_per_node_.size())) {
       return invalid("SLURM_JOB_CPUS_PER_NODE lacks this node");
     }
@@ -129,17 +130,13 @@ class JobStart {
   }
 
   Result<int> count_slots() {
-    std::vector<int> room;
-    for (const int cpus : cpus_per_node_) {
-      const int tasks = std::max(1, cpus / details_.cpus_per_task);
-      room.push_back(details_.tasks_per_node > 0 ? std::min(tasks, details_.tasks_per_node)
-                                                 : tasks);
-    }
-    if (details_.tasks_per_node > 0 && record_.tasks == 0) return details_.tasks_per_node;
+    const std::vector<int> room =
+        room_for_tasks(cpus_per_node_, details_.cpus_per_task, details_.tasks_per_node);
+    if (details_.tasks_per_node && record_.tasks == 0) return *details_.tasks_per_node;
     // Slurm offers such a job a task for every CPU.
     if (details_.exclusive && !details_.has_task_count)
       return most_that_fit(1, room.at(record_.node));
-    const TaskCount count = tasks_on_node(record_.tasks, room, record_.node);
+    const TaskCount count = tasks_on_host(record_.tasks, room, record_.node);
     // A step may deal its tasks out in another way. Slurm's own choice has room for that anyway.
     return facts_.cpus ? count.usual : most_that_fit(count.usual, count.most);
   }

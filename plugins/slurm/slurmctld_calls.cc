@@ -62,7 +62,6 @@ JobDetails details_of(const slurm_job_info_t& info) {
                      .has_task_count = (info.bitflags & JOB_NTASKS_SET) != 0 ||
                                        given(info.ntasks_per_node) > 0 ||
                                        info.num_tasks > info.num_nodes,
-                     .tasks_per_node = given(info.ntasks_per_node),
                      .cpus_per_task = std::max(1, given(info.cpus_per_task)),
                      .exclusive = info.shared == JOB_SHARED_NONE,
                      .is_batch = info.batch_flag != 0,
@@ -72,6 +71,7 @@ JobDetails details_of(const slurm_job_info_t& info) {
                      .tasks = info.num_tasks < NO_VAL ? static_cast<int>(info.num_tasks) : 0,
                      .restarts = given(info.restart_cnt),
                      .reservation = info.resv_name == nullptr ? "" : info.resv_name};
+  if (given(info.ntasks_per_node) > 0) details.tasks_per_node = info.ntasks_per_node;
   if (info.time_limit > 0 && info.time_limit < NO_VAL) {
     details.time_limit = Milliseconds{info.time_limit} * 60'000;
   }

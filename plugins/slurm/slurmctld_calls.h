@@ -18,7 +18,7 @@ struct JobDetails {
   int het_group = 0;
   std::optional<Milliseconds> time_limit;
   bool has_task_count = true;
-  int tasks_per_node = 0;  // 0: not given
+  std::optional<int> tasks_per_node;
   int cpus_per_task = 1;
   bool exclusive = false;
   bool is_batch = false;

@@ -10,6 +10,7 @@
 #include "agent/client/gpu_environment.h"
 #include "agent/client/job_environment.h"
 #include "agent/client/memory_policy.h"
+#include "agent/client/task_share.h"
 #include "agent/enforce/affinity.h"
 #include "plugins/slurm/slurmctld_calls.h"
 #include "plugins/slurm/translate.h"
@@ -169,8 +170,8 @@ void Step::count_share(spank_t spank, const HostDescription& host) {
   } else {
     const int tasks = local_tasks(spank);
     const bool by_core = options_.wants_whole_cores() && cores.size() >= tasks;
-    const Share share = share_of_task(tasks, cores.size(),
-                                      by_core ? cores.size() : item<uint16_t>(spank, S_JOB_NCPUS));
+    const TaskShare share = share_of_task(
+        tasks, cores.size(), by_core ? cores.size() : item<uint16_t>(spank, S_JOB_NCPUS));
     facts_.counted = tasks * share.each;
     facts_.counted_unit = share.unit;
     if (options_.cyclic) facts_.strategy = Strategy::kSpread;

@@ -2,47 +2,12 @@
 
 #include <algorithm>
 #include <utility>
+#include <vector>
 
 #include "agent/base/text.h"
 #include "agent/client/job_environment.h"
 
 namespace bindd::slurm {
-namespace {
-
-constexpr int kMaxNodes = 1 << 20;
-
-}  // namespace
-
-Result<std::vector<int>> parse_cpus_per_node(std::string_view text) {
-  std::vector<int> counts;
-  for (std::string_view run : split(text, ',')) {
-    int64_t nodes = 1;
-    if (const size_t mark = run.find("(x"); mark != std::string_view::npos && run.ends_with(')')) {
-      BINDD_ASSIGN(nodes, parse_integer(run.substr(mark + 2, run.size() - mark - 3), 1, kMaxNodes));
-      run = run.substr(0, mark);
-    }
-    BINDD_ASSIGN(const int64_t cpus, parse_integer(run, 1, kMaxSlots));
-    counts.insert(counts.end(), nodes, static_cast<int>(cpus));
-  }
-  return counts;
-}
-
-// Slurm deals tasks out to the nodes that have room, and when none has, to all.
-TaskCount tasks_on_node(int tasks, std::span<const int> room, size_t node) {
-  if (node >= room.size()) return {};
-  const int rounds_with_room = *std::ranges::max_element(room);
-  int here = 0;
-  for (int round = 0, left = tasks; left > 0; ++round) {
-    for (size_t other = 0; other < room.size() && left > 0; ++other) {
-      if (round >= room[other] && round < rounds_with_room) continue;
-      --left;
-      if (other == node) ++here;
-    }
-  }
-  const int usual = std::max(1, here);
-  const int others = static_cast<int>(room.size()) - 1;
-  return {usual, std::max(usual, std::min(room[node], tasks - others))};
-}
 
 std::string gpu_devices(std::string_view indices) {
   std::vector<std::string> devices;
@@ -80,14 +45,6 @@ CpuSet cpus_of_step(const CpuSet& step_cores, const CpuSet& job_cores, const Cpu
     ++unit;
   }
   return cpus.empty() ? job_cpus : cpus;
-}
-
-Share share_of_task(int tasks, int cores, int cpus) {
-  const bool slurm_counts_threads = cpus > cores;
-  if (cores >= tasks && (cores % tasks == 0 || !slurm_counts_threads)) {
-    return {cores / tasks, CpuUnit::kCore};
-  }
-  return {std::max(1, cpus / tasks), CpuUnit::kThread};
 }
 
 }  // namespace bindd::slurm

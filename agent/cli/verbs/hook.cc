@@ -7,6 +7,7 @@
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/adapter.h"
+#include "agent/client/task_share.h"
 
 namespace bindd::cli {
 namespace {
@@ -68,6 +69,7 @@ class HookCommand : public Command {
   std::string source_;
   std::optional<Path> config_;
   JobFacts job_;
+  JobTotals totals_;
   Bytes request_;
   Bytes parent_request_;
   bool no_requeue_ = false;
@@ -91,6 +93,17 @@ void HookCommand::declare(Flags& flags) {
   flags.add(Field{"counted", "N", "the CPUs that the scheduler counted"}.within(0, kMaxThreads),
             job_.counted);
   flags.add({"counted_unit", "UNIT", "what it counts: core or thread"}, job_.counted_unit);
+  flags.add(
+      Field{"cpus_per_core", "N", "how many of the counted CPUs a core has"}.within(1, kMaxThreads),
+      totals_.cpus_per_core);
+  flags.add({"cpus_per_host", "LIST", "the CPUs counted on each of the job's hosts"},
+            totals_.cpus_per_host);
+  flags.add(Field{"host_index", "K", "this host's place in that list"}.within(0, INT_MAX),
+            totals_.host_index);
+  flags.add(Field{"tasks", "N", "the job's tasks on all its hosts"}.within(0, 1 << 24),
+            totals_.tasks);
+  flags.add(Field{"cpus_per_task", "N", "the CPUs counted for each task"}.within(1, kMaxThreads),
+            totals_.cpus_per_task);
   flags.add({"cpus", "LIST", "the CPUs, if the scheduler chose them"}, job_.cpus);
   flags.add({"user_chose", "", "the job's user chose -cpus, which must be free"}, job_.user_chose);
   flags.add({"binstance", "HOW", "how the scheduler wants -cpus applied"}, job_.instance);
@@ -159,6 +172,7 @@ Result<Verdict> HookCommand::admit(Adapter& adapter, Event event) {
   job_.request = request_.text;
   job_.parent_request = parent_request_.text;
   job_.may_requeue = !no_requeue_;
+  BINDD_TRY(totals_.complete(job_));
 
   if (fault_ || unbound_) {
     Verdict verdict =

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "agent/client/task_share.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/srun_line.h"
 #include "plugins/slurm/task_layout.h"
@@ -24,25 +25,26 @@ HostDescription two_sockets() {
 }
 
 TEST(CpusPerNode, ExpandsRuns) {
-  EXPECT_EQ(*parse_cpus_per_node("4(x2),8"), (std::vector{4, 4, 8}));
-  for (const char* bad : {"", "4(x", "4(x0)", "4,", "0", "(x2)", "4(x99999999)"}) {
-    EXPECT_FALSE(parse_cpus_per_node(bad)) << bad;
+  EXPECT_EQ(*parse_cpus_per_host("4(x2),8"), (std::vector{4, 4, 8}));
+  for (const char* bad :
+       {"", "4(x", "4(x0)", "4,", "0", "(x2)", "4(x99999999)", "4(x1000000),4(x1000000)"}) {
+    EXPECT_FALSE(parse_cpus_per_host(bad)) << bad;
   }
 }
 
 TEST(TasksOnNode, AreDealtOutToTheNodesThatHaveRoom) {
   const std::vector room = {8, 4};
-  EXPECT_EQ(tasks_on_node(6, room, 0), (TaskCount{3, 5}));
-  EXPECT_EQ(tasks_on_node(6, room, 1), (TaskCount{3, 4}));
-  EXPECT_EQ(tasks_on_node(11, room, 0), (TaskCount{7, 8}));
-  EXPECT_EQ(tasks_on_node(11, room, 1), (TaskCount{4, 4}));
-  EXPECT_EQ(tasks_on_node(0, room, 0), (TaskCount{1, 1}));
-  EXPECT_EQ(tasks_on_node(3, std::vector{8}, 0), (TaskCount{3, 3}));
+  EXPECT_EQ(tasks_on_host(6, room, 0), (TaskCount{3, 5}));
+  EXPECT_EQ(tasks_on_host(6, room, 1), (TaskCount{3, 4}));
+  EXPECT_EQ(tasks_on_host(11, room, 0), (TaskCount{7, 8}));
+  EXPECT_EQ(tasks_on_host(11, room, 1), (TaskCount{4, 4}));
+  EXPECT_EQ(tasks_on_host(0, room, 0), (TaskCount{1, 1}));
+  EXPECT_EQ(tasks_on_host(3, std::vector{8}, 0), (TaskCount{3, 3}));
 }
 
 TEST(TasksOnNode, AreDealtOutToAllOnceNoneHasRoom) {
-  EXPECT_EQ(tasks_on_node(15, std::vector{8, 4}, 0), (TaskCount{10, 10}));
-  EXPECT_EQ(tasks_on_node(15, std::vector{8, 4}, 1), (TaskCount{5, 5}));
+  EXPECT_EQ(tasks_on_host(15, std::vector{8, 4}, 0), (TaskCount{10, 10}));
+  EXPECT_EQ(tasks_on_host(15, std::vector{8, 4}, 1), (TaskCount{5, 5}));
 }
 
 TEST(GpuDevices, NameSlurmsIndices) {
@@ -65,11 +67,11 @@ TEST(CpusOfStep, AreFoundByTheirPlaceAmongTheJobs) {
 }
 
 TEST(ShareOfTask, IsWholeCoresUnlessThatLosesCountedThreads) {
-  EXPECT_EQ(share_of_task(2, 4, 8), (Share{2, CpuUnit::kCore}));
-  EXPECT_EQ(share_of_task(2, 3, 6), (Share{3, CpuUnit::kThread}));
-  EXPECT_EQ(share_of_task(4, 2, 4), (Share{1, CpuUnit::kThread}));
-  EXPECT_EQ(share_of_task(2, 3, 3), (Share{1, CpuUnit::kCore}));
-  EXPECT_EQ(share_of_task(8, 1, 2), (Share{1, CpuUnit::kThread}));
+  EXPECT_EQ(share_of_task(2, 4, 8), (TaskShare{2, CpuUnit::kCore}));
+  EXPECT_EQ(share_of_task(2, 3, 6), (TaskShare{3, CpuUnit::kThread}));
+  EXPECT_EQ(share_of_task(4, 2, 4), (TaskShare{1, CpuUnit::kThread}));
+  EXPECT_EQ(share_of_task(2, 3, 3), (TaskShare{1, CpuUnit::kCore}));
+  EXPECT_EQ(share_of_task(8, 1, 2), (TaskShare{1, CpuUnit::kThread}));
 }
 
 TEST(StepCgroups, HaveTheJobAboveTheStepWhateverItsName) {

@@ -78,6 +78,7 @@ class JobStart {
     BINDD_ASSIGN(details_, load_job_details(record_.job));
     record_.het_leader = details_.het_leader;
     record_.het_group = details_.het_group;
+    record_.cpus_per_task = details_.cpus_per_task;
     if (!record_.has_prolog) {
       record_.tasks = details_.tasks;
       record_.restarts = details_.restarts;

@@ -50,6 +50,7 @@ struct JobRecord {
   bool decided = false;
   uint32_t het_leader = 0;
   int het_group = 0;
+  int cpus_per_task = 0;
   bool is_bound = false;
   bool slurm_chose = false;  // the CPUs, whether or not the agent could record them
   // For the user: why the job may not run, or else why it runs without its binding.
@@ -75,6 +76,7 @@ struct JobRecord {
     field(if_any("decided"), self.decided);
     field(if_any("het_leader"), self.het_leader);
     field(if_any("het_group"), self.het_group);
+    field(if_any("cpus_per_task"), self.cpus_per_task);
     field(if_any("is_bound"), self.is_bound);
     field(if_any("slurm_chose"), self.slurm_chose);
     field(if_any("refusal"), self.refusal);

@@ -33,6 +33,7 @@ slurm_translate_dep = declare_dependency(
   link_with: static_library(
     'slurm_translate',
     'cgroups.cc',
+    'own_gpus.cc',
     'srun_line.cc',
     'task_layout.cc',
     'translate.cc',

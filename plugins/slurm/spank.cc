@@ -80,6 +80,7 @@ extern "C" int slurm_spank_init(spank_t spank, int /*count*/, char** /*arguments
   slurm_debug("%s", kBuiltFor.data());
   // A step daemon is sent srun's options too, and complains of any that it does not know.
   if (spank_context() == S_CTX_SLURMD) return SLURM_SUCCESS;
+  if (spank_context() == S_CTX_LOCAL) may_fail([] { return drop_inherited_size(); });
   return never_fails([&] { return register_options(spank); });
 }
 

@@ -38,6 +38,13 @@ SrunLine::SrunLine(std::string_view line) : stretches_(1) {
   }
 }
 
+bool SrunLine::may_name_units() const {
+  return std::ranges::any_of(stretches_, [](const std::vector<std::string>& words) {
+    return find_option(words, "--bunit", 5) || find_option(words, "--bamount", 4) ||
+           find_option(words, "--btype", 4) || find_option(words, "--binding", 5);
+  });
+}
+
 SrunPart SrunLine::next(size_t option_end) {
   const bool begins = groups_left_.empty();
   if (begins) begun_ = std::min(begun_ + 1, stretches_.size());

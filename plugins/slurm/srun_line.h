@@ -1,4 +1,4 @@
-// srun's command line. Slurm shows a plugin none of its own options, so three are read here.
+// srun's command line. Slurm shows a plugin none of its own options, so a few are read here.
 #pragma once
 
 #include <string>
@@ -27,6 +27,8 @@ class SrunLine {
   // srun reads each stretch between colons once for each of its het groups. This is the part that
   // it has just read, and `option_end` is getopt's optind: where in the stretch the program begins.
   SrunPart next(size_t option_end);
+  // Before srun has read its options, a word of the program's own passes for one of them.
+  bool may_name_units() const;
 
  private:
   std::vector<std::vector<std::string>> stretches_;

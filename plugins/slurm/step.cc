@@ -36,16 +36,21 @@ void set_variables(spank_t spank, const Verdict& verdict) {
   }
 }
 
+std::optional<std::string> variable_if_any(spank_t spank, const char* name) {
+  std::string value = step_variable(spank, name);
+  return value.empty() ? std::nullopt : std::optional(std::move(value));
+}
+
+GpuSurroundings surroundings_of_task(spank_t spank) {
+  return {[spank](const char* name) { return variable_if_any(spank, name); }, ""};
+}
+
 // Slurm's own variable stands, unless the agent chose the GPUs or dealt them to the slots.
 void set_gpu_variables(spank_t spank, const Grant& grant, std::optional<int> slot) {
   PartialRequest request;
   const bool has_dealt = slot && request.set("binding", grant.binding) && request->gpus != 0;
   if (!grant.given_gpus.empty() && !has_dealt) return;
-  const auto variable = [&](const char* name) {
-    std::string value = step_variable(spank, name);
-    return value.empty() ? std::nullopt : std::optional(std::move(value));
-  };
-  GpuVariables gpus = gpu_variables(grant, slot, {variable, ""});
+  GpuVariables gpus = gpu_variables(grant, slot, surroundings_of_task(spank));
   set_variables(spank, {.unset = std::move(gpus.unset), .set = std::move(gpus.set)});
 }
 
@@ -125,6 +130,11 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
   } else {
     count_share(spank, host);
     take(adapter.start(facts_));
+    if (!refusal_.empty() && record_.slurm_chose &&
+        options_.cpus_per_task < record_.cpus_per_task) {
+      refusal_ += fmt::format("; the job has {0} CPUs for each task, so try srun -c{0}",
+                              record_.cpus_per_task);
+    }
   }
   if (!grant_) return Done{};
 
@@ -147,6 +157,9 @@ Result<> Step::bind(spank_t spank, Adapter& adapter) {
     const JobStatusCall call{.job = {grant_->job, std::string(source())}, .slot = place.slot};
     BINDD_ASSIGN(Grant own, adapter.call(call));
     slots_.emplace(*place.slot, std::move(own));
+  }
+  if (slots_.size() > 1 && slots_.begin()->second.given_gpus.size() > 1) {
+    BINDD_ASSIGN(claims_, PlaceClaims::make(places_.size()));
   }
   return Done{};
 }
@@ -197,6 +210,23 @@ const TaskPlace* Step::place_of_task(spank_t spank) const {
   return places_.empty() ? nullptr : &places_.at(item<int>(spank, S_TASK_ID));
 }
 
+// The agent has the task in its usual place, and must hear of any other.
+const TaskPlace& Step::claim_place(spank_t spank, std::span<const DeviceInfo> gpus) const {
+  const size_t usual = item<int>(spank, S_TASK_ID);
+  const TaskPlace& place = places_.at(claims_->take(places_, usual, gpus, slots_.begin()->second));
+  if (place.slot != places_.at(usual).slot)
+    log_failure(attach(getpid(), &place, TaskFacts::Method::kMaskOnly));
+  return place;
+}
+
+Result<> Step::attach(pid_t task, const TaskPlace* place, TaskFacts::Method method) const {
+  const Verdict verdict = settings_.adapter(source()).task(
+      {.id = grant_->job},
+      {.pid = task, .slot = place == nullptr ? std::nullopt : place->slot, .method = method});
+  if (verdict.error) return *verdict.error;
+  return Done{};
+}
+
 Result<> Step::watch_task(spank_t spank) {
   const TaskPlace* place = place_of_task(spank);
   // Watching a task sets its mask, unless the binding is only recorded.
@@ -204,32 +234,38 @@ Result<> Step::watch_task(spank_t spank) {
   const bool is_unified = !cgroups_.job.empty();
   // A cgroup that is confined in place already shows the agent the job's processes.
   if (!has_own_binding_ && is_unified && !record_.slurm_chose) return Done{};
-  const Verdict verdict = settings_.adapter(source()).task(
-      {.id = grant_->job},
-      {.pid = item<pid_t>(spank, S_TASK_PID),
-       .slot = place == nullptr ? std::nullopt : place->slot,
-       .method = is_unified || record_.slurm_chose ? TaskFacts::Method::kMaskOnly
-                                                   : TaskFacts::Method::kMove});
-  if (!verdict.error) return Done{};
+  const auto method =
+      is_unified || record_.slurm_chose ? TaskFacts::Method::kMaskOnly : TaskFacts::Method::kMove;
+  Result<> attached = attach(item<pid_t>(spank, S_TASK_PID), place, method);
   // A step of many tasks waits out one deadline, not one for each.
-  agent_lost_ = verdict.error->kind == ErrorKind::kUnreachable;
-  return *verdict.error;
+  agent_lost_ = !attached && attached.error().kind == ErrorKind::kUnreachable;
+  return attached;
 }
 
 Result<> Step::enter_task(spank_t spank) const {
   if (!refusal_.empty()) return invalid(refusal_);
   if (item<int>(spank, S_TASK_ID) == 0) std::ranges::for_each(notes_, tell_user);
+  // The parts of a heterogeneous job have one script, and sizes of their own.
+  if (is_script_ && has_request() && record_.slurm_chose && record_.het_leader == 0) {
+    pass_size_to_steps(spank, record_.cpus_per_task);
+  }
   if (!grant_) {
     set_variables(spank, unbound_verdict());
     settings_.adapter().keep_off_reserved_cpus(0);
     return Done{};
   }
-  const TaskPlace* place = place_of_task(spank);
+  const std::vector<DeviceInfo> gpus =
+      own_gpus(slots_.empty() ? *grant_ : slots_.begin()->second, surroundings_of_task(spank));
+  const TaskPlace* place = claims_ ? &claim_place(spank, gpus) : place_of_task(spank);
   const std::optional<int> slot = place == nullptr ? std::nullopt : place->slot;
-  const Grant& own = slot && slots_.contains(*slot) ? slots_.at(*slot) : *grant_;
+  Grant own = slot && slots_.contains(*slot) ? slots_.at(*slot) : *grant_;
+  if (!gpus.empty() && own.devices) {
+    std::erase_if(*own.devices, [](const DeviceInfo& device) { return device.kind == "gpu"; });
+    own.devices->insert(own.devices->begin(), gpus.begin(), gpus.end());
+  }
   set_variables(spank, {.unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()},
                         .set = job_environment(own, slot)});
-  set_gpu_variables(spank, own, slot);
+  if (gpus.empty()) set_gpu_variables(spank, own, slot);
   if (place == nullptr || grant_->instance != Instance::kSet) return Done{};
   Result<> bound = bind_thread(0, place->cpus);
   if (bound && own.memory_nodes)

@@ -5,6 +5,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "agent/client/adapter.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job_record.h"
+#include "plugins/slurm/own_gpus.h"
 #include "plugins/slurm/settings.h"
 #include "plugins/slurm/spank_api.h"
 #include "plugins/slurm/submission.h"
@@ -45,6 +47,8 @@ class Step {
   std::string_view source() const { return record_.is_bound ? kSource : "slurm-step"; }
   // Nothing if the task keeps the mask that Slurm gave it.
   const TaskPlace* place_of_task(spank_t spank) const;
+  const TaskPlace& claim_place(spank_t spank, std::span<const DeviceInfo> gpus) const;
+  Result<> attach(pid_t task, const TaskPlace* place, TaskFacts::Method method) const;
 
   Settings settings_;
   JobRecord record_;
@@ -58,8 +62,9 @@ class Step {
   std::optional<Grant> grant_;  // nothing: unbound
   bool has_own_binding_ = false;
   std::vector<TaskPlace> places_;
-  std::map<int, Grant> slots_;      // by slot: the grant with that slot's memory and devices
-  std::vector<std::string> notes_;  // for the user
+  std::optional<PlaceClaims> claims_;  // where the step has several GPUs
+  std::map<int, Grant> slots_;         // by slot: the grant with that slot's memory and devices
+  std::vector<std::string> notes_;     // for the user
   bool agent_lost_ = false;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cstdlib>
 #include <optional>
 #include <vector>
@@ -24,6 +25,10 @@ constexpr std::string_view kStepKindVariable = "SLURM_BINDD_JOINS";
 constexpr std::string_view kOverlaps = "1";
 constexpr std::string_view kHasCpuBind = "cpu-bind";
 constexpr std::string_view kPlainPart = "0";
+
+constexpr const char* kSizeVariable = "SLURM_CPUS_PER_TASK";
+// Its value, where the plugin set it and the user did not.
+constexpr const char* kPassedSizeVariable = "SLURM_BINDD_CPUS_PER_TASK";
 
 constexpr std::array<std::string_view, 9> kOptionNames = {
     "bunit", "bamount", "btype", "bfilter", "bsort", "bstart", "bstop", "bstrategy", "binding"};
@@ -52,6 +57,14 @@ int remember_option(int index, const char* given, int /*remote*/) noexcept try {
   const std::string variable = "SLURM_SPANK__SLURM_SPANK_OPTION_bindd_" + option.name;
   const bool inherited =
       !option.inherited && !value.empty() && value == environment(variable.c_str());
+  // scrontab reads a plugin's options, but sends none of them to slurmctld.
+  if (!inherited && std::string_view(program_invocation_short_name) == "scrontab") {
+    log_error(
+        fmt::format("scrontab cannot pass --{0} on to the job; put `srun --{0}=...` in the "
+                    "entry's command, and give the entry enough CPUs with -c",
+                    option.name));
+    return -1;
+  }
   (inherited ? option.inherited : option.own) = value;
   return 0;
 } catch (...) {
@@ -146,6 +159,23 @@ Result<> submit_part(spank_t spank) {
     setenv(kJobRequestCopy, request.to_string().c_str(), 1);
   }
   return send_to_step(own.to_string(), is_first);
+}
+
+void pass_size_to_steps(spank_t spank, int cpus_per_task) {
+  // srun refuses to have both that variable and this one.
+  const bool counts_by_gpu = !step_variable(spank, "SLURM_CPUS_PER_GPU").empty();
+  if (cpus_per_task <= 1 || counts_by_gpu || !step_variable(spank, kSizeVariable).empty()) return;
+  for (const char* name : {kSizeVariable, kPassedSizeVariable}) {
+    spank_setenv(spank, name, std::to_string(cpus_per_task).c_str(), /*overwrite=*/1);
+  }
+}
+
+Result<> drop_inherited_size() {
+  const std::string passed(environment(kPassedSizeVariable));
+  if (passed.empty() || passed != environment(kSizeVariable)) return Done{};
+  BINDD_ASSIGN(const std::string words, read_file("/proc/self/cmdline"));
+  if (SrunLine(words).may_name_units()) unsetenv(kSizeVariable);
+  return Done{};
 }
 
 StepOrder StepOrder::take(spank_t spank, int het_group) {

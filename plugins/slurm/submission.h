@@ -19,6 +19,13 @@ Result<> register_options(spank_t spank);
 // which rejects the submission.
 Result<> submit_part(spank_t spank);
 
+// slurmctld may have raised the job's --cpus-per-task to fit its request, which sbatch never
+// learns. This gives the number to the script's steps, so that Slurm lays them out as it did the
+// job.
+void pass_size_to_steps(spank_t spank, int cpus_per_task);
+// In srun, before it reads its environment: a step with units of its own does not take that number.
+Result<> drop_inherited_size();
+
 // What srun tells the daemons of one part of its step.
 struct StepOrder {
   // In the step's daemon. The tasks do not inherit it.

@@ -2,8 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "agent/client/task_share.h"
 #include "plugins/slurm/cgroups.h"
+#include "plugins/slurm/own_gpus.h"
 #include "plugins/slurm/srun_line.h"
 #include "plugins/slurm/task_layout.h"
 
@@ -163,6 +166,35 @@ TEST(TaskLayout, NotesWhatItDoesNotFollow) {
        {"quiet,rank_ldom", "quiet,mask_cpu:", "quiet,map_cpu:x", "quiet,cores"}) {
     EXPECT_TRUE(laid_out(cpu_bind(word), "0-3", "").starts_with("0-3 0-3 --cpu-bind=")) << word;
   }
+}
+
+TEST(PlaceClaims, GiveEachTaskAnotherPlaceBesideItsGpuInAnyOrderOfArrival) {
+  const std::vector<TaskPlace> places = {
+      {0, cpus("0")}, {1, cpus("1")}, {2, cpus("2")}, {3, cpus("3")}};
+  const std::vector<DeviceInfo> gpus = {{.names = {"gpu:0"}, .cpus = cpus("0-1")},
+                                        {.names = {"gpu:1"}, .cpus = cpus("2-3")}};
+  std::vector<size_t> tasks = {0, 1, 2, 3};
+  do {
+    const PlaceClaims claims = *PlaceClaims::make(places.size());
+    const PlaceClaims undealt = *PlaceClaims::make(places.size());
+    CpuSet taken;
+    for (const size_t task : tasks) {
+      const DeviceInfo& gpu = gpus[task % 2];
+      const CpuSet& own = places[claims.take(places, task, {&gpu, 1}, {})].cpus;
+      EXPECT_TRUE(gpu.cpus.contains(own));
+      taken |= own;
+      EXPECT_EQ(undealt.take(places, task, {}, {}), task);
+    }
+    EXPECT_EQ(taken, cpus("0-3"));
+  } while (std::ranges::next_permutation(tasks).found);
+}
+
+TEST(PlaceClaims, PreferTheSlotThatWasDealtTheGpu) {
+  const std::vector<TaskPlace> places = {{0, cpus("0")}, {1, cpus("1")}};
+  Grant step;
+  step.layout = std::vector<SlotLayout>{{.gpus = {"gpu:0"}}, {.gpus = {"gpu:1"}}};
+  const DeviceInfo second = {.names = {"gpu:1"}, .cpus = cpus("0-1")};
+  EXPECT_EQ(PlaceClaims::make(2)->take(places, 0, {&second, 1}, step), 1U);
 }
 
 }  // namespace

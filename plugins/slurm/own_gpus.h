@@ -1,0 +1,34 @@
+// With --gpus-per-task or --gpu-bind, Slurm gives each task of a step GPUs of its own, and tells
+// only the task itself. So each task picks its place among the step's when it starts.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "agent/api/answers.h"
+#include "agent/base/result.h"
+#include "agent/client/gpu_environment.h"
+#include "plugins/slurm/task_layout.h"
+
+namespace bindd::slurm {
+
+// Those of the step's GPUs that Slurm shows to this task. Empty if it shows all of them.
+std::vector<DeviceInfo> own_gpus(const Grant& step, const GpuSurroundings& task);
+
+// Which of a step's places are taken, in memory that the daemon shares with the tasks that it
+// forks.
+class PlaceClaims {
+ public:
+  static Result<PlaceClaims> make(size_t places);
+
+  // Takes the free place that suits `gpus` best, and among equals `usual`. `step` has its layout.
+  size_t take(std::span<const TaskPlace> places, size_t usual, std::span<const DeviceInfo> gpus,
+              const Grant& step) const;
+
+ private:
+  std::shared_ptr<std::atomic_flag[]> taken_;
+};
+
+}  // namespace bindd::slurm

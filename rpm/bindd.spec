@@ -1,10 +1,15 @@
 # Build with "scripts/package rpm". --define 'meson_options ...' passes options to Meson.
 # It uses no distribution's macros, so that the rpmbuild of Debian builds and tests it too.
+# bindd-slurm-select needs --define 'slurm_source ...', the configured source tree of a Slurm from
+# 24.11 on. --define 'slurm_plugindir ...' says where that Slurm keeps its plugins.
+%{!?slurm_plugindir: %global slurm_plugindir %{_libdir}/slurm}
+%global __provides_exclude select_cons_tres
+%global __requires_exclude select_cons_tres
 %global units %{_prefix}/lib/systemd/system
 %global slurm_release tar -xOf %{_sourcedir}/bindd.tar.gz bindd/scripts/slurm-release | sh -s --
 
 Name:           bindd
-Version:        0.1.0
+Version:        0.2.0
 Release:        1%{?dist}
 Summary:        Per-node CPU binding agent
 License:        Apache-2.0
@@ -47,13 +52,27 @@ Recommends:     bindd = %{version}-%{release}
 This package has the SPANK plugin. Compute nodes need it with the agent, and
 login nodes need it alone.
 
+%if %{defined slurm_source}
+%package slurm-select
+Summary:        Per-node CPU binding agent - Slurm controller plugins
+# These binaries are compiled with Slurm's internal headers, which are GPL-2.0-or-later.
+License:        GPL-3.0-only
+# It names no version of Slurm, whose updates must install. Beside another one, the plugins step aside.
+Requires:       bindd-slurm = %{version}-%{release}
+
+%description slurm-select
+This package has the plugins for slurmctld, which size each job by its request
+and choose its nodes and cores. Only the controller and its backup need it.
+%endif
+
 %prep
 %setup -q -n bindd
 
 %build
 export CXXFLAGS="%{optflags}" LDFLAGS="%{?build_ldflags}"
 meson setup build --prefix=%{_prefix} --libdir=%{_libdir} --libexecdir=%{_libexecdir} \
-  --sbindir=%{_sbindir} -Dtests=disabled -Dslurm=enabled %{?meson_options}
+  --sbindir=%{_sbindir} -Dtests=disabled -Dslurm=enabled %{?meson_options} \
+  -Dslurm_source=%{?slurm_source} -Dslurm_plugindir=%{slurm_plugindir}
 ninja -C build %{?_smp_mflags}
 
 %install
@@ -96,10 +115,17 @@ fi
 
 %files slurm
 %license LICENSE
-%{_libdir}/bindd
+%dir %{_libdir}/bindd
+%{_libdir}/bindd/spank_bindd.so
 %dir %{_libexecdir}/bindd
 %{_libexecdir}/bindd/slurm-*
 %dir %{_datadir}/bindd
 %{_datadir}/bindd/slurm
 %{units}/bindd-slurm-*
 %{_mandir}/man8/spank_bindd.8*
+
+%if %{defined slurm_source}
+%files slurm-select
+%{_libdir}/bindd/job_submit_bindd.so
+%{_libdir}/bindd/select_cons_tres.so
+%endif

@@ -1,5 +1,6 @@
 """A node's life with the Debian packages, which scripts/package leaves in the build."""
 
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -16,6 +17,19 @@ def package(name):
 
 def install(name):
     run("dpkg", "--install", package(name))
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def empty_package(folder, name, version):
+    """It has only what the folder holds already."""
+    write(folder / "DEBIAN/control", f"Package: {name}\nVersion: {version}\nArchitecture: all\n"
+                                     "Maintainer: none\nDescription: nothing\n")
+    run("dpkg-deb", "--build", folder)
+    return f"{folder}.deb"
 
 
 def test_a_job_stays_bound_through_reinstallation_and_removal():
@@ -54,23 +68,54 @@ def test_the_slurm_plugin_installs_alone_as_on_a_login_node():
     assert "not found" not in run("ldd", plugin)
 
 
+def test_the_controllers_plugins_have_a_package_and_a_licence_of_their_own():
+    def plugins(name):
+        return re.findall(r"/(\w+\.so)$", run("dpkg-deb", "--contents", package(name)), re.MULTILINE)
+
+    assert (plugins("bindd"), plugins("bindd-slurm")) == ([], ["spank_bindd.so"])
+    assert sorted(plugins("bindd-slurm-select")) == ["job_submit_bindd.so", "select_cons_tres.so"]
+    assert "GPL-3" in run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -xO --wildcards "*/copyright"',
+                          package("bindd-slurm-select"))
+    install("bindd-slurm")
+    install("bindd-slurm-select")
+    [plugin] = Path("/usr/lib").glob("*/bindd/select_cons_tres.so")
+    assert "/slurm-wlm/select_cons_tres.so" in run("ldd", plugin)
+    run("dpkg", "--purge", "bindd-slurm-select")
+
+
+def test_an_upgrade_stops_the_units_that_steered_and_leaves_none_failed(tmp_path):
+    """From a package that has only the units of release 0.1, with sleep for its programs."""
+    run("dpkg", "--purge", "bindd-slurm")
+    units = {"bindd-slurm-publisher.service": "[Service]\nExecStart=sleep 1d\nRestart=always",
+             "bindd-slurm-survey.service": "[Service]\nExecStart=sleep 1d\nStateDirectory=bindd-slurm",
+             "bindd-slurm-survey.timer": "[Timer]\nOnActiveSec=0"}
+    for name, text in units.items():
+        write(tmp_path / "old/usr/lib/systemd/system" / name,
+              f"{text}\n[Install]\nWantedBy=multi-user.target\n")
+    run("dpkg", "--install", empty_package(tmp_path / "old", "bindd-slurm", "0.1.0"))
+    systemctl("daemon-reload")
+    systemctl("enable --now bindd-slurm-publisher.service bindd-slurm-survey.timer")
+    wait_until(Path("/var/lib/bindd-slurm").exists)
+
+    install("bindd-slurm")
+    assert not systemctl("list-units --no-legend --state=active,failed bindd-slurm-*")
+    assert not list(Path("/etc/systemd/system").glob("*/bindd-slurm-*"))
+    assert not Path("/var/lib/bindd-slurm").exists()
+
+
 def test_the_slurm_plugin_holds_slurm_to_the_release_that_it_was_built_for(tmp_path):
     """In a root of its own, with empty packages for Slurm's."""
     dpkg = ["dpkg", f"--root={tmp_path}/root", "--install"]
     (tmp_path / "root/var/lib/dpkg").mkdir(parents=True)
-    (tmp_path / "slurm/DEBIAN").mkdir(parents=True)
 
     def install_slurm(version):
-        (tmp_path / "slurm/DEBIAN/control").write_text(
-            f"Package: slurm-wlm-basic-plugins\nVersion: {version}\nArchitecture: all\n"
-            "Maintainer: none\nDescription: nothing\n")
-        run("dpkg-deb", "--build", tmp_path / "slurm")
-        return subprocess.run([*dpkg, tmp_path / "slurm.deb"], capture_output=True, text=True)
+        slurm = empty_package(tmp_path / "slurm", "slurm-wlm-basic-plugins", version)
+        return subprocess.run([*dpkg, slurm], capture_output=True, text=True)
 
     year, month = run("dpkg-query", "--show", "slurmd").split()[1].split(".")[:2]
     depends = run("dpkg-deb", "--field", package("bindd-slurm"), "Depends")
     assert f"slurm-wlm-basic-plugins (>= {year}.{month})" in depends
-    run(*dpkg, "--force-depends", package("bindd-slurm"))
+    run(*dpkg, "--force-depends", package("bindd-slurm"), package("bindd-slurm-select"))
     assert install_slurm(f"{year}.{month}.99").returncode == 0
     refused = install_slurm(f"{int(year) + 1}.05.0")
     assert refused.returncode != 0 and "breaks slurm-wlm-basic-plugins" in refused.stderr

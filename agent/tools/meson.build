@@ -24,7 +24,6 @@ tools_sources = files(
   'doctor/slurm/plugin.cc',
   'doctor/slurm/setup.cc',
   'doctor/slurm/syntax.cc',
-  'progress.cc',
   'stats/prometheus.cc',
   'stats/stats_text.cc',
   'status/explanation_text.cc',

@@ -17,8 +17,8 @@ void check_trace(std::string_view text) {
   const Result<Trace> trace = read_trace(file.get());
   if (!trace) return;
 
-  static const Scenario scenario = Scenario::of(*parse_topology_string("SXCTTCTTSXCTTXEE"),
-                                                default_config(), 3, CountedUnit::kByRequest);
+  static const Scenario scenario =
+      Scenario::of(*parse_topology_string("SXCTTCTTSXCTTXEE"), default_config(), 3);
   const Result<Outcome> outcome = simulate(scenario, *trace, {});
   if (!outcome) return;
   if (outcome->placed + outcome->unplaced.total != std::ssize(trace->jobs)) std::abort();

@@ -199,6 +199,32 @@ def test_the_start_and_the_end_tell_what_a_short_run_time_counts(sandbox, end, e
     assert only_job(simulate(sandbox, trace)) == (4, seconds)
 
 
+@pytest.mark.parametrize("form, unit", [
+    ("fixed widths", "thread"), ("sacct --json", "thread"), ("PBS", "thread"), ("Torque", "thread"),
+    (f'{{"Submit":"{DAY}","Elapsed":"02:00:00","AllocTRES":"cpu=16"}}', "thread"),
+    ("Grid Engine", "core"), ("Grid Engine as JSON", "core"), ("an indented array", "core"),
+    ("submit,runtime,cores\n0,7200,16", "core"), ("1 0 0 7200 16" + " -1" * 13, "core"),
+])
+def test_a_cpu_is_what_the_scheduler_counts_and_the_report_says_so(sandbox, form, unit):
+    trace, smt_host = SIXTEEN_FOR_TWO_HOURS.get(form, form), "S" + "CTT" * 16
+    other = {"core": "thread", "thread": "core"}[unit]
+    for flags, meant in ((), unit), (("-counted_unit", other), other):
+        report = simulate(sandbox, trace, *flags, topology=smt_host)
+        assert only_job(report) == ({"thread": 16, "core": 32}[meant], 7200)
+        assert f"taken for a {meant}," in report["counting"]
+    text = sandbox.ctl("simulate", "-topology", smt_host, "-trace", "trace").stdout
+    assert f"taken for a {unit}," in text
+
+
+@pytest.mark.parametrize("form, unit, threads", [
+    ("PBS", "core", 32), ("Grid Engine", "thread", 16), ("sacct --json", "core", 16)])
+def test_scheduler_cpu_counts_where_the_adapter_goes_by_it(sandbox, form, unit, threads):
+    (sandbox.directory / "site.json").write_text(json.dumps({"scheduler_cpu": unit}))
+    report = simulate(sandbox, SIXTEEN_FOR_TWO_HOURS[form], "-config", "site.json",
+                      topology="S" + "CTT" * 16)
+    assert only_job(report) == (threads, 7200)
+
+
 def test_an_unknown_key_is_named(sandbox):
     trace = '{"submit":0,"runtime":1,"cpus":1,"bstratgy":"tight","user":"u"}\n' * 2
     assert [(entry["reason"], entry["count"], entry["detail"])

@@ -7,7 +7,6 @@ simulate_dep = declare_dependency(
     'report.cc',
     'replay/cluster.cc',
     'replay/demand.cc',
-    'replay/domains.cc',
     'replay/meter.cc',
     'replay/simulation.cc',
     'trace/gridengine.cc',

@@ -112,8 +112,8 @@ std::string report_text(const Study& study) {
 
   const Outcome& first = study.outcomes.front();
   std::string text = fmt::format(
-      "{} ({} and {} in all)\n{}\n\n{}{}", headline(study), count_of(first.sockets, "socket"),
-      count_of(first.dies, "die"), kSchedulingRule, table.to_string(),
+      "{} ({} and {} in all)\n{}\n{}\n{}{}", headline(study), count_of(first.sockets, "socket"),
+      count_of(first.dies, "die"), kSchedulingRule, hanging("", study.counting), table.to_string(),
       tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total, "row")),
                  study.trace.skipped, "row"));
   text += tally_text("Ignored:", study.trace.ignored, "row");
@@ -126,6 +126,7 @@ std::string report_text(const Study& study) {
 json::object report_json(const Study& study) {
   json::object object = {{"format", study.trace.format},
                          {"scheduling", kSchedulingRule},
+                         {"counting", study.counting},
                          {"hosts", study.scenario.hosts},
                          {"sockets", study.outcomes.front().sockets},
                          {"dies", study.outcomes.front().dies},

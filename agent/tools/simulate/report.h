@@ -16,8 +16,9 @@ inline constexpr std::string_view kSchedulingRule =
 struct Study {
   const Scenario& scenario;
   const Trace& trace;
-  std::vector<Outcome> outcomes;
+  std::string counting;  // a sentence that says what the trace's CPUs were taken for
   bool is_comparison = false;
+  std::vector<Outcome> outcomes;
 };
 
 std::string report_text(const Study& study);

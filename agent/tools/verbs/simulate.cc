@@ -1,3 +1,4 @@
+#include "agent/base/clock.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
@@ -6,7 +7,6 @@
 #include "agent/service/site.h"
 #include "agent/tools/destination.h"
 #include "agent/tools/host_query.h"
-#include "agent/tools/progress.h"
 #include "agent/tools/simulate/report.h"
 
 namespace bindd::cli {
@@ -34,7 +34,7 @@ struct SimulateOptions {
     field({"compare", "[LIST]", "strategies and policies to try (pack,tight,spread)"},
           self.compare);
     field({"svg", "[FILE]", "plot the results, into FILE or on standard output"}, self.svg);
-    field({"counted_unit", "core|thread", "what the history counts (core, or as -bunit thread)"},
+    field({"counted_unit", "core|thread", "what the history counts (as its scheduler does)"},
           self.counted_unit);
     field({"dispatch", "count|fit", "fit prefers a host where the job is not split (count)"},
           self.dispatch);
@@ -43,17 +43,52 @@ struct SimulateOptions {
   }
 };
 
-Result<Scenario> read_scenario(const SimulateOptions& options) {
-  CountedUnit counted = CountedUnit::kByRequest;
-  if (options.counted_unit) {
-    counted = options.counted_unit == CpuUnit::kCore ? CountedUnit::kCore : CountedUnit::kThread;
+// Tells on standard error how a run of more than a second is going.
+class ProgressLine {
+ public:
+  ~ProgressLine() {
+    if (on_terminal_) write_all(STDERR_FILENO, kWipeLine);
   }
+
+  // A terminal's line is rewritten in place. A log gets a new line now and then.
+  void show(std::string_view text) {
+    if (steady_now() < due_) return;
+    on_terminal_ = isatty(STDERR_FILENO) == 1;
+    due_ = steady_now() + (on_terminal_ ? 200 : 10'000);
+    if (!on_terminal_) return warn(text);
+    write_all(STDERR_FILENO, fmt::format("{}{}", kWipeLine, text));
+  }
+
+ private:
+  static constexpr std::string_view kWipeLine = "\r\x1b[K";
+
+  Milliseconds due_ = steady_now() + 1000;
+  bool on_terminal_ = false;
+};
+
+struct Counting {
+  CountedUnit unit;
+  std::string_view reason;
+};
+
+// Slurm and PBS count threads unless a site tells them otherwise. The agent's adapters for PBS and
+// Grid Engine go by scheduler_cpu, so a site's configuration decides for those two.
+Counting counting_of(const Trace& trace, const Config& config, const SimulateOptions& options) {
+  const bool follows_site = trace.format == "pbs" || trace.format == "gridengine";
+  if (options.counted_unit) return {options.counted_unit, ", as -counted_unit says"};
+  if (trace.has_slurm_cpus) return {CpuUnit::kThread, ", as Slurm counts by default"};
+  if (follows_site && options.config) return {config.scheduler_cpu, ", as scheduler_cpu says"};
+  if (trace.format == "pbs") return {CpuUnit::kThread, ", as PBS counts by default"};
+  return {std::nullopt, ", or for a thread by a job that asks for threads"};
+}
+
+Result<Scenario> read_scenario(const SimulateOptions& options) {
   BINDD_ASSIGN(const Host host, load_host(options.topology.string()).context("-topology"));
   BINDD_ASSIGN(const Config config,
                options.config ? load_config(options.config->string()) : default_config());
   const HostState state{.host = host};
   BINDD_TRY(check_config(config, state));
-  Scenario scenario = Scenario::of(host, config, options.hosts, counted);
+  Scenario scenario = Scenario::of(host, config, options.hosts);
   scenario.dispatch = options.dispatch;
   return scenario;
 }
@@ -109,12 +144,17 @@ Result<int> simulate_cluster(const SimulateOptions& options) {
   if (prints_json && options.svg && is_standard_output(*options.svg)) {
     return invalid("-json takes standard output, so the plot needs a file: -svg FILE");
   }
-  BINDD_ASSIGN(const Scenario scenario, read_scenario(options));
+  BINDD_ASSIGN(Scenario scenario, read_scenario(options));
   BINDD_ASSIGN(const auto candidates, read_candidates(scenario, options));
   std::optional<ProgressLine> progress(std::in_place);
   BINDD_ASSIGN(const Trace trace, load_trace(options.trace, *progress));
 
-  Study study{scenario, trace, {}, options.compare.has_value()};
+  const auto [unit, reason] = counting_of(trace, scenario.site.config(), options);
+  scenario.counted = unit;
+  Study study{scenario, trace,
+              fmt::format("Each CPU of the history is taken for a {}{}.",
+                          to_string(unit.value_or(CpuUnit::kCore)), reason),
+              options.compare.has_value()};
   for (const Candidate& candidate : candidates) {
     const auto show = [&](int64_t jobs) {
       progress->show(fmt::format("{}: {} of {} jobs", candidate.name, jobs, trace.jobs.size()));

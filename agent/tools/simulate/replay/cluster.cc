@@ -4,17 +4,6 @@
 #include "agent/service/plan/plan.h"
 
 namespace bindd {
-namespace {
-
-template <typename T>
-void prefetch_whole(const T& object) {
-  constexpr size_t kCacheLine = 64;
-  for (size_t offset = 0; offset < sizeof object; offset += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const char*>(&object) + offset);
-  }
-}
-
-}  // namespace
 
 Cluster::Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch)
     : hosts_(hosts, Host{idle, {}}), alike_(alike), dispatch_(dispatch) {
@@ -39,11 +28,6 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
     pieces.push_back(*start_on(host, demand.whole, id));
   }
   return pieces;
-}
-
-void Cluster::prefetch(Piece piece) const {
-  prefetch_whole(hosts_[piece.host]);
-  prefetch_whole(*piece.binding);
 }
 
 void Cluster::finish(Piece piece) {

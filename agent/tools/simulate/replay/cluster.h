@@ -36,8 +36,6 @@ class Cluster {
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);
   void finish(Piece piece);
-  // Starts to load what finish() will read. In a large cluster, none of it is in the CPU's cache.
-  void prefetch(Piece piece) const;
   // How often a single host was asked to place a request.
   int64_t decisions() const { return decisions_; }
 

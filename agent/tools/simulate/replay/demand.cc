@@ -13,8 +13,7 @@ int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend + diviso
 
 // Enough units to cover the CPUs, by the host's mean size of a unit.
 int64_t units_for(const Occupancy& idle, Unit unit, int cpus, CountedUnit counted) {
-  const bool threads =
-      counted == CountedUnit::kByRequest ? unit.level == 'T' : counted == CountedUnit::kThread;
+  const bool threads = counted ? counted == CpuUnit::kThread : unit.level == 'T';
   const int cpus_on_host = idle.capacity(Unit{threads ? 'T' : 'C', unit.kind});
   if (cpus_on_host == 0) return 1;
   return std::max<int64_t>(divide_up(int64_t{cpus} * idle.capacity(unit), cpus_on_host), 1);

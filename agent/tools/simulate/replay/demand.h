@@ -2,7 +2,9 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
+#include "agent/api/messages.h"
 #include "agent/base/result.h"
 #include "agent/ledger/holding.h"
 #include "agent/placement/occupancy.h"
@@ -17,8 +19,8 @@ struct Demand {
   std::shared_ptr<const Spec> rest;  // may be null
 };
 
-// What a trace's CPUs are. By default they are threads to a request for threads, and else cores.
-enum class CountedUnit { kByRequest, kCore, kThread };
+// What a trace's CPUs are. Without a value they are threads to a request for threads, else cores.
+using CountedUnit = std::optional<CpuUnit>;
 
 // The job is one slot, unless `text` gives -bamount or -slots to divide it by. With no `cpus`, they
 // are its size. It is an error if the job cannot run on idle hosts.

@@ -1,51 +1,60 @@
 // Measures a cluster as virtual time passes: how full it is, how much is awake, how jobs lie.
 #pragma once
 
+#include <array>
 #include <vector>
 
-#include "agent/tools/simulate/replay/domains.h"
 #include "agent/tools/simulate/replay/simulation.h"
 
 namespace bindd {
 
-// How a job lies on its hosts.
-struct Fit {
-  int cores = 0;
-  bool split_l3 = false;
-  bool crossed_sockets = false;
+// One way to divide each host, into its sockets say.
+class Domains {
+ public:
+  // The CPUs that lie in none of `sets` make one more domain.
+  Domains(const Occupancy& idle, std::vector<CpuSet> sets, int hosts);
+
+  // Whether `cpus` touch more domains than so many threads need on an idle host.
+  bool is_split(const CpuSet& cpus, CoreKind kind) const;
+  void add_jobs(int host, const CpuSet& cpus, int change);
+  int64_t in_cluster() const { return std::ssize(jobs_); }
+  // The domains that have a job.
+  int64_t awake() const { return awake_; }
+
+ private:
+  CpuSet touched_by(const CpuSet& cpus) const;
+
+  size_t on_host_ = 0;
+  std::vector<int> domain_of_cpu_;
+  // For each kind of core, how many threads the largest 1, 2, ... domains hold.
+  std::array<std::vector<int>, 2> threads_in_largest_;
+  std::vector<int> jobs_;  // in each domain of each host
+  int64_t awake_ = 0;
 };
 
 class Meter {
  public:
   Meter(const Occupancy& idle, int hosts);
 
+  const Domains& caches() const { return caches_; }
+  const Domains& sockets() const { return sockets_; }
   void let_pass(Milliseconds time);
-  // Both for one piece of a job. hold() adds what it finds to `fit`.
-  void hold(int host, const CpuSet& cpus, CoreKind kind, Fit& fit);
-  void release(int host, const CpuSet& cpus);
+  // `change` is 1 when a job takes these CPUs, and -1 when it leaves them.
+  void add_jobs(int host, const CpuSet& cpus, int change);
   // The span, the utilisation, and the sockets and dies.
   void report(Outcome& outcome) const;
 
  private:
-  // How many domains of the cluster have a job.
-  struct Awake {
-    Awake(Domains division, int hosts);
-    void add(int host, const CpuSet& touched, int change);
-
-    Domains domains;
-    std::vector<int> jobs;  // in each domain of each host
-    int64_t now = 0;
-    double integral = 0;
-  };
-
-  Domains cores_;
   Domains caches_;
-  Awake sockets_;
-  Awake dies_;
+  Domains sockets_;
+  Domains dies_;
   int64_t all_threads_;
   int64_t held_threads_ = 0;
-  double held_integral_ = 0;
   Milliseconds span_ = 0;
+  // Each count, integrated over the span.
+  double thread_time_ = 0;
+  double socket_time_ = 0;
+  double die_time_ = 0;
 };
 
 }  // namespace bindd

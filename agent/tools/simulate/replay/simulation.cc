@@ -4,6 +4,7 @@
 #include <cmath>
 #include <map>
 #include <queue>
+#include <span>
 
 #include "agent/base/text.h"
 #include "agent/service/admit/policy.h"
@@ -37,6 +38,12 @@ void report_waits(std::vector<Milliseconds>& waits, Outcome& outcome) {
   outcome.median_wait = percentile(50);
   outcome.p95_wait = percentile(95);
   outcome.longest_wait = percentile(100);
+}
+
+bool is_split(std::span<const Piece> pieces, const Demand& demand, const Domains& domains) {
+  const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
+  return std::ranges::any_of(
+      pieces, [&](Piece piece) { return domains.is_split(piece.binding->cpus(), kind); });
 }
 
 class Simulation {
@@ -108,26 +115,27 @@ class Simulation {
     std::vector<Piece> pieces;
     while ((pieces = cluster_.start(demand, id)).empty()) run_until(endings_.top().time);
 
-    Fit fit;
-    const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
     for (const Piece piece : pieces) {
-      meter_.hold(piece.host, piece.binding->cpus(), kind, fit);
+      meter_.add_jobs(piece.host, piece.binding->cpus(), 1);
       endings_.push({now_ + job.runtime, piece});
     }
     waits_.push_back(now_ - job.submit);
-    if (fit.cores < 2) return;
+
+    const CpuSet& cpus = pieces.front().binding->cpus();
+    const CpuSet first_core =
+        scenario_.idle.topology().whole_cores(CpuSet::range(cpus.first(), cpus.first()));
+    if (pieces.size() == 1 && first_core.contains(cpus)) return;
     ++outcome_.multi_core;
-    if (fit.split_l3) ++outcome_.split_l3;
-    if (fit.crossed_sockets) ++outcome_.crossed_sockets;
+    if (is_split(pieces, demand, meter_.caches())) ++outcome_.split_l3;
+    if (is_split(pieces, demand, meter_.sockets())) ++outcome_.crossed_sockets;
   }
 
   void run_until(Milliseconds time) {
     while (!endings_.empty() && endings_.top().time <= time) {
       const auto [end, piece] = endings_.top();
       endings_.pop();
-      if (!endings_.empty()) cluster_.prefetch(endings_.top().piece);
       advance_to(end);
-      meter_.release(piece.host, piece.binding->cpus());
+      meter_.add_jobs(piece.host, piece.binding->cpus(), -1);
       cluster_.finish(piece);
     }
     advance_to(time);
@@ -149,11 +157,11 @@ class Simulation {
 
 }  // namespace
 
-Scenario Scenario::of(Host host, Config config, int hosts, CountedUnit counted) {
+Scenario Scenario::of(Host host, Config config, int hosts) {
   config.enabled = true;
   config.observe = false;
   const Site site(std::move(config), {.host = std::move(host)});
-  return {site, site.with_held(site.state().host.held), hosts, counted};
+  return {site, site.with_held(site.state().host.held), hosts};
 }
 
 Result<> check_candidate(const Scenario& scenario, const Candidate& candidate) {

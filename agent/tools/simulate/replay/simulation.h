@@ -14,12 +14,12 @@ namespace bindd {
 
 struct Scenario {
   // A simulation binds its jobs even where the site does not yet.
-  static Scenario of(Host host, Config config, int hosts, CountedUnit counted);
+  static Scenario of(Host host, Config config, int hosts);
 
   Site site;       // of every host
   Occupancy idle;  // before any job
   int hosts = 1;
-  CountedUnit counted = CountedUnit::kByRequest;
+  CountedUnit counted;
   Dispatch dispatch = Dispatch::kCount;
 };
 

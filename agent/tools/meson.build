@@ -5,7 +5,7 @@ subdir('simulate')
 tools_sources = files(
   'audit/findings.cc',
   'audit/holders.cc',
-  'audit/survey.cc',
+  'audit/processes.cc',
   'bindctl_tools.cc',
   'host_query.cc',
   'verbs/place.cc',
@@ -30,7 +30,6 @@ tools_sources = files(
   'status/host_map.cc',
   'status/listing.cc',
   'status/map_text.cc',
-  'status/screen.cc',
   'status/status_svg.cc',
   'status/status_text.cc',
   'status/usage.cc',

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/tools/audit/survey.h"
+#include "agent/tools/audit/holders.h"
 
 namespace bindd::cli {
 

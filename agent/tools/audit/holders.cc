@@ -1,3 +1,5 @@
+#include "agent/tools/audit/holders.h"
+
 #include <fnmatch.h>
 
 #include <algorithm>
@@ -5,7 +7,6 @@
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/masks.h"
-#include "agent/tools/audit/survey.h"
 
 namespace bindd::cli {
 namespace {

@@ -1,9 +1,9 @@
 // PBS's hooks on this host against the adapter. PBS chooses CPUs if pbs_cgroups makes cpusets.
 #include <algorithm>
 #include <array>
-#include <climits>
-#include <cstdlib>
+#include <filesystem>
 
+#include "agent/base/environment.h"
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/placement/fit.h"
@@ -37,9 +37,8 @@ bool makes_cpusets(const std::string& configuration) {
 }
 
 bool is_classic_adapter(const std::string& script) {
-  std::array<char, PATH_MAX> target;
-  if (realpath(script.c_str(), target.data()) == nullptr) return false;
-  if (name_of(target.data()) == "pbs-classic") return true;
+  std::error_code absent;
+  if (std::filesystem::canonical(script, absent).filename() == "pbs-classic") return true;
   const Result<std::string> text = read_settings_file(script);
   return text && text->find("pbs-classic") != std::string::npos;
 }
@@ -114,8 +113,7 @@ void learn_count(const Settings& pbs, CheckContext& context) {
 
 void check_pbs(CheckContext& context, Report& report) {
   std::string path = context.options.pbs_conf.string();
-  if (const char* given = std::getenv("PBS_CONF_FILE"); path.empty() && given != nullptr)
-    path = given;
+  if (path.empty()) path = environment("PBS_CONF_FILE");
   if (path.empty()) {
     path = "/etc/pbs.conf";
     if (!exists(path)) return report.skip("there is no pbs.conf");

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <utility>
 
 #include "agent/base/layout.h"
@@ -41,20 +40,11 @@ class StageMaps {
 
   // Nothing, if it looks as it last did.
   std::string draw(const CpuSet& left, const Screen& screen) {
-    HostMap map = make_host_map(host_, status_, marks_);
-    std::set<Use> uses;
+    HostMap map = make_host_map(host_, status_, marks_, status_.free - left);
     for (HostMap::Row& row : map.rows) {
-      for (HostMap::Core& core : row.cores) {
-        for (HostMap::Thread& thread : core.threads) {
-          const bool is_free = thread.use == Use::kFree || thread.use == Use::kFreeEfficiency;
-          if (is_free && !left.contains(thread.cpu)) thread.use = Use::kRuledOut;
-          if (thread.use != Use::kHeld) uses.insert(thread.use);
-        }
-      }
       std::ranges::stable_sort(row.cores, {}, [&](const auto& core) { return rank_of(core); });
     }
     std::ranges::stable_sort(map.rows, {}, [&](const auto& row) { return rank_of(row.cores[0]); });
-    map.legend.assign(uses.rbegin(), uses.rend());
     const std::string text = map_text(map, marks_, screen);
     return std::exchange(last_, text) == text ? "" : text;
   }

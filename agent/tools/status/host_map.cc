@@ -9,57 +9,39 @@ namespace {
 constexpr std::string_view kLabels =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 
-struct TreeNode {
-  char letter;
-  int parent;
-  int first;
-  int end;
-  int number;  // among the nodes with its letter
-};
-
-std::vector<TreeNode> read_tree(const HostDescription& host) {
-  std::vector<TreeNode> tree;
+// Those of S, N and X that the host has. The level with the fewest domains is the outermost.
+std::string levels_of(const HostDescription& host) {
   std::map<char, int> counts;
-  for (const NodeInfo& node : host.nodes) {
-    const char letter = node.letter.at(0);
-    tree.push_back({letter, node.parent, node.first, node.end, counts[letter]++});
-  }
-  return tree;
-}
-
-// The level with the fewest domains is the outermost.
-std::string levels_of(const std::vector<TreeNode>& tree) {
-  std::map<char, int> counts;
-  for (const TreeNode& node : tree) ++counts[node.letter];
+  for (const NodeInfo& node : host.nodes) ++counts[node.letter.at(0)];
   std::string levels = "SNX";
   std::erase_if(levels, [&](char level) { return counts[level] == 0; });
-  std::stable_sort(levels.begin(), levels.end(),
-                   [&](char a, char b) { return counts[a] < counts[b]; });
+  std::ranges::stable_sort(levels, {}, [&](char level) { return counts[level]; });
   return levels;
 }
 
-// NUMA nodes go by the kernel's numbers, which are those of a grant's `mems` and of numactl.
-void number_numa_nodes(const HostDescription& host, std::vector<TreeNode>& tree) {
-  for (TreeNode& node : tree) {
-    if (node.letter != 'N') continue;
+// Each node's number among those with its letter. NUMA nodes go by the kernel's numbers, which are
+// those of a grant's `mems` and of numactl.
+std::vector<int> numbers_of_nodes(const HostDescription& host) {
+  std::vector<int> numbers;
+  std::map<std::string, int> counts;
+  for (const NodeInfo& node : host.nodes) {
+    numbers.push_back(counts[node.letter]++);
+    if (node.letter != "N") continue;
     int smallest = INT32_MAX;
     for (const MemoryInfo& memory : host.memory) {
       if (!memory.cpus.contains(host.cpus.at(node.first)) || memory.cpus.size() >= smallest)
         continue;
       smallest = memory.cpus.size();
-      node.number = memory.id;
+      numbers.back() = memory.id;
     }
   }
+  return numbers;
 }
 
 // Says for each CPU what it is used for.
 class Uses {
  public:
-  Uses(const HostStatus& status, const Marks& marks)
-      : free_(status.free),
-        withheld_(status.withheld),
-        offline_(status.offline),
-        isolated_(status.isolated) {
+  Uses(const HostStatus& status, const Marks& marks) : status_(status) {
     for (const Grant& reservation : status.reservations) {
       if (reservation.active.value_or(false)) paint(reservation, marks);
       promised_ |= reservation.cpus;
@@ -72,16 +54,17 @@ class Uses {
     }
   }
 
-  HostMap::Thread of(int cpu, bool efficiency) const {
-    if (offline_.contains(cpu)) return {cpu, Use::kOffline};
+  HostMap::Thread of(int cpu, bool efficiency, const CpuSet& ruled_out) const {
+    if (status_.offline.contains(cpu)) return {cpu, Use::kOffline};
     if (shared_.contains(cpu)) return {cpu, Use::kShared};
     if (const auto held = marks_.find(cpu); held != marks_.end()) {
       return {cpu, Use::kHeld, held->second};
     }
-    if (isolated_.contains(cpu)) return {cpu, Use::kIsolated};
-    if (withheld_.contains(cpu)) return {cpu, Use::kSystem};
+    if (status_.isolated.contains(cpu)) return {cpu, Use::kIsolated};
+    if (status_.withheld.contains(cpu)) return {cpu, Use::kSystem};
     if (promised_.contains(cpu)) return {cpu, Use::kPromised};
-    if (!free_.contains(cpu)) return {cpu, Use::kHeldElsewhere};
+    if (!status_.free.contains(cpu)) return {cpu, Use::kHeldElsewhere};
+    if (ruled_out.contains(cpu)) return {cpu, Use::kRuledOut};
     return {cpu, efficiency ? Use::kFreeEfficiency : Use::kFree};
   }
 
@@ -94,25 +77,12 @@ class Uses {
     overlapping_ |= cpus;
   }
 
-  CpuSet free_;
-  CpuSet withheld_;
-  CpuSet offline_;
-  CpuSet isolated_;
+  const HostStatus& status_;
   CpuSet promised_;
   CpuSet overlapping_;
   CpuSet shared_;
   std::map<int, int> marks_;
 };
-
-std::vector<int> domains_of(const TreeNode& core, const std::vector<TreeNode>& tree,
-                            const std::string& levels) {
-  std::vector<int> domains(levels.size(), -1);
-  for (int above = core.parent; above >= 0; above = tree.at(above).parent) {
-    const size_t level = levels.find(tree.at(above).letter);
-    if (level != std::string::npos) domains[level] = tree[above].number;
-  }
-  return domains;
-}
 
 }  // namespace
 
@@ -174,17 +144,19 @@ std::string_view level_name(char level) {
   return level == 'N' ? "NUMA" : "L3";
 }
 
-HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks) {
-  std::vector<TreeNode> tree = read_tree(host);
-  number_numa_nodes(host, tree);
+HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                      const CpuSet& ruled_out) {
+  const std::vector<int> numbers = numbers_of_nodes(host);
   const Uses uses(status, marks);
-
-  HostMap map{.levels = levels_of(tree)};
-  std::set<Use> seen;
-  for (const TreeNode& node : tree) {
-    if (node.letter != 'C' && node.letter != 'E') continue;
-    const bool efficiency = node.letter == 'E';
-    std::vector<int> domains = domains_of(node, tree, map.levels);
+  HostMap map{.levels = levels_of(host)};
+  for (const NodeInfo& node : host.nodes) {
+    if (node.letter != "C" && node.letter != "E") continue;
+    const bool efficiency = node.letter == "E";
+    std::vector<int> domains(map.levels.size(), -1);
+    for (int above = node.parent; above >= 0; above = host.nodes.at(above).parent) {
+      const size_t level = map.levels.find(host.nodes.at(above).letter);
+      if (level != std::string::npos) domains[level] = numbers[above];
+    }
     if (map.rows.empty() || map.rows.back().domains != domains ||
         map.rows.back().cores.back().efficiency != efficiency) {
       map.rows.push_back({.domains = std::move(domains)});
@@ -192,13 +164,11 @@ HostMap make_host_map(const HostDescription& host, const HostStatus& status, con
     HostMap::Row& row = map.rows.back();
     HostMap::Core& core = row.cores.emplace_back(HostMap::Core{efficiency});
     for (int position = node.first; position < node.end; ++position) {
-      core.threads.push_back(uses.of(host.cpus.at(position), efficiency));
+      core.threads.push_back(uses.of(host.cpus.at(position), efficiency, ruled_out));
       row.cpus.insert(host.cpus[position]);
-      seen.insert(core.threads.back().use);
+      if (core.threads.back().use != Use::kHeld) map.legend.insert(core.threads.back().use);
     }
   }
-  seen.erase(Use::kHeld);
-  map.legend.assign(seen.rbegin(), seen.rend());
   return map;
 }
 

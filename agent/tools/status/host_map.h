@@ -1,7 +1,9 @@
 // Who runs where, as rows of cores: what the terminal and the picture both draw.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -59,10 +61,11 @@ struct HostMap {
 
   std::string levels;  // those of S, N and X that the host has, outermost first
   std::vector<Row> rows;
-  std::vector<Use> legend;  // the symbols that occur
+  std::set<Use, std::greater<>> legend;  // the symbols that occur
 };
 
-HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks);
+HostMap make_host_map(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                      const CpuSet& ruled_out = {});
 
 // "socket", "NUMA" or "L3"
 std::string_view level_name(char level);

@@ -18,19 +18,6 @@ int64_t count_letters(std::string_view topology, std::string_view letters) {
                        [&](char letter) { return letters.find(letter) != letters.npos; });
 }
 
-JobLine line_of(const Grant& job, int depth, const HostStatus& status, int mark) {
-  constexpr int kDeepestIndent = 3;
-  return {mark,
-          std::string(std::min(depth, kDeepestIndent), ' ') + job_name(job),
-          user_name(job.uid),
-          brief_request(job.binding, std::ssize(job.slots)),
-          job.cpus.empty() ? "unbound" : job.cpus.to_string() + gpus_text(job),
-          age_of(job.since, status),
-          std::string(to_string(job.state)),
-          std::string(to_string(job.enforcement)),
-          &job};
-}
-
 void add_job_warnings(const Grant& job, std::vector<std::string>& warnings) {
   const std::string name = job_name(job);
   if (!job.unbound.empty()) {
@@ -52,10 +39,9 @@ std::string headline(const HostDescription& host, const HostStatus& status) {
                      count_of(std::ssize(status.jobs), "job"));
 }
 
-std::vector<JobLine> job_lines(const HostStatus& status, const Marks& marks) {
+std::map<std::vector<GrantNumber>, const Grant*> jobs_by_lineage(const HostStatus& status) {
   std::map<GrantNumber, const Grant*> jobs;
   for (const Grant& job : status.jobs) jobs[job.grant] = &job;
-  // Sorting by the grants on the way down from the top puts each tree in pre-order.
   std::map<std::vector<GrantNumber>, const Grant*> by_lineage;
   for (const auto& [grant, job] : jobs) {
     std::vector<GrantNumber> lineage = {grant};
@@ -66,12 +52,7 @@ std::vector<JobLine> job_lines(const HostStatus& status, const Marks& marks) {
     }
     by_lineage[lineage] = job;
   }
-  std::vector<JobLine> lines;
-  lines.reserve(jobs.size());
-  for (const auto& [lineage, job] : by_lineage) {
-    lines.push_back(line_of(*job, static_cast<int>(lineage.size()) - 1, status, marks.of(*job)));
-  }
-  return lines;
+  return by_lineage;
 }
 
 std::vector<std::string> warnings_of(const HostStatus& status) {
@@ -148,14 +129,15 @@ std::string job_name(const Grant& grant) {
   return printable(fmt::format("{}{}{}", source, source.empty() ? "" : ":", grant.job));
 }
 
-std::string gpus_text(const Grant& job) {
+std::string holding_text(const Grant& job) {
   constexpr std::string_view kPrefix = "gpu:";
   GpuSet gpus;
   for (const std::string_view name : job.gpus) {
     if (!name.starts_with(kPrefix)) continue;
     if (const Result<GpuSet> number = GpuSet::parse(name.substr(kPrefix.size()))) gpus |= *number;
   }
-  return gpus.empty() ? "" : fmt::format(" {}{}", kPrefix, gpus);
+  const std::string cpus = job.cpus.empty() ? "unbound" : job.cpus.to_string();
+  return gpus.empty() ? cpus : fmt::format("{} {}{}", cpus, kPrefix, gpus);
 }
 
 std::string user_name(int64_t uid) {

@@ -82,33 +82,18 @@ class Picture {
     if (!map_.legend.empty()) y_ += kTileHeight + kPadding;
   }
 
-  void add_jobs(const std::vector<JobLine>& jobs) {
-    if (jobs.empty()) return;
-    using enum Table::Style;
-    Table table({{""},
-                 {"JOB", kWrapped},
-                 {"USER"},
-                 {"REQUEST", kWrapped},
-                 {"CPUS", kWrapped},
-                 {"AGE", kRight},
-                 {"STATE"},
-                 {"ENFORCED"}});
-    for (const JobLine& job : jobs) {
-      table.add({marks_.label(job.mark), job.job, job.user, job.request, job.cpus, job.age,
-                 job.state, job.enforcement});
-    }
-    const std::vector<std::string> lines = table.lines(kTextColumns);
-    add_line(lines[0], Svg::kFaintInk, kTileGap);
+  // The same lines as in a terminal. Each of the first lines that begin with a label is a job's.
+  void add_lists(std::string_view text, const HostStatus& status) {
+    const auto jobs = jobs_by_lineage(status);
     auto job = jobs.begin();
-    for (const std::string& line : std::span(lines).subspan(1)) {
-      if (!line.starts_with(' ')) add_swatch((job++)->mark);
-      add_line(line, Svg::kInk, kTileGap);
+    std::string_view colour = Svg::kInk;
+    for (const std::string_view line : split(text.substr(0, text.size() - 1), '\n')) {
+      if (job != jobs.end() && !line.starts_with(' ')) add_swatch(marks_.of(*(job++)->second));
+      if (line.starts_with("Warning: ")) colour = "#b42318";
+      svg_.text(kMargin + kTileGap, y_ + 14, line, {.colour = colour});
+      grow(kMargin + kTileGap + text_width(line));
+      y_ += line.empty() ? kPadding / 2 : kLineHeight;
     }
-    y_ += kPadding / 2;
-  }
-
-  void add_note(std::string_view text, std::string_view colour) {
-    for (const std::string& line : wrap(text, kTextColumns)) add_line(line, colour, 0);
   }
 
   std::string document(std::string_view title) const {
@@ -216,12 +201,6 @@ class Picture {
         {nth_colour(mark).hex(), "none", 3});
   }
 
-  void add_line(std::string_view line, std::string_view colour, int indent) {
-    svg_.text(kMargin + indent, y_ + 14, line, {.colour = colour});
-    grow(kMargin + indent + text_width(line));
-    y_ += kLineHeight;
-  }
-
   const HostMap& map_;
   const Marks& marks_;
   const int thread_width_;
@@ -242,26 +221,7 @@ std::string status_svg(const HostDescription& host, const HostStatus& status, co
   picture.add_title(title);
   picture.add_map();
   picture.add_legend();
-  picture.add_jobs(job_lines(status, marks));
-  for (const WaiterInfo& waiter : status.waiters) {
-    picture.add_note(fmt::format("Waiting: {} for {}", printable(waiter.job),
-                                 brief_request(waiter.binding, waiter.slots)),
-                     Svg::kInk);
-  }
-  for (const Grant& held : status.reservations) {
-    const std::string symbol = held.active.value_or(false) ? marks.label(marks.of(held)) : "+";
-    picture.add_note(
-        printable(fmt::format("Reservation {} ({}): CPUs {} from {} until {}", job_name(held),
-                              symbol, held.cpus, held.from, held.until)),
-        Svg::kInk);
-  }
-  if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
-    picture.add_note("GPUs: " + gpus, Svg::kInk);
-  }
-  picture.add_note("Largest request that fits: " + largest_requests(status), Svg::kFaintInk);
-  for (const std::string& warning : warnings_of(status)) {
-    picture.add_note("Warning: " + warning, "#b42318");
-  }
+  picture.add_lists(lists_text(host, status, marks, {.columns = kTextColumns}), status);
   return picture.document(title);
 }
 

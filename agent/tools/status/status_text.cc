@@ -1,9 +1,13 @@
 // The status in a terminal.
 
+#include <sys/ioctl.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <span>
 
+#include "agent/base/environment.h"
 #include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
@@ -18,6 +22,8 @@ namespace {
 
 using enum Table::Style;
 
+constexpr size_t kDeepestIndent = 3;
+
 std::string topology_text(std::string_view label, std::string_view letters, const Screen& screen) {
   const std::string shown = cli::abridged(letters, "");
   return shown.empty() ? "" : hanging(label, printable(shown), screen.columns);
@@ -27,8 +33,9 @@ std::string more_text(size_t all, size_t shown) {
   return all > shown ? fmt::format("   and {} more\n", all - shown) : "";
 }
 
-std::string jobs_text(std::span<const JobLine> jobs, const Marks& marks, const Screen& screen) {
-  if (jobs.empty()) return "No jobs.\n";
+std::string jobs_text(const HostStatus& status, size_t most, const Marks& marks,
+                      const Screen& screen) {
+  if (status.jobs.empty()) return "No jobs.\n";
   Table table({{""},
                {"JOB", kWrapped},
                {"USER", kWrapped},
@@ -38,13 +45,18 @@ std::string jobs_text(std::span<const JobLine> jobs, const Marks& marks, const S
                {"STATE"},
                {"ENFORCED"}});
   std::vector<const Grant*> grants;
-  for (const JobLine& line : jobs) {
-    grants.push_back(line.grant);
-    table.add({marked(marks.label(line.mark), line.mark, screen), line.job, line.user, line.request,
-               line.cpus, line.age, line.state, line.enforcement});
+  for (const auto& [lineage, job] : jobs_by_lineage(status)) {
+    if (grants.size() == most) break;
+    grants.push_back(job);
+    const int mark = marks.of(*job);
+    const std::string indent(std::min(lineage.size() - 1, kDeepestIndent), ' ');
+    table.add({marked(marks.label(mark), mark, screen), indent + job_name(*job),
+               user_name(job->uid), brief_request(job->binding, std::ssize(job->slots)),
+               holding_text(*job), age_of(job->since, status), std::string(to_string(job->state)),
+               std::string(to_string(job->enforcement))});
   }
   add_usage_columns(table, grants, screen.columns);
-  return table.to_string(screen.columns);
+  return table.to_string(screen.columns) + more_text(status.jobs.size(), most);
 }
 
 std::string waiters_text(const HostStatus& status, size_t most, const Screen& screen) {
@@ -85,9 +97,35 @@ std::string reservation_text(const Grant& reservation, const Marks& marks, const
                      topology_text(indent, reservation.topology, screen));
 }
 
-std::string footer_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
-                        const Screen& screen) {
-  std::string text;
+bool fits_screen(std::string_view text, const Screen& screen) {
+  return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;
+}
+
+std::string without_blank_lines(std::string text) {
+  const auto both_end_lines = [](char a, char b) { return a == '\n' && b == '\n'; };
+  text.erase(std::unique(text.begin(), text.end(), both_end_lines), text.end());
+  return text;
+}
+
+}  // namespace
+
+Screen Screen::present(bool is_redrawn) {
+  constexpr int kNarrowest = 40;
+  Screen screen{.is_terminal = isatty(STDOUT_FILENO) == 1 && environment("TERM") != "dumb"};
+  screen.colour = screen.is_terminal && environment("NO_COLOR").empty();
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return screen;
+  if (size.ws_col > 0) screen.columns = std::max<int>(size.ws_col, kNarrowest);
+  // The cursor rests on the last row.
+  if (is_redrawn && screen.is_terminal && size.ws_row > 2) screen.rows = size.ws_row - 1;
+  return screen;
+}
+
+std::string lists_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                       const Screen& screen, size_t most_jobs) {
+  std::string text =
+      jobs_text(status, most_jobs, marks, screen) +
+      waiters_text(status, most_jobs == SIZE_MAX ? SIZE_MAX : (most_jobs + 3) / 4, screen);
   for (const Grant& reservation : status.reservations) {
     text += reservation_text(reservation, marks, screen);
   }
@@ -101,40 +139,23 @@ std::string footer_text(const HostDescription& host, const HostStatus& status, c
   return text;
 }
 
-bool fits_screen(std::string_view text, const Screen& screen) {
-  return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;
-}
-
-std::string without_blank_lines(std::string text) {
-  const auto both_end_lines = [](char a, char b) { return a == '\n' && b == '\n'; };
-  text.erase(std::unique(text.begin(), text.end(), both_end_lines), text.end());
-  return text;
-}
-
-}  // namespace
-
 std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
                         const Screen& screen) {
   const HostMap map = make_host_map(host, status, marks);
-  const std::vector<JobLine> jobs = job_lines(status, marks);
   const std::string head = topology_text("", status.topology, screen) +
                            hanging("", headline(host, status), screen.columns) + '\n';
-  const std::string footer = footer_text(host, status, marks, screen);
-  const auto page = [&](std::string_view drawn, size_t most_jobs, size_t most_waiters) {
-    return fmt::format(
-        "{}{}\n{}{}{}{}", head, drawn,
-        jobs_text(std::span(jobs).first(std::min(most_jobs, jobs.size())), marks, screen),
-        more_text(jobs.size(), most_jobs), waiters_text(status, most_waiters, screen), footer);
+  const auto page = [&](std::string_view drawn, size_t most_jobs) {
+    return fmt::format("{}{}\n{}", head, drawn, lists_text(host, status, marks, screen, most_jobs));
   };
-  std::string text = page(map_text(map, marks, screen), SIZE_MAX, SIZE_MAX);
+  std::string text = page(map_text(map, marks, screen), SIZE_MAX);
   if (!fits_screen(text, screen)) text = without_blank_lines(text);
   if (fits_screen(text, screen)) return text;
 
   // Next the map gives way, and last the ends of the lists.
   const std::string dense = dense_map_text(map, marks, screen);
-  text = page(dense, screen.rows, screen.rows);
+  text = page(dense, SIZE_MAX);
   for (size_t most = screen.rows; most > 0 && !fits_screen(text, screen); --most) {
-    text = without_blank_lines(page(dense, most, (most + 3) / 4));
+    text = without_blank_lines(page(dense, most));
   }
   return text;
 }

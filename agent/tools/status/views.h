@@ -1,17 +1,31 @@
 // A host's status for people.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string>
 
 #include "agent/api/answers.h"
 #include "agent/tools/status/host_map.h"
-#include "agent/tools/status/screen.h"
 
 namespace bindd {
 
+// What standard output can show.
+struct Screen {
+  int columns = 80;
+  int rows = 0;  // that a page must fit into; 0 where it may scroll
+  bool colour = false;
+  bool is_terminal = false;  // and one that can move its cursor
+
+  // A page that is drawn again and again must not scroll.
+  static Screen present(bool is_redrawn = false);
+};
+
 std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
                         const Screen& screen);
+// What that page has below the map: the jobs, the waiters, the reservations and the warnings.
+std::string lists_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
+                       const Screen& screen, size_t most_jobs = SIZE_MAX);
 std::string status_svg(const HostDescription& host, const HostStatus& status, const Marks& marks);
 // One binding, a key a line.
 std::string grant_text(const Grant& grant, const Screen& screen);

@@ -71,7 +71,7 @@ Audit examine(std::vector<Holder> holders, const AuditOptions& options, bool hos
   if (!host_is_real) return audit;
   if (hierarchy) add(find_wrong_cpusets(audit.holders, *hierarchy));
   const Milliseconds sample = options.sample.value_or(kUsualSample);
-  add(find_misplaced_threads(audit.holders, survey_processes(audit.holders, sample)));
+  add(find_misplaced_threads(audit.holders, sample_processes(audit.holders, sample)));
   return audit;
 }
 
@@ -91,7 +91,7 @@ Result<Audit> audit_scheduler(const AuditOptions& options) {
   return examine(std::move(holders), options);
 }
 
-// Jobs come, go and move during the survey: only what is found of an unchanged grant counts, and
+// Jobs come, go and move during the audit: only what is found of an unchanged grant counts, and
 // a process that has joined a new one is neither a stranger nor an escapee.
 Result<Audit> audit_agent(Agent& agent, const AuditOptions& options) {
   BINDD_ASSIGN(const HostStatus before, agent.call(HostStatusCall{}));
@@ -102,7 +102,7 @@ Result<Audit> audit_agent(Agent& agent, const AuditOptions& options) {
   BINDD_ASSIGN(const HostStatus after, agent.call(HostStatusCall{}));
   const std::vector<Holder> now = holders_from_status(after);
   std::map<pid_t, GrantNumber> grants_now;
-  for (const Process& process : survey_processes(now, 0)) {
+  for (const Process& process : sample_processes(now, 0)) {
     if (process.holder != nullptr) grants_now[process.stat.id.pid] = process.holder->grant;
   }
   std::erase_if(audit.findings, [&](const Finding& finding) {

@@ -36,9 +36,8 @@ std::string history_text(const std::vector<Grant>& jobs, int width) {
   std::vector<const Grant*> rows;
   for (const Grant& job : jobs) {
     const int64_t ended = job.ended.value_or(job.since);
-    table.add({job_name(job), user_name(job.uid),
-               job.cpus.empty() ? "unbound" : job.cpus.to_string() + gpus_text(job),
-               local_time(ended), format_duration(job.usage.queued.value_or(0) / 1000 * 1000),
+    table.add({job_name(job), user_name(job.uid), holding_text(job), local_time(ended),
+               format_duration(job.usage.queued.value_or(0) / 1000 * 1000),
                format_duration(std::max<int64_t>(ended - job.since, 0) * 1000)});
     rows.push_back(&job);
   }

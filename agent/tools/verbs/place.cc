@@ -63,7 +63,7 @@ struct PlaceCommand : Command {
                                   std::span<const CpuSet> slots) {
     if (stages.empty() || prints_json) return std::string();
     BINDD_ASSIGN(const HostDescription description, host.call(TopologyCall{}));
-    return explanation_text(description, stages, slots, Screen::for_scrolling());
+    return explanation_text(description, stages, slots, Screen::present());
   }
 
   Result<int> place_lines() {

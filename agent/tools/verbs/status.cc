@@ -8,8 +8,6 @@
 namespace bindd::cli {
 namespace {
 
-Screen present_screen(bool watch) { return watch ? Screen::for_frames() : Screen::for_scrolling(); }
-
 // Draws over the last frame, which flickers less than clearing it, and never scrolls.
 std::string as_frame(std::string_view text, size_t rows) {
   std::vector<std::string_view> lines = split(text, '\n');
@@ -69,7 +67,7 @@ struct StatusCommand : Command {
   }
 
   Result<int> show(const Invocation& /*invocation*/, const Grant& grant) const {
-    return show_text(grant_text(grant, present_screen(watch)));
+    return show_text(grant_text(grant, Screen::present(watch)));
   }
 
   Result<int> show(const Invocation& invocation, const HostStatus& status) {
@@ -79,12 +77,12 @@ struct StatusCommand : Command {
     }
     marks.update(status);
     if (svg) return write_to(*svg, status_svg(host, status, marks));
-    return show_text(status_text(host, status, marks, present_screen(watch)));
+    return show_text(status_text(host, status, marks, Screen::present(watch)));
   }
 
   Result<int> show_text(const std::string& text) const {
     if (!watch) return print(text);
-    const Screen screen = Screen::for_frames();
+    const Screen screen = Screen::present(watch);
     return print(screen.is_terminal ? as_frame(text, screen.rows) : text + '\n');
   }
 };

@@ -1,4 +1,4 @@
-// Who should run where, and who does: the audit's view of the host. It only reads.
+// The jobs that hold CPUs, and their processes: the audit's view of the host. It only reads.
 #pragma once
 
 #include <sys/types.h>
@@ -58,7 +58,7 @@ struct Process {
 
 // Every process but kernel threads and this one. A thread is busy if it runs, or waits for a CPU,
 // nearly every time that it is looked at during `interval`.
-std::vector<Process> survey_processes(const std::vector<Holder>& holders, Milliseconds interval);
+std::vector<Process> sample_processes(const std::vector<Holder>& holders, Milliseconds interval);
 
 // A scheduler may stop a job and give its CPUs to another before the agent hears of it. This takes
 // each job of which a process is stopped, and none but the scheduler's own runs, for suspended.

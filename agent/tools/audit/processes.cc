@@ -1,5 +1,4 @@
-#include "agent/tools/audit/survey.h"
-
+// Which holder each process belongs to, and which of its threads are busy.
 #include <poll.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/masks.h"
+#include "agent/tools/audit/holders.h"
 
 namespace bindd::cli {
 namespace {
@@ -134,7 +134,7 @@ bool is_stopped(const ProcessStat& process, const Hierarchy* hierarchy) {
 
 }  // namespace
 
-std::vector<Process> survey_processes(const std::vector<Holder>& holders, Milliseconds interval) {
+std::vector<Process> sample_processes(const std::vector<Holder>& holders, Milliseconds interval) {
   std::vector<Process> processes;
   if (holders.empty()) return processes;
   for (const pid_t pid : all_pids()) {
@@ -154,7 +154,7 @@ std::vector<Process> survey_processes(const std::vector<Holder>& holders, Millis
 
 void mark_stopped_jobs(std::vector<Holder>& holders, const Hierarchy* hierarchy) {
   std::set<const Holder*> stopped, running;
-  for (const Process& process : survey_processes(holders, 0)) {
+  for (const Process& process : sample_processes(holders, 0)) {
     const Holder* holder = process.holder;
     if (holder == nullptr || is_slurms_own(process.stat)) continue;
     auto& group = is_stopped(process.stat, hierarchy) ? stopped : running;

@@ -8,6 +8,7 @@ placement_dep = declare_dependency(
     'place.cc',
     'resize.cc',
     'search.cc',
+    'sizing.cc',
     'devices/gpu_choice.cc',
     'devices/gpu_groups.cc',
     'devices/layout.cc',

@@ -1,12 +1,13 @@
 """Sending a job to a host where it fits, as PBS and Grid Engine both do it.
 
-Each host publishes `bindctl fit` as resources. At submission, `bindctl needs` turns a request into
-a requirement on those. PBS embeds Python 3.6, so nothing newer is used here.
+Each host publishes `bindctl fit` as resources. At submission, `bindctl needs` sizes the job and
+gives its requirement on those. PBS embeds Python 3.6, so nothing newer is used here.
 """
 
 import os
 import re
 import time
+from collections import Counter
 from typing import Any, Callable, Dict, Hashable, List, NamedTuple, Optional, Tuple
 
 import bindd_adapter as adapter
@@ -17,8 +18,7 @@ MEASURES = ("T C Y X S N ET E EY EX ES EN T_in_X T_in_N T_in_S C_in_X C_in_N C_i
             "E_in_X E_in_N E_in_S X_in_N X_in_S").split()
 # The idle host, with the CPUs that the scheduler counts for one unit: C=16x1/X=2x8.
 IDLE = "bindd_idle"
-NOUNS = {"T": "thread", "C": "core", "E": "efficiency core", "Y": "L2 cache", "X": "L3 cache",
-         "S": "socket", "N": "NUMA node"}
+IDLE_FORM = r"\w+=[0-9]+x[0-9]+(/\w+=[0-9]+x[0-9]+)*"
 
 # PBS's server stands still for a hook, and Grid Engine rejects the job after ten seconds.
 SECONDS_FOR_A_JOB = 7
@@ -79,47 +79,6 @@ def requirement_in(text: str) -> Requirement:
     return requirement
 
 
-class Needs(NamedTuple):
-    """The answer of `bindctl needs`, which bindctl(1) describes."""
-
-    unit: str
-    units: int
-    units_per_task: int
-    shape: bool
-    least: Dict[str, int]
-    all: str
-
-
-class Kind:
-    """Hosts that are alike when idle."""
-
-    def __init__(self, idle: str) -> None:
-        self.idle = idle
-        self._measures = {measure: (int(count), int(cpus)) for measure, count, cpus
-                          in re.findall(r"(\w+)=([0-9]+)x([0-9]+)", idle)}
-
-    def is_known(self) -> bool:
-        return bool(self._measures)
-
-    def count(self, measure: str) -> int:
-        return self._measures.get(measure, (0, 0))[0]
-
-    def lacks(self, needs: Needs) -> List[str]:
-        return [measure for measure, least in needs.least.items() if self.count(measure) < least]
-
-    def all_cpus(self) -> int:
-        return sum(count * cpus for measure, (count, cpus) in self._measures.items()
-                   if measure in ("C", "E"))
-
-    def cpus_for(self, needs: Needs) -> int:
-        """What the scheduler must count. Where it counts cores, threads share them."""
-        if needs.all:
-            return self.all_cpus()
-        cores, cpus = self._measures.get(
-            {"T": "C", "ET": "E"}.get(needs.unit, needs.unit), (0, 0))
-        return -(-needs.units * cores * cpus // max(self.count(needs.unit), 1))
-
-
 class Plan(NamedTuple):
     requirement: Requirement
     # What the scheduler must count for the tasks that are sure to share a host.
@@ -133,23 +92,9 @@ class Demand(NamedTuple):
 
     fewest: int  # tasks on one host
     most: int
-    has_own_count: bool = False  # of CPUs
+    cpus: int  # that it asks for the fewest
     copies: int = 1  # how many times it is counted for `fewest` tasks
     is_scattered: bool = False  # with no two of those on one host
-
-    def has_room(self, hosts: List[Kind], cpus: int) -> bool:
-        rooms = [host.all_cpus() // max(cpus, 1) for host in hosts]
-        return sum(min(room, 1) if self.is_scattered else room for room in rooms) >= self.copies
-
-
-def size(hosts: List[Kind], needs: Needs, demand: Demand) -> Tuple[int, str]:
-    """The largest count, which every host grants. If too few hold it, that of one kind."""
-    largest = max(host.cpus_for(needs) for host in hosts)
-    if not demand.has_room(hosts, largest):
-        for kind in sorted(set(hosts), key=lambda kind: (-hosts.count(kind), kind.idle)):
-            if demand.has_room([kind] * hosts.count(kind), kind.cpus_for(needs)):
-                return kind.cpus_for(needs), kind.idle
-    return largest, ""
 
 
 _remembered: Dict[Hashable, Tuple[float, Any]] = {}
@@ -177,42 +122,24 @@ class Planner:
 
     def plan(self, hosts: List[str], demand: Demand) -> Optional[Plan]:
         """For some of `hosts`, each given by its IDLE resource."""
-        kinds = {idle: Kind(idle) for idle in sorted(set(hosts))}
-        known = [kind for kind in kinds.values() if kind.is_known()]
+        known = Counter(idle for idle in hosts if re.fullmatch(IDLE_FORM, idle))
         if not known:
             return None
-        fewest, most = demand.fewest, demand.most
-        one_kind = not any(kind.count("E") for kind in known)
-        needs = self._needs(fewest, one_kind)
-        able = [kind for kind in known if not kind.lacks(needs)]
-        if not able and len(known) == len(kinds):
-            raise Rejection(why_never(known, needs))
-        if not able or not needs.units:
+        kinds = ",".join(f"{count}*{idle}" for idle, count in sorted(known.items()))
+        answer = remembered((self._request, kinds, demand), lambda: self._ask(kinds, demand))
+        if "never" in answer and sum(known.values()) == len(hosts):
+            raise Rejection(answer["never"])
+        if "cpus" not in answer:
             return None
-        # Only the host knows how large a part "all" is, so the user's own count is trusted.
-        counted = needs._replace(all="") if needs.all == "part" and demand.has_own_count else needs
-        cpus, only = size([kinds[idle] for idle in hosts if kinds[idle] in able], counted, demand)
-        # A scheduler counts cores by itself, but cannot tell the two kinds apart.
-        if not needs.shape and not any(kind.count("E") for kind in able):
-            return Plan({}, cpus, only)
-        if needs.units_per_task and most > fewest:
-            # The scheduler divides the tasks later, so a host must suit as many as it may get.
-            # More than the smallest host has would keep the job from hosts that it may need.
-            room = min(kind.count(needs.unit) for kind in able) // needs.units_per_task
-            fullest = self._needs(max(fewest, min(most, room)), one_kind)
-            if not any(kind.lacks(fullest) for kind in able):
-                needs = fullest
-        return Plan({resource_of(measure): n for measure, n in needs.least.items()}, cpus, only)
+        return Plan({resource_of(measure): n for measure, n in answer.get("require", {}).items()},
+                    answer["cpus"], answer.get("only", ""))
 
-    def _needs(self, tasks: int, one_kind: bool) -> Needs:
-        needs: Needs = remembered((self._request, tasks, one_kind),
-                                  lambda: self._ask(tasks, one_kind))
-        return needs
-
-    def _ask(self, tasks: int, one_kind: bool) -> Needs:
+    def _ask(self, kinds: str, demand: Demand) -> Dict[str, Any]:
         try:
-            answer = adapter.bindctl("needs", within=self.seconds_left(), binding=self._request,
-                                     tasks=min(tasks, MOST_SLOTS), one_kind=one_kind and "true")
+            return adapter.bindctl(
+                "needs", within=self.seconds_left(), binding=self._request, hosts=kinds,
+                tasks=min(demand.fewest, MOST_SLOTS), most_tasks=demand.most, cpus=demand.cpus,
+                chunks=demand.copies, scatter=demand.is_scattered and "true")
         except adapter.BadInput:
             # `check` reads no configuration, so what it refuses, every host would.
             try:
@@ -220,17 +147,3 @@ class Planner:
             except adapter.BadInput as malformed:
                 raise Rejection(str(malformed)) from None
             raise
-        least = {measure: n for measure, n in answer["least"].items() if measure in MEASURES}
-        return Needs(answer["unit"], answer["units"], answer["units_per_task"], answer["shape"],
-                     least, answer.get("all", ""))
-
-
-def why_never(kinds: List[Kind], needs: Needs) -> str:
-    for measure, least in needs.least.items():
-        most = max(kind.count(measure) for kind in kinds)
-        if most < least:
-            unit, _, domain = measure.partition("_in_")
-            noun = NOUNS[unit[-1]] + "s" * (least > 1) + " of efficiency cores" * (len(unit) > 1)
-            return (f"the request needs {least} {noun} in one {NOUNS.get(domain, 'host')}, "
-                    f"and the most that a host has is {most}")
-    return "no host has all that the request needs"

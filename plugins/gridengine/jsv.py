@@ -136,7 +136,7 @@ def corrections(master: Master, job: Dict[str, str], request: str) -> List[str]:
     question = selection(queues, named)
     selected = master.ask([question], planner.seconds_left() - 1)[0] if question else ""
     hosts = hosts_for(queues, named.get("h", ""), survey, steered.split(), selected.split())
-    plan = planner.plan(hosts, fit.Demand(tasks, tasks, has_own_count=slots > 1))
+    plan = planner.plan(hosts, fit.Demand(tasks, tasks, slots))
     if not plan:
         return []
     lines = [f"ENV ADD {REQUIREMENT_VARIABLE} {with_requirement('', plan.requirement) or 'none'}"]

@@ -106,7 +106,7 @@ def plan_chunks(chunks: List[Chunk], request: str, place: List[str], queue: str)
         own = max(chunk.tasks(), 1)
         fewest = all_tasks if "pack" in place else own
         plan = planner.plan(hosts_for(chunk, queue), fit.Demand(
-            fewest, own if "scatter" in place else all_tasks, has_own_count=chunk.cpus() > 1,
+            fewest, own if "scatter" in place else all_tasks, chunk.cpus(),
             copies=1 if "pack" in place else chunk.count, is_scattered="scatter" in place))
         if not plan:
             continue

@@ -4,6 +4,7 @@ base_dep = declare_dependency(
   link_with: static_library(
     'base',
     'file.cc',
+    'hostlist.cc',
     'layout.cc',
     'line_reader.cc',
     'text.cc',

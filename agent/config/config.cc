@@ -95,6 +95,21 @@ Result<> read_adapters(const json::object& object, AdapterConfig& adapters) {
   return in.finish();
 }
 
+constexpr Field kUnsplitWait = duration_field("unsplit_wait", "");
+
+Result<> read_slurm(const json::object& object, SlurmConfig& slurm) {
+  ObjectReader in(object, "slurm.");
+  if (const json::value* list = in.value("partitions")) {
+    const std::string names = in.accept("partitions", plain_text(*list)).value_or("");
+    slurm.partitions.emplace();
+    for (const std::string_view name : split(names, ',')) {
+      if (!trim(name).empty()) slurm.partitions->emplace_back(trim(name));
+    }
+  }
+  Decoder{in}(kUnsplitWait, slurm.unsplit_wait);
+  return in.finish();
+}
+
 // The program's path, or an object that has it.
 Result<> read_verifier(const json::value& value, VerifierConfig& verifier) {
   const json::object object =
@@ -132,6 +147,7 @@ Result<Config> read_config(std::string_view text) {
   const json::object* policies = in.object("policies");
   const json::value* verifier = in.value("verifier");
   const json::object* adapters = in.object("adapters");
+  const json::object* slurm = in.object("slurm");
   BINDD_TRY(in.finish());
 
   if (policies) {
@@ -150,6 +166,9 @@ Result<Config> read_config(std::string_view text) {
   }
   if (adapters) {
     BINDD_TRY(read_adapters(*adapters, config.adapters));
+  }
+  if (slurm) {
+    BINDD_TRY(read_slurm(*slurm, config.slurm));
   }
   return config;
 }
@@ -214,6 +233,12 @@ json::object to_json(const Config& config) {
   json::value& verifier = object["verifier"];
   if (config.verifier) verifier_keys(*config.verifier, KeyWriter{verifier.emplace_object()});
   adapter_keys(config.adapters, KeyWriter{object["adapters"].emplace_object()});
+  json::object& slurm = object["slurm"].emplace_object();
+  json::value& partitions = slurm["partitions"];
+  if (const auto& names = config.slurm.partitions) {
+    partitions = json::array(names->begin(), names->end());
+  }
+  KeyWriter{slurm}(kUnsplitWait, config.slurm.unsplit_wait);
   return object;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "agent/api/json.h"
 #include "agent/api/messages.h"
@@ -43,6 +44,12 @@ struct VerifierConfig {
   OnFailure on_failure = OnFailure::kBusy;
 };
 
+// For bindd's plugins in Slurm's controller.
+struct SlurmConfig {
+  std::optional<std::vector<std::string>> partitions;  // all, unless they are named
+  Milliseconds unsplit_wait = 0;
+};
+
 struct Config {
   bool enabled = true;
   bool observe = false;
@@ -60,6 +67,7 @@ struct Config {
   std::optional<VerifierConfig> verifier;
   bool fence = false;
   AdapterConfig adapters;
+  SlurmConfig slurm;
 };
 
 // What an empty file gives: the values above, and the built-in policies.

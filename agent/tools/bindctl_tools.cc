@@ -14,9 +14,9 @@ namespace {
 
 std::vector<Verb> all_verbs() {
   std::vector<Verb> verbs = lean_verbs();
-  verbs.insert(verbs.end(),
-               {place_verb(), topology_verb(), status_verb(), history_verb(), fit_verb(),
-                needs_verb(), stats_verb(), audit_verb(), doctor_verb(), simulate_verb()});
+  verbs.insert(verbs.end(), {place_verb(), topology_verb(), status_verb(), history_verb(),
+                             fit_verb(), needs_verb(), describe_verb(), stats_verb(), audit_verb(),
+                             doctor_verb(), simulate_verb()});
   return verbs;
 }
 

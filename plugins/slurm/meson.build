@@ -28,6 +28,8 @@ configure_file(
 
 install_data('bindd.lua', install_dir: pkgdatadir / 'slurm')
 
+subdir('controller')
+
 slurm_translate_dep = declare_dependency(
   dependencies: client_dep,
   link_with: static_library(
@@ -42,6 +44,9 @@ slurm_translate_dep = declare_dependency(
 )
 
 subdir('internals')
+if has_slurm_internals
+  subdir('controller/submit')
+endif
 
 slurm_headers = []
 if get_option('slurm_includedir') != ''

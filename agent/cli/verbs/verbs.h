@@ -26,6 +26,7 @@ Verb status_verb();
 Verb history_verb();
 Verb place_verb();
 Verb topology_verb();
+Verb describe_verb();
 Verb fit_verb();
 Verb needs_verb();
 Verb stats_verb();

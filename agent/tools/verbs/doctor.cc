@@ -1,9 +1,9 @@
 #include <array>
-#include <climits>
 
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
+#include "agent/tools/describe_host.h"
 #include "agent/tools/doctor/checks.h"
 
 namespace bindd::cli {
@@ -29,12 +29,6 @@ struct DoctorAnswer {
     field(always("checks"), self.checks);
   }
 };
-
-std::string short_host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return std::string(split(name.data(), '.').front());
-}
 
 std::string report_line(std::string_view status, std::string_view check, std::string_view text) {
   return fmt::format("{:9}{:12}{}\n", status, check, text);

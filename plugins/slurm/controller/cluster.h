@@ -44,6 +44,8 @@ class Cluster {
   // The kind lasts as long as this object, and like nodes get the same pointer. The error is
   // kNotFound for a node that nobody described, and kConfig for a stale description.
   Result<const NodeKind*> kind_of(std::string_view node, const Geometry& geometry) const;
+  // That of the node's description, or empty.
+  std::string checksum_of(std::string_view node) const;
 
   // What to place on one node for a job with a request, after the site's policy. There is a slot
   // for each of the job's tasks there, unless the request has its own number of slots. `gpus`, such
@@ -57,7 +59,7 @@ class Cluster {
   struct Described;
 
   Cluster();
-  void read_descriptions(const std::string& path);
+  Result<> read_descriptions(const std::string& path);
 
   std::unique_ptr<Config> config_;
   std::vector<std::string> faults_;

@@ -6,6 +6,7 @@
 #include "agent/base/result.h"
 #include "agent/model/cpu_set.h"
 #include "agent/placement/occupancy.h"
+#include "agent/placement/sizing.h"
 
 namespace bindd::slurm {
 
@@ -29,9 +30,11 @@ class NodeKind {
   static Result<NodeKind> create(const Occupancy& host, const Geometry& geometry);
 
   // The node without jobs; copy it, and hold the CPUs of the cores that are in use. Efficiency
-  // cores that Slurm hides are withheld. Specialised cores are held, as the node will find them
-  // outside every job's CPUs.
+  // cores that Slurm hides are withheld. Specialised cores are held unless the agent withholds
+  // them too, as the node will find them outside every job's CPUs.
   const Occupancy& idle() const { return idle_; }
+  // The same for sizing, counted in Slurm's cores.
+  const IdleHost& summary() const { return summary_; }
   const Geometry& geometry() const { return geometry_; }
   // Where slurm.conf gives a node only CPUs=, Slurm takes each thread for a core.
   bool cores_are_threads() const { return cores_are_threads_; }
@@ -46,6 +49,7 @@ class NodeKind {
            bool cores_are_threads);
 
   Occupancy idle_;
+  IdleHost summary_;
   Geometry geometry_;
   std::vector<CpuSet> cpus_;  // by core
   std::vector<int> cores_;    // by position in the topology; -1 for a thread that Slurm hides

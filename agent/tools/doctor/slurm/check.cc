@@ -6,6 +6,7 @@
 #include "agent/enforce/hierarchy.h"
 #include "agent/tools/doctor/checks.h"
 #include "agent/tools/doctor/command.h"
+#include "agent/tools/doctor/slurm/controller.h"
 #include "agent/tools/doctor/slurm/cores.h"
 #include "agent/tools/doctor/slurm/gpus.h"
 #include "build_config.h"
@@ -35,8 +36,15 @@ class SlurmCheck {
     }
     if (!slurm_chooses()) check_agent_may_choose();
     if (slurm_.node()) check_node();
+    const bool selects = check_controller(slurm_, context_.config, report_);
+    if (selects && !slurm_chooses()) {
+      report_.warn("the agent chooses a job's CPUs anew, and so ignores the select plugin's choice",
+                   "add task/cgroup to TaskPlugin, and set ConstrainCores=yes in cgroup.conf");
+    }
     report_.ok(fmt::format("{} chooses CPUs, through the {}",
-                           slurm_chooses() ? "Slurm" : "the agent",
+                           !slurm_chooses() ? "the agent"
+                           : selects        ? "Slurm, with bindd's select plugin,"
+                                            : "Slurm",
                            has_scripts ? "prolog scripts" : "plugin"));
   }
 

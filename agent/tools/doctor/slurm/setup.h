@@ -49,6 +49,9 @@ class SlurmSetup {
   // Whether a list such as TaskPlugin has `word`, with or without a prefix such as "task/".
   bool lists(std::string_view key, std::string_view word) const;
 
+  // The output of one of Slurm's commands, run with this slurm.conf.
+  Result<std::string> ask(std::vector<std::string> command) const;
+
   // A file beside slurm.conf. Nothing if this host has no copy of the files.
   std::optional<std::string> path_of(std::string_view name) const;
   // Whether the files here are copies, which slurmd has from the controller.
@@ -68,7 +71,6 @@ class SlurmSetup {
   Result<> find_node(const std::string& host);
   Result<> find_partitions();
   Result<> ask_controller(const std::string& host);
-  Result<std::string> ask(std::vector<std::string> command) const;
 
   Changes add_line(std::string_view key, std::string_view value);
 

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "agent/base/hostlist.h"
 #include "agent/base/result.h"
 #include "agent/tools/doctor/change.h"
 #include "agent/tools/doctor/settings.h"
@@ -50,8 +51,5 @@ class SlurmLine {
 
 // Each Include is replaced by the lines of its file. What Slurm could not read is an error.
 Result<std::vector<SlurmLine>> read_slurm_file(const std::string& path);
-
-// "gpu1,node[01-03]" is gpu1, node01, node02 and node03.
-Result<std::vector<std::string>> expand_hostlist(std::string_view list);
 
 }  // namespace bindd::cli

@@ -156,8 +156,8 @@ def test_use_is_left_out_where_it_would_be_too_low(sandbox):
 def test_others_commands_are_shown_only_where_proc_shows_them(sandbox, hosts, options, is_shown):
     needs_root()
     require(shutil.which("unshare") and shutil.which("setpriv"), "needs util-linux")
-    if sandbox.run(["unshare", "--mount", "--mount-proc", "true"], expect=None).returncode:
-        pytest.skip("this container may not mount a /proc")
+    trial = sandbox.run(["unshare", "--mount", "--mount-proc", "true"], expect=None)
+    require(trial.returncode == 0, "needs the right to mount a /proc")
     sandbox.share_programs()
     agent = sandbox.agent(topology=HOST, config={"allow_users": True})
     agent.stop()

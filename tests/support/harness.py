@@ -321,10 +321,9 @@ class Sandbox(Bindctl):
         else:
             parent, inherited = CPUSET_V1.parent, ()
             enabled = parent / "cgroup.subtree_control"
-            if not (enabled.exists() and "cpuset" in enabled.read_text().split()):
-                pytest.skip("this host has no cpuset controller enabled")
-        if not os.access(parent, os.W_OK):
-            pytest.skip(f"{parent} is read-only")
+            require(enabled.exists() and "cpuset" in enabled.read_text().split(),
+                    "needs the cpuset controller")
+        require(os.access(parent, os.W_OK), f"needs to write to {parent}")
         path = parent / f"{self.directory.name}-{name}"
         path.mkdir()
         self.cgroups.append(path)

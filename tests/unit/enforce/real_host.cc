@@ -23,13 +23,13 @@ bool readable(int fd) {
   return poll(&request, 1, kBackoffMilliseconds) > 0;
 }
 
+}  // namespace
+
 void lacks(const std::string& what) {
   const char* ci = getenv("CI");
   if (ci != nullptr && std::string_view(ci) == "true") FAIL() << "needs " << what;
   GTEST_SKIP() << "needs " << what;
 }
-
-}  // namespace
 
 void PrintTo(const CpuSet& cpus, std::ostream* out) { *out << cpus.to_string(); }
 
@@ -111,9 +111,8 @@ void RealHostTest::start(const std::string& mode) {
   if (mode == "cgroup") {
     if (geteuid() != 0) return lacks("root");
     const Result<Hierarchy> hierarchy = find_hierarchy();
-    if (!hierarchy || access(hierarchy->mount.c_str(), W_OK) != 0) {
-      GTEST_SKIP() << "needs a writable cpuset hierarchy";
-    }
+    if (!hierarchy || access(hierarchy->mount.c_str(), W_OK) != 0)
+      return lacks("a writable cpuset hierarchy");
     hierarchy_ = *hierarchy;
   }
   ASSERT_NO_FATAL_FAILURE(restart(mode));

@@ -55,6 +55,9 @@ class Child {
   UniqueFd output_;
 };
 
+// Skips the test for a user, and fails it in CI. The caller returns.
+void lacks(const std::string& what);
+
 class RealHostTest : public testing::Test {
  protected:
   static constexpr uid_t kNobody = 65534;

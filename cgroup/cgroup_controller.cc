@@ -6,8 +6,21 @@
 #include "cgroup/cpuset.h"
 
 namespace bindd {
+namespace {
 
 using Method = AttachOptions::Method;
+
+Result<> check_kept(const CarriedLimits& limits, const CarriedLimits& needed,
+                    const std::string& from) {
+  if (limits.is_as_strict_as(needed)) return Done{};
+  return Error{
+      ErrorKind::kEnforcement,
+      fmt::format(
+          "it stays in {}, which allows fewer tasks or other NUMA nodes than the job's cgroup",
+          printable(from))};
+}
+
+}  // namespace
 
 CgroupRecord CgroupController::cgroup_of(GrantNumber grant) const {
   const auto cgroup = cgroups_.all().find(grant);
@@ -112,14 +125,28 @@ Result<CarriedLimits> CgroupController::may_move(const std::string& from,
   return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of);
 }
 
+Result<> CgroupController::may_move_under(const CarriedLimits& limits, const std::string& from,
+                                          const AttachOptions& options) {
+  BINDD_ASSIGN(const CarriedLimits needed, may_move(from, options));
+  return check_kept(limits, needed, from);
+}
+
+// Gives the limits of the grant's cgroup, which the process that was named decides if it is new.
 Result<CarriedLimits> CgroupController::may_move_all(const Attachment& attachment,
                                                      const std::string& from) {
-  BINDD_ASSIGN(CarriedLimits limits, may_move(from, attachment.options()));
+  const Confinement& confinement = attachment.confinement();
+  BINDD_ASSIGN(const CarriedLimits needed, may_move(from, attachment.options()));
+  CarriedLimits limits = needed;
+  if (!confinement.mems.empty()) limits.mems = confinement.mems;
+  if (const JobCgroup* own = cgroups_.find(confinement.grant); own && exists(own->directory()))
+    limits = own->limits();
+  BINDD_TRY(check_kept(limits, needed, from));
   for (const ProcessStat& descendant : std::span(attachment.processes()).subspan(1)) {
     const pid_t pid = descendant.id.pid;
     const std::string at = hierarchy().directory_of(pid).value_or(from);
     if (at == from) continue;
-    BINDD_TRY(may_move(at, attachment.options()).context(fmt::format("its descendant {}", pid)));
+    BINDD_TRY(may_move_under(limits, at, attachment.options())
+                  .context(fmt::format("its descendant {}", pid)));
   }
   return limits;
 }
@@ -131,8 +158,9 @@ Result<> CgroupController::move_all(Attachment& attachment, const JobCgroup& cgr
     std::optional<std::string> at = hierarchy().directory_of(pid);
     if (!at) return no_such_process(pid);
     if (is_within(*at, cgroup.directory())) return Done{};
-    if (pid != attachment.pid()) {
-      BINDD_TRY(may_move(*at, attachment.options()));
+    // The first origin has been checked, and most descendants share it.
+    if (pid != attachment.pid() && (origins.empty() || *at != origins.front().second)) {
+      BINDD_TRY(may_move_under(cgroup.limits(), *at, attachment.options()));
       BINDD_TRY(masks_.check_no_gain(pid, attachment.confinement().cpus, attachment.options()));
     }
     BINDD_TRY(move_process(pid, cgroup.directory()));

@@ -61,6 +61,8 @@ class CgroupController final : public CpuController {
   Result<Attached> attach_after_failure(Attachment& attachment, const Error& failure);
 
   Result<CarriedLimits> may_move(const std::string& from, const AttachOptions& options);
+  Result<> may_move_under(const CarriedLimits& limits, const std::string& from,
+                          const AttachOptions& options);
   Result<CarriedLimits> may_move_all(const Attachment& attachment, const std::string& from);
   Result<> move_all(Attachment& attachment, const JobCgroup& cgroup);
   bool confines_in_place(const std::string& from, const AttachOptions& options);

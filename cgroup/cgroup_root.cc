@@ -92,7 +92,7 @@ Result<> CgroupRoot::prepare() {
   }
   if (!hierarchy_.unified) return Done{};
   BINDD_TRY(enable_cpuset_below(directory_));
-  // Without it, users whose tasks are limited get masks only.
+  // Without it, a process whose tasks are limited gets masks only.
   std::ignore = write_control(directory_, "cgroup.subtree_control", "+pids");
   return Done{};
 }

@@ -27,16 +27,12 @@ std::string vacant_directory(const std::string& root, GrantNumber grant) {
 
 Result<JobCgroup> JobCgroup::create(CgroupRoot& root, const Confinement& confinement,
                                     const CarriedLimits& limits) {
-  if (!limits.mems.empty() && !limits.mems.contains(confinement.mems)) {
-    return Error{ErrorKind::kDenied, fmt::format("NUMA nodes {} are outside the caller's cpuset",
-                                                 confinement.mems - limits.mems)};
-  }
   JobCgroup job(root, confinement, {vacant_directory(root.directory(), confinement.grant)});
   const CpuSet& mems = confinement.mems.empty() ? limits.mems : confinement.mems;
   Result<> made = job.make(mems);
   if (!made && root.prepare()) made = job.make(mems);
-  if (made && !limits.max_tasks.empty()) {
-    made = write_control(job.directory(), "pids.max", limits.max_tasks);
+  if (made && limits.max_tasks != CarriedLimits::kNoLimit) {
+    made = write_control(job.directory(), "pids.max", std::to_string(limits.max_tasks));
   }
   if (!made) {
     remove_cgroup(job.directory());
@@ -131,9 +127,8 @@ std::vector<pid_t> JobCgroup::strays(const WatchList& members) const {
   for (const ProcessId& process : members.processes()) {
     const std::optional<std::string> at = hierarchy().directory_of(process.pid);
     if (!at || is_within(*at, directory()) || !find_process(process)) continue;
-    if (may_leave(hierarchy(), *at, root_->directory(), /*privileged=*/true)) {
-      strays.insert(process.pid);
-    }
+    const auto its = may_leave(hierarchy(), *at, root_->directory(), /*privileged=*/true);
+    if (its && limits().is_as_strict_as(*its)) strays.insert(process.pid);
   }
   if (root_->directory() == hierarchy().mount) return {strays.begin(), strays.end()};
   for (const pid_t pid : read_pids(root_->directory() + "/cgroup.procs")) {

@@ -34,6 +34,9 @@ class JobCgroup {
   GrantNumber grant() const { return confinement_.grant; }
   const std::string& directory() const { return record_.directory; }
   bool in_place() const { return record_.in_place; }
+  CarriedLimits limits() const {
+    return carried_limits(hierarchy(), directory(), root_->directory());
+  }
 
   // Writes the cpuset anew, and carries every thread's mask over.
   Result<> apply(const Confinement& confinement, WatchList& members);

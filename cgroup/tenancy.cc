@@ -2,11 +2,10 @@
 
 #include <fnmatch.h>
 
-#include <algorithm>
 #include <array>
+#include <vector>
 
 #include "agent/base/text.h"
-#include "cgroup/cpuset.h"
 
 namespace bindd {
 namespace {
@@ -32,29 +31,8 @@ constexpr std::array kManagers = {
     Manager{"another agent", "grant-[0-9]*"},
 };
 
-constexpr std::array kLimitFiles = {"memory.max", "memory.high", "memory.swap.max", "cpu.max",
-                                    "io.max"};
-
 Error stays(const std::string& directory, std::string_view why) {
   return {ErrorKind::kEnforcement, fmt::format("it stays in {}, {}", printable(directory), why)};
-}
-
-bool is_limit(std::string_view value) { return !value.empty() && !value.starts_with("max"); }
-
-// Lowers `limits.max_tasks` to the cgroup's.
-void carry_task_limit(const std::string& directory, CarriedLimits& limits) {
-  const Result<int64_t> here = parse_integer(read_control(directory, "pids.max"), 0, INT64_MAX);
-  const Result<int64_t> so_far = parse_integer(limits.max_tasks, 0, INT64_MAX);
-  if (here && (!so_far || *here < *so_far)) limits.max_tasks = std::to_string(*here);
-}
-
-CpuSet memory_limit(const Hierarchy& hierarchy, std::string directory, const std::string& root) {
-  const Result<CpuSet> offered = hierarchy.effective_mems(root);
-  for (; offered && !is_within(root, directory); directory = parent_of(directory)) {
-    const Result<CpuSet> mems = hierarchy.effective_mems(directory);
-    if (mems) return mems->contains(*offered) ? CpuSet() : *mems;
-  }
-  return {};
 }
 
 }  // namespace
@@ -85,23 +63,26 @@ Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& d
                       *manager));
     }
   }
-  if (privileged || left.empty()) return CarriedLimits{};
+  if (left.empty()) return CarriedLimits{};
 
   const bool is_ours = is_within(directory, root) && name_of(left.back()).starts_with(kGrantPrefix);
   const bool is_login = hierarchy.unified && is_within(directory, hierarchy.mount + "/user.slice");
-  if (!is_ours && !is_login) {
+  if (!privileged && !is_ours && !is_login) {
     return stays(directory, "which only root may take it out of; have root attach it");
   }
-  CarriedLimits limits{.mems = memory_limit(hierarchy, directory, root)};
-  if (!hierarchy.unified) return limits;
   for (const std::string& cgroup : left) {
-    for (const char* file : kLimitFiles) {
-      if (is_limit(read_control(cgroup, file))) {
-        return stays(cgroup, fmt::format("whose {} it would escape; have root attach it", file));
-      }
-    }
-    carry_task_limit(cgroup, limits);
+    // The agent's own cgroups on v1 have no limit but the cpuset, whatever is mounted with that.
+    if (is_ours && !hierarchy.unified) break;
+    if (const Result<> free = check_no_limit(hierarchy, cgroup); !free)
+      return stays(cgroup, free.error().message);
   }
+  if (hierarchy.unified) {
+    if (const Result<> kept = check_no_program_lost(directory, root); !kept)
+      return stays(directory, kept.error().message);
+  }
+  CarriedLimits limits = carried_limits(hierarchy, directory, root);
+  // A grant's NUMA nodes came with its CPUs, and root may give a process others of both.
+  if (privileged && is_ours) limits.mems = {};
   return limits;
 }
 

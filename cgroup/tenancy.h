@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent/enforce/hierarchy.h"
+#include "cgroup/restrictions.h"
 
 namespace bindd {
 
@@ -15,15 +15,10 @@ inline constexpr std::string_view kGrantPrefix = "grant-";
 // Who tracks jobs by a cgroup of this name ("Slurm", "a container runtime"), if anybody does.
 std::optional<std::string_view> manager_of(std::string_view name);
 
-// Limits that an unprivileged user's process takes along into its new cgroup.
-struct CarriedLimits {
-  CpuSet mems;            // empty: none
-  std::string max_tasks;  // as in pids.max; empty: none
-};
-
 // Fails, with the reason, if a process in `directory` must stay there and not move below `root`.
-// Nobody leaves a scheduler's or a container's cgroup. An unprivileged caller leaves only cgroups
-// that are above `root` anyway, the agent's own, and on v2 a login's that limits nothing but tasks.
+// Otherwise it gives the limits that the process's new cgroup must have. Nobody leaves a
+// scheduler's or a container's cgroup, or a restriction that cannot go along. An unprivileged
+// caller leaves only cgroups that are above `root` anyway, the agent's own, and on v2 a login's.
 Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& directory,
                                 const std::string& root, bool privileged);
 

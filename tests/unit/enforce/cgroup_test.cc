@@ -248,8 +248,9 @@ TEST(Tenancy, KnowsSchedulersByTheirCgroups) {
         "htcondor", "lsf", "docker-4f.scope", "kubepods.slice"}) {
     EXPECT_TRUE(manager_of(name)) << name;
   }
-  for (const char* name : {"slurmd.service", "gridengine-exec.service", "docker.service",
-                           "session-3.scope", "user.slice", "jobs"}) {
+  for (const char* name :
+       {"slurmd.service", "gridengine-exec.service", "docker.service", "session-3.scope",
+        "user.slice", "jobs", "hpc.slice", "hpc-execd.service", "smartd.service"}) {
     EXPECT_FALSE(manager_of(name)) << name;
   }
 }
@@ -272,10 +273,6 @@ TEST(Tenancy, NotEvenRootMovesAProcessOutOfAJobOfTodaysSchedulers) {
     const Result<CarriedLimits> left = leave(path);
     ASSERT_FALSE(left) << path;
     EXPECT_TRUE(contains(left.error().message, scheduler)) << left.error().message;
-  }
-  for (const char* path : {"/system.slice/slurmd.service", "/hpc.slice/hpc-execd.service",
-                           "/system.slice/smartd.service", "/user.slice/session-3.scope"}) {
-    EXPECT_TRUE(ok(leave(path))) << path;
   }
 }
 

@@ -17,8 +17,14 @@ namespace {
 using Ids = std::vector<std::string>;
 using IdSet = std::set<std::string, std::less<>>;
 
+constexpr size_t kMostBytes = 4 << 20;
+
 bool is_one_of(char letter, std::string_view letters) {
   return letters.find(letter) != std::string_view::npos;
+}
+
+bool has_only(std::string_view text, std::string_view letters) {
+  return text.find_first_not_of(letters) == std::string_view::npos;
 }
 
 bool is_alphanumeric(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
@@ -109,6 +115,14 @@ bool may_stand_for(std::string_view listed, std::string_view id) {
   return is_cut_from(id, listed) || is_cut_from(listed, id) || has_array_of(listed, id);
 }
 
+// Whether a word that names no job may be a range of numbers, such as 101-103 or 10[1-3], or
+// several ids with an unexpanded \n between them.
+bool may_hide(std::string_view word, std::string_view id) {
+  if (word.find('\\') != std::string_view::npos) return word.find(id) != std::string_view::npos;
+  return word.find('-') != std::string_view::npos && has_only(word, "0123456789-[],") &&
+         has_only(id, kDigits);
+}
+
 // Whether a line that does not list `id` may be meant to: 101 for 101.server or the reverse, 1,001
 // for 1001, an id with a blank among others, or one that qstat or sacct shortened.
 bool may_mean(const std::string& line, const Ids& listed, const std::string& id,
@@ -119,7 +133,7 @@ bool may_mean(const std::string& line, const Ids& listed, const std::string& id,
     const bool is_shortened = is_one_of(word.back(), "*+");
     if (is_shortened) word.remove_suffix(1);
     if (held.contains(word)) return false;
-    return may_stand_for(word, id) ||
+    return may_stand_for(word, id) || may_hide(word, id) ||
            (id.starts_with(word) && (is_shortened || mentions(id, word)));
   });
 }
@@ -131,6 +145,7 @@ Result<std::string> read_lines(const Path& path) {
   for (LineReader lines(file.get()); !lines.at_end();) {
     BINDD_ASSIGN(const std::string line, lines.next().context(printable(path.native())));
     text += line + '\n';
+    if (text.size() > kMostBytes) return invalid("a list of jobs may have at most 4 MiB");
   }
   return text;
 }
@@ -208,9 +223,14 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
                                  where, quote(text), quote(id)));
     }
   }
+  // A command that failed may print "null" or "error" in place of a list of numbers.
+  const bool is_only_words = std::ranges::none_of(ids, [&](const std::string& id) {
+    return held.contains(id) || id.find_first_of(kDigits) != std::string::npos;
+  });
   for (const auto& [line, listed] : readings) {
     for (const std::string& id : unlisted) {
-      if (listed && !may_mean(line->text, *listed, id, held)) continue;
+      const bool is_no_list = !listed || (is_only_words && is_one_of(id.front(), kDigits));
+      if (!is_no_list && !may_mean(line->text, *listed, id, held)) continue;
       return invalid(fmt::format(
           "{}: {} leaves it in doubt whether job {} is live; give one whole id a line, or a JSON "
           "array of them",

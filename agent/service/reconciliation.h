@@ -13,8 +13,7 @@ struct Reconciliation {
   std::vector<GrantNumber> dead;
 };
 
-// It is kInvalid if the list may have been meant to name a job that it would end.
-Result<Reconciliation> reconcile(const Ledger& ledger, uid_t caller, const ReconcileCall& call,
-                                 Moment now);
+// Each listed id is exact. bindctl has judged the text that they came from.
+Reconciliation reconcile(const Ledger& ledger, uid_t caller, const ReconcileCall& call, Moment now);
 
 }  // namespace bindd

@@ -332,8 +332,7 @@ Result<Response> Service::answer(CallContext& context, const RepairCall& call, M
 
 Result<Response> Service::answer(CallContext& context, const ReconcileCall& call, Moment now) {
   const Caller& caller = context.caller;
-  BINDD_ASSIGN(const Reconciliation found, reconcile(ledger(), caller.uid, call, now));
-  const auto& [answer, dead] = found;
+  const auto [answer, dead] = reconcile(ledger(), caller.uid, call, now);
   for (const GrantNumber grant : dead)
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kNotListed}));
 

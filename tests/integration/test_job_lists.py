@@ -43,7 +43,8 @@ def test_every_usual_form_means_what_one_id_a_line_does(agent, verb):
     ("101.10", "[101.10]"), ("1001", "1,001"), ("101.server", "101"), ("101.server", "101.se*"),
     ("my job", "my job,102"), ("1 2", "1 2 3"), ("101.srv", "[101]"), ("101", '["101.srv"]'),
     ("101.pbsserver", "101.pbsser"), ("101[1].srv", "101[].srv"), ("101[1].srv", '["101[]"]'),
-    ("101_2", "101_[1-3%2]"), ("101_2", "101_[1,2]"), ("101_2", '["101_[1-2]"]')])
+    ("101_2", "101_[1-3%2]"), ("101_2", "101_[1,2]"), ("101_2", '["101_[1-2]"]'),
+    ("102", "101-103"), ("102", "10[1-3]"), ("102", r"101\n102"), ("102", "null")])
 def test_a_list_that_leaves_a_doubt_is_refused(agent, verb, held, text):
     hold(agent, held, "999")
     answer = sweep(agent, verb, "-jobs_from", "-", input=text, expect=64)

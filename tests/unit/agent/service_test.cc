@@ -54,17 +54,13 @@ TEST_F(ServiceTest, AUsersImitationDoesNotHideAJobThatTheAgentLacks) {
   EXPECT_EQ(status().unknown, Texts{"slurm:9"});
 }
 
-TEST_F(ServiceTest, AListThatMayMeanALiveJobReleasesNothing) {
+TEST_F(ServiceTest, AListedStepKeepsItsJobAndASimilarIdDoesNot) {
   start("SCC");
   acquire("102", R"("source":"slurm")");
   acquire("102.0", R"("source":"slurm","parent":"102")");
   const auto reconcile = [&](std::string_view jobs) {
     return call("Reconcile", fmt::format(R"("source":"slurm","grace":0,"jobs":[{}])", jobs));
   };
-  for (const char* id : {"101 102", "101,102", " 102", "'102'", "[102]", R"(101\\n102)", "101-103",
-                         "10[1-3]", "null"}) {
-    EXPECT_EQ(reconcile(fmt::format(R"("{}")", id)), "Invalid") << id;
-  }
   reconcile(R"("102.0")");
   EXPECT_EQ(jobs().size(), 2);
   reconcile(R"("1021","10[2].node1")");

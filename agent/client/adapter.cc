@@ -73,12 +73,11 @@ std::string message_for(const JobFacts& job, const Verdict& verdict) {
                                 : kFates.at(static_cast<size_t>(verdict.action)));
 }
 
-// The agent let the job run unbound, and not by the site's choice. That of 0.1 gives no cause.
+// The agent let the job run unbound, and not by the site's choice.
 bool was_turned_away(const JobFacts& job, const Grant& grant, const Config& config) {
-  constexpr std::array kSitesChoices = {UnboundCause::kDisabled, UnboundCause::kObserving,
-                                        UnboundCause::kWouldBeRefused, UnboundCause::kNotAsked};
-  return !grant.unbound.empty() && should_be_bound(job, config) &&
-         std::ranges::find(kSitesChoices, grant.unbound_cause) == kSitesChoices.end();
+  constexpr std::array kNoRoom = {UnboundCause::kParentUnbound, UnboundCause::kImplicitRefused,
+                                  UnboundCause::kImplicitDoesNotFit};
+  return should_be_bound(job, config) && std::ranges::count(kNoRoom, grant.unbound_cause) > 0;
 }
 
 Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const Config& config) {
@@ -96,6 +95,10 @@ Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const 
   if (was_turned_away(job, grant, config)) verdict.message = message_for(job, verdict);
   verdict.grant = std::move(grant);
   return verdict;
+}
+
+bool is_not_found(const Result<Grant>& grant) {
+  return !grant && grant.error().kind == ErrorKind::kNotFound;
 }
 
 }  // namespace
@@ -182,35 +185,60 @@ Verdict Adapter::start(const JobFacts& job, const std::optional<TaskFacts>& firs
 
 Verdict Adapter::admit(const JobFacts& job, std::optional<TaskFacts> first) {
   const Result<AcquireCall> acquire = acquire_call(job);
-  Result<Grant> grant = acquire ? call(*acquire) : acquire.error();
-  const bool acquired = static_cast<bool>(grant);
+  // Acquire answers a repeat as it answers the first call, so only this tells the two apart.
+  const Result<Grant> earlier = acquire ? status_of(job.id) : acquire.error();
+  Result<Grant> grant = acquire && agent_ ? call(*acquire) : earlier.error();
+  const GrantNumber made = grant && (!earlier || earlier->grant != grant->grant) ? grant->grant : 0;
   const bool shares = is_step(job) && (grant ? !grant->is_bound()
                                              : grant.error().kind != ErrorKind::kUnreachable &&
                                                    (job.may_share || !has_request(job)));
+  bool has_exited = false;
   if (shares) {
     if (first) first->slot.reset();
-    grant = first ? attach(job.parent, *first) : call(JobStatusCall{.job = named(job.parent)});
+    grant = first ? attach(job.parent, *first) : status_of(job.parent);
   } else if (grant && was_turned_away(job, *grant, config_) &&
              config_.adapters.when_unbound == WhenUnbound::kRequeue) {
     grant = Error{ErrorKind::kBusy, grant->unbound};
   } else if (grant && first) {
     grant = attach(job.id, *first);
+    has_exited = is_not_found(grant);
   }
   if (grant) return run_in(*std::move(grant), first ? first->slot : std::nullopt, job, config_);
   // No epilogue may follow, and a job that runs unbound must not hold CPUs too.
-  if (acquired && agent_) std::ignore = end(job.id);
-  return judge(job, grant.error());
+  if (made != 0 && agent_) take_back(job.id, made);
+  return has_exited ? judge_exited(job, grant.error()) : judge(job, grant.error());
+}
+
+// Another task of the job may have joined the binding meanwhile.
+void Adapter::take_back(const std::string& id, GrantNumber made) {
+  const Result<Grant> grant = status_of(id);
+  if (grant && grant->state != GrantState::kRunning)
+    std::ignore = call(ReleaseCall{.job = named(id), .grant = made});
 }
 
 Verdict Adapter::task(const JobFacts& job, const TaskFacts& task) {
   Result<Grant> grant = attach(job.id, task);
+  // The agent lacks either the job or the process. Another task may just have made the job.
+  if (is_not_found(grant) && status_of(job.id)) {
+    grant = attach(job.id, task);
+    if (is_not_found(grant)) return judge_exited(job, grant.error());
+  }
   if (grant) return conclude(run_in(*std::move(grant), task.slot, job, config_), task);
   Error error = grant.error();
   if (error.kind == ErrorKind::kNotFound) {  // the job began while the agent was down
-    if (job.counted || job.cpus) return start(job, task);
+    if (agent_ && (job.counted || job.cpus)) return start(job, task);
     error.kind = ErrorKind::kUnreachable;
   }
   return conclude(judge(job, error), task);
+}
+
+// A process that has exited says nothing of its job, so the job is not sent back for it.
+Verdict Adapter::judge_exited(const JobFacts& job, const Error& error) const {
+  Verdict verdict = judge(job, error);
+  if (!binds_jobs(config_)) return verdict;
+  verdict.action = Action::kFail;
+  verdict.message = message_for(job, verdict);
+  return verdict;
 }
 
 Verdict Adapter::conclude(Verdict verdict, const std::optional<TaskFacts>& task) const {
@@ -260,7 +288,7 @@ Result<> Adapter::end(const std::string& id, bool force) {
 
 Result<> Adapter::suspend(const std::string& id) {
   const Result<Grant> grant = call(SuspendCall{{named(id)}});
-  if (!grant && grant.error().kind != ErrorKind::kNotFound) return grant.error();
+  if (!grant && !is_not_found(grant)) return grant.error();
   return Done{};
 }
 
@@ -268,7 +296,8 @@ Verdict Adapter::resume(const std::string& id) {
   Result<Grant> grant = call(ResumeCall{{named(id)}});
   if (grant) return run_in(*std::move(grant), std::nullopt, {.id = id}, config_);
   Verdict verdict{.error = grant.error(), .reason = reason_for(grant.error())};
-  if (grant.error().is_refusal()) {
+  // Even an agent that is down has lent the CPUs out, and will grant them when it is back.
+  if (binds_jobs(config_) && !is_not_found(grant)) {
     verdict.action = Action::kHold;
     verdict.message = verdict.reason + "; the job stays suspended";
   }

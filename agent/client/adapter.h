@@ -133,8 +133,8 @@ class Adapter {
   // `source` names the scheduler. No call to the agent takes longer than adapters.timeout.
   Adapter(std::string source, Config config, std::string socket);
 
-  // Holds CPUs for a job or a step, and binds `first` to them if it is given. Unless the job is
-  // to run, nothing stays held.
+  // Holds CPUs for a job or a step, and binds `first` to them if it is given. If the job is
+  // not to run in it, a binding that this call made is released, and no other.
   Verdict start(const JobFacts& job, const std::optional<TaskFacts>& first = std::nullopt);
   // Binds one more process. If the job has no binding yet, and has `counted` or `cpus`, it starts.
   Verdict task(const JobFacts& job, const TaskFacts& task);
@@ -143,7 +143,8 @@ class Adapter {
 
   // Lends a job's CPUs out. A job without a binding is no error.
   Result<> suspend(const std::string& id);
-  // Takes them or others back. kHold: there are none, and the job should stay suspended.
+  // Takes them or others back. kHold: the agent has none or does not answer, so the job should stay
+  // suspended.
   Verdict resume(const std::string& id);
   // Suspends and resumes those of `jobs` that have changed, and releases the bindings of all
   // others that are older than `grace`. `host` is the status that the list was read against.
@@ -173,9 +174,12 @@ class Adapter {
 
  private:
   JobName named(const std::string& id) const { return {.id = id, .source = source_}; }
+  Result<Grant> status_of(const std::string& id) { return call(JobStatusCall{.job = named(id)}); }
   Result<AcquireCall> acquire_call(const JobFacts& job) const;
   Result<Grant> attach(const std::string& id, const TaskFacts& task);
   Verdict admit(const JobFacts& job, std::optional<TaskFacts> first);
+  void take_back(const std::string& id, GrantNumber made);
+  Verdict judge_exited(const JobFacts& job, const Error& error) const;
   bool stops(const JobFacts& job, const Error& error) const;
   Verdict conclude(Verdict verdict, const std::optional<TaskFacts>& task) const;
 

@@ -75,7 +75,8 @@ def decide(event: str, facts: Facts, gather: Callable[[], Facts] = dict) -> Verd
         return ask({"fault": fault})
     except Fault:
         # Nothing can read the site's choice, or count requeues.
-        return Verdict("hold" if facts.get("request") else "run", os.EX_UNAVAILABLE, fault, fault)
+        action = "hold" if facts.get("request") or event == "resume" else "run"
+        return Verdict(action, os.EX_UNAVAILABLE, fault, fault)
 
 
 def timeout() -> float:

@@ -4,6 +4,7 @@ Nothing here comes from the caller's environment, which belongs to the job's use
 """
 
 import contextlib
+import json
 import os
 import pwd
 import re
@@ -16,7 +17,7 @@ from bindd_adapter import Facts, Fault, Verdict
 SOURCE = "gridengine"
 # The parallel environment whose slots are the CPUs of one task. Queues that have it are steered.
 ONE_TASK_PE = "bindd"
-# The verifier leaves this in each job that it steers: not every host may ask the master.
+# The JSV leaves this in each job that it steers: not every host may ask the master.
 REQUIREMENT_VARIABLE = "BINDD_REQUIREMENT"
 
 
@@ -31,6 +32,7 @@ class Shepherd:
         if not name:
             raise Fault(f"{self.spool} is no job's spool directory")
         self.job_id = name.group(1)
+        self._active_jobs = self.spool[:name.start(1) - 1]
         self.uid = pwd.getpwnam(self.setting("job_owner")).pw_uid
         pairs = (line.partition("=") for line in self.lines("environment"))
         self._variables = {name: value for name, _, value in pairs}
@@ -69,6 +71,8 @@ class Shepherd:
     def decide(self, event: str, **facts: object) -> Verdict:
         """Has the shepherd bound, and with it all that it starts."""
         facts.update(source=SOURCE, job=self.job_id, request=self.request, pid=self.pid)
+        with contextlib.suppress(Fault):  # the verdict has the same fault
+            self._take_back_lent_cpus()
         verdict = adapter.decide(event, facts, self._share)
         if verdict.summary and self.requirement:
             self._record(verdict.summary)
@@ -82,6 +86,25 @@ class Shepherd:
         replaced = {*verdict.unset, *verdict.export}
         kept = [line for line in self.lines("environment") if line.split("=")[0] not in replaced]
         self.rewrite("environment", kept + ["=".join(pair) for pair in verdict.export.items()])
+
+    def _take_back_lent_cpus(self) -> None:
+        """Grid Engine resumes a job without asking, so a binding that somebody suspended may belong
+        to a job that runs again. No job is suspended here, for the same reason."""
+        held = adapter.bindctl("status", deadline=adapter.timeout()).get("jobs", [])
+        jobs = [job for job in held if job.get("source") == SOURCE
+                and job["creator"] == os.geteuid() and job["state"] != "lingering"]
+        lent = [job["job"] for job in jobs if job["state"] == "suspended"]
+        if lent:
+            stopped = [job_id for job_id in lent if self._is_stopped(job_id)]
+            adapter.bindctl("hook", "sync", given=json.dumps([job["job"] for job in jobs]),
+                            source=SOURCE, jobs_from="-", suspended=json.dumps(stopped))
+
+    def _is_stopped(self, job_id: str) -> bool:
+        try:
+            with open(f"{self._active_jobs}/{job_id}/job_pid") as file:
+                return adapter.process_status(int(file.read()))["State"].startswith("T")
+        except (OSError, ValueError):
+            return False
 
     def _values(self, name: str) -> Set[str]:
         # The file also holds the job's arguments, in which a newline could forge a line.
@@ -134,7 +157,7 @@ class Shepherd:
         if self._variables.get("SGE_TASK_ID", "undefined") != "undefined":
             return
         # Every task of a parallel job comes here, and the master need hear it only once.
-        mark = f"{self.spool.partition('/active_jobs/')[0]}/active_jobs/{self.job_id}/bindd_record"
+        mark = f"{self._active_jobs}/{self.job_id}/bindd_record"
         with contextlib.suppress(OSError), open(mark, "a+") as said:
             said.seek(0)
             if said.readlines()[-1:] != [f"{summary}\n"]:

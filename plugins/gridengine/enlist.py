@@ -17,8 +17,8 @@ import bindd_adapter as adapter
 from bindd_adapter import Facts, Verdict
 
 HELPER_SOCKET = "/run/bindd-gridengine/helper.sock"
-# The helper waits in turn for qstat, and for the agent four times.
-HELPER_WAITS = 5
+# The helper waits in turn for qstat, and for the agent six times.
+HELPER_WAITS = 7
 
 
 def ask_helper(known: Facts) -> Verdict:

@@ -93,7 +93,7 @@ present=$(sed -n 's/^jsv_url  *//p' "$work/global")
 case $present in
   "$home/gridengine-jsv") ;;
   '' | none | NONE)
-    # Once there is a verifier, qalter may change only what is listed. It could change anything.
+    # Once there is a JSV, qalter may change only what is listed. It could change anything.
     alterable=a,ac,ar,A,binding,c_interval,c_occasion,ckpt,cwd,display,dl,e,h,hold_jid,hold_jid_ad
     alterable=$alterable,i,j,js,l_hard,l_soft,m,M,masterq,N,notify,o,p,P,pe_name,pe_min,pe_max
     alterable=$alterable,q_hard,q_soft,r,R,S,t,tc,v,w,CMDNAME,global_l_hard,global_l_soft
@@ -104,7 +104,7 @@ case $present in
     qconf -Mconf "$work/global"
     ;;
   *)
-    complain "the master already has the verifier $present:" \
+    complain "the master already has the JSV $present:" \
       "add the line '-jsv $home/gridengine-jsv' to sge_request"
     status=1
     ;;

@@ -5,6 +5,7 @@ job a cpuset, PBS chooses and the agent records; elsewhere the agent chooses.
 """
 
 import contextlib
+import fcntl
 import glob
 import json
 import os
@@ -32,6 +33,7 @@ except ImportError:
 JOB_CGROUPS = ("/sys/fs/cgroup/cpuset/*.service/jobid:/sys/fs/cgroup/*.service/jobid:"
                "/sys/fs/cgroup/*.service/jobs")
 SUBSTATE_RUNNING = 42
+SUBSTATES_SUSPENDED = (43, 45)
 REFUSAL_VARIABLE = "BINDD_LAST_REFUSAL"
 
 
@@ -214,20 +216,50 @@ def on_attach(event: Any) -> None:
     obey(event, decide("task", event.job, pid=int(event.pid), no_requeue=True), later_task=True)
 
 
+def suspension_mark(job_id: str) -> str:
+    """This file exists between a job's suspension and its resumption. The substate is no guide by
+    itself: PBS also stops jobs while a workstation is in use, and starts them again unasked."""
+    return in_home("mom_priv", "bindd-suspended", job_id)
+
+
+def forget_suspension(job_id: str) -> None:
+    with contextlib.suppress(OSError):
+        os.unlink(suspension_mark(job_id))
+
+
+@contextlib.contextmanager
+def suspensions_locked() -> Iterator[None]:
+    """The periodic event runs beside the others, and must not suspend a job that just resumed."""
+    folder = os.open(in_home("mom_priv"), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
+
+
 def on_end(event: Any) -> None:
+    forget_suspension(str(event.job.id))
     adapter.bindctl("hook", "end", source=bindd_pbs.SOURCE, job=event.job.id)
     publish(event)  # for the scheduling cycle that the job's end brings about
 
 
 def on_suspend(event: Any) -> None:
-    adapter.bindctl("hook", "suspend", source=bindd_pbs.SOURCE, job=event.job.id)
+    with suspensions_locked():
+        with logging_faults():
+            mark = suspension_mark(str(event.job.id))
+            os.makedirs(os.path.dirname(mark), exist_ok=True)
+            open(mark, "w").close()
+        adapter.bindctl("hook", "suspend", source=bindd_pbs.SOURCE, job=event.job.id)
     publish(event)  # the scheduler resumes a job only where its requirement is met
 
 
 def on_resume(event: Any) -> None:
-    verdict = adapter.decide("resume", {"source": bindd_pbs.SOURCE, "job": event.job.id})
-    if verdict.action != "run":
-        event.reject(for_user(verdict.message))  # PBS tries again later
+    with suspensions_locked():
+        verdict = adapter.decide("resume", {"source": bindd_pbs.SOURCE, "job": event.job.id})
+        if verdict.action != "run":
+            event.reject(for_user(verdict.message))  # PBS tries again later
+        forget_suspension(str(event.job.id))
     if verdict.grant:
         record(event.job, verdict)
 
@@ -241,8 +273,13 @@ def publish(event: Any) -> None:
 def on_periodic(event: Any) -> None:
     jobs = event.job_list
     try:
-        report = adapter.bindctl("hook", "sync", given=json.dumps(list(jobs)),
-                                 source=bindd_pbs.SOURCE, jobs_from="-")
+        with suspensions_locked():
+            suspended = [job_id for job_id in jobs if jobs[job_id].substate in SUBSTATES_SUSPENDED
+                         and os.path.exists(suspension_mark(job_id))]
+            report = adapter.bindctl("hook", "sync", given=json.dumps(list(jobs)), jobs_from="-",
+                                     source=bindd_pbs.SOURCE, suspended=json.dumps(suspended))
+        for problem in report["problems"]:
+            log(problem)
         # These began while the agent was down. One that does not fit stays flagged, and runs on.
         for job in (jobs[job_id] for job_id in report["unknown"]):
             for pid in session_leaders(job) if job.substate == SUBSTATE_RUNNING else ():

@@ -1,6 +1,7 @@
 """The Grid Engine adapter under stand-ins for the releases that tests/system/gridengine lacks."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,23 @@ def test_without_the_agent_a_job_keeps_what_9_1_told_it(sandbox):
     running(shepherd)
     assert shepherd.variables()["SGE_BINDING_CPUSET"] == "0x00000003"
     assert "BINDD_CPUS" not in shepherd.variables()
+
+
+@pytest.mark.parametrize("is_stopped, state, cpus", [(False, "held", "1"), (True, "suspended", "0")])
+def test_a_job_gets_lent_cpus_only_while_their_owner_is_stopped(sandbox, is_stopped, state, cpus):
+    agent = sandbox.agent(topology=HOST)
+    shepherd = Shepherd(agent)
+    shepherd.write_spool({})
+    for event in ("start", "suspend"):
+        agent.ctl("hook", event, "-source", "gridengine", "-job", "6.1", "-counted", 1)
+    owner = sandbox.launch(["cat"])
+    (shepherd.spool.parent / "6.1").mkdir()
+    (shepherd.spool.parent / "6.1/job_pid").write_text(f"{owner.pid}\n")
+    if is_stopped:
+        owner.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, owner.pid, os.WSTOPPED)
+    assert running(shepherd)[1]["cpus"] == cpus
+    assert agent.jobs()["6.1"]["state"] == state
 
 
 def test_a_shepherd_that_9_1_tracks_by_systemd_stays_in_its_cgroup(sandbox):

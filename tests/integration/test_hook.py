@@ -1,5 +1,6 @@
 """What `bindctl hook` offers a script. test_adapters.py has its policy."""
 
+import json
 import os
 import re
 
@@ -58,6 +59,57 @@ def test_sync_reports_a_job_that_cannot_resume_and_tries_again(agent):
     assert "cannot resume" in agent.json(*sync, "-suspended=")["problems"][0]
     agent.ctl("release", "-job", "other")
     assert agent.json(*sync, "-suspended=")["resumed"] == ["1"]
+
+
+def exited_pid(sandbox):
+    process = sandbox.launch(["cat"])
+    finish(process)
+    return process.pid
+
+
+@pytest.mark.parametrize("words", [["task"], ["task", "-requeues", 1], ["start"]])
+@pytest.mark.parametrize("request_word", ["", "bamount=4"])
+def test_a_process_that_has_exited_fails_alone(agent, words, request_word):
+    facts = (*JOB, 1, "-counted", 4, "-request", request_word)
+    agent.json("hook", "start", *facts)
+    before = agent.jobs()
+    verdict = agent.json("hook", *words, *facts, "-pid", exited_pid(agent.sandbox), expect=66)
+    assert verdict["action"] == "fail"
+    assert agent.jobs() == before and agent.free() == set()
+
+
+@pytest.mark.parametrize("event", ["start", "task"])
+def test_a_binding_that_was_made_for_such_a_process_is_taken_back(agent, event):
+    agent.json("hook", event, *JOB, 1, "-counted", 4, "-pid", exited_pid(agent.sandbox), expect=66)
+    assert not agent.jobs()
+
+
+def test_a_repeated_start_that_fails_ends_nothing(agent):
+    start = ("hook", "start", *JOB, 1, "-counted", 4, "-request", "bamount=4")
+    agent.json(*start)
+    before = agent.jobs()
+    agent.json(*start, "-pid", os.getpid(), "-slot", 7, expect=64)
+    assert agent.jobs() == before
+
+
+def test_a_repeated_start_does_not_end_a_job_that_the_site_would_now_requeue(agent):
+    start = ("hook", "start", *JOB, 1, "-counted", 9)
+    assert agent.json(*start)["action"] == "run"
+    agent.config.write_text(json.dumps({"adapters": {"when_unbound": "requeue"}}))
+    agent.json(*start, expect=75)
+    assert list(agent.jobs()) == ["1"]
+
+
+@pytest.mark.parametrize("site, action, status", [
+    ({}, "hold", 69), ({"adapters": {"when_unreachable": "run"}}, "hold", 69),
+    ({"enabled": False}, "run", 0), ({"observe": True}, "run", 0)])
+def test_no_job_resumes_on_lent_cpus_while_the_agent_is_down(sandbox, site, action, status):
+    agent = sandbox.agent(topology="SCCCC", config=site, start=False)
+    assert agent.json("hook", "resume", *JOB, 1, "-deadline", 0.1, expect=status)["action"] == action
+
+
+def test_a_job_without_a_binding_resumes(agent):
+    assert agent.json("hook", "resume", *JOB, 1)["action"] == "run"
 
 
 def test_a_bad_configuration_leaves_the_defaults(agent):

@@ -1,6 +1,7 @@
 """The PBS hook, under a stand-in for PBS, with a real agent."""
 
 import ast
+import contextlib
 import json
 import os
 import signal
@@ -242,6 +243,54 @@ def test_a_suspended_job_lends_its_cores_and_waits_for_them(mom):
     mom.fire("execjob_end", job=second)
     assert mom.fire("execjob_preresume", job=first)["accepted"]
     assert mom.agent.free() == set()
+
+
+@contextlib.contextmanager
+def agent_down(mom):
+    mom.agent.stop()
+    mom.agent.config.write_text(json.dumps({"adapters": {"timeout": 0.1}}))
+    yield
+    mom.agent.config.write_text("{}")
+    mom.agent.start()
+
+
+def test_a_job_stays_suspended_while_the_agent_is_down(mom):
+    job = pbs_job(1, "bamount=8", ncpus=8)
+    grant_of(mom, job)
+    mom.fire("execjob_postsuspend", job=job)
+    with agent_down(mom):
+        did = mom.fire("execjob_preresume", job=job)
+        assert not did["accepted"] and "stays suspended" in did["message"]
+    mom.fire("exechost_periodic", jobs=[job | {"substate": 43}])
+    assert mom.agent.jobs()[job["id"]]["state"] == "suspended"
+    assert mom.fire("execjob_preresume", job=job)["accepted"]
+    assert mom.agent.free() == set()
+
+
+def test_the_periodic_event_corrects_which_jobs_are_suspended(mom):
+    missed, running, resumed, idle = jobs = [pbs_job(number, "bunit=C") for number in range(4)]
+    for job in jobs:
+        grant_of(mom, job)
+    for event in ("execjob_postsuspend", "execjob_preresume"):
+        mom.fire(event, job=resumed)
+    mom.agent.ctl("suspend", "-source", "pbs", "-job", running["id"])
+    with agent_down(mom):
+        mom.fire("execjob_postsuspend", job=missed)
+    # PBS made its list before the third job resumed, and stopped the fourth for a workstation's user.
+    for job in (missed, resumed, idle):
+        job["substate"] = 43
+    mom.fire("exechost_periodic", jobs=jobs)
+    assert [grant["state"] for grant in mom.agent.jobs().values()] == ["suspended"] + ["held"] * 3
+
+
+def test_attaching_a_process_that_has_exited_leaves_the_job_its_cpus(mom):
+    job = pbs_job(1, "bamount=8", ncpus=8)
+    before = grant_of(mom, job)
+    gone = mom.agent.sandbox.launch(["cat"])
+    finish(gone)
+    did = mom.fire("execjob_attach", job=job, pid=gone.pid)
+    assert not did["accepted"] and not {"rerun", "delete"} & set(did)
+    assert mom.agent.jobs() == {job["id"]: before}
 
 
 @pytest.mark.parametrize("policy, asking, silent", [

@@ -32,6 +32,7 @@ class Mom:
     def __init__(self, agent, host="node1"):
         self.agent, self.host = agent, host
         self.home = install_adapters(agent)
+        (self.home / "mom_priv").mkdir(exist_ok=True)
         self.cgroups = self.home / "jobid"
         setup = (self.home / "setup.qmgr").read_text()
         self.resources = dict(re.findall(r"^create resource (\w+) .*flag=(\w+)", setup, re.M))

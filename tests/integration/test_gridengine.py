@@ -59,7 +59,8 @@ def test_without_the_agent_a_job_keeps_what_9_1_told_it(sandbox):
     assert "BINDD_CPUS" not in shepherd.variables()
 
 
-@pytest.mark.parametrize("is_stopped, state, cpus", [(False, "held", "1"), (True, "suspended", "0")])
+@pytest.mark.parametrize("is_stopped, state, cpus", [
+    (False, "held", "1"), (True, "suspended", "0")])
 def test_a_job_gets_lent_cpus_only_while_their_owner_is_stopped(sandbox, is_stopped, state, cpus):
     agent = sandbox.agent(topology=HOST)
     shepherd = Shepherd(agent)

@@ -105,7 +105,8 @@ def test_a_repeated_start_does_not_end_a_job_that_the_site_would_now_requeue(age
     ({"enabled": False}, "run", 0), ({"observe": True}, "run", 0)])
 def test_no_job_resumes_on_lent_cpus_while_the_agent_is_down(sandbox, site, action, status):
     agent = sandbox.agent(topology="SCCCC", config=site, start=False)
-    assert agent.json("hook", "resume", *JOB, 1, "-deadline", 0.1, expect=status)["action"] == action
+    verdict = agent.json("hook", "resume", *JOB, 1, "-deadline", 0.1, expect=status)
+    assert verdict["action"] == action
 
 
 def test_a_job_without_a_binding_resumes(agent):

@@ -276,7 +276,7 @@ def test_the_periodic_event_corrects_which_jobs_are_suspended(mom):
     mom.agent.ctl("suspend", "-source", "pbs", "-job", running["id"])
     with agent_down(mom):
         mom.fire("execjob_postsuspend", job=missed)
-    # PBS made its list before the third job resumed, and stopped the fourth for a workstation's user.
+    # PBS made its list before the third job resumed, and stopped the fourth for a local user.
     for job in (missed, resumed, idle):
         job["substate"] = 43
     mom.fire("exechost_periodic", jobs=jobs)

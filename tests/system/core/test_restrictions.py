@@ -1,4 +1,4 @@
-"""No restriction of a cgroup is lost by a move, with systemd's own settings and the agent's unit."""
+"""No restriction of a cgroup is lost by a move, with systemd's settings and the agent's unit."""
 
 import json
 import os

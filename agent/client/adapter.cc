@@ -150,6 +150,7 @@ Result<AcquireCall> Adapter::acquire_call(const JobFacts& job) const {
                       .cgroup = job.anchor_cgroup,
                       .run = job.ends_with_tasks};
   BINDD_ASSIGN(PartialRequest request, request_of(job));
+  acquire.gpus = job.gpus;
   if (job.counted == 0) {  // it has only memory or devices on this host
     acquire.request.give(RequestKey::kAmount).amount = 0;
     return acquire;
@@ -160,7 +161,6 @@ Result<AcquireCall> Adapter::acquire_call(const JobFacts& job) const {
   acquire.counted_unit = job.counted_unit;
   acquire.cpus = job.cpus;
   acquire.overlap = job.cpus && !job.user_chose;
-  acquire.gpus = job.gpus;
   acquire.reservation = job.reservation;
   acquire.wait = job.waits;
   if (job.waits) acquire.timeout = config_.adapters.timeout;

@@ -50,6 +50,19 @@ std::vector<ProcessId> KernelTracker::watched(GrantNumber grant) const {
   return processes;
 }
 
+Result<std::vector<ProcessStat>> KernelTracker::processes_of(GrantNumber grant) {
+  BINDD_TRY(check_descriptors());
+  std::vector<pid_t> pids = find_loose(grant);
+  if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
+    for (const pid_t pid : processes_below(cgroup->second.directory())) pids.push_back(pid);
+  }
+  std::vector<ProcessStat> processes;
+  for (const pid_t pid : pids) {
+    if (std::optional<ProcessStat> stat = find_process(pid)) processes.push_back(*std::move(stat));
+  }
+  return processes;
+}
+
 void KernelTracker::adopt_anchor(GrantNumber grant, const Anchor& anchor) {
   unwatched_anchors_[grant] = anchor;
   events_.announce(grant);

@@ -36,6 +36,7 @@ class KernelTracker final : public ProcessTracker {
   Result<ProcessId> identify(pid_t pid) override;
   std::optional<GrantNumber> grant_of(const ProcessId& process) override;
   std::vector<ProcessId> watched(GrantNumber grant) const override;
+  Result<std::vector<ProcessStat>> processes_of(GrantNumber grant) override;
 
   Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override {
     return anchors_.watch(grant, anchor, cpusets_, events_);

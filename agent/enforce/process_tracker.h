@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "agent/base/result.h"
+#include "agent/enforce/process.h"
 #include "agent/model/enforcement.h"
 #include "agent/model/process_id.h"
 
@@ -22,6 +23,8 @@ class ProcessTracker {
   virtual std::optional<GrantNumber> grant_of(const ProcessId& process) = 0;
   // The processes that the journal must keep, to find the rest after a restart.
   virtual std::vector<ProcessId> watched(GrantNumber grant) const = 0;
+  // Every process that the grant has now. It reads /proc for each.
+  virtual Result<std::vector<ProcessStat>> processes_of(GrantNumber grant) = 0;
 
   // Watches the process or cgroup whose end ends an acquired binding. kNotFound if it is gone.
   virtual Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) = 0;

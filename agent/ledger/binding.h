@@ -54,6 +54,9 @@ struct Presence {
   std::string warning;  // why that is no cgroup
   CgroupRecord cgroup;
   std::vector<ProcessId> processes;
+  // The CPUs and slots that the processes may still be on, until a move to others is complete.
+  CpuSet moving_from;
+  std::vector<Resources> moving_from_slots;
 
   bool operator==(const Presence&) const = default;
 };

@@ -55,6 +55,7 @@ Stored FileStore::load(Moment now) {
   if (journal.boot_id.empty() || journal.boot_id == boot_id_) {
     if (journal.damage.empty()) bindings_.file.reopen();
     stored.bindings = std::move(journal.ledger);
+    stored.last_lines = std::move(journal.last_lines);
   } else {
     stored.bindings.skip_to_grant(journal.ledger.next_grant());
     if (!journal.ledger.bindings().empty()) {

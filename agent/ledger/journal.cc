@@ -125,6 +125,7 @@ JournalContents read_journal(std::string_view text, Moment now) {
       if (number == 1) note_damage("the header is missing");
       Result<Change> change = read_change(*record, now);
       if (change) {
+        for (const Binding& binding : change->put) contents.last_lines[binding.grant] = number;
         contents.ledger.apply(*std::move(change));
       } else {
         note_damage(change.error().message);

@@ -6,6 +6,7 @@
 //   0b1d47e2 {"drop":[7],"receipts":[[0,8471620935,7]]}
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -24,7 +25,8 @@ std::string journal_snapshot(JournalKind kind, const Ledger& ledger, std::string
 struct JournalContents {
   std::string boot_id;  // empty if the header is lost
   Ledger ledger;
-  std::string damage;  // the first fault, if any
+  std::string damage;                     // the first fault, if any
+  std::map<GrantNumber, int> last_lines;  // that put each binding
 };
 
 // All that can be trusted of `text`: bad lines are skipped.

@@ -48,6 +48,8 @@ void binding_fields(auto& binding, auto& drawn_from, auto& visit) {
   visit("in_place", binding.presence.cgroup.in_place);
   visit("original_cpus", binding.presence.cgroup.original_cpus);
   visit("processes", binding.presence.processes);
+  visit("moving_from", binding.presence.moving_from);
+  visit("moving_from_slots", binding.presence.moving_from_slots);
   visit("warning", binding.presence.warning);
   visit("origin_process", binding.origin.process);
   visit("origin_mask", binding.origin.mask);

@@ -1,6 +1,7 @@
 // Where the ledger outlives the agent.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -13,6 +14,8 @@ struct Stored {
   Ledger bindings;      // of this boot
   Ledger reservations;  // of any
   bool damaged = false;
+  // Where damage leaves two records that contradict each other, the later one is true.
+  std::map<GrantNumber, int> last_lines;
   std::vector<std::string> warnings;
 };
 

@@ -48,6 +48,13 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
 }
 
 Result<> Committer::commit(Plan plan) {
+  // If the agent is killed while it moves processes, the next one finishes the move.
+  for (Binding& next : plan.change.put) {
+    const Binding* before = ledger_.find(next.grant);
+    if (!before || !is_confined(next) || next.allocation == before->allocation) continue;
+    next.presence.moving_from = before->cpus();
+    next.presence.moving_from_slots = before->allocation.slots;
+  }
   Change undo = ledger_.apply(plan.change);
   Result<> recorded = check_invariants(ledger_, undo, site_.topology());
   if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
@@ -66,6 +73,9 @@ Result<> Committer::commit(Plan plan) {
   // The history reads a cgroup's CPU time before the cgroup goes.
   for (const Event& event : plan.events) announce(event, undo);
   for (const GrantNumber grant : plan.change.drop) let_go(grant);
+  for (const Binding& moved : plan.change.put) {
+    if (!moved.presence.moving_from.empty()) commit_presence(moved.grant);
+  }
   return Done{};
 }
 
@@ -140,9 +150,16 @@ void Committer::let_go(GrantNumber grant) {
 }
 
 void Committer::recover(const Binding& binding) const {
-  const Confinement confinement = confinement_of(binding, ledger_, site_);
+  const Presence& presence = binding.presence;
+  Confinement confinement = confinement_of(binding, ledger_, site_);
+  if (!presence.moving_from.empty()) confinement.cpus = presence.moving_from;
   for (const auto& controller : backends_.controllers)
-    controller->recover(confinement, binding.presence.processes);
+    controller->recover(confinement, presence.processes);
+  if (presence.moving_from.empty()) return;
+  SlotMoves moves = slot_moves({{}, presence.moving_from_slots}, binding.allocation);
+  // A process that has been moved already keeps its new slot.
+  for (const Resources& slot : binding.allocation.slots) moves.push_back({slot.cpus, slot.cpus});
+  (void)confine(binding, std::move(moves));
 }
 
 void Committer::announce(const Event& event, const Change& undo) const {

@@ -31,7 +31,8 @@ struct Event {
     kResized,
     kEnded,
     kEndedAndLingers,
-    kFreed,  // it lingers no longer
+    kEvicted,  // it lingers on without its CPUs
+    kFreed,    // it lingers no longer
   };
 
   Kind kind;

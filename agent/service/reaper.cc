@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "agent/service/admit/naming.h"
+
 namespace bindd {
 
 bool tree_has_processes(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant) {
@@ -9,6 +11,20 @@ bool tree_has_processes(const Ledger& ledger, ProcessTracker& tracker, GrantNumb
          std::ranges::any_of(ledger.children_of(grant), [&](GrantNumber child) {
            return tree_has_processes(ledger, tracker, child);
          });
+}
+
+Result<> check_tree_is_stopped(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant) {
+  BINDD_ASSIGN(const std::vector<ProcessStat> processes, tracker.processes_of(grant));
+  for (const ProcessStat& process : processes) {
+    if (process.state == 'T') continue;
+    return Error{ErrorKind::kBusy,
+                 fmt::format("process {} of {} is not stopped, and only root may lend CPUs that "
+                             "are in use; stop the job first, with kill -STOP",
+                             process.id.pid, name_of(ledger, grant))};
+  }
+  for (const GrantNumber child : ledger.children_of(grant))
+    BINDD_TRY(check_tree_is_stopped(ledger, tracker, child));
+  return Done{};
 }
 
 Plan Reaper::plan_ending(Ending ending) const {
@@ -59,8 +75,17 @@ Result<> Reaper::evict(GrantNumber grant) {
   std::vector<GrantNumber> tree = ledger_.descendants_of(grant);
   tree.insert(tree.begin(), grant);
   CpuController& controller = backends_.controller;
+  Plan remnants{.urgency = Urgency::kFact};
   for (const GrantNumber member : tree) {
     const Binding& binding = ledger_.at(member);
+    if (!is_nothing(immovable(root.allocation))) {
+      BINDD_ASSIGN(const auto survivors, backends_.tracker.processes_of(member));
+      Binding& remnant = remnants.change.put.emplace_back(binding);
+      remnant.allocation = {immovable(binding.allocation)};
+      remnant.presence = {};
+      for (const ProcessStat& process : survivors) remnant.presence.processes.push_back(process.id);
+      remnants.events.push_back({Event::Kind::kEvicted, member});
+    }
     Result<> evicted = controller.evict(member, binding.is_bound() ? move : stay);
     // A set that a scheduler chose is only a record, and its cpuset may allow no other CPUs.
     if (!evicted && root.asked().overlap) evicted = controller.evict(member, stay);
@@ -74,6 +99,9 @@ Result<> Reaper::evict(GrantNumber grant) {
     }
     BINDD_TRY(evicted);
   }
+  // The controller has let the survivors go, so they are taken up as they would be at a restart.
+  for (const Binding& remnant : remnants.change.put) committer_.recover(remnant);
+  BINDD_TRY(committer_.commit(std::move(remnants)));
   return end_on_request({grant, EndCause::kReleased});
 }
 

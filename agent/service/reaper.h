@@ -17,7 +17,8 @@ class Reaper {
   // fails if it cannot be recorded. What has happened cannot fail, and is found again at a restart.
   Result<> end_on_request(Ending ending, std::optional<Receipt> receipt = std::nullopt);
   void end(GrantNumber grant, EndCause cause);
-  // Moves the processes of a lingering binding and its descendants off its CPUs.
+  // Moves the processes of a lingering binding and its descendants off its CPUs. What cannot
+  // move stays held until those processes have ended.
   Result<> evict(GrantNumber grant);
 
   // Each ends what should have ended: among those that the tracker reports, those whose time is
@@ -44,5 +45,7 @@ class Reaper {
 
 // Whether the holding or any descendant has one.
 bool tree_has_processes(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant);
+// Whether every process of the binding and its descendants is stopped, so that its CPUs are idle.
+Result<> check_tree_is_stopped(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant);
 
 }  // namespace bindd

@@ -2,6 +2,10 @@
 
 #include <unistd.h>
 
+#include <algorithm>
+#include <climits>
+#include <utility>
+
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
 #include "agent/service/admit/naming.h"
@@ -14,6 +18,7 @@ std::optional<Binding> read_note(const Confinement& confinement, Moment now) {
   Change read;
   if (!note || !read_holding(*note, now, read) || read.put.empty()) return std::nullopt;
   if (read.put.front().grant != confinement.grant) return std::nullopt;
+  read.put.front().presence.moving_from = {};
   return std::move(read.put.front());
 }
 
@@ -27,6 +32,18 @@ Binding nameless_binding(const Confinement& confinement, Moment now) {
        .since = now}};
   binding.lifetime.ends_when_empty = true;
   return binding;
+}
+
+// Whether `one` was last recorded before `other`, so that the lost records may have changed it.
+bool is_staler(const Stored& stored, GrantNumber one, GrantNumber other) {
+  return std::pair(stored.last_lines.at(one), one) < std::pair(stored.last_lines.at(other), other);
+}
+
+std::vector<GrantNumber> grants_in(const Ledger& ledger) {
+  std::vector<GrantNumber> grants;
+  grants.reserve(ledger.bindings().size());
+  for (const auto& entry : ledger.bindings()) grants.push_back(entry.first);
+  return grants;
 }
 
 }  // namespace
@@ -45,6 +62,7 @@ void Recovery::adopt(const FoundCgroup& found, Stored& stored, Moment now) const
     binding.suspension = note->suspension;
     binding.allocation = note->allocation;
   }
+  if (!known || note) stored.last_lines[binding.grant] = INT_MAX;
   if (binding.presence.cgroup.directory.empty()) {
     binding.presence = {.enforcement = Enforcement::kCgroup, .cgroup = found.cgroup};
   }
@@ -71,25 +89,79 @@ Ledger Recovery::join(const Stored& stored) const {
   return ledger;
 }
 
-// Damage can hide a release. Then a later grant of the same id, CPUs or GPUs shows that there was
-// one.
-void Recovery::end_superseded() {
+// A later record shows that the binding no longer had `lost`. If a resize can explain that, the
+// binding keeps the rest, since its job may be alive. Otherwise the lost record was its release.
+void Recovery::give_up(GrantNumber grant, const Resources& lost) {
   const Ledger& ledger = committer_.ledger();
-  std::set<GrantNumber> superseded;
-  for (const auto& [grant, binding] : ledger.bindings()) {
-    if (binding.is_lingering()) continue;
-    if (const Binding* namesake = ledger.find(binding.key); namesake != &binding)
-      superseded.insert(namesake->grant);
-    if (binding.is_suspended() || binding.asked().overlap) continue;
-    for (const Binding* sibling : ledger.holders_below(binding.parent)) {
-      if (sibling->grant < grant && !sibling->asked().overlap &&
-          !is_nothing(double_booked(binding, *sibling))) {
-        superseded.insert(sibling->grant);
-      }
-    }
+  Binding binding = ledger.at(grant);
+  if (binding.is_lingering()) return;
+  binding.allocation -= lost;
+  for (Resources& slot : binding.allocation.slots) slot -= lost;
+  std::erase_if(binding.allocation.slots, is_nothing);
+  add_memory(site_.topology(), binding.allocation);
+  // The commit fails if a child has some of what is lost.
+  if (binding.cpus().empty() || !is_nothing(immovable(lost)) ||
+      !committer_.commit({.change = {.put = {binding}},
+                          .events = {{Event::Kind::kResized, grant}},
+                          .urgency = Urgency::kFact})) {
+    reaper_.end(grant, EndCause::kSuperseded);
   }
-  for (const GrantNumber grant : superseded) {
-    if (ledger.find(grant)) reaper_.end(grant, EndCause::kSuperseded);
+}
+
+void Recovery::shrink_stale_children(const Stored& stored) {
+  const Ledger& ledger = committer_.ledger();
+  for (const GrantNumber grant : grants_in(ledger)) {
+    const Binding* child = ledger.find(grant);
+    if (!child || child->parent == kNoGrant || !is_staler(stored, grant, child->parent)) continue;
+    if (const Resources outside = outside_parent(ledger, *child); !is_nothing(outside))
+      give_up(grant, outside);
+  }
+}
+
+// A child that lies outside its parent, or is awake in a suspended one, shows that the record of
+// the parent's growth or resumption is lost.
+void Recovery::widen_parents(Stored& stored) {
+  Ledger ledger = committer_.ledger();
+  std::vector<GrantNumber> children_first = grants_in(ledger);
+  std::ranges::reverse(children_first);
+  for (const GrantNumber grant : children_first) {
+    const Binding& child = ledger.at(grant);
+    if (child.parent == kNoGrant) continue;
+    Binding parent = ledger.at(child.parent);
+    const Resources outside = outside_parent(ledger, child);
+    const bool has_resumed = parent.is_suspended() && child.state == BindingState::kActive;
+    if (is_nothing(outside) && !has_resumed) continue;
+    if (has_resumed) parent.state = BindingState::kActive;
+    if (std::vector<Resources>& slots = parent.allocation.slots; slots.size() == 1)
+      slots.front() += outside;
+    parent.allocation += outside;
+    add_memory(site_.topology(), parent.allocation);
+    int& line = stored.last_lines.at(parent.grant);
+    line = std::max(line, stored.last_lines.at(grant));
+    log_(Severity::kWarning, fmt::format("widened {} around its child", log_fields(parent)));
+    ledger.apply({.put = {std::move(parent)}});
+  }
+  committer_.start_from(std::move(ledger));
+}
+
+// Of two siblings that have one id or one resource, the staler gives way.
+void Recovery::settle_siblings(const Stored& stored) {
+  const Ledger& ledger = committer_.ledger();
+  for (const GrantNumber grant : grants_in(ledger)) {
+    const Binding* binding = ledger.find(grant);
+    if (!binding || binding->is_lingering()) continue;
+    Resources lost;
+    for (const Binding* sibling : ledger.overlapping(*binding)) {
+      if (!sibling->is_lingering() && is_staler(stored, grant, sibling->grant))
+        lost += double_booked(*binding, *sibling);
+    }
+    if (std::ranges::any_of(ledger.with_id(binding->key.id), [&](const Binding* namesake) {
+          return namesake->key == binding->key && namesake->grant > grant;
+        })) {
+      reaper_.end(grant, EndCause::kSuperseded);
+    } else if (!binding->is_suspended() && !is_nothing(lost)) {
+      give_up(grant, lost);
+    }
   }
 }
 
@@ -109,9 +181,17 @@ void Recovery::run(Moment now) {
     log_(Severity::kWarning,
          "new grants are refused until there is room: " + restored.error().message);
   }
+  for (const GrantNumber grant : grants_in(ledger)) {
+    if (!ledger.at(grant).presence.moving_from.empty()) committer_.commit_presence(grant);
+  }
   reaper_.reap_all();
   reaper_.reap_expired(now);
-  if (stored.damaged) end_superseded();
+  if (!stored.damaged) return;
+  // The records that are left may break the invariants. The service then confines every job anew.
+  shrink_stale_children(stored);
+  widen_parents(stored);
+  settle_siblings(stored);
+  (void)backends_.store.restore(ledger);
 }
 
 }  // namespace bindd

@@ -17,7 +17,10 @@ class Recovery {
  private:
   void adopt(const FoundCgroup& found, Stored& stored, Moment now) const;
   Ledger join(const Stored& stored) const;
-  void end_superseded();
+  void give_up(GrantNumber grant, const Resources& lost);
+  void shrink_stale_children(const Stored& stored);
+  void widen_parents(Stored& stored);
+  void settle_siblings(const Stored& stored);
 
   const Site& site_;
   Backends backends_;

@@ -308,6 +308,8 @@ Result<Response> Service::answer(CallContext& context, const SuspendCall& call, 
   BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
   if (!ledger().find(grant))
     return invalid(name_of(ledger(), grant) + " cannot be suspended; release cancels it");
+  if (!context.caller.privileged && !ledger().at(grant).is_suspended())
+    BINDD_TRY(check_tree_is_stopped(ledger(), backends_.tracker, grant));
   BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Suspension{grant}, now));
   BINDD_TRY(committer_.commit(std::move(planned)));
   return grant_reply(grant, now);

@@ -1,13 +1,14 @@
 """GPUs are held like CPUs, on described hosts."""
 
 import collections
+import os
 import random
 import signal
 
 import pytest
 
 from support.gpu_host import AMD, INTEL, write_gpu_host
-from support.harness import SHARED, finish, read_line, wait_until
+from support.harness import SHARED, finish, read_line, require, wait_until
 
 CUDA = "CUDA_VISIBLE_DEVICES"
 
@@ -212,3 +213,54 @@ def test_no_gpu_has_two_unrelated_holders_through_kills_and_restarts(sandbox, se
         elif runs and dice.random() < .1:
             runs.pop(0).kill()
     assert all(done[name] for name in ("Acquire", "Reserve", "Release", "Suspend", "Resume"))
+
+
+def test_a_schedulers_job_draws_only_on_the_gpus_that_it_was_given(agent):
+    job = ["acquire", "-source", "slurm", "-job"]
+    assert "gpus" not in agent.json(*job, "none", "-bgpus", "all")
+    assert "gpus" not in agent.json(*job, "none.0", "-parent", "none", "-bgpus", "all")
+    agent.ctl(*job, "one", "-bgpus", 1, expect=65)
+    assert agent.json(*job, "two", "-gpus", "gpu:2,gpu:3", "-bgpus", "all")["gpus"] == gpus(2, 3)
+
+
+@pytest.mark.parametrize("config, counted", [
+    ({}, 0), ({}, 99), ({"implicit": False}, 1), ({"enabled": False}, 1), ({"observe": True}, 99)])
+def test_a_job_without_cpus_still_holds_the_gpus_that_it_was_given(sandbox, config, counted):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"), config=config)
+    agent.ctl("hook", "start", "-source", "pbs", "-job", "7", "-counted", counted, "-gpus", "gpu:0")
+    for call in ("status", "suspend", "resume"):
+        held = agent.json(call, "-job", "7")
+        assert (held["cpus"], held["gpus"]) == ("", gpus(0))
+    assert agent.status()["free_gpus"] == gpus(*range(1, 8))
+    agent.ctl("hook", "end", "-source", "pbs", "-job", "7")
+    assert agent.status()["free_gpus"] == gpus(*range(8))
+
+
+def test_an_unbound_job_keeps_its_gpu_after_an_earlier_holder_has_left(agent):
+    assert agent.json("acquire", "-job", "first", "-bgpus", 1)["gpus"] == gpus(0)
+    agent.ctl("hook", "start", "-source", "pbs", "-job", "7", "-counted", 1, "-gpus", "gpu:0")
+    agent.ctl("release", "-job", "first")
+    assert agent.json("acquire", "-job", "next", "-bgpus", 1)["gpus"] == gpus(1)
+
+
+@pytest.mark.parametrize("enforce", ["none", "affinity", "cgroup"])
+@pytest.mark.parametrize("forced", ["job", "step"])
+def test_force_frees_a_survivors_cpus_and_its_gpu_only_when_it_ends(sandbox, enforce, forced):
+    require({0, 1} <= os.sched_getaffinity(0), "needs CPUs 0 and 1")
+    host = write_gpu_host(sandbox.directory / "host.xml", cores=1, gpus=1)
+    agent = sandbox.agent(topology=host, enforce=enforce)
+    agent.ctl("acquire", "-job", "job", "-bgpus", 1, "-cores", 1)
+    survivor = agent.job("-job", "step", "-parent", "job", "-bgpus", 1, "-cores", 1)
+    pool = ["-parent", "job"] if forced == "step" else ["-allowed", "0"]
+
+    assert agent.json("release", "-job", forced, "-force")["state"] == "lingering"
+    for _ in ("before a restart", "and after"):
+        assert agent.json("place", *pool)["cpus"] == "0"
+        assert agent.json("place", *pool, "-bgpus", 1, expect=75)["refused"] == "busy"
+        if enforce != "none":
+            assert os.sched_getaffinity(survivor.pid) == {0 if forced == "step" else 1}
+        agent.stop(signal.SIGKILL)
+        agent.start()
+    finish(survivor)
+    wait_until(lambda: forced not in agent.jobs())
+    assert agent.json("place", *pool, "-bgpus", 1)["gpus"] == gpus(0)

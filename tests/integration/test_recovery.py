@@ -195,3 +195,27 @@ def test_random_kills_lose_no_grant_and_give_no_cpu_two_owners(sandbox):
             acknowledged.pop(in_doubt, None)
             found.pop(in_doubt, None)
         assert found == acknowledged
+
+
+@pytest.mark.parametrize("enforce", ["affinity", "cgroup"])
+def test_a_kill_during_a_growing_resize_is_made_good(sandbox, enforce):
+    require(shutil.which("strace"), "needs strace")
+    require(len(os.sched_getaffinity(0)) >= 2, "needs two CPUs")
+    agent = sandbox.agent(enforce=enforce)
+    job = agent.job("-job", "a", "-bunit", "T")
+    assert not answered_before_dying(agent, "sched_getaffinity", 1, "Resize", job="a", bamount=2)
+    grown = cpu_set(agent.jobs()["a"]["cpus"])
+    assert len(grown) == 2 and os.sched_getaffinity(job.pid) == grown
+
+    os.sched_setaffinity(job.pid, job.cpus)
+    agent.stop(signal.SIGKILL)
+    agent.start()
+    assert os.sched_getaffinity(job.pid) == job.cpus, "a job may narrow itself"
+
+
+def test_an_emptied_configuration_is_not_reloaded(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"reserved_cpus": "0-1"})
+    agent.config.write_text("")
+    agent.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "the file is empty" in agent.log())
+    assert agent.call("Acquire", job="a")["cpus"] == "2-3"

@@ -1,11 +1,13 @@
 """Lending a job's CPUs out, and taking them back."""
 
 import json
+import os
 import signal
+from pathlib import Path
 
 import pytest
 
-from support.harness import cpu_set, wait_until
+from support.harness import cpu_set, read_line, wait_until
 
 HOST = "NSXCCCCXCCCC"
 
@@ -100,3 +102,50 @@ def test_suspension_and_resumption_outlive_a_damaged_journal(sandbox, resumed):
     agent.start()
     assert states(agent) == {"a": "running" if resumed else "suspended"}
     assert cpu_set(agent.json("resume", "-job", "a")["cpus"]) == job.cpus
+
+
+@pytest.mark.parametrize("instance", ["env", "pe"])
+@pytest.mark.parametrize("child_is_suspended", [None, False, True])
+def test_a_job_that_binds_itself_resumes_only_on_its_own_cpus(agent, instance, child_is_suspended):
+    if child_is_suspended is None:
+        acquire(agent, "A", 2, "-binstance", instance)
+    else:
+        acquire(agent, "A", 2)
+        acquire(agent, "step", 1, "-parent", "A", "-binstance", instance)
+    if child_is_suspended:
+        agent.ctl("suspend", "-job", "step")
+    agent.ctl("suspend", "-job", "A")
+    acquire(agent, "B", 1)
+    assert "binds itself" in agent.json("resume", "-job", "A", expect=75)["reason"]
+    agent.ctl("release", "-job", "B")
+    assert agent.json("resume", "-job", "A")["cpus"] == "0-1"
+
+
+@pytest.mark.parametrize("size, reserved", [(2, "2-3"), (8, "0-1")])
+def test_a_later_reservation_does_not_keep_a_job_suspended(agent, size, reserved):
+    own = acquire(agent, "A", size)["cpus"]
+    agent.ctl("suspend", "-job", "A")
+    reservation = ["-job", "r", "-from", "+720h", "-until", "+721h", "-bamount", 2]
+    assert agent.json("reserve", *reservation)["cpus"] == reserved
+    assert agent.json("resume", "-job", "A")["cpus"] == own
+
+
+def test_a_reservation_that_has_begun_borrows_a_suspended_jobs_cpus(agent):
+    acquire(agent, "A", 8)
+    agent.ctl("suspend", "-job", "A")
+    agent.ctl("reserve", "-job", "r", "-from", "now", "-until", "+1h")
+    assert "reservation r" in agent.json("resume", "-job", "A", expect=75)["reason"]
+
+
+@pytest.mark.parametrize("enforce", ["affinity", "cgroup"])
+def test_a_user_lends_only_the_cpus_of_stopped_processes(sandbox, enforce):
+    user = 65534
+    agent = sandbox.agent(enforce=enforce, config={"allow_users": True})
+    job = agent.spawn("run", "-job", "a", "-bunit", "T", "--", "sh", "-c",
+                      "sleep 600 & echo $!; wait", uid=user)
+    child = int(read_line(job))
+    for pid in (job.pid, child):
+        assert "not stopped" in agent.json("suspend", "-job", "a", uid=user, expect=75)["reason"]
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
+    assert agent.json("suspend", "-job", "a", uid=user)["state"] == "suspended"

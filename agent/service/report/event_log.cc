@@ -54,6 +54,8 @@ void EventLog::on_binding(const Event& event, const Binding& binding) {
     case Event::Kind::kEnded:
     case Event::Kind::kEndedAndLingers:
       return log_ending(event, binding);
+    case Event::Kind::kEvicted:
+      return log_(Severity::kInfo, "freed the CPUs of " + log_fields(binding));
     case Event::Kind::kFreed:
       return log_(Severity::kInfo,
                   fmt::format("freed {}: it lingers no longer", log_fields(binding)));

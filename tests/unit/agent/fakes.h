@@ -20,7 +20,7 @@ struct FakeStore final : Store {
     if (bindings.empty()) return {};
     JournalContents journal = read_journal(bindings, now);
     return {std::move(journal.ledger), read_journal(reservations, now).ledger,
-            !journal.damage.empty()};
+            !journal.damage.empty(), std::move(journal.last_lines)};
   }
 
   Result<> record(const Ledger& /*ledger*/, const Change& change, Urgency urgency) override {
@@ -64,6 +64,12 @@ struct FakeKernel final : ProcessTracker, CpuController {
     for (const auto& [pid, its_grant] : grants) {
       if (its_grant == grant) found.push_back({pid, 1});
     }
+    return found;
+  }
+  Result<std::vector<ProcessStat>> processes_of(GrantNumber grant) override {
+    std::vector<ProcessStat> found;
+    for (const ProcessId& process : watched(grant))
+      found.push_back({.id = process, .state = stopped.contains(process.pid) ? 'T' : 'R'});
     return found;
   }
   Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) override {
@@ -145,6 +151,7 @@ struct FakeKernel final : ProcessTracker, CpuController {
   std::map<GrantNumber, Confinement> cgroups;
   std::map<GrantNumber, int> anchors;
   std::set<int> dead;
+  std::set<int> stopped;
   std::vector<GrantNumber> news;
   std::vector<GrantNumber> unnoticed;
   bool refuses = false;

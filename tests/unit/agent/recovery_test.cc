@@ -68,6 +68,66 @@ TEST_F(RecoveryTest, ALaterGrantShowsThatAReleaseWasLost) {
   EXPECT_EQ(jobs(), Texts{"b 0 held"});
 }
 
+class LostRecordTest : public ServiceFixture {
+ protected:
+  void SetUp() override { start("SCCCCCC"); }
+
+  // Makes a call, and changes one byte of the line that records it.
+  void lose(std::string_view method, std::string_view parameters) {
+    const size_t line = store_.bindings.size();
+    call(method, parameters);
+    store_.bindings.at(line + 20) ^= 1;
+  }
+};
+
+TEST_F(LostRecordTest, AChildShowsThatItsParentHadGrown) {
+  acquire("job");
+  lose("Resize", R"("job":"job","bamount":3)");
+  acquire("step", R"("parent":"job","bamount":2)");
+  acquire("task", R"("parent":"step","bamount":2)");
+  for (int restarts = 0; restarts < 2; ++restarts) {
+    restart();
+    EXPECT_EQ(jobs(), (Texts{"job 0-1 held", "step 0-1 held", "task 0-1 held"}));
+    EXPECT_EQ(free(), "2-5");
+  }
+}
+
+TEST_F(LostRecordTest, AChildShowsThatItsParentHadResumed) {
+  acquire("job", R"("bamount":2)");
+  on("Suspend", "job");
+  lose("Resume", R"("job":"job")");
+  acquire("step", R"("parent":"job")");
+  restart();
+  EXPECT_EQ(free(), "2-5");
+}
+
+TEST_F(LostRecordTest, AJobThatHadShrunkKeepsWhatNobodyTook) {
+  acquire("job", R"("bamount":4)");
+  lose("Resize", R"("job":"job","bamount":2)");
+  acquire("next", R"("bamount":3)");
+  restart();
+  EXPECT_EQ(jobs(), (Texts{"job 0-1 held", "next 2-4 held"}));
+}
+
+TEST_F(LostRecordTest, AnOlderJobThatGrewOverAReleasedOneStays) {
+  acquire("job");
+  acquire("gone");
+  lose("Release", R"("job":"gone")");
+  call("Resize", R"("job":"job","bamount":2)");
+  restart();
+  EXPECT_EQ(jobs(), Texts{"job 0-1 held"});
+}
+
+TEST_F(LostRecordTest, AReleasedChildDoesNotWidenAParentThatHasShrunkSince) {
+  acquire("job", R"("bamount":2)");
+  acquire("gone", R"("parent":"job","allowed":"1")");
+  lose("Release", R"("job":"gone")");
+  call("Resize", R"("job":"job","bamount":1)");
+  acquire("next");
+  restart();
+  EXPECT_EQ(jobs(), (Texts{"job 0 held", "next 1 held"}));
+}
+
 TEST_F(RecoveryTest, ItServesWhatItHasOnAFullDisk) {
   start("SCC");
   acquire("a");

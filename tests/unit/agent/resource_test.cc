@@ -110,5 +110,17 @@ TEST_F(QuantityTest, TheInvariantsCatchAPlanThatOverdrawsIt) {
   EXPECT_TRUE(checked.error().message.ends_with("would have 1 B too much"));
 }
 
+using PoolTest = ServiceFixture;
+
+TEST_F(PoolTest, FitCountsWhatAPlainRequestCanHave) {
+  start("SCCCC");
+  call("Reserve", R"("job":"r","from":"+720h","until":"+721h","bamount":3)");
+  call("Fit", "");
+  EXPECT_EQ(count_named(last<HostFit>().available, "C"), 1);
+  EXPECT_EQ(count_named(last<HostFit>().capacity, "C"), 4);
+  EXPECT_EQ(acquire("a", R"("bamount":2)"), "Busy");
+  EXPECT_EQ(acquire("a"), "3");
+}
+
 }  // namespace
 }  // namespace bindd

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from support.gpu_host import write_gpu_host
 from support.harness import cpu_set, require
 from support.slurm_stepd import PLUGIN, StepDaemon
 
@@ -95,3 +96,27 @@ def test_a_job_that_slurm_resumed_while_the_agent_was_down_keeps_its_cpus(sandbo
     jobs = agent.jobs()
     assert (jobs["99"]["state"], jobs["99"]["cpus"]) == ("held", first)
     assert jobs["100"]["cpus"] not in ("", first)
+
+
+@pytest.mark.parametrize("cause", ["no free CPU", "a fault in the job's facts"])
+def test_a_job_that_runs_unbound_holds_its_gpus_and_its_steps_can_have_them(sandbox, cause):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"), config=CONFIG)
+    agent.call("Acquire", job="outside", bunit="T", bamount="all")
+    daemon = StepDaemon(agent)
+    daemon.variables["SLURM_JOB_GPUS"] = "1"
+    if cause != "no free CPU":
+        daemon.variables["SLURM_JOB_CPUS_PER_NODE"] = ""
+    daemon.start_job()
+    assert "the job runs unbound" in daemon.script().stderr
+    assert agent.jobs()["100"]["gpus"] == ["gpu:1"]
+    agent.call("Release", job="outside")
+    step = agent.call("Acquire", job="100.0", source="slurm-step", gpus="gpu:1", bgpus="all")
+    assert step["gpus"] == ["gpu:1"]
+    daemon.run("epilog")
+    assert list(agent.jobs()) == ["100.0"]
+
+
+def test_a_job_that_slurm_gave_no_gpu_can_take_none(sandbox):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"), config=CONFIG)
+    note, action = StepDaemon(agent, "bunit=T,bgpus=1").start_job()
+    assert "never" in note and "GPU" in note and action == "requeue"

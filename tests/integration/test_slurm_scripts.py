@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from support.gpu_host import write_gpu_host
 from support.slurm_node import Node
 
 
@@ -92,3 +93,20 @@ def test_a_user_is_told_that_a_request_is_ignored_where_slurm_chooses(sandbox):
     (node.files / "slurm.conf").write_text("TaskPlugin = task/affinity\n")
     assert node.prolog("bunit=C") == [] and not node.agent.jobs()
     assert "print bindd: node1: Slurm chooses" in node.task()
+
+
+@pytest.mark.parametrize("task_plugin", ["none", "affinity"])
+def test_a_job_holds_its_gpus_whoever_chooses_its_cpus(sandbox, task_plugin):
+    node = Node(sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml")))
+    (node.files / "slurm.conf").write_text(f"TaskPlugin = task/{task_plugin}\n")
+    assert node.prolog("", SLURM_JOB_GPUS="1") == []
+    assert node.agent.jobs()["100"]["gpus"] == ["gpu:1"]
+    node.run("slurm-epilog")
+    assert not node.agent.jobs()
+
+
+@pytest.mark.parametrize("cpus, tasks, slots", [("4,2", 5, 3), ("2,4", 5, 2), ("4(x2)", 6, 3)])
+def test_a_request_counts_for_the_tasks_that_slurm_deals_to_this_node(sandbox, cpus, tasks, slots):
+    node = node_of(sandbox)
+    assert node.prolog("bunit=C", SLURM_JOB_CPUS_PER_NODE=cpus, SLURM_JOB_NTASKS=tasks) == []
+    assert len(node.agent.jobs()["100"]["slots"]) == slots

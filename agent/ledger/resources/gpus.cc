@@ -38,6 +38,12 @@ class GpuResource final : public Resource {
   bool may_share(const Binding& binding, const Binding& sibling) const override {
     // Nothing can refuse an unbound job, and it uses what it was given whoever else has that.
     if (binding.unbound && binding.holds_given()) return true;
+    // The steps of a job that has no CPUs are not its children, and are given its GPUs all the
+    // same.
+    if (!sibling.is_bound() && !sibling.key.source.empty() && !binding.key.source.empty() &&
+        binding.owner == sibling.owner && binding.key.creator == sibling.key.creator) {
+      return true;
+    }
     const bool is_schedulers =
         !binding.key.source.empty() || (binding.asked().overlap && sibling.asked().overlap);
     if (!is_schedulers || binding.key.source != sibling.key.source ||

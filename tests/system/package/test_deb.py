@@ -70,12 +70,12 @@ def test_the_slurm_plugin_installs_alone_as_on_a_login_node():
 
 def test_the_controllers_plugins_have_a_package_and_a_licence_of_their_own():
     def plugins(name):
-        return re.findall(r"/(\w+\.so)$", run("dpkg-deb", "--contents", package(name)), re.MULTILINE)
+        return re.findall(r"(?m)/(\w+\.so)$", run("dpkg-deb", "--contents", package(name)))
 
     assert (plugins("bindd"), plugins("bindd-slurm")) == ([], ["spank_bindd.so"])
     assert sorted(plugins("bindd-slurm-select")) == ["job_submit_bindd.so", "select_cons_tres.so"]
-    assert "GPL-3" in run("sh", "-c", 'dpkg-deb --fsys-tarfile "$0" | tar -xO --wildcards "*/copyright"',
-                          package("bindd-slurm-select"))
+    copyright_of = 'dpkg-deb --fsys-tarfile "$0" | tar -xO --wildcards "*/copyright"'
+    assert "GPL-3" in run("sh", "-c", copyright_of, package("bindd-slurm-select"))
     install("bindd-slurm")
     install("bindd-slurm-select")
     [plugin] = Path("/usr/lib").glob("*/bindd/select_cons_tres.so")
@@ -87,7 +87,8 @@ def test_an_upgrade_stops_the_units_that_steered_and_leaves_none_failed(tmp_path
     """From a package that has only the units of release 0.1, with sleep for its programs."""
     run("dpkg", "--purge", "bindd-slurm")
     units = {"bindd-slurm-publisher.service": "[Service]\nExecStart=sleep 1d\nRestart=always",
-             "bindd-slurm-survey.service": "[Service]\nExecStart=sleep 1d\nStateDirectory=bindd-slurm",
+             "bindd-slurm-survey.service":
+                 "[Service]\nExecStart=sleep 1d\nStateDirectory=bindd-slurm",
              "bindd-slurm-survey.timer": "[Timer]\nOnActiveSec=0"}
     for name, text in units.items():
         write(tmp_path / "old/usr/lib/systemd/system" / name,

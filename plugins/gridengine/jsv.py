@@ -116,8 +116,10 @@ def with_requirement(resources: str, requirement: fit.Requirement) -> str:
 
 
 def corrections(master: Master, job: Dict[str, str], request: str) -> List[str]:
-    # A reservation's CPUs are not published as free, and with -binding Grid Engine chooses.
-    if not request or job.get("ar", "0") != "0" or job.get("binding_strategy"):
+    # Open Cluster Scheduler 9.1 sends bamount for every job, and 0 for one that it does not bind.
+    is_bound_by_scheduler = job.get("binding_strategy") or job.get("bamount", "0") != "0"
+    # A reservation's CPUs are not published as free.
+    if not request or job.get("ar", "0") != "0" or is_bound_by_scheduler:
         return []
     planner = fit.Planner(request)
     pe, slots = job.get("pe_name", ONE_TASK_PE), int(job.get("pe_min", 1))

@@ -86,6 +86,8 @@ def test_the_verifier_sizes_jobs_and_adds_to_their_own_requests(shepherd):
          corrected("bindd_free_x=1", "l_hard bindd_free_x=1")),
         (("bunit=X", {"ar": 5}), unchanged),
         (("bunit=X", {"binding_strategy": "linear"}), unchanged),
+        (("bunit=X", {"bamount": 2, "bunit": "C"}), unchanged),
+        (("bamount=3", {"bamount": 0, "bunit": "C"}), corrected("none", *sized(3))),
         (("bunit=X", {"q_hard": "other.q"}), unchanged),
         (("bunit=E", {}), unchanged),  # other.q is not steered, and might run it
         (("bunit=E", own), ["RESULT STATE REJECT bindd: the request needs 1 efficiency core in one"

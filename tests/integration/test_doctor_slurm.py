@@ -372,3 +372,34 @@ def test_gpus_are_put_in_pci_order_with_all_their_keys(sandbox):
     assert mended == ("Name=gpu Type=a File=/dev/dri/card1\nName=gpu Type=a File=/dev/dri/card0\n"
                       "Name=nic\n")
     assert_sound(check_gpus(sandbox, mended, 2))
+
+
+SELECTS = "PluginDir=/opt/lib/bindd:/opt/lib/slurm\nJobSubmitPlugins=lua,bindd\n"
+
+
+def controller(sandbox, extra, answer="bindd-doctor known=3"):
+    """What the doctor says where sbatch gives this answer. tests/cluster has the real one."""
+    sbatch = f"#!/bin/sh\necho 'sbatch: error: {answer}' >&2; exit 1\n"
+    return doctor(sandbox, "slurm", *slurm(sandbox, extra, files={"bin/sbatch": sbatch}))
+
+
+@pytest.mark.parametrize("extra, words, mended", [
+    ("PluginDir=/opt/lib/slurm:/opt/lib/bindd\nJobSubmitPlugins=bindd\n", "first in PluginDir",
+     "PluginDir=/opt/lib/bindd:/opt/lib/slurm"),
+    ("PluginDir=/opt/lib/bindd/:/opt/lib/slurm\nJobSubmitPlugins=lua\n", "nothing sizes",
+     "JobSubmitPlugins=lua,bindd")])
+def test_a_controller_with_one_of_the_two_plugins_gets_the_other(sandbox, extra, words, mended):
+    results = controller(sandbox, extra)
+    assert_fault(results, "slurm", words)
+    assert [change["new"] for change in follow(sandbox, results)] == [mended]
+    assert_sound(doctor(sandbox, "slurm", "-slurm_conf", "slurm/slurm.conf"))
+
+
+def test_the_select_plugin_needs_cons_tres(sandbox):
+    assert_fault(controller(sandbox, SELECTS + "SelectType=select/linear\n"), "slurm", "cons_tres")
+
+
+def test_a_controller_that_does_not_answer_is_not_called_sound(sandbox):
+    results = controller(sandbox, SELECTS, "name an account")
+    assert any(result["status"] == "warning" and "name an account" in result["detail"]
+               for result in results)

@@ -7,8 +7,8 @@
 namespace bindd {
 namespace {
 
-Result<> run(std::span<char* const> arguments) {
-  BINDD_ASSIGN(const Options options, parse_options(arguments));
+Result<> run(int argc, char** argv) {
+  BINDD_ASSIGN(const Options options, parse_options(argc, argv));
   switch (options.action) {
     case Options::Action::kServe:
       return serve(options);
@@ -34,7 +34,7 @@ Result<> run(std::span<char* const> arguments) {
 }  // namespace bindd
 
 int main(int argc, char** argv) {
-  const bindd::Result<> done = bindd::run(std::span(argv, argc).subspan(argc > 0 ? 1 : 0));
+  const bindd::Result<> done = bindd::run(argc, argv);
   if (done) return 0;
   std::fprintf(stderr, "bindd: %s\n", bindd::printable(done.error().message).c_str());
   return done.error().exit_code();

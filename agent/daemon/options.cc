@@ -2,7 +2,7 @@
 
 #include <gflags/gflags.h>
 
-#include <algorithm>
+#include <cstdlib>
 #include <vector>
 
 #include "agent/base/text.h"
@@ -17,67 +17,52 @@ DEFINE_string(enforce, "auto", "auto, cgroup, affinity or none; with -topology, 
 DEFINE_string(cgroup_root, "", "the cgroup below which it makes its own");
 DEFINE_bool(user, false, "be one user's agent, for the CPUs that it and its callers may use");
 DEFINE_string(idle_exit, "", "exit after this many seconds with no job and no client");
+DEFINE_bool(h, false, "the same as -help");
+DECLARE_bool(help);
+DECLARE_bool(version);
+
+// gflags exports the function by which it exits after an error, but declares it only privately.
+namespace GFLAGS_NAMESPACE {
+extern void (*gflags_exitfunc)(int);
+}
 
 namespace bindd {
 namespace {
 
-// Not those of gflags and glog themselves.
-std::vector<gflags::CommandLineFlagInfo> own_flags() {
+std::vector<gflags::CommandLineFlagInfo> all_flags() {
   std::vector<gflags::CommandLineFlagInfo> flags;
   gflags::GetAllFlags(&flags);
-  std::erase_if(flags, [](const auto& flag) { return flag.filename != __FILE__; });
   return flags;
 }
 
+// gflags and glog have flags too.
+bool is_own(const gflags::CommandLineFlagInfo& flag) { return flag.filename == __FILE__; }
+
 bool given(const char* name) { return !gflags::GetCommandLineFlagInfoOrDie(name).is_default; }
 
-Result<gflags::CommandLineFlagInfo> find_flag(const std::string& name) {
-  const std::vector<gflags::CommandLineFlagInfo> flags = own_flags();
-  std::vector<std::string_view> names;
-  for (const gflags::CommandLineFlagInfo& flag : flags) {
-    if (flag.name == name) return flag;
-    names.push_back(flag.name);
+Result<Options::Action> set_flags(int argc, char** argv) {
+  GFLAGS_NAMESPACE::gflags_exitfunc = [](int) { std::exit(static_cast<int>(ErrorKind::kInvalid)); };
+  gflags::ParseCommandLineNonHelpFlags(&argc, &argv, /*remove_flags=*/true);
+  if (FLAGS_h || FLAGS_help) return Options::Action::kHelp;
+  if (FLAGS_version) return Options::Action::kVersion;
+  for (const gflags::CommandLineFlagInfo& flag : all_flags()) {
+    if (flag.is_default) continue;
+    if (!is_own(flag)) return invalid(fmt::format("unknown flag -{}; see bindd -help", flag.name));
+    const std::string value(trim(flag.current_value));
+    // gflags takes the next flag for a value that is missing.
+    if (value.empty() || value.starts_with('-'))
+      return invalid(fmt::format("-{}: a value is needed: {}", flag.name, flag.description));
+    gflags::SetCommandLineOption(flag.name.c_str(), value.c_str());
   }
-  const std::string_view meant = nearest(name, names);
-  return invalid(fmt::format("unknown flag {}; {} bindd -help", quote('-' + name),
-                             meant.empty() ? "see" : fmt::format("did you mean -{}? See", meant)));
-}
-
-// gflags' own parser would exit with the wrong code, and take a flag for its neighbour's value.
-Result<Options::Action> set_flags(std::span<char* const> arguments) {
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    std::string_view word = trim(arguments[i]);
-    if (!word.starts_with('-')) return invalid(quote(word) + " is not a flag; see bindd -help");
-    word.remove_prefix(word.starts_with("--") ? 2 : 1);
-    const size_t equals = word.find('=');
-    std::string name(word.substr(0, equals));
-    std::replace(name.begin(), name.end(), '-', '_');
-    if (name == "h" || name == "help") return Options::Action::kHelp;
-    if (name == "version") return Options::Action::kVersion;
-
-    BINDD_ASSIGN(const gflags::CommandLineFlagInfo flag, find_flag(name));
-    std::string value;
-    if (equals != std::string_view::npos) {
-      value = word.substr(equals + 1);
-    } else if (flag.type == "bool") {
-      value = "true";
-    } else if (i + 1 < arguments.size() && arguments[i + 1][0] != '-') {
-      value = trim(arguments[++i]);
-    }
-    if (value.empty())
-      return invalid(fmt::format("-{}: a value is needed: {}", name, flag.description));
-    if (gflags::SetCommandLineOption(name.c_str(), value.c_str()).empty()) {
-      return invalid(fmt::format("-{}: {} is not true or false", name, quote(value)));
-    }
-  }
+  if (argc > 1) return invalid(quote(argv[1]) + " is not a flag; see bindd -help");
   return FLAGS_check_config ? Options::Action::kCheckConfig : Options::Action::kServe;
 }
 
 }  // namespace
 
-Result<Options> parse_options(std::span<char* const> arguments) {
+Result<Options> parse_options(int argc, char** argv) {
   Options options;
-  BINDD_ASSIGN(options.action, set_flags(arguments));
+  BINDD_ASSIGN(options.action, set_flags(argc, argv));
   options.socket = FLAGS_socket;
   options.state_dir = FLAGS_state_dir;
   options.reservations_dir = given("state_dir") ? FLAGS_state_dir : "/var/lib/bindd";
@@ -106,7 +91,8 @@ std::string usage() {
   std::string text =
       "Usage: bindd [FLAG]...\n"
       "The per-node CPU binding agent. It runs in the foreground and logs to standard error.\n\n";
-  for (const gflags::CommandLineFlagInfo& flag : own_flags()) {
+  for (const gflags::CommandLineFlagInfo& flag : all_flags()) {
+    if (!is_own(flag)) continue;
     const bool has_default = flag.type != "bool" && !flag.default_value.empty();
     text += fmt::format("  -{}{}\n      {}\n", flag.name,
                         has_default ? " (" + flag.default_value + ")" : "", flag.description);

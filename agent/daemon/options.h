@@ -2,7 +2,6 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 
 #include "agent/base/result.h"
@@ -25,7 +24,8 @@ struct Options {
   std::optional<Milliseconds> idle_exit;
 };
 
-Result<Options> parse_options(std::span<char* const> arguments);
+// For a flag that it cannot read, gflags prints the error and exits with 64.
+Result<Options> parse_options(int argc, char** argv);
 std::string usage();
 
 }  // namespace bindd

@@ -35,10 +35,12 @@ def test_a_bad_configuration_exits_78_and_names_the_file(sandbox, text, message)
 
 
 @pytest.mark.parametrize("flags, message", [
-    (["-sokcet", "x"], "did you mean -socket"),
+    (["-sokcet", "x"], "sokcet"),
     (["-socket", "-state_dir", "x"], "-socket: a value is needed"),
     (["--enforce=strong"], "auto cgroup affinity none"),
-    (["--flagfile=x"], "unknown flag"),
+    (["--logtostderr"], "unknown flag"),
+    (["--state-dir="], "-state_dir: a value is needed"),
+    (["-user", "stray"], "'stray' is not a flag"),
 ])
 def test_a_bad_flag_of_the_daemon_exits_64(sandbox, flags, message):
     assert message in sandbox.run([sandbox.program("bindd"), *flags], expect=64).stderr

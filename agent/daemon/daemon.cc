@@ -1,6 +1,7 @@
 #include "agent/daemon/daemon.h"
 
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
@@ -44,6 +45,12 @@ Result<Config> read_config(const Options& options, const HostState& host) {
 std::string boot_id() {
   const Result<std::string> text = read_file("/proc/sys/kernel/random/boot_id");
   return text ? std::string(trim(*text)) : "";
+}
+
+// Every change of a binding writes the journal, and an agent that stops touches it.
+Milliseconds last_seen_running(const std::string& journal) {
+  struct stat file{};
+  return stat(journal.c_str(), &file) == 0 ? file.st_mtime * 1000 : 0;
 }
 
 // Each client and each watched process takes a descriptor.
@@ -261,6 +268,7 @@ Result<> Daemon::run() {
   }
   sd_notify(0, "STOPPING=1");
   if (holds_anything() || store_.is_behind()) service_.restore_store();
+  utimensat(AT_FDCWD, (options_.state_dir + "/journal").c_str(), nullptr, 0);
   log_line(Severity::kInfo, "stopping; jobs keep their CPUs");
   return Done{};
 }
@@ -290,7 +298,7 @@ Result<> serve(const Options& options) {
                   options.state_dir + "/history");
   const Logging logging(loop, [&] { service.stats().count_dropped_log_line(); });
   service.set_warning("enforcement", chosen.warning);
-  service.recover(read_clocks());
+  service.recover(read_clocks(), last_seen_running(options.state_dir + "/journal"));
   log_line(Severity::kInfo,
            fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored",
                        BINDD_VERSION, service.site().online(), to_string(chosen.cpus->strongest()),

@@ -14,9 +14,10 @@ namespace bindd {
 namespace {
 
 constexpr size_t kMostConnectionsOfAUser = 4096;
+constexpr int kMostAcceptedAtOnce = 256;
 constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
 constexpr std::chrono::microseconds kForWaiters(2000);
-constexpr std::chrono::microseconds kForReaders(400);
+constexpr std::chrono::microseconds kForTurns(400);
 
 Reply over_the_memory_limit() {
   return to_reply(
@@ -32,11 +33,10 @@ std::optional<Topic> topic_of(std::string_view method, const json::object& param
   return Topic{Topic::Kind::kJob, call->job.id};
 }
 
-// What comes before a reply's parameters, and what comes after.
-std::pair<std::string, std::string> envelope_halves(bool continues) {
-  const std::string envelope = encode_reply({"?"}, continues);
-  const size_t gap = envelope.find('?');
-  return {envelope.substr(0, gap), envelope.substr(gap + 1)};
+// A user's socket is reported once, and then again only after settle(). Otherwise every pass of the
+// event loop would list all the sockets that await their turn.
+uint32_t events_for(const Caller& caller, uint32_t events) {
+  return caller.privileged ? events : events | EPOLLET;
 }
 
 }  // namespace
@@ -59,7 +59,11 @@ Result<> Server::start(CallersCpus callers_cpus) {
 }
 
 Result<> Server::accept_from_listener() {
-  BINDD_ASSIGN(accepting_, loop_.on_ready(listener_.fd(), EPOLLIN, [this](uint32_t) { accept(); }));
+  // Root's connection may be the last of many, and must not wait for a slice after each of them.
+  const auto accept_some = [this](uint32_t) {
+    for (int accepted = 0; accepted < kMostAcceptedAtOnce && accept();) ++accepted;
+  };
+  BINDD_ASSIGN(accepting_, loop_.on_ready(listener_.fd(), EPOLLIN, accept_some));
   return Done{};
 }
 
@@ -73,16 +77,16 @@ Result<> Server::check_room_for(const Caller& caller) {
   return check_quota();
 }
 
-void Server::accept() {
+bool Server::accept() {
   Connection connection(listener_.accept());
   ucred credentials{};
   socklen_t size = sizeof credentials;
-  if (getsockopt(connection.fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return;
+  if (getsockopt(connection.fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return false;
   Caller caller{.uid = credentials.uid,
                 .privileged = credentials.uid == 0 || credentials.uid == geteuid()};
   if (const Result<> room = check_room_for(caller); !room) {
     connection.send(encode_reply(to_reply(room.error())));
-    return;
+    return true;
   }
   // Now, before the pid can pass to another process.
   if (const Result<ProcessId> process = tracker_.identify(credentials.pid)) {
@@ -91,12 +95,14 @@ void Server::accept() {
   }
 
   const Ticket ticket = next_ticket_++;
-  Result<EventSource> source = loop_.on_ready(
-      connection.fd(), EPOLLIN, [this, ticket](uint32_t events) { on_ready(ticket, events); });
-  if (!source) return;
+  Result<EventSource> source =
+      loop_.on_ready(connection.fd(), events_for(caller, EPOLLIN),
+                     [this, ticket](uint32_t events) { on_ready(ticket, events); });
+  if (!source) return true;
   peers_.emplace(ticket, Peer{ticket, std::move(connection), caller, *std::move(source),
                               caller.privileged ? QuotaShare() : QuotaShare::take()});
   if (!caller.privileged) ++usage_[caller.uid].connections;
+  return true;
 }
 
 void Server::close(Peer& peer) {
@@ -120,13 +126,15 @@ void Server::on_ready(Ticket ticket, uint32_t events) {
   const bool hung_up = (events & (EPOLLHUP | EPOLLERR)) != 0;
   if (hung_up && peer.pending) return close(peer);
   peer.connection.flush();
-  if (!peer.pending && !peer.connection.has_unsent()) {
-    if (const Result<> taken = take_call(peer, hung_up); !taken) {
-      peer.connection.send(encode_reply(to_reply(taken.error())));
-      return close(peer);
-    }
-  }
-  settle(peer);
+  if (peer.pending || peer.connection.has_unsent()) return settle(peer);
+  peer.caller.privileged ? read_call(peer, hung_up) : await_turn(peer);
+}
+
+void Server::read_call(Peer& peer, bool hung_up) {
+  const Result<> taken = take_call(peer, hung_up);
+  if (taken) return settle(peer);
+  peer.connection.send(encode_reply(to_reply(taken.error())));
+  close(peer);
 }
 
 // An error means that the stream cannot be read further.
@@ -163,7 +171,7 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
 }
 
 void Server::dispatch(Peer& peer) {
-  const PendingCall& call = *peer.pending;
+  PendingCall& call = *peer.pending;
   const auto start = std::chrono::steady_clock::now();
   const Moment now = read_clocks();
   // The loop may not have come to the end of a process that the caller has already seen.
@@ -184,6 +192,8 @@ void Server::dispatch(Peer& peer) {
     if (queued->anchor) watch_anchor(peer, *queued->anchor);
   } else if (peer.oneway) {
     peer.pending.reset();
+  } else if (auto* unfinished = std::get_if<Unfinished>(&response)) {
+    call.unfinished = std::move(*unfinished);
   } else {
     awaiting_report_.emplace(peer.ticket, std::get<Reported>(response));
   }
@@ -205,9 +215,8 @@ void Server::watch_anchor(Peer& peer, const ProcessId& anchor) {
 
 void Server::on_ruling(Ticket ticket, Ruling ruling) {
   Peer& peer = peers_.at(ticket);
-  if (peer.connection.has_hung_up()) return close(peer);
   peer.pending->context.ruling = std::move(ruling);
-  dispatch(peer);
+  peer.pending->has_new_ruling = true;
   settle(peer);
 }
 
@@ -240,15 +249,15 @@ void Server::settle(Peer& peer) {
 
   // A socket is nearly always writable, so that also asks for another turn.
   if (connection.has_unsent() || (!peer.pending && connection.may_have_message())) {
-    peer.source.set_events(EPOLLOUT);
+    peer.source.set_events(events_for(peer.caller, EPOLLOUT));
   } else if (peer.pending) {
     peer.source.set_events(0);  // a hang-up is reported all the same
-    if ((peer.reader || is_behind(peer)) && !std::exchange(peer.is_in_turns, true))
-      turns_.push_back(peer.ticket);
+    if (peer.reader || peer.pending->unfinished || peer.pending->has_new_ruling || is_behind(peer))
+      await_turn(peer);
   } else if (connection.at_end()) {
     close(peer);
   } else {
-    peer.source.set_events(EPOLLIN);
+    peer.source.set_events(events_for(peer.caller, EPOLLIN));
   }
 }
 
@@ -256,12 +265,13 @@ void Server::advance() {
   // While work is left over, its slices take turns with all other events.
   const bool is_time_for_slice = !next_slice_.is_set();
   if (is_time_for_slice || !is_behind_on_waiters_) serve_waiters();
-  if (is_time_for_slice) {
-    make_report();
-    give_turns();
-  }
+  if (is_time_for_slice) make_report();
+  // Even after the last turn, the events that are ready go first. Root's call may be among them.
+  const bool had_turns = !turns_.empty();
+  if (is_time_for_slice) give_turns();
   verifier_.start_due();
-  if (service_.has_work() || is_making_report_ || !awaiting_report_.empty() || !turns_.empty())
+  if (had_turns || !turns_.empty() || service_.has_work() || is_making_report_ ||
+      !awaiting_report_.empty())
     next_slice_.set_time(0);
 }
 
@@ -291,8 +301,7 @@ void Server::serve_waiters() {
 // One report serves all who ask before it is finished.
 void Server::make_report() {
   if (awaiting_report_.empty() && !is_making_report_) return;
-  const std::shared_ptr<const HostReport> report =
-      service_.report(read_clocks(), Slice(kForReaders));
+  const std::shared_ptr<const HostReport> report = service_.report(read_clocks(), Slice(kForTurns));
   is_making_report_ = !report;
   if (!report) return;
   for (const auto& [ticket, wanted] : std::exchange(awaiting_report_, {})) {
@@ -302,19 +311,36 @@ void Server::make_report() {
   }
 }
 
+void Server::await_turn(Peer& peer) {
+  if (!std::exchange(peer.is_in_turns, true)) turns_[peer.caller.uid].push_back(peer.ticket);
+}
+
 void Server::give_turns() {
-  for (Slice has_time(kForReaders); !turns_.empty() && has_time(); turns_.pop_front()) {
-    const auto found = peers_.find(turns_.front());
-    if (found == peers_.end()) continue;
-    Peer& peer = found->second;
-    peer.is_in_turns = false;
-    if (peer.reader) {
-      send_report(peer);
-    } else if (is_behind(peer)) {
-      dispatch(peer);
-    }
-    settle(peer);
+  for (Slice has_time(kForTurns); !turns_.empty() && has_time();) {
+    auto user = turns_.upper_bound(last_in_turn_);
+    if (user == turns_.end()) user = turns_.begin();
+    last_in_turn_ = user->first;
+    const auto peer = peers_.find(user->second.front());
+    user->second.pop_front();
+    if (user->second.empty()) turns_.erase(user);
+    if (peer != peers_.end()) take_turn(peer->second, std::ref(has_time));
+    // What that call has freed goes to the waiters before the next call can take it.
+    if (service_.has_work() && !is_behind_on_waiters_) serve_waiters();
   }
+}
+
+void Server::take_turn(Peer& peer, const HasTime& has_time) {
+  peer.is_in_turns = false;
+  if (!peer.pending) return read_call(peer, peer.connection.has_hung_up());
+  if (peer.reader) {
+    send_report(peer);
+  } else if (const std::optional<Unfinished>& unfinished = peer.pending->unfinished) {
+    if (const std::optional<Reply> reply = unfinished->go_on(has_time)) answer(peer, *reply);
+  } else if (std::exchange(peer.pending->has_new_ruling, false) || is_behind(peer)) {
+    if (peer.connection.has_hung_up()) return close(peer);
+    dispatch(peer);
+  }
+  settle(peer);
 }
 
 void Server::start_reading(Peer& peer, HostReport::Reader reader) {
@@ -332,10 +358,9 @@ void Server::start_reading(Peer& peer, HostReport::Reader reader) {
 }
 
 void Server::send_report(Peer& peer) {
-  const auto [before, after] = envelope_halves(peer.watching.has_value());
-  std::string text = peer.reader->has_begun() ? "" : before;
+  std::string text(peer.reader->has_begun() ? "" : kReplyStart);
   if (peer.reader->read(text)) {
-    text += after;
+    text += reply_end(peer.watching.has_value());
     stop_reading(peer);
     if (!peer.watching) peer.pending.reset();
   }

@@ -1,7 +1,6 @@
-// Varlink on the listening socket. Each client gets one call a turn, and none while it has not read
-// its last answer, so that a slow, silent or flooding one delays no other. What is done for
-// waiters, for watchers and for the host's status is done in slices, with the callers' turns
-// between them.
+// Varlink on the listening socket. Root's calls are taken as they come. All other work is done in
+// slices, in which the users take turns, so that root waits for one slice however many connections
+// a user has. A client that has not read its last answer gets no turn.
 #pragma once
 
 #include <deque>
@@ -46,6 +45,8 @@ class Server {
     std::string method;  // without the interface's name
     json::object parameters;
     size_t bytes = 0;
+    bool has_new_ruling = false;
+    std::optional<Unfinished> unfinished;
   };
 
   // On the process whose end ends a call's wait.
@@ -76,9 +77,11 @@ class Server {
     std::map<const HostReport*, int> readers;
   };
 
-  void accept();
+  // False if nobody was there.
+  bool accept();
   Result<> check_room_for(const Caller& caller);
   void on_ready(Ticket ticket, uint32_t events);
+  void read_call(Peer& peer, bool hung_up);
   Result<> take_call(Peer& peer, bool hung_up);
   void dispatch(Peer& peer);
   void on_ruling(Ticket ticket, Ruling ruling);
@@ -90,6 +93,9 @@ class Server {
   void serve_waiters();
   void make_report();
   void give_turns();
+
+  void await_turn(Peer& peer);
+  void take_turn(Peer& peer, const HasTime& has_time);
 
   void start_reading(Peer& peer, HostReport::Reader reader);
   void send_report(Peer& peer);
@@ -118,7 +124,8 @@ class Server {
   bool is_behind_on_waiters_ = false;
   bool is_making_report_ = false;
   std::map<Ticket, Reported> awaiting_report_;
-  std::deque<Ticket> turns_;  // of those that can take more of a report, or news
+  std::map<uid_t, std::deque<Ticket>> turns_;
+  uid_t last_in_turn_ = 0;
 };
 
 }  // namespace bindd

@@ -84,6 +84,14 @@ std::vector<pid_t> ProcessTree::possible_children(std::span<const pid_t> parents
   return pids;
 }
 
+std::vector<pid_t> ProcessTree::children_of_thread(pid_t process, pid_t thread) {
+  if (kernel_lists_children_)
+    return read_pids(proc_path(process, fmt::format("task/{}/children", thread)));
+  if (thread != process) return {};
+  refresh_table();
+  return children_of(process);
+}
+
 std::vector<pid_t> ProcessTree::children_of(pid_t parent) const {
   std::vector<pid_t> children;
   if (kernel_lists_children_) {

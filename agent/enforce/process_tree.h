@@ -22,6 +22,8 @@ class ProcessTree {
   std::vector<ProcessStat> descendants_of(const ProcessId& root);
   // At least the children of `parents` that started at `start_time` or later.
   std::vector<pid_t> possible_children(std::span<const pid_t> parents, uint64_t start_time);
+  // For a walk in small steps. A kernel without lists gives all children to the first thread.
+  std::vector<pid_t> children_of_thread(pid_t process, pid_t thread);
 
  private:
   struct Row {

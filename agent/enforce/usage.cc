@@ -24,11 +24,8 @@ std::optional<std::string_view> value_after(std::string_view text, std::string_v
 }
 
 // utime, stime, cutime and cstime, which are fields 14 to 17 in proc(5). A zombie has them too.
-std::optional<int64_t> ticks_of(const ProcessId& process) {
-  const Result<std::string> text = read_file(proc_path(process.pid, "stat"));
-  const std::optional<ProcessStat> stat = text ? parse_process_stat(*text) : std::nullopt;
-  if (!stat || stat->id != process) return std::nullopt;
-  const auto from_third = split(std::string_view(*text).substr(text->rfind(") ") + 2), ' ');
+int64_t ticks_in(std::string_view stat) {
+  const auto from_third = split(stat.substr(stat.rfind(") ") + 2), ' ');
   int64_t ticks = 0;
   for (const std::string_view field : std::span(from_third).subspan(14 - 3, 4)) {
     if (const Result<int64_t> number = parse_integer(field, 0, INT64_MAX / 8000)) ticks += *number;
@@ -104,12 +101,42 @@ Milliseconds start_of(const ProcessId& process) {
   return from_ticks(static_cast<int64_t>(process.start_time));
 }
 
-std::optional<Milliseconds> cpu_time_of(const ProcessId& process, ProcessTree& tree) {
-  std::optional<int64_t> ticks = ticks_of(process);
-  if (!ticks) return std::nullopt;
-  for (const ProcessStat& descendant : tree.descendants_of(process))
-    *ticks += ticks_of(descendant.id).value_or(0);
-  return from_ticks(*ticks);
+// The pid may have passed to another process since it was listed.
+bool CpuTimeWalk::count(pid_t pid, const std::function<bool(const ProcessStat&)>& is_meant) {
+  const Result<std::string> text = read_file(proc_path(pid, "stat"));
+  const std::optional<ProcessStat> stat = text ? parse_process_stat(*text) : std::nullopt;
+  if (!stat || !is_meant(*stat)) return false;
+  ticks_ += ticks_in(*text);
+  for (const pid_t thread : stat->threads > 1 ? threads_of(pid) : std::vector{pid})
+    threads_.emplace_back(pid, thread);
+  return true;
+}
+
+bool CpuTimeWalk::step() {
+  const auto take = [](auto& list) {
+    const auto last = list.back();
+    list.pop_back();
+    return last;
+  };
+  if (!threads_.empty()) {
+    const auto [pid, thread] = take(threads_);
+    for (const pid_t child : tree_->children_of_thread(pid, thread))
+      children_.emplace_back(pid, child);
+  } else if (!children_.empty()) {
+    const std::pair<pid_t, pid_t> child = take(children_);
+    count(child.second, [&](const ProcessStat& stat) { return stat.parent == child.first; });
+  } else if (!roots_.empty()) {
+    const ProcessId root = take(roots_);
+    is_known_ &= count(root.pid, [&](const ProcessStat& stat) { return stat.id == root; });
+  } else {
+    return false;
+  }
+  return true;
+}
+
+std::optional<Milliseconds> CpuTimeWalk::time() const {
+  if (!is_known_ || !roots_.empty() || !threads_.empty() || !children_.empty()) return std::nullopt;
+  return from_ticks(ticks_);
 }
 
 std::optional<Milliseconds> cpu_time_of(const std::string& cgroup) {

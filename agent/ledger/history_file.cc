@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <filesystem>
+#include <set>
 
 #include "agent/api/decode.h"
 #include "agent/api/encode.h"
@@ -11,66 +13,121 @@
 namespace bindd {
 namespace {
 
-// Some two thousand jobs. It is small because the files lie in memory, and are read in one go.
+// Some two thousand jobs. It is small because the files lie in memory.
 constexpr off_t kFullHistory = off_t{512} << 10;
+constexpr int kJobsOfAPage = 64;
+constexpr size_t kBytesOfAPage = size_t{64} << 10;
+
+Result<EndedBinding> read_ended(std::string_view line) {
+  BINDD_ASSIGN(const json::object object, parse_json_object(line));
+  BINDD_ASSIGN(EndedBinding ended, decode_answer<EndedBinding>(object));
+  if (ended.version != kHistoryVersion) return invalid("the line has another version");
+  return ended;
+}
 
 }  // namespace
 
-void HistoryFile::add(const EndedBinding& ended) {
-  if (path_.empty()) return;
-  Encoder(unwritten_).write(ended);
-  unwritten_ += '\n';
+HistoryFile::HistoryFile(std::string path) : path_(std::move(path)) {
+  // PATH.old comes before PATH, whose lines have no order where one file served all users.
+  std::set<std::string, std::greater<>> suffixes;
+  const std::filesystem::path stem(path_);
+  std::error_code ignored;
+  for (const auto& file : std::filesystem::directory_iterator(stem.parent_path(), ignored)) {
+    const std::string name = file.path().filename();
+    if (name.starts_with(stem.filename().string()))
+      suffixes.insert(name.substr(stem.filename().string().size()));
+  }
+  for (const std::string& suffix : suffixes) {
+    const Result<std::string> text = read_file(path_ + suffix);
+    if (!text) continue;
+    for (const std::string_view line : split(*text, '\n')) {
+      if (const Result<EndedBinding> ended = read_ended(line))
+        note(*ended, suffix, line.data() - text->data(), line.size());
+    }
+  }
+  std::ranges::stable_sort(entries_, {}, &Entry::order);
+  if (!entries_.empty()) last_order_ = entries_.back().order;
 }
 
-void HistoryFile::open_file() {
+void HistoryFile::note(const EndedBinding& ended, const std::string& suffix, off_t offset,
+                       size_t bytes) {
+  entries_.push_back(
+      {{ended.job, ended.source, ended.creator}, ended.grant, ended.order, suffix, offset, bytes});
+}
+
+void HistoryFile::forget(const std::string& suffix) {
+  std::erase_if(entries_, [&](const Entry& entry) { return entry.suffix == suffix; });
+}
+
+void HistoryFile::add(EndedBinding ended) {
+  ended.order = ++last_order_;
+  if (!path_.empty()) unwritten_.push_back(std::move(ended));
+}
+
+// Gives the file's size.
+off_t HistoryFile::open_to_append(const std::string& suffix) {
+  struct stat status{};
+  if (suffix == open_suffix_ && fstat(file_.get(), &status) == 0 && status.st_nlink > 0 &&
+      status.st_size < kFullHistory) {
+    return status.st_size;
+  }
+  const std::string path = path_ + suffix;
+  if (stat(path.c_str(), &status) == 0 && status.st_size >= kFullHistory) {
+    if (rename(path.c_str(), (path + ".old").c_str()) != 0) unlink(path.c_str());
+    forget(suffix + ".old");
+    for (Entry& entry : entries_) {
+      if (entry.suffix == suffix) entry.suffix += ".old";
+    }
+  }
   // Commands are not for everybody to read.
-  file_.reset(open(path_.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  file_.reset(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600));
+  open_suffix_ = suffix;
+  const off_t size = lseek(file_.get(), 0, SEEK_END);
+  if (size == 0) forget(suffix);  // the file may have been removed
   // Half a line would spoil the next.
   char last = '\n';
-  if (pread(file_.get(), &last, 1, lseek(file_.get(), 0, SEEK_END) - 1) == 1 && last != '\n')
-    unwritten_.insert(0, 1, '\n');
+  const bool is_cut = pread(file_.get(), &last, 1, size - 1) == 1 && last != '\n';
+  return is_cut && write_all(file_.get(), "\n") ? size + 1 : size;
 }
 
 void HistoryFile::flush() {
-  if (unwritten_.empty()) return;
-  struct stat status{};
-  if (fstat(file_.get(), &status) != 0 || status.st_nlink == 0) {
-    open_file();
-    fstat(file_.get(), &status);
+  for (const EndedBinding& ended : unwritten_) {
+    const std::string suffix = '.' + std::to_string(ended.uid);
+    const std::string line = encode(ended) + '\n';
+    const off_t offset = open_to_append(suffix);
+    if (write_all(file_.get(), line)) {
+      note(ended, suffix, offset, line.size());
+    } else {
+      file_.reset();
+    }
   }
-  if (status.st_size >= kFullHistory) {
-    if (rename(path_.c_str(), (path_ + ".old").c_str()) != 0) unlink(path_.c_str());
-    open_file();
-  }
-  if (!write_all(file_.get(), unwritten_)) file_.reset();
   unwritten_.clear();
 }
 
-void HistoryFile::read(std::string_view job, std::optional<GrantNumber> before,
-                       const std::function<bool(EndedBinding)>& take) {
-  if (path_.empty()) return;
+std::vector<EndedBinding> HistoryFile::page(const HistoryCall& call) {
   flush();
-  // Looking for this first spares parsing most lines.
-  std::string sign = "\"job\":";
-  if (!job.empty()) Encoder(sign).write(job);
-  const std::string start = fmt::format("\"grant\":{},", before.value_or(0));
-  for (const std::string& path : {path_, path_ + ".old"}) {
-    const Result<std::string> text = read_file(path);
-    if (!text) continue;
-    std::vector<std::string_view> lines = split(*text, '\n');
-    std::ranges::reverse(lines);
-    for (const std::string_view line : lines) {
-      if (before) {
-        if (line.find(start) != std::string_view::npos) before.reset();
-        continue;
-      }
-      if (line.find(sign) == std::string_view::npos) continue;
-      const Result<json::object> object = parse_json_object(line);
-      Result<EndedBinding> ended = object ? decode_answer<EndedBinding>(*object) : object.error();
-      if (!ended || ended->version != kHistoryVersion) continue;
-      if (!take(*std::move(ended))) return;
-    }
+  auto entry = entries_.rbegin();
+  if (call.before) {
+    entry = std::ranges::find(entry, entries_.rend(), *call.before, &Entry::grant);
+    if (entry != entries_.rend()) ++entry;
   }
+  const JobName& name = call.job;
+  std::vector<EndedBinding> found;
+  int left = std::min(call.last.value_or(kJobsOfAPage), kJobsOfAPage);
+  for (size_t bytes = 0; entry != entries_.rend() && left > 0 && bytes < kBytesOfAPage; ++entry) {
+    const JobKey& job = entry->job;
+    if ((!name.id.empty() && job.id != name.id) || (name.source && job.source != *name.source) ||
+        (name.creator && job.creator != *name.creator)) {
+      continue;
+    }
+    --left;
+    bytes += entry->bytes;
+    std::string line(entry->bytes, ' ');
+    const Result<UniqueFd> file = open_to_read(path_ + entry->suffix);
+    if (!file || pread(file->get(), line.data(), line.size(), entry->offset) < 0) continue;
+    if (Result<EndedBinding> ended = read_ended(line)) found.push_back(*std::move(ended));
+  }
+  return found;
 }
 
 }  // namespace bindd

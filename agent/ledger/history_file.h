@@ -2,16 +2,17 @@
 //
 //   {"version":1,"job":"42","grant":7,"cpus":"0-3","since":1800000000,"ended":1800003600,...}
 //
-// A full file becomes PATH.old, so the two never hold much more than twice the limit. Nothing here
-// can fail a call: what cannot be written is dropped, and what cannot be read is passed over.
+// The jobs of each owner go to PATH.UID, and a full file becomes PATH.UID.old. So a user displaces
+// only their own jobs. Nothing here can fail a call: what cannot be written is dropped, and what
+// cannot be read is passed over.
 #pragma once
 
-#include <functional>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "agent/api/answers.h"
+#include "agent/api/messages.h"
 #include "agent/base/file.h"
+#include "agent/ledger/holding.h"
 
 namespace bindd {
 
@@ -41,6 +42,8 @@ struct EndedBinding {
   uid_t command_user = 0;
   std::optional<Milliseconds> cpu_time;
   std::optional<Milliseconds> held_time;
+  bool ended_unseen = false;
+  uint64_t order = 0;  // counts up through all the files
 
   static void fields(auto& self, auto&& field) {
     field(always("version"), self.version);
@@ -65,32 +68,47 @@ struct EndedBinding {
     field(if_any("command_user"), self.command_user);
     field(if_any("cpu_ms"), self.cpu_time);
     field(if_any("held_ms"), self.held_time);
+    field(if_any("ended_unseen"), self.ended_unseen);
+    field(if_any("order"), self.order);
   }
 };
 
 class HistoryFile {
  public:
-  // Without a path it keeps nothing.
-  explicit HistoryFile(std::string path) : path_(std::move(path)) {}
+  // Reads every file whose name begins with `path`. Without a path it keeps nothing.
+  explicit HistoryFile(std::string path);
   HistoryFile(const HistoryFile&) = delete;
   HistoryFile& operator=(const HistoryFile&) = delete;
   ~HistoryFile() { flush(); }
 
   // This does no I/O.
-  void add(const EndedBinding& ended);
+  void add(EndedBinding ended);
   void flush();
 
-  // Newest first, for as long as `take` says so. With `job`, only the bindings that had that id.
-  // With `before`, only those that ended before that grant did.
-  void read(std::string_view job, std::optional<GrantNumber> before,
-            const std::function<bool(EndedBinding)>& take);
+  // Newest first, and so few that the agent can make grants between the pages.
+  std::vector<EndedBinding> page(const HistoryCall& call);
 
  private:
-  void open_file();
+  // Where a line is, so that a page reads no other lines.
+  struct Entry {
+    JobKey job;
+    GrantNumber grant = kNoGrant;
+    uint64_t order = 0;
+    std::string suffix;  // of its file's name
+    off_t offset = 0;
+    size_t bytes = 0;
+  };
+
+  void note(const EndedBinding& ended, const std::string& suffix, off_t offset, size_t bytes);
+  void forget(const std::string& suffix);
+  off_t open_to_append(const std::string& suffix);
 
   std::string path_;
+  std::vector<Entry> entries_;  // oldest first
+  uint64_t last_order_ = 0;
+  std::vector<EndedBinding> unwritten_;
   UniqueFd file_;
-  std::string unwritten_;
+  std::string open_suffix_;
 };
 
 }  // namespace bindd

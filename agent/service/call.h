@@ -33,11 +33,18 @@ struct Reported {
   bool brief = false;
 };
 
-// A Question goes to the site's verifier; then the call is made again, with the ruling.
-using Response = std::variant<Reply, Queued, Reported, Question>;
-
 // Work that can be long asks this between its steps, and stops if others should have a turn.
 using HasTime = std::function<bool()>;
+// Whether a waiter's client is gone, even if its cancellation has yet to come.
+using HasLeft = std::function<bool(Ticket)>;
+
+// The answer takes long to find. The transport calls `go_on` until it gives a reply.
+struct Unfinished {
+  std::function<std::optional<Reply>(const HasTime&)> go_on;
+};
+
+// A Question goes to the site's verifier; then the call is made again, with the ruling.
+using Response = std::variant<Reply, Queued, Reported, Unfinished, Question>;
 
 // For a call that was queued. No reply means that it is to be made again, without its ruling.
 struct LateAnswer {

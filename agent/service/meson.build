@@ -30,7 +30,6 @@ service_dep = declare_dependency(
     'report/event_log.cc',
     'report/history.cc',
     'report/host_report.cc',
-    'report/job_lister.cc',
     'report/queries.cc',
     'report/stats.cc',
     'report/usage_meter.cc',

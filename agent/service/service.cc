@@ -1,5 +1,7 @@
 #include "agent/service/service.h"
 
+#include <concepts>
+
 #include "agent/api/decode.h"
 #include "agent/service/admit/attachment.h"
 #include "agent/service/admit/authorize.h"
@@ -15,12 +17,32 @@ void keep_earlier(std::optional<Milliseconds>& earliest, std::optional<Milliseco
   if (time) earliest = std::min(earliest.value_or(*time), *time);
 }
 
-// A request stays in memory and in the journal. The limit has room for a filter and two CPU lists.
-Result<> check_size(const Caller& caller, const json::object& parameters,
+// A request stays in memory and in the journal, and root waits while a call is checked. The limit
+// has room for a filter and two CPU lists, or for a list of a few thousand jobs.
+Result<> check_size(const Caller& caller, std::string_view method, const json::object& parameters,
                     const Topology& topology) {
-  const size_t limit = 8192 + size_t{12} * topology.thread_count();
+  const size_t limit =
+      method == ReconcileCall::kMethod ? 128 << 10 : 8192 + size_t{12} * topology.thread_count();
   if (caller.privileged || json::serialize(parameters).size() <= limit) return Done{};
   return invalid(fmt::format("a user's request has the limit of {} bytes on this host", limit));
+}
+
+// A repeat of these calls is only told of the grant. Acquire, Release and Reconcile have more to
+// do.
+template <typename Call>
+constexpr bool kChangesOneGrant =
+    std::derived_from<Call, JobCall> || std::same_as<Call, AttachCall> ||
+    std::same_as<Call, ResizeCall> || std::same_as<Call, ReserveCall>;
+
+Released nothing_released(const Ledger& ledger, const Caller& caller, const ReleaseCall& call) {
+  Released answer{call.job.id};
+  if (call.grant || call.job.creator || call.job.source) return answer;
+  for (const Binding* namesake : ledger.with_id(call.job.id)) {
+    if (namesake->key.creator == caller.uid) continue;
+    answer.warning = fmt::format("user {0} made {1}, so it was left alone; -creator {0} ends it",
+                                 namesake->key.creator, name_of(*namesake));
+  }
+  return answer;
 }
 
 Result<Period> period_of(const ReserveCall& call, Moment now) {
@@ -44,15 +66,14 @@ Service::Service(Site site, Backends backends, Log log, std::string history_path
   subscribe(stats_);
   subscribe(queue_);
   subscribe(lister_);
-  subscribe(resizer_);
   subscribe(history_);
 }
 
-void Service::recover(Moment now) {
+void Service::recover(Moment now, Milliseconds last_seen) {
   started_ = now;
-  history_.set_time(now);
+  history_.begin_recovery(now, last_seen);
   Recovery(site_, backends_, committer_, reaper_, log_).run(now);
-  history_.recover();
+  history_.end_recovery();
   confine_all();
 }
 
@@ -107,24 +128,15 @@ void Service::catch_up(Moment now) {
   }
 }
 
-std::vector<LateAnswer> Service::advance(Moment now, const std::function<bool(Ticket)>& has_left,
+std::vector<LateAnswer> Service::advance(Moment now, const HasLeft& has_left,
                                          const HasTime& has_time) {
   history_.set_time(now);
-  std::vector<LateAnswer> answers;
-  // Resizes go before the waiters that came after them, and the rest take what those leave.
-  if (resizer_.has_news(now)) {
-    const std::vector<const Waiter*> waiters = queue_.waiters();
-    resizer_.serve(now, waiters.empty() ? now : waiters.front()->arrival, has_left, has_time,
-                   answers);
-  }
-  std::ranges::move(acquirer_.serve_waiters(now, has_left, has_time), std::back_inserter(answers));
-  if (!queue_.has_work() && resizer_.has_news(now))
-    resizer_.serve(now, now, has_left, has_time, answers);
-  return answers;
+  if (queue_.has_alarm_due(now)) reaper_.reap_overdue();
+  return queue_.serve(now, has_left, has_time);
 }
 
 Reply Service::turn_away(Ticket ticket, const Error& error) {
-  Reply reply = acquirer_.turn_away(queue_.at(ticket), {error});
+  Reply reply = queue_.turn_away(queue_.at(ticket), {error});
   queue_.remove(ticket);
   return reply;
 }
@@ -137,7 +149,6 @@ std::shared_ptr<const HostReport> Service::report(Moment now, const HasTime& has
 
 Service::Alarms Service::alarms() const {
   Alarms alarms{.since_boot = queue_.next_alarm()};
-  keep_earlier(alarms.since_boot, resizer_.next_alarm());
   if (const Binding* binding = ledger().next_to_expire())
     keep_earlier(alarms.since_boot, binding->lifetime.expires);
   for (const auto& [grant, reservation] : ledger().reservations()) {
@@ -149,12 +160,13 @@ Service::Alarms Service::alarms() const {
 
 template <typename Call>
 Response Service::dispatch(CallContext& context, const json::object& parameters, Moment now) {
-  if constexpr (requires(Call call) { call.request; }) {
-    const Result<> small = check_size(context.caller, parameters, site_.topology());
-    if (!small) return to_reply(small.error());
-  }
   Result<Call> call = decode_call<Call>(parameters);
   if (!call && Call::kMethod == AcquireCall::kMethod) stats_.count({call.error()});
+  if constexpr (kChangesOneGrant<Call>) {
+    const Result<GrantNumber> repeated = find_repeated(ledger(), context);
+    if (!repeated) return to_reply(repeated.error());
+    if (*repeated != kNoGrant) return grant_reply(context, *repeated, now);
+  }
   Result<Response> response = call ? answer(context, *std::move(call), now) : call.error();
   return response ? *std::move(response) : to_reply(response.error());
 }
@@ -164,6 +176,8 @@ Response Service::handle(CallContext context, std::string_view method,
   static constexpr auto kMethods = []<typename... Calls>(std::type_identity<std::tuple<Calls...>>) {
     return std::array{std::pair(Calls::kMethod, &Service::dispatch<Calls>)...};
   }(std::type_identity<AllCalls>());
+  const Result<> small = check_size(context.caller, method, parameters, site_.topology());
+  if (!small) return to_reply(small.error());
   for (const auto& [name, dispatch] : kMethods) {
     if (name == method) return (this->*dispatch)(context, parameters, now);
   }
@@ -178,7 +192,8 @@ void Service::locate(Caller& caller, std::string_view source) const {
     caller.runs_in = binding_around(ledger(), backends_.tracker, *caller.process);
 }
 
-Response Service::grant_reply(GrantNumber grant, Moment now) const {
+Response Service::grant_reply(const CallContext& context, GrantNumber grant, Moment now) {
+  keep_receipt(committer_, context, grant);
   return to_reply(Answers(ledger(), site_, now).grant(grant, backends_.tracker));
 }
 
@@ -198,7 +213,7 @@ Result<Response> Service::answer(CallContext& context, const ReserveCall& call, 
   const Reservation* same = ledger().find_reservation(draft.key);
   if (same && same->period == draft.period && same->users == call.users &&
       same->asked().request == call.request) {
-    return grant_reply(same->grant, now);
+    return grant_reply(context, same->grant, now);
   }
   if (const Binding* job = ledger().find(draft.key); same || job) {
     return invalid((same ? name_of(*same) : name_of(*job)) +
@@ -206,18 +221,15 @@ Result<Response> Service::answer(CallContext& context, const ReserveCall& call, 
   }
   // Site policy sees it as it would a job.
   const AcquireCall alike{.job = call.job, .source = call.source, .request = call.request};
-  if (needs_ruling(site_.config(), context)) {
-    BINDD_ASSIGN(Question question,
-                 question_for(ReserveCall::kMethod, ledger(), site_, caller, alike, now));
-    return Response(std::move(question));
-  }
+  if (needs_ruling(site_.config(), context))
+    return question_for(ReserveCall::kMethod, ledger(), site_, caller, alike, now);
   BINDD_ASSIGN(const Binding as_job,
                draft_binding(ledger(), site_, caller, alike, kNoGrant, context.ruling, now));
   draft.spec = as_job.spec;
   BINDD_ASSIGN(Plan planned, plan(ledger(), site_, NewReservation{std::move(draft)}, now));
   const GrantNumber grant = planned.change.reserve.front().grant;
   BINDD_TRY(committer_.commit(std::move(planned)));
-  return grant_reply(grant, now);
+  return grant_reply(context, grant, now);
 }
 
 Result<Response> Service::answer(CallContext& context, const AttachCall& call, Moment now) {
@@ -237,21 +249,23 @@ Result<Response> Service::answer(CallContext& context, const AttachCall& call, M
   BINDD_TRY(add_attachment(planned, ledger(), backends_, caller, *binding, std::move(attachment),
                            call.slot));
   BINDD_TRY(committer_.commit(std::move(planned)));
-  return grant_reply(grant, now);
+  return grant_reply(context, grant, now);
 }
 
-// kNoGrant if there is no such job.
+// kNoOneGrant if there is no such job.
 Result<GrantNumber> Service::find_to_release(const CallContext& context,
                                              const ReleaseCall& call) const {
   if (call.grant) {
     const Holding* holding = ledger().find_holding(*call.grant);
     const bool is_meant = holding && holding->key.id == call.job.id &&
                           holding->key.source == call.job.source.value_or(holding->key.source);
-    return is_meant ? *call.grant : kNoGrant;
+    return is_meant ? *call.grant : kNoOneGrant;
   }
-  const Result<GrantNumber> found =
-      find_job(ledger(), context.caller, call.job, Include::kLingering);
-  return !found && found.error().kind == ErrorKind::kNotFound ? kNoGrant : found;
+  // Root's own job may have ended already, and a user's job may have the same id.
+  JobName name = call.job;
+  if (context.caller.privileged && !name.creator) name.creator = context.caller.uid;
+  const Result<GrantNumber> found = find_job(ledger(), context.caller, name, Include::kLingering);
+  return !found && found.error().kind == ErrorKind::kNotFound ? kNoOneGrant : found;
 }
 
 Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, Moment /*now*/) {
@@ -261,8 +275,11 @@ Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, 
   std::optional<Receipt> receipt;
   if (grant == kNoGrant) {
     BINDD_ASSIGN(grant, find_to_release(context, call));
-    if (grant == kNoGrant) return Response(to_reply(Released{call.job.id}));
     if (context.id != 0) receipt = {caller.uid, context.id, grant};
+  }
+  if (grant == kNoOneGrant) {
+    keep_receipt(committer_, context, grant);
+    return Response(to_reply(nothing_released(ledger(), caller, call)));
   }
   if (ledger().find_holding(grant)) {
     BINDD_TRY(check_may_manage(ledger(), caller, grant));
@@ -311,8 +328,8 @@ Result<Response> Service::answer(CallContext& context, const SuspendCall& call, 
   if (!context.caller.privileged && !ledger().at(grant).is_suspended())
     BINDD_TRY(check_tree_is_stopped(ledger(), backends_.tracker, grant));
   BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Suspension{grant}, now));
-  BINDD_TRY(committer_.commit(std::move(planned)));
-  return grant_reply(grant, now);
+  BINDD_TRY(committer_.commit(with_receipt(std::move(planned), context, grant)));
+  return grant_reply(context, grant, now);
 }
 
 Result<Response> Service::answer(CallContext& context, const ResumeCall& call, Moment now) {
@@ -320,23 +337,26 @@ Result<Response> Service::answer(CallContext& context, const ResumeCall& call, M
   BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
   if (ledger().find(grant)) {
     BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Resumption{grant}, now));
-    BINDD_TRY(committer_.commit(std::move(planned)));
+    BINDD_TRY(committer_.commit(with_receipt(std::move(planned), context, grant)));
   }
-  return grant_reply(grant, now);
+  return grant_reply(context, grant, now);
 }
 
 Result<Response> Service::answer(CallContext& context, const RepairCall& call, Moment now) {
   BINDD_ASSIGN(const GrantNumber grant,
                find_to_manage(context.caller, call.job, Include::kLingering));
   if (const Binding* binding = ledger().find(grant)) BINDD_TRY(committer_.confine(*binding));
-  return grant_reply(grant, now);
+  return grant_reply(context, grant, now);
 }
 
-Result<Response> Service::answer(CallContext& context, const ReconcileCall& call, Moment now) {
+Result<Response> Service::answer(CallContext& context, ReconcileCall call, Moment now) {
   const Caller& caller = context.caller;
+  // The list of a repeat is older than the jobs that it lacks.
+  if (ledger().grant_of_call(caller.uid, context.id) != kNoGrant) call.grace = INT64_MAX;
   const auto [answer, dead] = reconcile(ledger(), caller.uid, call, now);
   for (const GrantNumber grant : dead)
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kNotListed}));
+  keep_receipt(committer_, context, kNoOneGrant);
 
   std::vector<JobKey> keys;
   keys.reserve(answer.unknown.size());
@@ -348,11 +368,8 @@ Result<Response> Service::answer(CallContext& context, const ReconcileCall& call
 
 Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Moment now) const {
   locate(context.caller, call.source);
-  if (needs_ruling(site_.config(), context)) {
-    BINDD_ASSIGN(Question question, question_for(PlaceCall::kMethod, ledger(), site_,
-                                                 context.caller, acquire_of(call), now));
-    return Response(std::move(question));
-  }
+  if (needs_ruling(site_.config(), context))
+    return question_for(PlaceCall::kMethod, ledger(), site_, context.caller, acquire_of(call), now);
   auto [placement, stages] = preview(ledger(), site_, context, call, now);
   if (!placement) return Response(to_reply(placement.error(), std::move(stages)));
   return Response(to_reply(ExplainedPlacement{*std::move(placement), std::move(stages)}));
@@ -361,14 +378,7 @@ Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Mo
 HostStatus Service::status_without_jobs(Moment now) const {
   HostStatus status = Answers(ledger(), site_, now).status(backends_.tracker);
   status.enforcement = backends_.controller.strongest();
-  for (const Waiter* waiter : queue_.waiters()) {
-    const Request& request = *waiter->call.request;
-    const Holding* above = ledger().find_holding(waiter->above);
-    status.waiters.push_back({waiter->job(), waiter->call.uid.value_or(waiter->caller.uid),
-                              binding_word(request), request.slots,
-                              now.wall_at(waiter->arrival) / 1000, above ? above->key.id : ""});
-  }
-  resizer_.list_waiters(now, status.waiters);
+  status.waiters = queue_.list(now);
   for (const auto& [source, keys] : unknown_jobs_) {
     for (const JobKey& key : keys) {
       if (!ledger().find(key)) status.unknown.push_back(fmt::format("{}:{}", source, key.id));
@@ -399,7 +409,7 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
 }
 
 Result<Response> Service::answer(CallContext& context, const UsageCall& call, Moment /*now*/) {
-  return Response(to_reply(history_.usage(call, context.caller)));
+  return Response(history_.usage(call, context.caller));
 }
 
 Result<Response> Service::answer(CallContext& context, const HistoryCall& call, Moment /*now*/) {

@@ -12,7 +12,7 @@
 #include "agent/service/admit/resizer.h"
 #include "agent/service/report/event_log.h"
 #include "agent/service/report/history.h"
-#include "agent/service/report/job_lister.h"
+#include "agent/service/report/host_report.h"
 #include "agent/service/report/stats.h"
 
 namespace bindd {
@@ -25,8 +25,9 @@ class Service {
   Service& operator=(const Service&) = delete;
 
   void subscribe(Subscriber& subscriber) { events_.subscribe(subscriber); }
-  // Call this first.
-  void recover(Moment now);
+  // Call this first. `last_seen` is when an earlier agent is last known to have run, by the wall
+  // clock.
+  void recover(Moment now, Milliseconds last_seen = 0);
   // The configuration or the host has changed. Jobs keep their CPUs.
   void change_site(Site site);
   // A fault of the host as a whole, for status to show. Empty text takes it back.
@@ -43,14 +44,10 @@ class Service {
   Response handle(CallContext context, std::string_view method, const json::object& parameters,
                   Moment now);
   // Serves the waiters. Call it after anything has happened, and again while it has work left.
-  std::vector<LateAnswer> advance(Moment now, const std::function<bool(Ticket)>& has_left,
-                                  const HasTime& has_time);
-  bool has_work() const { return queue_.has_work() || resizer_.has_work(); }
+  std::vector<LateAnswer> advance(Moment now, const HasLeft& has_left, const HasTime& has_time);
+  bool has_work() const { return queue_.has_work(); }
   // These take a waiter out of the queue: without an answer, or with this one.
-  void cancel(Ticket ticket) {
-    queue_.remove(ticket);
-    resizer_.cancel(ticket);
-  }
+  void cancel(Ticket ticket) { queue_.remove(ticket); }
   Reply turn_away(Ticket ticket, const Error& error);
   // The host's status. Null if the time ran out; call it again until it is not.
   std::shared_ptr<const HostReport> report(Moment now, const HasTime& has_time);
@@ -78,7 +75,7 @@ class Service {
   Result<Response> answer(CallContext& context, const SuspendCall& call, Moment now);
   Result<Response> answer(CallContext& context, const ResumeCall& call, Moment now);
   Result<Response> answer(CallContext& context, const RepairCall& call, Moment now);
-  Result<Response> answer(CallContext& context, const ReconcileCall& call, Moment now);
+  Result<Response> answer(CallContext& context, ReconcileCall call, Moment now);
   // The queries.
   Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const JobStatusCall& call, Moment now) const;
@@ -91,7 +88,7 @@ class Service {
   void locate(Caller& caller, std::string_view source) const;
   Result<GrantNumber> find_to_manage(const Caller& caller, const JobName& name, Include include);
   Result<GrantNumber> find_to_release(const CallContext& context, const ReleaseCall& call) const;
-  Response grant_reply(GrantNumber grant, Moment now) const;
+  Response grant_reply(const CallContext& context, GrantNumber grant, Moment now);
   HostStatus status_without_jobs(Moment now) const;
   void confine_all();
 
@@ -102,8 +99,8 @@ class Service {
   Committer committer_{site_, backends_, events_};
   Reaper reaper_{site_, backends_, committer_};
   WaitQueue queue_{ledger(), events_};
-  Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_, events_};
-  Resizer resizer_{site_, backends_, committer_, reaper_, events_};
+  Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_};
+  Resizer resizer_{site_, backends_, committer_, reaper_, queue_};
   History history_;
   EventLog event_log_{ledger(), log_};
   Stats stats_;

@@ -1,14 +1,16 @@
 """Many clients, rude clients, and a client that another project wrote."""
 
 import contextlib
+import fcntl
 import json
 import resource
 import shutil
+import termios
 from pathlib import Path
 
 import pytest
 
-from support.harness import NOBODY, SHARED, acting_as, cpu_set, require
+from support.harness import NOBODY, SHARED, acting_as, cpu_set, require, wait_until
 
 HOST = "SCCCC"
 EPYC = SHARED / "topologies/epyc-9654-2s.xml"
@@ -85,8 +87,10 @@ def test_a_user_who_passes_the_limit_of_memory_leaves_no_waiter_behind(sandbox, 
     waiting = b'{"method":"io.bindd.Agent.Acquire","parameters":{"job":"w","wait":true}}\0'
     with acting_as(NOBODY):
         for size in [1_000_000] * 67 + [100_000]:
-            with contextlib.suppress(ConnectionError):
-                connections.enter_context(agent.connect()).socket.sendall(b" " * size)
+            hoarder = connections.enter_context(agent.connect()).socket
+            hoarder.sendall(b" " * size)
+            wait_until(lambda: not any(fcntl.ioctl(hoarder, termios.TIOCOUTQ, bytes(4))),
+                       "the agent to read it")
         last_straws = [connections.enter_context(agent.connect()) for _ in range(8)]
     for connection in last_straws:
         connection.socket.sendall(waiting + b" " * 30_000)

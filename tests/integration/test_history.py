@@ -1,13 +1,14 @@
 """What ended jobs did, and the command and the use of live ones."""
 
 import json
+import os
 import shutil
 import signal
 import time
 
 import pytest
 
-from support.harness import NOBODY, WORKER, ask, finish, needs_root, require, wait_until
+from support.harness import NOBODY, WORKER, acting_as, ask, finish, needs_root, require, wait_until
 
 HOST = "NSXCCCCXCCCC"
 
@@ -57,15 +58,20 @@ def test_it_survives_kills_damage_and_later_versions(sandbox):
     agent.stop(signal.SIGKILL)
     stored = {"job": "stored", "grant": 90, "cpus": "2-3", "since": 5, "ended": 9, "command": "x",
               "cpu_ms": 4 * 10**12, "held_ms": 8 * 10**12}
-    with open(agent.state_dir / "history", "a") as file:
-        for version in (1, 2):
-            print(json.dumps({"version": version} | stored, separators=(",", ":")), file=file)
+    # One pair of files served all users in the first releases.
+    for name, job in (("history.old", "oldest"), ("history", "stored")):
+        lines = (json.dumps({"version": version} | stored | {"job": job}) for version in (1, 2))
+        (agent.state_dir / name).write_text("\n".join(lines))
+        stored["grant"] += 1
+    with open(agent.state_dir / f"history.{os.geteuid()}", "a") as file:
         file.write('{"version":1,"job":"cut sh')
     agent.start()
     come_and_go(agent, ["after"])
+    agent.stop()
+    agent.start()
     jobs = history(agent)
-    assert [job["job"] for job in jobs] == ["after", "stored", "before"]
-    assert (jobs[1]["cpus"], jobs[1]["cpu_seconds"]) == ("2-3", 4 * 10**9)
+    assert [job["job"] for job in jobs] == ["after", "before", "stored", "oldest"]
+    assert (jobs[2]["cpus"], jobs[2]["cpu_seconds"]) == ("2-3", 4 * 10**9)
     assert " 50% " in agent.ctl("history", "-job", "stored").stdout
 
 
@@ -78,6 +84,75 @@ def test_it_is_bounded_and_keeps_the_newest(sandbox):
     files = list(agent.state_dir.glob("history*"))
     assert sum(file.stat().st_size for file in files) < 1.01 * 2**20
     assert {file.stat().st_mode & 0o777 for file in files} == {0o600}
+
+
+def test_a_user_displaces_only_their_own_jobs_and_long_ones_make_short_pages(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"allow_users": True})
+    come_and_go(agent, ["first"])
+    agent.ctl("acquire", "-job", "neighbour", "-uid", NOBODY - 1)
+    agent.ctl("release", "-job", "neighbour")
+    with acting_as(NOBODY):
+        user = agent.connect()
+    long_list = ",".join(map(str, range(0, 3400, 2)))
+    with user:
+        for number in range(200):
+            assert "error" not in user.call("Acquire", job=str(number), bprefer=long_list)
+            user.call("Release", job=str(number))
+    assert 1 < len(agent.call("History")["jobs"]) < 16
+    come_and_go(agent, ["last"])
+    for _ in ("before a restart", "after it"):
+        newest, *users, second, oldest = (job["job"] for job in history(agent))
+        assert (newest, second, oldest) == ("last", "neighbour", "first")
+        assert 50 < len(users) < 200 and users == [str(199 - n) for n in range(len(users))]
+        agent.stop()
+        agent.start()
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_the_agents_downtime_is_not_added_to_a_job(sandbox, how):
+    agent = sandbox.agent(topology=HOST)
+    job = agent.job("-job", "unseen")
+    agent.job("-job", "survivor")
+    time.sleep(1)
+    stopping = time.time()
+    agent.stop(how)
+    stopped = time.time()
+    finish(job)
+    time.sleep(2)
+    agent.start()
+    agent.ctl("release", "-job", "survivor")
+    survivor, unseen = history(agent)
+    assert unseen["ended_unseen"] and "held_seconds" not in unseen
+    assert unseen["since"] <= unseen["ended"] <= stopped < survivor["ended"]
+    assert how == signal.SIGKILL or unseen["ended"] >= int(stopping - 0.1)
+    assert "ended_unseen" not in survivor
+    assert "while the agent was down" in agent.ctl("history").stdout
+
+
+def test_a_ttl_that_ran_out_while_the_agent_was_down_ends_its_job_on_time(sandbox):
+    agent = sandbox.agent(topology=HOST)
+    agent.call("Acquire", job="a", ttl=1)
+    agent.stop()
+    time.sleep(3)
+    agent.start()
+    [job] = history(agent)
+    assert job["ended"] - job["since"] >= 1 and job["ended"] < time.time() - 2
+
+
+def test_only_its_user_and_root_see_an_ended_jobs_command(sandbox):
+    agent = sandbox.agent(topology=HOST, config={"allow_users": True})
+    agent.ctl("run", "-job", "ended", "--", "true", "hunter2", uid=NOBODY)
+    assert "hunter2" not in agent.ctl("history", "-json", uid=NOBODY - 1).stdout
+    for viewer in (NOBODY, None):
+        assert history(agent, uid=viewer)[0]["command"] == "true hunter2"
+
+
+def test_the_remembered_command_of_a_live_job_is_not_shown_to_others(sandbox):
+    agent = sandbox.agent(topology=HOST)
+    agent.ctl("acquire", "-job", "a")
+    agent.ctl("run", "-job", "a", "--", "true", "hunter2")
+    assert agent.json("status", "-job", "a")["command"] == "true hunter2"
+    assert "command" not in agent.json("status", "-job", "a", uid=NOBODY)
 
 
 def test_one_answer_holds_one_page(sandbox):
@@ -94,10 +169,10 @@ def test_one_answer_holds_one_page(sandbox):
 
 def test_a_history_that_cannot_be_written_stops_no_job(sandbox):
     agent = sandbox.agent(topology=HOST)
-    (agent.state_dir / "history").mkdir()
+    (agent.state_dir / f"history.{os.geteuid()}").mkdir()
     agent.ctl("run", "--", "true")
     assert history(agent) == [] and not agent.jobs()
-    (agent.state_dir / "history").rmdir()
+    (agent.state_dir / f"history.{os.geteuid()}").rmdir()
     come_and_go(agent, ["later"])
     assert [job["job"] for job in history(agent)] == ["later"]
 
@@ -173,5 +248,5 @@ def test_others_commands_are_shown_only_where_proc_shows_them(sandbox, hosts, op
         done = sandbox.run(["unshare", "--mount", "sh", "-c", script], env=agent.variables)
         return {job["job"]: job.get("command") for job in json.loads(done.stdout)["jobs"]}
 
-    assert seen("history") == {"own": "true mine", "roots": "true secret" if is_shown else None}
+    assert seen("history") == {"own": "true mine", "roots": None}
     assert bool(seen("status")["live"]) == is_shown

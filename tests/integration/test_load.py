@@ -5,6 +5,7 @@ import os
 import re
 import resource
 import select
+import signal
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -54,6 +55,53 @@ def test_one_release_serves_a_long_line_in_order(sandbox):
         line = waiting(agent)
         agent.call("Release", job="all")
         assert [waiters[job].receive()["parameters"]["cpus"] for job in line] == list(waiters)
+
+
+def test_neither_root_nor_another_user_waits_for_all_of_a_users_calls(sandbox):
+    """Grant numbers show the order in which calls were taken, and slices count CPU time."""
+    agent = sandbox.agent(topology="SC", config={"allow_users": True})
+    with ExitStack() as stack:
+        with acting_as(NOBODY):
+            crowd = [stack.enter_context(agent.connect()) for _ in range(400)]
+        with acting_as(NOBODY - 1):
+            neighbour = stack.enter_context(agent.connect())
+        neighbour.call("Fit")
+        agent.process.send_signal(signal.SIGSTOP)
+        root = stack.enter_context(agent.connect())
+        for job, connection in enumerate([*crowd, neighbour, root]):
+            connection.send("Acquire", job=str(job), bamount=0)
+        agent.process.send_signal(signal.SIGCONT)
+        grants = [each.receive()["parameters"]["grant"] for each in (root, neighbour, *crowd)]
+    assert max(grants[:2]) < 200 and sorted(grants) == list(range(1, 403))
+
+
+def test_a_large_jobs_use_is_read_in_slices_and_its_end_waits_for_no_reading(sandbox):
+    agent = sandbox.agent(topology="SCC")
+    job = agent.spawn("run", "-job", "large", "--", "sh", "-c",
+                      "exec 3<&0; for i in $(seq 600); do cat <&3 & done; echo; wait")
+    read_line(job)
+    large, small = agent.jobs()["large"]["grant"], agent.call("Acquire", job="small")["grant"]
+    with agent.connect() as reader, agent.connect() as other:
+        other.call("Fit")
+        agent.process.send_signal(signal.SIGSTOP)
+        reader.send("Usage", grants=[large] * 63 + [small])
+        other.send("Release", job="small")
+        agent.process.send_signal(signal.SIGCONT)
+        [usage] = reader.receive()["parameters"]["jobs"]
+    assert usage["grant"] == large and "cpu_seconds" in usage
+    agent.call("Release", job="large")
+    assert "cpu_seconds" not in agent.call("History", job="large")["jobs"][0]
+
+
+def test_every_call_of_a_user_has_a_limit_on_its_size(sandbox):
+    agent = sandbox.agent(topology="SCC")
+    with acting_as(NOBODY):
+        user = agent.connect()
+    with user:
+        jobs = [str(job) for job in range(50_000)]
+        assert "error" not in user.call("Reconcile", source="farm", jobs=jobs[:4096])
+        assert "has the limit of" in json.dumps(user.call("Reconcile", source="farm", jobs=jobs))
+        assert "has the limit of" in json.dumps(user.call("Status", job=jobs))
 
 
 def test_a_watcher_hears_only_of_what_concerns_it(sandbox):

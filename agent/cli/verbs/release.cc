@@ -11,6 +11,7 @@ struct ReleaseCommand : Command {
   void declare(Flags& flags) override { flags.add(call); }
   Result<int> run(const Invocation& invocation) override {
     BINDD_ASSIGN(const Released answer, invocation.call(call));
+    if (!prints_json && !answer.warning.empty()) warn(answer.warning);
     if (!prints_json && answer.state == ReleaseState::kLingering) {
       warn(fmt::format(
           "job {} is lingering: its CPUs stay held until its processes end, or until -force",

@@ -48,7 +48,8 @@ Verb run_verb() {
       .usage = "[REQUEST] [-job ID] [-wait] -- COMMAND...",
       .description =
           "Acquires CPUs, binds itself to them and becomes the command. The binding ends\n"
-          "with the command's last process. If the job exists, the command joins it.",
+          "with the command's last process. The command joins a job that acquire or a\n"
+          "scheduler made. If another run has the id, it gets CPUs of its own, as ID.2.",
       .operands = Operands::kCommand,
       .example =
           "bindctl run -cores 4 -- ./solver input.dat\n"

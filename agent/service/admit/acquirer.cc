@@ -4,17 +4,18 @@
 #include "agent/service/admit/attachment.h"
 #include "agent/service/admit/authorize.h"
 #include "agent/service/admit/draft.h"
-#include "agent/service/admit/naming.h"
-#include "agent/service/admit/repeats.h"
+#include "agent/service/report/answers.h"
 #include "agent/service/report/queries.h"
 
 namespace bindd {
 namespace {
 
-// A process that execs another `run` keeps its pid, and a pid may be reused while its job lives.
-std::string unused_id(const Ledger& ledger, JobKey key, const std::string& stem) {
+// "sweep", or else "sweep.2", and so on.
+Result<std::string> unused_id(const Ledger& ledger, JobKey key, const std::string& stem) {
   key.id = stem;
-  for (int again = 2; ledger.find(key); ++again) key.id = fmt::format("{}.{}", stem, again);
+  for (int again = 2; ledger.find(key) || ledger.find_reservation(key); ++again)
+    key.id = fmt::format("{}.{}", stem, again);
+  BINDD_TRY(check_job_id(key.id).context("-job: the id is taken, and too long for a number"));
   return key.id;
 }
 
@@ -31,160 +32,139 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment 
   if (call.run && !context.caller.process) {
     return to_reply(Error{ErrorKind::kEnforcement, "the agent cannot see the calling process"});
   }
-  Waiter waiter{context, std::move(call)};
-  OrRefusal<Response> response = admit(waiter, now);
+  Acquisition asked{context, std::move(call)};
+  OrRefusal<Response> response = admit(asked, now);
   if (response) return *std::move(response);
-  if (!waiter.call.wait || response.error().waiting == Waiting::kCannotHelp)
-    return turn_away(waiter, response.error());
-  waiter.refusal = response.error();
-  const Queued queued{waiter.anchor.process};
+  Waiter waiter{.ticket = asked.ticket,
+                .arrival = asked.arrival,
+                .timeout = asked.call.timeout,
+                .job = {asked.job(), asked.call.source, asked.caller.uid},
+                .owner = asked.call.uid.value_or(asked.caller.uid),
+                .request = *asked.call.request,
+                .above = asked.above,
+                .refusal = response.error()};
+  if (!asked.call.wait || waiter.refusal.waiting == Waiting::kCannotHelp)
+    return queue_.turn_away(waiter, waiter.refusal);
+  waiter.retry = [this, asked](bool is_first, Moment later) {
+    return retry(asked, is_first, later);
+  };
   queue_.add(std::move(waiter), now);
-  return queued;
+  return Queued{asked.anchor.process};
 }
 
-OrRefusal<Response> Acquirer::admit(Waiter& waiter, Moment now) {
-  const AcquireCall& call = waiter.call;
-  BINDD_TRY(find_anchor(waiter));
-  BINDD_ASSIGN(const GrantNumber existing, join_existing(waiter));
-  if (existing != kNoGrant) return Response(grant_reply(waiter, existing, now));
+OrRefusal<Response> Acquirer::admit(Acquisition& asked, Moment now) {
+  const AcquireCall& call = asked.call;
+  BINDD_TRY(find_anchor(asked));
+  BINDD_ASSIGN(const GrantNumber existing, join_existing(asked));
+  if (existing != kNoGrant) return grant_reply(asked, existing, now);
 
-  BINDD_ASSIGN(waiter.above, find_parent(ledger_, waiter.caller, call));
-  BINDD_TRY(check_standing(waiter));
-  if (call.pid && !waiter.caller.privileged) BINDD_TRY(check_quota());
-  if (needs_ruling(site_.config(), waiter)) {
-    Result<Question> question =
-        question_for(AcquireCall::kMethod, ledger_, site_, waiter.caller, call, now);
+  BINDD_ASSIGN(asked.above, find_parent(ledger_, asked.caller, call));
+  BINDD_TRY(check_standing(asked));
+  if (call.pid && !asked.caller.privileged) BINDD_TRY(check_quota());
+  if (needs_ruling(site_.config(), asked)) {
+    Result<Response> question =
+        question_for(AcquireCall::kMethod, ledger_, site_, asked.caller, call, now);
     if (!question) return Refusal{question.error(), Stage::kPolicy};
-    return Response(*std::move(question));
+    return *std::move(question);
   }
 
-  const bool is_held_up = call.wait && queue_.is_held_up(waiter);
-  OrRefusal<Plan> planned = is_held_up ? plan_for(waiter, now) : plan_after_reaping(waiter, now);
+  const bool is_held_up = call.wait && queue_.is_held_up(asked.above, asked.arrival);
+  OrRefusal<Plan> planned = is_held_up ? plan_for(asked, now) : plan_after_reaping(asked, now);
   if (is_held_up && planned && planned->change.put.front().is_bound()) {
     return Refusal{
         {ErrorKind::kBusy, "earlier requests are waiting"}, Stage::kPolicy, Waiting::kWillHelp};
   }
-  BINDD_ASSIGN(const GrantNumber grant, commit(waiter, std::move(planned)));
-  return Response(grant_reply(waiter, grant, now));
+  return grant(asked, std::move(planned), now);
 }
 
-Result<> Acquirer::find_anchor(Waiter& waiter) const {
-  waiter.anchor.cgroup = waiter.call.cgroup;
-  if (!waiter.call.pid) return Done{};
-  BINDD_ASSIGN(waiter.anchor.process, backends_.tracker.identify(*waiter.call.pid).context("-pid"));
+OrRefusal<Response> Acquirer::retry(const Acquisition& asked, bool is_first, Moment now) {
+  // Another call may have made the job meanwhile.
+  BINDD_ASSIGN(const GrantNumber existing, join_existing(asked));
+  if (existing != kNoGrant) return grant_reply(asked, existing, now);
+  if (!is_first) return Response(Queued{});
+  BINDD_TRY(check_standing(asked));
+  if (needs_ruling(site_.config(), asked)) return Response(Question{});
+  return grant(asked, plan_for(asked, now), now);
+}
+
+Result<> Acquirer::find_anchor(Acquisition& asked) const {
+  asked.anchor.cgroup = asked.call.cgroup;
+  if (!asked.call.pid) return Done{};
+  BINDD_ASSIGN(asked.anchor.process, backends_.tracker.identify(*asked.call.pid).context("-pid"));
   return Done{};
 }
 
 // While a call waits, its parent may end, and the site may change its rules.
-Result<> Acquirer::check_standing(const Waiter& waiter) const {
-  const Binding* parent = ledger_.find(waiter.above);
-  if (waiter.above != kNoGrant &&
-      (!ledger_.find_holding(waiter.above) || (parent && parent->is_lingering()))) {
+Result<> Acquirer::check_standing(const Acquisition& asked) const {
+  const Binding* parent = ledger_.find(asked.above);
+  if (asked.above != kNoGrant &&
+      (!ledger_.find_holding(asked.above) || (parent && parent->is_lingering()))) {
     return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
   }
-  return check_may_acquire(ledger_, site_.config(), waiter.caller, waiter.call, waiter.above);
+  return check_may_acquire(ledger_, site_.config(), asked.caller, asked.call, asked.above);
 }
 
-Result<GrantNumber> Acquirer::join_existing(const Waiter& waiter) {
-  reaper_.reap_named(waiter.call.job);
-  BINDD_ASSIGN(const GrantNumber grant, find_existing(ledger_, site_.config(), waiter));
-  if (grant == kNoGrant || !waiter.call.run) return grant;
-
-  BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger_, waiter.caller, grant));
-  Plan planned;
-  if (waiter.call.rank && binding->lifetime.awaited.contains(*waiter.call.slot)) {
-    planned.change.put.emplace_back(*binding).lifetime.note_arrival(*waiter.call.slot);
+Result<GrantNumber> Acquirer::join_existing(const Acquisition& asked) {
+  reaper_.reap_named(asked.call.job);
+  BINDD_ASSIGN(const GrantNumber grant, find_existing(ledger_, site_.config(), asked));
+  if (grant == kNoGrant) return grant;
+  if (!asked.call.run) {
+    keep_receipt(committer_, asked, grant);
+    return grant;
   }
-  BINDD_TRY(add_attachment(planned, ledger_, backends_, waiter.caller, *binding,
-                           {.process = *waiter.caller.process, .options = {.is_caller = true}},
-                           waiter.call.slot));
-  BINDD_TRY(committer_.commit(std::move(planned)));
+
+  BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger_, asked.caller, grant));
+  Plan planned;
+  if (asked.call.rank && binding->lifetime.awaited.contains(*asked.call.slot)) {
+    planned.change.put.emplace_back(*binding).lifetime.note_arrival(*asked.call.slot);
+  }
+  BINDD_TRY(commit(asked, *binding, planned));
   return grant;
 }
 
-OrRefusal<Plan> Acquirer::plan_for(const Waiter& waiter, Moment now) {
-  BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, waiter.caller, waiter.call,
-                                            waiter.above, waiter.ruling, now));
-  draft.lifetime.anchor = waiter.anchor;
-  if (waiter.call.wait) draft.queued = now - waiter.arrival;
-  if (draft.key.id.empty()) {
-    draft.key.id = unused_id(ledger_, draft.key, waiter.job());
-  } else if (const Binding* earlier = ledger_.find(draft.key)) {
-    BINDD_TRY(reaper_.end_on_request({earlier->grant, EndCause::kReplaced}));
+OrRefusal<Plan> Acquirer::plan_for(const Acquisition& asked, Moment now) {
+  BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, asked.caller, asked.call, asked.above,
+                                            asked.ruling, now));
+  draft.lifetime.anchor = asked.anchor;
+  if (asked.call.wait) draft.queued = now - asked.arrival;
+  const Binding* namesake = ledger_.find(draft.key);
+  if (namesake && draft.attempt > namesake->attempt) {
+    BINDD_TRY(reaper_.end_on_request({namesake->grant, EndCause::kReplaced}));
+  } else if (namesake || draft.key.id.empty()) {
+    BINDD_ASSIGN(draft.key.id, unused_id(ledger_, draft.key, asked.job()));
   }
-  return plan(ledger_, site_, NewBinding{.draft = std::move(draft), .would_wait = waiter.call.wait},
+  return plan(ledger_, site_, NewBinding{.draft = std::move(draft), .would_wait = asked.call.wait},
               now);
 }
 
 // Bindings that should have ended are reclaimed before any refusal.
-OrRefusal<Plan> Acquirer::plan_after_reaping(const Waiter& waiter, Moment now) {
-  OrRefusal<Plan> planned = plan_for(waiter, now);
+OrRefusal<Plan> Acquirer::plan_after_reaping(const Acquisition& asked, Moment now) {
+  OrRefusal<Plan> planned = plan_for(asked, now);
   if (!lacks_room(planned) || !reaper_.reap_overdue()) return planned;
-  BINDD_TRY(check_standing(waiter));
-  return plan_for(waiter, now);
+  BINDD_TRY(check_standing(asked));
+  return plan_for(asked, now);
 }
 
-OrRefusal<GrantNumber> Acquirer::commit(const Waiter& waiter, OrRefusal<Plan> planned) {
-  BINDD_TRY(planned);
-  const Binding& binding = planned->change.put.front();
+// `binding` may lie in the plan.
+Result<> Acquirer::commit(const Acquisition& asked, const Binding& binding, Plan& planned) {
   const GrantNumber grant = binding.grant;
-  if (waiter.call.run) {
-    BINDD_TRY(add_attachment(*planned, ledger_, backends_, waiter.caller, binding,
-                             {.process = *waiter.caller.process, .options = {.is_caller = true}},
-                             waiter.call.slot));
+  if (asked.call.run) {
+    BINDD_TRY(add_attachment(planned, ledger_, backends_, asked.caller, binding,
+                             {.process = *asked.caller.process, .options = {.is_caller = true}},
+                             asked.call.slot));
   }
-  // With no id to go by, a repeat would pass for a nested `run`.
-  if (waiter.call.job.empty() && waiter.id != 0)
-    planned->change.receipts.push_back({waiter.caller.uid, waiter.id, grant});
-  BINDD_TRY(committer_.commit(*std::move(planned)));
-  return grant;
+  return committer_.commit(with_receipt(std::move(planned), asked, grant));
 }
 
-std::vector<LateAnswer> Acquirer::serve_waiters(Moment now,
-                                                const std::function<bool(Ticket)>& has_left,
-                                                const HasTime& has_time) {
-  std::vector<LateAnswer> answers;
-  if (queue_.has_alarm_due(now)) reaper_.reap_overdue();
-  const auto try_waiter = [&](Waiter& waiter, bool is_first) {
-    if (has_left(waiter.ticket)) return true;
-    std::optional<LateAnswer> answer = serve(waiter, is_first, now);
-    if (!answer) return false;
-    answers.push_back(*std::move(answer));
-    return true;
-  };
-  queue_.serve(now, std::ref(try_waiter), has_time);
-  return answers;
+OrRefusal<Response> Acquirer::grant(const Acquisition& asked, OrRefusal<Plan> planned, Moment now) {
+  BINDD_TRY(planned);
+  const GrantNumber number = planned->change.put.front().grant;
+  BINDD_TRY(commit(asked, planned->change.put.front(), *planned));
+  return grant_reply(asked, number, now);
 }
 
-std::optional<LateAnswer> Acquirer::serve(Waiter& waiter, bool is_first, Moment now) {
-  // Another call may have made the job meanwhile.
-  const Result<GrantNumber> existing = join_existing(waiter);
-  if (!existing) return LateAnswer{waiter.ticket, turn_away(waiter, {existing.error()})};
-  if (*existing != kNoGrant) return LateAnswer{waiter.ticket, grant_reply(waiter, *existing, now)};
-
-  const bool is_late = waiter.deadline().value_or(INT64_MAX) <= now.since_boot;
-  if (is_first) {
-    const Result<> allowed = check_standing(waiter);
-    if (!allowed) return LateAnswer{waiter.ticket, turn_away(waiter, {allowed.error()})};
-    if (needs_ruling(site_.config(), waiter)) return LateAnswer{waiter.ticket};
-
-    const OrRefusal<GrantNumber> grant = commit(waiter, plan_for(waiter, now));
-    if (grant) return LateAnswer{waiter.ticket, grant_reply(waiter, *grant, now)};
-    waiter.refusal = grant.error();
-    if (waiter.refusal.waiting == Waiting::kCannotHelp)
-      return LateAnswer{waiter.ticket, turn_away(waiter, waiter.refusal)};
-  }
-  if (is_late) {
-    waiter.refusal.message = fmt::format(
-        "timed out after {}: {}", format_duration(*waiter.call.timeout), waiter.refusal.message);
-    return LateAnswer{waiter.ticket, turn_away(waiter, waiter.refusal)};
-  }
-  if (waiter.needs_new_ruling) return LateAnswer{waiter.ticket};
-  return std::nullopt;
-}
-
-Reply Acquirer::grant_reply(const Waiter& waiter, GrantNumber grant, Moment now) const {
-  const AcquireCall& call = waiter.call;
+Response Acquirer::grant_reply(const Acquisition& asked, GrantNumber grant, Moment now) const {
+  const AcquireCall& call = asked.call;
   const Answers answers(ledger_, site_, now);
   Grant answer = answers.grant(grant, backends_.tracker, call.slot);
   if (call.rank && !call.detail) {
@@ -194,13 +174,6 @@ Reply Acquirer::grant_reply(const Waiter& waiter, GrantNumber grant, Moment now)
   }
   if (call.run) answer.ignored = ignored_by(ledger_.at(grant), call);
   return to_reply(answer);
-}
-
-Reply Acquirer::turn_away(const Waiter& waiter, const Refusal& refusal) const {
-  const AcquireCall& call = waiter.call;
-  events_.emit(&Subscriber::on_refusal, JobKey{waiter.job(), call.source, waiter.caller.uid},
-               call.uid.value_or(waiter.caller.uid), refusal);
-  return to_reply(refusal);
 }
 
 }  // namespace bindd

@@ -11,10 +11,12 @@ constexpr int kDeepestNesting = 32;
 
 Error denied(std::string message) { return {ErrorKind::kDenied, std::move(message)}; }
 
-Result<> check_nesting(const Ledger& ledger, const JobKey& key, GrantNumber parent) {
+Result<> check_nesting(const Ledger& ledger, const JobKey& key, int64_t attempt,
+                       GrantNumber parent) {
   int depth = 0;
   for (const Binding* above = ledger.find(parent); above; above = ledger.find(above->parent)) {
-    if (above->key == key) return invalid(name_of(*above) + " cannot replace its ancestor");
+    if (above->key == key && attempt > above->attempt)
+      return invalid(name_of(*above) + " cannot replace its ancestor");
     if (++depth >= kDeepestNesting) {
       return invalid(fmt::format("bindings nest no deeper than the limit of {}", kDeepestNesting));
     }
@@ -63,7 +65,7 @@ Result<> check_may_grow(const Ledger& ledger, const Caller& caller) {
 
 Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Caller& caller,
                            const AcquireCall& call, GrantNumber above) {
-  BINDD_TRY(check_nesting(ledger, {call.job, call.source, caller.uid}, above));
+  BINDD_TRY(check_nesting(ledger, {call.job, call.source, caller.uid}, call.attempt, above));
   const bool is_for_another = call.uid.value_or(caller.uid) != caller.uid;
   if (caller.privileged) {
     return is_for_another && above != kNoGrant ? check_for_owner(ledger, call, above) : Done{};

@@ -1,6 +1,5 @@
 #include "agent/service/admit/repeats.h"
 
-#include "agent/service/admit/authorize.h"
 #include "agent/service/admit/draft.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
@@ -18,62 +17,99 @@ bool means_the_same(const Ask& first, const Ask& second, const Config& config) {
   return *one->request == *other->request && one->asked == other->asked;
 }
 
+bool is_made_by_run(const Binding& binding) {
+  const Lifetime& lifetime = binding.lifetime;
+  return binding.key.source.empty() && (lifetime.ends_when_empty || !lifetime.awaited.empty());
+}
+
 // Empty if the call only repeats the one that made the binding.
-std::string difference_from(const Binding& binding, const Waiter& waiter, const Config& config) {
-  const AcquireCall& call = waiter.call;
+std::string difference_from(const Binding& binding, const Acquisition& asked,
+                            const Config& config) {
+  const AcquireCall& call = asked.call;
   const Lifetime& lifetime = binding.lifetime;
   // A scheduler repeats what the job asked of it, and knows of no resizing.
   const bool is_outdated = binding.is_resized && !call.source.empty();
   if (!is_outdated && !means_the_same(binding.asked(), ask_of(call, config), config)) {
     return fmt::format("request ({})", binding_word(binding.request()));
   }
-  if (binding.owner != call.uid.value_or(waiter.caller.uid)) return "-uid";
+  if (binding.owner != call.uid.value_or(asked.caller.uid)) return "-uid";
   if (call.ttl && call.ttl != lifetime.ttl) return "-ttl";
-  if (waiter.anchor.process && waiter.anchor.process != lifetime.anchor.process) return "-pid";
+  if (asked.anchor.process && asked.anchor.process != lifetime.anchor.process) return "-pid";
   if (!call.cgroup.empty() && call.cgroup != lifetime.anchor.cgroup) return "-cgroup";
   return "";
 }
 
-// Somebody else's id does not keep a user from having the same.
-Result<GrantNumber> find_to_join(const Ledger& ledger, const Config& config, const Waiter& waiter) {
-  const auto& [caller, call] = std::tie(waiter.caller, waiter.call);
+// Another user's id does not keep the caller from having the same, and not even root takes that
+// user's binding for its own.
+Result<GrantNumber> find_namesake(const Ledger& ledger, const Config& config,
+                                  const Acquisition& asked) {
+  const auto& [caller, call] = std::tie(asked.caller, asked.call);
   JobName name{call.job};
   if (!call.source.empty()) name.source = call.source;
   Result<GrantNumber> found = find_job(ledger, caller, name);
-  if (found && check_may_use(ledger, caller, *found)) return found;
+  if (found && is_open_to(ledger, *found, caller.uid)) return found;
   if (!found && found.error().kind == ErrorKind::kNotFound) return kNoGrant;
 
-  bool any_is_open = caller.privileged;
+  bool any_is_open = false;
   for (const Binding* namesake : ledger.with_id(call.job)) {
     any_is_open |= !namesake->is_lingering() && is_open_to(ledger, namesake->grant, caller.uid);
   }
-  const bool may_make_own =
-      config.allow_users || caller.runs_in != kNoGrant || call.request.has(RequestKey::kParent);
+  const bool may_make_own = caller.privileged || config.allow_users || caller.runs_in != kNoGrant ||
+                            call.request.has(RequestKey::kParent);
   return may_make_own && (found || !any_is_open) ? kNoGrant : found;
+}
+
+// Two runs that happen to have one name must not share CPUs in silence.
+bool joins(const Ledger& ledger, const Acquisition& asked, GrantNumber grant) {
+  const Binding* binding = ledger.find(grant);
+  return !binding || !is_made_by_run(*binding) || asked.call.join || asked.call.slot ||
+         ledger.is_within(asked.caller.runs_in, grant);
 }
 
 }  // namespace
 
+Plan with_receipt(Plan planned, const CallContext& context, GrantNumber grant) {
+  if (context.id != 0) planned.change.receipts.push_back({context.caller.uid, context.id, grant});
+  return planned;
+}
+
+void keep_receipt(Committer& committer, const CallContext& context, GrantNumber grant) {
+  if (context.id != 0 && committer.ledger().grant_of_call(context.caller.uid, context.id) != grant)
+    (void)committer.commit(with_receipt({.urgency = Urgency::kFact}, context, grant));
+}
+
+Result<GrantNumber> find_repeated(const Ledger& ledger, const CallContext& context) {
+  const GrantNumber grant = ledger.grant_of_call(context.caller.uid, context.id);
+  const Binding* binding = ledger.find(grant);
+  if (grant == kNoGrant || ledger.find_reservation(grant) || (binding && !binding->is_lingering()))
+    return grant;
+  return Error{ErrorKind::kNotFound, "this call has had its effect, and its job has ended since"};
+}
+
 Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
-                                  const Waiter& waiter) {
-  const AcquireCall& call = waiter.call;
-  if (call.job.empty()) {
-    const Binding* made = ledger.find(ledger.grant_of_call(waiter.caller.uid, waiter.id));
-    return made && !made->is_lingering() ? made->grant : kNoGrant;
-  }
-  const JobKey key{call.job, call.source, waiter.caller.uid};
+                                  const Acquisition& asked) {
+  const AcquireCall& call = asked.call;
+  BINDD_ASSIGN(const GrantNumber repeated, find_repeated(ledger, asked));
+  if (repeated != kNoGrant || call.job.empty()) return repeated;
+  const JobKey key{call.job, call.source, asked.caller.uid};
   if (const Reservation* reservation = ledger.find_reservation(key)) {
     return invalid(fmt::format("-job: {} has that id; use it as -parent", name_of(*reservation)));
   }
   const Binding* own = ledger.find(key);
-  if (!own) return call.run ? find_to_join(ledger, config, waiter) : kNoGrant;
-  if (call.attempt > own->attempt) return kNoGrant;
-  if (call.run) return own->grant;
+  if (own && call.attempt > own->attempt) return kNoGrant;
+  if (call.run) {
+    BINDD_ASSIGN(const GrantNumber namesake,
+                 own ? own->grant : find_namesake(ledger, config, asked));
+    return joins(ledger, asked, namesake) ? namesake : kNoGrant;
+  }
+  if (!own) return kNoGrant;
+  if (is_made_by_run(*own))
+    return invalid(fmt::format("-job: a run has the id {}; choose another", quote(call.job)));
   if (call.attempt < own->attempt) {
     return invalid(
         fmt::format("-attempt: {} is already at attempt {}", name_of(*own), own->attempt));
   }
-  const std::string difference = difference_from(*own, waiter, config);
+  const std::string difference = difference_from(*own, asked, config);
   if (difference.empty()) return own->grant;
   return invalid(fmt::format("{} exists with another {}; {}", name_of(*own), difference,
                              difference.starts_with('-')

@@ -5,13 +5,12 @@
 #include "agent/service/admit/authorize.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
+#include "agent/service/admit/repeats.h"
 #include "agent/service/report/answers.h"
 #include "agent/service/report/queries.h"
 
 namespace bindd {
 namespace {
-
-constexpr Milliseconds kAskVerifierAgainAfter = 10'000;
 
 // A process took these on when it started, or the job was placed by them among reservations.
 constexpr std::array kFixedKeys = {RequestKey::kGpus, RequestKey::kInstance, RequestKey::kMemory,
@@ -82,60 +81,39 @@ OrRefusal<Done> check_none_left_behind(const Ledger& ledger, ProcessTracker& tra
                  Waiting::kMayHelp};
 }
 
-Reply replaced_reply() {
-  return to_reply(Error{ErrorKind::kBusy, "a later resize of this job waits in this one's place"});
-}
-
 }  // namespace
 
-Response Resizer::resize(const CallContext& context, GrantNumber grant, const ResizeCall& call,
-                         Moment now) {
+Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
+                                 const ResizeCall& call, Moment now) {
   const Binding& job = ledger_.at(grant);
-  if (const Result<> fixed = check_fixed_keys(job, call.request); !fixed)
-    return to_reply(fixed.error());
+  BINDD_TRY(check_fixed_keys(job, call.request));
+  const PartialRequest request = ask_after(job, call, site_.config()).request;
   if (needs_ruling(site_.config(), context)) {
-    const AcquireCall alike{.job = job.key.id,
-                            .source = job.key.source,
-                            .request = ask_after(job, call, site_.config()).request,
-                            .uid = job.owner};
-    Result<Question> question =
-        question_for(ResizeCall::kMethod, ledger_, site_, context.caller, alike, now);
-    return question ? Response(*std::move(question)) : to_reply(question.error());
+    const AcquireCall alike{
+        .job = job.key.id, .source = job.key.source, .request = request, .uid = job.owner};
+    return question_for(ResizeCall::kMethod, ledger_, site_, context.caller, alike, now);
   }
 
-  Pending pending{context, grant, job.parent, call};
-  OrRefusal<Reply> outcome = attempt(pending, now);
+  const Pending pending{context, grant, call};
+  Waiter waiter{.ticket = context.ticket,
+                .arrival = context.arrival,
+                .timeout = call.timeout,
+                .job = job.key,
+                .owner = job.owner,
+                .request = *request,
+                .above = job.drawn_from(),
+                .resized = grant};
+  OrRefusal<Response> outcome = attempt(pending, now);
   if (!outcome && outcome.error().kind == ErrorKind::kBusy && reaper_.reap_overdue())
     outcome = attempt(pending, now);
-  if (std::optional<Reply> reply = settle(pending, std::move(outcome), now))
-    return *std::move(reply);
-  return enqueue(std::move(pending));
-}
-
-// A job waits for one size, the latest. That may be a repeat, whose first connection is not yet
-// known to be broken. An earlier call gets here late if it comes back from the verifier.
-Response Resizer::enqueue(Pending pending) {
-  const GrantNumber grant = pending.grant;
-  if (const auto other = waiting_.find(grant); other != waiting_.end()) {
-    if (other->second.arrival.since_boot > pending.arrival.since_boot) return replaced_reply();
-    replaced_.insert(other->second.ticket);
-    remove(grant);
-  }
-  waiting_.emplace(grant, std::move(pending));
-  events_.emit(&Subscriber::on_notice);
-  return Queued{};
-}
-
-void Resizer::remove(GrantNumber grant) {
-  if (const std::optional<Turn> turn = waiting_.extract(grant).mapped().turn) due_.erase(*turn);
-  events_.emit(&Subscriber::on_notice);
-}
-
-void Resizer::make_due(GrantNumber grant) {
-  const auto found = waiting_.find(grant);
-  if (found == waiting_.end() || found->second.turn) return;
-  Pending& pending = found->second;
-  due_.insert(pending.turn.emplace(slice_, pending.arrival.since_boot, grant));
+  if (outcome) return *std::move(outcome);
+  if (!call.wait || outcome.error().waiting == Waiting::kCannotHelp) return outcome.error();
+  waiter.refusal = outcome.error();
+  waiter.retry = [this, pending](bool /*is_first*/, Moment later) {
+    return attempt(pending, later);
+  };
+  queue_.add(std::move(waiter), now);
+  return Response(Queued{});
 }
 
 OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
@@ -170,115 +148,18 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   return planned;
 }
 
-OrRefusal<Reply> Resizer::attempt(const Pending& pending, Moment now) {
+OrRefusal<Response> Resizer::attempt(const Pending& pending, Moment now) {
+  // The site may have gained a verifier while the call waited.
+  if (ledger_.find(pending.grant) && needs_ruling(site_.config(), pending))
+    return Response(Question{});
   BINDD_ASSIGN(Plan planned, plan_for(pending, now));
-  const Result<> committed = committer_.commit(std::move(planned));
+  const Result<> committed =
+      committer_.commit(with_receipt(std::move(planned), pending, pending.grant));
   // A child that has only masks lies in its parent's cgroup, and went along with that.
   for (const GrantNumber child : ledger_.descendants_of(pending.grant))
     (void)committer_.confine(ledger_.at(child));
   BINDD_TRY(committed);
-  return to_reply(Answers(ledger_, site_, now).grant(pending.grant, backends_.tracker));
-}
-
-std::optional<Reply> Resizer::settle(Pending& pending, OrRefusal<Reply> outcome, Moment now) const {
-  if (outcome) return *std::move(outcome);
-  Refusal& refusal = pending.refusal = outcome.error();
-  if (pending.call.wait && refusal.waiting != Waiting::kCannotHelp) {
-    if (now.since_boot < pending.deadline()) {
-      pending.alarm = pending.call.timeout ? std::optional(pending.deadline()) : std::nullopt;
-      if (refusal.waiting == Waiting::kOnVerifier)
-        pending.alarm = std::min(pending.deadline(), now.since_boot + kAskVerifierAgainAfter);
-      return std::nullopt;
-    }
-    refusal.message = fmt::format("timed out after {}: {}", format_duration(*pending.call.timeout),
-                                  refusal.message);
-  }
-  return to_reply(refusal);
-}
-
-void Resizer::serve(Moment now, Moment cutoff, const std::function<bool(Ticket)>& has_left,
-                    const HasTime& has_time, std::vector<LateAnswer>& answers) {
-  for (const Ticket ticket : std::exchange(replaced_, {}))
-    answers.push_back({ticket, replaced_reply()});
-  for (const auto& [grant, pending] : waiting_) {
-    if (pending.alarm.value_or(INT64_MAX) <= now.since_boot) make_due(grant);
-  }
-  // Gives true for one that leaves.
-  const auto serve_one = [&](Pending& pending) {
-    if (has_left(pending.ticket)) return true;
-    const bool needs_verifier =
-        pending.refusal.waiting == Waiting::kOnVerifier || needs_ruling(site_.config(), pending);
-    std::optional<Reply> reply;
-    if (!needs_verifier || !ledger_.find(pending.grant)) {
-      reply = settle(pending, attempt(pending, now), now);
-      if (!reply) return false;
-    }
-    answers.push_back({pending.ticket, std::move(reply)});
-    return true;
-  };
-  for (auto next = due_.begin(); next != due_.end();) {
-    const Turn turn = *next++;
-    const auto [slice, arrival, grant] = turn;
-    if (arrival > cutoff.since_boot) continue;
-    Pending& pending = waiting_.at(grant);
-    due_.erase(turn);
-    pending.turn.reset();
-    if (serve_one(pending)) remove(grant);
-    if (!has_time()) {
-      ++slice_;
-      return;
-    }
-    next = due_.upper_bound(turn);
-  }
-}
-
-void Resizer::cancel(Ticket ticket) {
-  replaced_.erase(ticket);
-  const auto found = std::ranges::find_if(
-      waiting_, [&](const auto& entry) { return entry.second.ticket == ticket; });
-  if (found != waiting_.end()) remove(found->first);
-}
-
-std::optional<Milliseconds> Resizer::next_alarm() const {
-  std::optional<Milliseconds> next;
-  for (const auto& [grant, pending] : waiting_) {
-    if (pending.alarm) next = std::min(next.value_or(INT64_MAX), *pending.alarm);
-  }
-  return next;
-}
-
-void Resizer::list_waiters(Moment now, std::vector<WaiterInfo>& waiters) const {
-  for (const auto& [grant, pending] : waiting_) {
-    const Binding* job = ledger_.find(grant);
-    if (!job) continue;
-    const Request request = *ask_after(*job, pending.call, site_.config()).request;
-    const Holding* above = ledger_.find_holding(job->drawn_from());
-    waiters.push_back({job->key.id, job->owner, binding_word(request), request.slots,
-                       now.wall_at(pending.arrival) / 1000, above ? above->key.id : ""});
-  }
-}
-
-void Resizer::on_binding(const Event& event, const Binding& binding) {
-  if (waiting_.empty() || event.kind == Event::Kind::kGranted) return;
-  if (event.kind == Event::Kind::kProcessesChanged) {
-    for (const Binding* job = &binding; job; job = ledger_.find(job->parent)) {
-      if (job->request().instance != Instance::kSet) make_due(job->grant);
-    }
-    return;
-  }
-  // It concerns the binding's parent, its descendants, and all that draw from the same pool.
-  make_due(binding.parent);
-  for (const GrantNumber descendant : ledger_.descendants_of(binding.grant)) make_due(descendant);
-  for (const auto& [grant, pending] : waiting_) {
-    if (pending.parent == binding.parent ||
-        (event.is_ending() && pending.refusal.waiting == Waiting::kOnVerifier)) {
-      make_due(grant);
-    }
-  }
-}
-
-void Resizer::on_site() {
-  for (const auto& [grant, pending] : waiting_) make_due(grant);
+  return Response(to_reply(Answers(ledger_, site_, now).grant(pending.grant, backends_.tracker)));
 }
 
 }  // namespace bindd

@@ -1,6 +1,7 @@
 #include "agent/service/queue/wait_queue.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace bindd {
 namespace {
@@ -8,55 +9,89 @@ namespace {
 // A verifier that said "busy" is asked again after this time, or when a holding ends.
 constexpr Milliseconds kVerifyAgainAfter = 10'000;
 
+std::optional<Milliseconds> deadline_of(const Waiter& waiter) {
+  if (!waiter.timeout) return std::nullopt;
+  return waiter.arrival.since_boot + *waiter.timeout;
+}
+
 }  // namespace
 
 void WaitQueue::Line::file(Place place, const Waiter& waiter) {
   erase(place);
   const Waiting waiting = waiter.refusal.waiting;
-  (waiting == Waiting::kWillHelp  ? blocking
-   : waiting == Waiting::kMayHelp ? aside
-                                  : asleep)
+  (waiter.resized != kNoGrant      ? resizes
+   : waiting == Waiting::kWillHelp ? blocking
+   : waiting == Waiting::kMayHelp  ? aside
+                                   : asleep)
       .emplace(place, waiter.ticket);
 }
 
 void WaitQueue::Line::erase(Place place) {
-  for (Waiters* waiters : {&blocking, &aside, &asleep}) waiters->erase(place);
+  for (Waiters* waiters : {&blocking, &aside, &asleep, &resizes}) waiters->erase(place);
 }
 
-std::optional<Ticket> WaitQueue::Line::next_in_round() const {
-  const auto next = aside.upper_bound(*round);
-  if (next != aside.end() && !holds_up(next->first)) return next->second;
-  return blocking.empty() ? std::nullopt : std::optional(blocking.begin()->second);
+// A round goes first, so that a waiter whose time is up still gets what has come free.
+std::optional<Ticket> WaitQueue::Line::next_to_try() {
+  if (!round && due.empty() && std::exchange(needs_round, false)) round = kFront;
+  if (!round) return due.empty() ? std::nullopt : std::optional(due.extract(due.begin()).value());
+
+  const Waiters::value_type* next = nullptr;
+  for (const Waiters* waiters : {&blocking, &aside, &resizes}) {
+    const auto first = waiters->upper_bound(*round);
+    if (first == waiters->end() || (waiters != &resizes && holds_up(first->first))) continue;
+    if (!next || first->first < next->first) next = &*first;
+  }
+  round = next ? std::optional(next->first) : std::nullopt;
+  return next ? std::optional(next->second) : next_to_try();
 }
 
 void WaitQueue::add(Waiter waiter, Moment now) {
   const Ticket ticket = waiter.ticket;
-  const Place place{waiter.arrival.since_boot, ++added_};
-  std::optional<Milliseconds> alarm = waiter.deadline();
+  const Place place = place_of(waiter.arrival);
+  ++added_;
+  std::optional<Milliseconds> alarm = deadline_of(waiter);
   if (waiter.refusal.waiting == Waiting::kOnVerifier) {
     alarm = std::min(alarm.value_or(INT64_MAX), now.since_boot + kVerifyAgainAfter);
     on_verifier_.insert(ticket);
   }
   if (alarm) alarms_.emplace(*alarm, ticket);
-  by_job_.emplace(waiter.call.job, ticket);
+  by_job_.emplace(waiter.job.id, ticket);
   lines_[waiter.above].file(place, waiter);
-  entries_.emplace(ticket, Entry{std::move(waiter), place, alarm});
+  const Entry& entry = entries_[ticket] = {std::move(waiter), place, alarm};
+  if (entry.waiter.resized != kNoGrant) keep_latest_resize(entry);
   events_.emit(&Subscriber::on_notice);
+}
+
+// A job waits for one size. The newcomer may be the earlier call, if it has been to the verifier.
+void WaitQueue::keep_latest_resize(const Entry& newcomer) {
+  Ticket earlier = newcomer.waiter.ticket;
+  const auto [latest, is_alone] = resize_of_.emplace(newcomer.waiter.resized, earlier);
+  if (is_alone) return;
+  if (at(latest->second).arrival.since_boot <= newcomer.waiter.arrival.since_boot)
+    std::swap(earlier, latest->second);
+  entries_.at(earlier).waiter.retry = [](bool, Moment) -> OrRefusal<Response> {
+    return Error{ErrorKind::kBusy, "a later resize of this job waits in this one's place"};
+  };
+  make_due(earlier);
 }
 
 void WaitQueue::remove(Ticket ticket) {
   const auto node = entries_.extract(ticket);
   if (!node) return;
-  const auto& [waiter, place, alarm] = node.mapped();
+  const auto& [waiter, place, alarm, needs_new_ruling] = node.mapped();
   if (alarm) alarms_.erase({*alarm, ticket});
-  by_job_.erase({waiter.call.job, ticket});
+  by_job_.erase({waiter.job.id, ticket});
   on_verifier_.erase(ticket);
+  if (const auto latest = resize_of_.find(waiter.resized);
+      latest != resize_of_.end() && latest->second == ticket) {
+    resize_of_.erase(latest);
+  }
 
   Line& line = lines_.at(waiter.above);
   const bool was_head = line.blocking.contains(place) && !line.holds_up(place);
   line.erase(place);
   line.due.erase(ticket);
-  if (line.empty()) {
+  if (line.is_dormant() && line.asleep.empty()) {
     lines_.erase(waiter.above);
     with_work_.erase(waiter.above);
   } else if (was_head) {
@@ -65,80 +100,94 @@ void WaitQueue::remove(Ticket ticket) {
   events_.emit(&Subscriber::on_notice);
 }
 
-bool WaitQueue::is_held_up(const Waiter& newcomer) const {
-  const auto line = lines_.find(newcomer.above);
-  return line != lines_.end() && line->second.holds_up({newcomer.arrival.since_boot, UINT64_MAX});
+bool WaitQueue::is_held_up(GrantNumber above, Moment arrival) const {
+  const auto line = lines_.find(above);
+  return line != lines_.end() && line->second.holds_up(place_of(arrival));
 }
 
-void WaitQueue::serve(Moment now, const Serve& serve, const HasTime& has_time) {
+Reply WaitQueue::turn_away(const Waiter& waiter, const Refusal& refusal) const {
+  if (waiter.resized == kNoGrant)
+    events_.emit(&Subscriber::on_refusal, waiter.job, waiter.owner, refusal);
+  return to_reply(refusal);
+}
+
+std::vector<LateAnswer> WaitQueue::serve(Moment now, const HasLeft& has_left,
+                                         const HasTime& has_time) {
   while (has_alarm_due(now)) {
     const Ticket ticket = alarms_.extract(alarms_.begin()).value().second;
-    entries_.at(ticket).waiter.needs_new_ruling = on_verifier_.contains(ticket);
+    entries_.at(ticket).needs_new_ruling = on_verifier_.contains(ticket);
     make_due(ticket);
   }
+  std::vector<LateAnswer> answers;
   // The lines take turns, so that one job's waiters cannot keep another's waiting.
   while (has_work()) {
     const auto next = with_work_.upper_bound(last_served_);
     last_served_ = next == with_work_.end() ? *with_work_.begin() : *next;
-    if (!step(lines_.at(last_served_), serve)) {
+    const std::optional<Ticket> ticket = lines_.at(last_served_).next_to_try();
+    if (!ticket) {
       with_work_.erase(last_served_);
-    } else if (!has_time()) {
-      return;
+      continue;
     }
+    if (has_left(*ticket)) {
+      remove(*ticket);
+    } else if (std::optional<LateAnswer> answer = try_again(entries_.at(*ticket), now)) {
+      answers.push_back(*std::move(answer));
+      remove(*ticket);
+    }
+    if (!has_time()) break;
   }
+  return answers;
 }
 
-// A round goes first, so that a waiter whose time is up still gets what has come free.
-bool WaitQueue::step(Line& line, const Serve& serve) {
-  if (!line.round && line.due.empty() && std::exchange(line.needs_round, false))
-    line.round = kFront;
-  if (!line.round) {
-    if (line.due.empty()) return false;
-    offer(line, line.due.extract(line.due.begin()).value(), serve);
-  } else if (const std::optional<Ticket> ticket = line.next_in_round()) {
-    const Place place = entries_.at(*ticket).place;
-    line.round = place;
-    if (!offer(line, *ticket, serve) && line.blocking.contains(place)) line.round.reset();
-  } else {
-    line.round.reset();
-  }
-  return true;
-}
+std::optional<LateAnswer> WaitQueue::try_again(Entry& entry, Moment now) {
+  Waiter& waiter = entry.waiter;
+  Line& line = lines_.at(waiter.above);
+  OrRefusal<Response> outcome = waiter.retry(!line.holds_up(entry.place), now);
+  if (outcome && std::holds_alternative<Reply>(*outcome))
+    return LateAnswer{waiter.ticket, std::get<Reply>(*std::move(outcome))};
+  if (outcome && std::holds_alternative<Question>(*outcome)) return LateAnswer{waiter.ticket};
 
-bool WaitQueue::offer(Line& line, Ticket ticket, const Serve& serve) {
-  auto& [waiter, place, alarm] = entries_.at(ticket);
-  const bool is_first = !line.holds_up(place);
-  if (serve(waiter, is_first)) {
-    remove(ticket);
-    return true;
+  Refusal& refusal = waiter.refusal;
+  if (!outcome) refusal = outcome.error();
+  if (refusal.waiting == Waiting::kCannotHelp)
+    return LateAnswer{waiter.ticket, turn_away(waiter, refusal)};
+  if (deadline_of(waiter).value_or(INT64_MAX) <= now.since_boot) {
+    refusal.message =
+        fmt::format("timed out after {}: {}", format_duration(*waiter.timeout), refusal.message);
+    return LateAnswer{waiter.ticket, turn_away(waiter, refusal)};
   }
-  if (!is_first) return false;
-  const bool was_head = line.blocking.contains(place);
-  line.file(place, waiter);
-  // A round comes to the next by itself.
-  if (was_head && !line.blocking.contains(place) && !line.round) line.needs_round = true;
-  return false;
+  if (entry.needs_new_ruling) return LateAnswer{waiter.ticket};
+
+  const bool was_blocking = line.blocking.contains(entry.place);
+  if (!outcome) line.file(entry.place, waiter);
+  // A round comes to the next waiter by itself.
+  if (was_blocking && !line.blocking.contains(entry.place) && !line.round) line.needs_round = true;
+  return std::nullopt;
 }
 
 std::optional<Milliseconds> WaitQueue::next_alarm() const {
   return alarms_.empty() ? std::nullopt : std::optional(alarms_.begin()->first);
 }
 
-std::vector<const Waiter*> WaitQueue::waiters() const {
-  std::vector<const Entry*> in_order;
-  in_order.reserve(entries_.size());
-  for (const auto& [ticket, entry] : entries_) in_order.push_back(&entry);
-  std::ranges::sort(in_order, {}, &Entry::place);
-  std::vector<const Waiter*> all(in_order.size());
-  std::ranges::transform(in_order, all.begin(), [](const Entry* entry) { return &entry->waiter; });
-  return all;
+std::vector<WaiterInfo> WaitQueue::list(Moment now) const {
+  std::map<Place, const Waiter*> in_order;
+  for (const auto& [ticket, entry] : entries_) in_order.emplace(entry.place, &entry.waiter);
+  std::vector<WaiterInfo> waiters;
+  waiters.reserve(in_order.size());
+  for (const auto& [place, waiter] : in_order) {
+    const Holding* above = ledger_.find_holding(waiter->above);
+    waiters.push_back({waiter->job.id, waiter->owner, binding_word(waiter->request),
+                       waiter->request.slots, now.wall_at(waiter->arrival) / 1000,
+                       above ? above->key.id : ""});
+  }
+  return waiters;
 }
 
 void WaitQueue::stir(GrantNumber above) {
   const auto found = lines_.find(above);
   if (found == lines_.end()) return;
   Line& line = found->second;
-  if (line.round == kFront || (line.blocking.empty() && line.aside.empty())) return;
+  if (line.round == kFront || line.is_dormant()) return;
   // What is under way ends first. Otherwise a stream of changes would starve the end of the line.
   if (line.round || !line.due.empty()) {
     line.needs_round = true;
@@ -163,14 +212,27 @@ void WaitQueue::make_due(Ticket ticket) {
   with_work_.insert(above);
 }
 
+void WaitQueue::make_resize_due(GrantNumber grant) {
+  if (const auto resize = resize_of_.find(grant); resize != resize_of_.end())
+    make_due(resize->second);
+}
+
 void WaitQueue::ask_verifier_again() {
   for (const Ticket ticket : on_verifier_) {
-    if (!std::exchange(entries_.at(ticket).waiter.needs_new_ruling, true)) make_due(ticket);
+    if (!std::exchange(entries_.at(ticket).needs_new_ruling, true)) make_due(ticket);
   }
 }
 
 void WaitQueue::on_binding(const Event& event, const Binding& binding) {
-  if (entries_.empty() || event.kind == Event::Kind::kProcessesChanged) return;
+  if (entries_.empty()) return;
+  // A job cannot shrink off the CPUs of its children, or of processes that bind themselves.
+  if (event.kind == Event::Kind::kProcessesChanged) {
+    for (const Binding* job = &binding; job; job = ledger_.find(job->parent)) {
+      if (job->request().instance != Instance::kSet) make_resize_due(job->grant);
+    }
+    return;
+  }
+  make_resize_due(binding.parent);
   stir(binding.parent);
   if (binding.parent == kNoGrant) {
     for (const auto& [grant, reservation] : ledger_.reservations()) stir(grant);

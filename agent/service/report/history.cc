@@ -1,6 +1,8 @@
 #include "agent/service/report/history.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "agent/enforce/usage.h"
 #include "agent/placement/devices/locality.h"
@@ -8,26 +10,7 @@
 namespace bindd {
 namespace {
 
-// No more go into one answer, so that the agent can make grants in between.
-constexpr int kHistoryPage = 64;
-
-// A caller sees another user's command only where its own /proc would show it.
-class CommandViewer {
- public:
-  explicit CommandViewer(const Caller& caller)
-      : uid_(caller.uid),
-        sees_all_(caller.privileged || (caller.process && sees_all_processes(*caller.process))) {}
-
-  std::string shown(std::string command, uid_t user) const {
-    return sees_all_ || user == uid_ ? std::move(command) : "";
-  }
-
- private:
-  uid_t uid_;
-  bool sees_all_;
-};
-
-Grant as_grant(EndedBinding ended, const Topology& topology, const CommandViewer& viewer) {
+Grant as_grant(EndedBinding ended, const Topology& topology, const Caller& caller) {
   Grant grant{{.cpus = ended.cpus,
                .slots = std::move(ended.slots),
                .mems = ended.mems,
@@ -48,23 +31,31 @@ Grant as_grant(EndedBinding ended, const Topology& topology, const CommandViewer
   grant.source = std::move(ended.source);
   grant.since = ended.since;
   grant.ended = ended.ended;
-  grant.usage = {ended.queued, viewer.shown(std::move(ended.command), ended.command_user),
-                 ended.cpu_time, ended.held_time};
+  grant.ended_unseen = ended.ended_unseen;
+  // The program may have wiped a password from its arguments after the agent had read them.
+  if (!caller.privileged && caller.uid != ended.command_user) ended.command.clear();
+  grant.usage = {ended.queued, std::move(ended.command), ended.cpu_time, ended.held_time};
   return grant;
 }
 
 }  // namespace
 
-void History::recover() {
+void History::begin_recovery(Moment now, Milliseconds last_seen) {
+  now_ = now;
+  down_since_ = std::min(last_seen, now.wall);
+}
+
+void History::end_recovery() {
+  down_since_.reset();
   for (const auto& [grant, binding] : ledger_.bindings()) meter_.recover(binding);
 }
 
 void History::on_binding(const Event& event, const Binding& binding) {
   if (event.kind == Event::Kind::kProcessesChanged) meter_.note_processes(binding);
-  if (event.is_ending()) record(binding);
+  if (event.is_ending()) record(binding, event.cause);
 }
 
-void History::record(const Binding& binding) {
+void History::record(const Binding& binding, EndCause cause) {
   Usage usage = meter_.finish(binding);
   EndedBinding ended{.job = binding.key.id,
                      .grant = binding.grant,
@@ -81,52 +72,65 @@ void History::record(const Binding& binding) {
                      .instance = binding.request().instance,
                      .enforcement = binding.presence.enforcement,
                      .queued = binding.queued,
-                     .command = std::move(usage.command),
-                     .command_user = usage.command_user,
+                     .command = std::move(usage.command.words),
+                     .command_user = usage.command.user,
                      .cpu_time = usage.cpu_time};
-  if (usage.cpu_time) ended.held_time = binding.held_time(now_);
+  if (!down_since_) {
+    if (usage.cpu_time) ended.held_time = binding.held_time(now_);
+  } else if (cause == EndCause::kTtlRanOut) {
+    ended.ended = (now_.wall + *binding.lifetime.expires - now_.since_boot) / 1000;
+  } else {
+    ended.ended = std::max(ended.since, *down_since_ / 1000);
+    ended.ended_unseen = true;
+  }
   if (binding.allocation.slots.size() > 1) {
     for (const Resources& slot : binding.allocation.slots) ended.slots.push_back(slot.cpus);
   }
   // A parent that ends with it has left the ledger, and find() takes its id from its own record.
   const Holding* above = ledger_.find_holding(binding.drawn_from());
   ended.parent = above ? above->key.id : binding.request().parent;
-  file_.add(ended);
+  file_.add(std::move(ended));
 }
 
 EndedJobs History::find(const HistoryCall& call, const Caller& caller, const Topology& topology) {
-  const CommandViewer viewer(caller);
-  const JobName& name = call.job;
-  const int most = std::min(call.last.value_or(kHistoryPage), kHistoryPage);
   EndedJobs found;
   std::map<GrantNumber, std::string> ids;
-  file_.read(name.id, call.before, [&](EndedBinding ended) {
+  for (EndedBinding& ended : file_.page(call)) {
     ids[ended.grant] = ended.job;
     if (const auto above = ids.find(ended.parent_grant); above != ids.end() && ended.parent.empty())
       ended.parent = above->second;
-    if (ended.source == name.source.value_or(ended.source) &&
-        ended.creator == name.creator.value_or(ended.creator)) {
-      found.jobs.push_back(as_grant(std::move(ended), topology, viewer));
-    }
-    return std::ssize(found.jobs) < most;
-  });
+    found.jobs.push_back(as_grant(std::move(ended), topology, caller));
+  }
   return found;
 }
 
-UsageOfJobs History::usage(const UsageCall& call, const Caller& caller) {
-  const CommandViewer viewer(caller);
+Unfinished History::usage(const UsageCall& call, const Caller& caller) {
+  const bool sees_all = !caller.privileged && caller.process && sees_all_processes(*caller.process);
+  std::set<GrantNumber> left(call.grants.begin(), call.grants.end());
+  std::optional<UsageMeter::Reading> reading;
   UsageOfJobs found;
-  for (const GrantNumber grant : call.grants) {
-    const Binding* binding = ledger_.find(grant);
-    if (!binding) continue;
-    Usage read = meter_.read(*binding);
-    JobUsage usage{.command = viewer.shown(std::move(read.command), read.command_user),
-                   .cpu_time = read.cpu_time};
-    if (read.cpu_time) usage.held_time = binding->held_time(now_);
-    if (binding->queued > 0) usage.queued = binding->queued;
-    found.jobs.push_back({grant, std::move(usage)});
-  }
-  return found;
+  return {[=, this](const HasTime& has_time) mutable -> std::optional<Reply> {
+    do {
+      if (reading) {
+        if (meter_.go_on(*reading)) continue;
+        JobUsage& usage = found.jobs.back().usage;
+        usage.cpu_time = std::exchange(reading, std::nullopt)->cpu_time();
+        if (!usage.cpu_time) usage.held_time.reset();
+      }
+      if (left.empty()) return to_reply(found);
+      const Binding* binding = ledger_.find(left.extract(left.begin()).value());
+      if (!binding) continue;
+      reading = meter_.begin_reading(*binding);
+      JobUsage usage{.held_time = binding->held_time(now_)};
+      if (binding->queued > 0) usage.queued = binding->queued;
+      // Another user sees only what that user's own /proc would show now.
+      const JobCommand command = meter_.read_command(*binding);
+      if (caller.privileged || caller.uid == command.user || (sees_all && command.is_current))
+        usage.command = command.words;
+      found.jobs.push_back({binding->grant, std::move(usage)});
+    } while (has_time());
+    return std::nullopt;
+  }};
 }
 
 }  // namespace bindd

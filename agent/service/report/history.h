@@ -4,7 +4,7 @@
 
 #include "agent/api/messages.h"
 #include "agent/ledger/history_file.h"
-#include "agent/service/caller.h"
+#include "agent/service/call.h"
 #include "agent/service/events.h"
 #include "agent/service/report/usage_meter.h"
 
@@ -16,14 +16,16 @@ class History final : public Subscriber {
 
   // The time of the events that follow.
   void set_time(Moment now) { now_ = now; }
-  // Takes up the bindings that an earlier agent left.
-  void recover();
+  // The bindings that end between these two ended unseen, at some time after `last_seen`. The
+  // second takes up the bindings that remain.
+  void begin_recovery(Moment now, Milliseconds last_seen);
+  void end_recovery();
 
   // Records wait for this, so that no answer waits for them.
   void flush() { file_.flush(); }
 
   EndedJobs find(const HistoryCall& call, const Caller& caller, const Topology& topology);
-  UsageOfJobs usage(const UsageCall& call, const Caller& caller);
+  Unfinished usage(const UsageCall& call, const Caller& caller);
 
   void on_binding(const Event& event, const Binding& binding) override;
   void on_attachment(const Binding& binding, const ProcessId& process) override {
@@ -31,12 +33,13 @@ class History final : public Subscriber {
   }
 
  private:
-  void record(const Binding& binding);
+  void record(const Binding& binding, EndCause cause);
 
   const Ledger& ledger_;
   HistoryFile file_;
   UsageMeter meter_{ledger_};
   Moment now_;
+  std::optional<Milliseconds> down_since_;  // during recovery, by the wall clock
 };
 
 }  // namespace bindd

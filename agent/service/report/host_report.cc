@@ -1,48 +1,63 @@
 #include "agent/service/report/host_report.h"
 
+#include <utility>
+
 #include "agent/api/encode.h"
+#include "agent/service/report/answers.h"
 
 namespace bindd {
-namespace {
 
-constexpr size_t kBytesOfOneRead = 16'384;
-
-// No text of a user's can pass for a key, since its quotes are escaped.
-size_t end_of_key(std::string_view json, std::string_view key) {
-  return json.find(key) + key.size();
-}
-
-}  // namespace
-
-HostReport::Job::Job(const Grant& without_topology)
-    : cpus(without_topology.cpus),
-      text(encode(without_topology)),
-      gap(end_of_key(text, R"("topology":")")) {
+HostReport::Job::Job(const Grant& grant) : cpus(grant.cpus) {
+  Encoder(text).write_up_to("topology", grant);
   text.shrink_to_fit();
 }
 
-HostReport::HostReport(Site site, const HostStatus& without_jobs, Jobs jobs)
-    : site_(std::move(site)),
-      text_(encode(without_jobs)),
-      gap_(end_of_key(text_, R"("jobs":[)")),
-      jobs_(std::move(jobs)),
-      bytes_(text_.size()) {
+HostReport::HostReport(Site site, const HostStatus& status, Jobs jobs)
+    : site_(std::move(site)), jobs_(std::move(jobs)) {
+  Encoder(text_).write_up_to("jobs", status);
+  bytes_ = text_.size();
   for (const auto& [grant, job] : jobs_) bytes_ += sizeof job + job.text.size();
 }
 
 bool HostReport::Reader::read(std::string& out) {
-  const HostReport& report = *report_;
-  if (!has_begun()) out.append(report.text_, 0, report.gap_);
-  for (const size_t enough = out.size() + kBytesOfOneRead; next_ != report.jobs_.end(); ++next_) {
+  constexpr size_t kBytesOfOneRead = 16'384;
+  if (!has_begun()) out += report_->text_ + '[';
+  for (const size_t enough = out.size() + kBytesOfOneRead; next_ != report_->jobs_.end(); ++next_) {
     if (out.size() >= enough) return false;
     const Job& job = next_->second;
-    if (has_begun()) out += ',';
-    out.append(job.text, 0, job.gap);
-    if (!brief_) out += report.site_.topology().to_string(job.cpus);
-    out.append(job.text, job.gap);
+    out += fmt::format(R"({}{}"{}"}})", has_begun() ? "," : "", job.text,
+                       brief_ ? "" : report_->site_.topology().to_string(job.cpus));
   }
-  out.append(report.text_, report.gap_);
+  out += "]}";
   return true;
+}
+
+std::optional<HostReport::Jobs> JobLister::list(Moment now, const HasTime& has_time) {
+  constexpr int kJobsBetweenLooksAtTheTime = 8;
+  const Answers answers = Answers(ledger_, site_, now).without_topology();
+  const Ledger::Bindings& bindings = ledger_.bindings();
+  int listed = 0;
+  for (auto next = bindings.upper_bound(last_listed()); next != bindings.end(); ++next) {
+    if (++listed % kJobsBetweenLooksAtTheTime == 0 && !has_time()) return std::nullopt;
+    jobs_.emplace_hint(jobs_.end(), next->first, answers.grant(next->first, tracker_));
+  }
+  for (const GrantNumber grant : std::exchange(outdated_, {})) {
+    jobs_.erase(grant);
+    if (ledger_.find(grant)) jobs_.emplace(grant, answers.grant(grant, tracker_));
+  }
+  return std::exchange(jobs_, {});
+}
+
+void JobLister::on_binding(const Event& event, const Binding& binding) {
+  if (jobs_.empty()) return;
+  for (const Holding* holding : changed_by(ledger_, event, binding)) {
+    if (jobs_.contains(holding->grant)) outdated_.insert(holding->grant);
+  }
+}
+
+void JobLister::on_site() {
+  jobs_.clear();
+  outdated_.clear();
 }
 
 }  // namespace bindd

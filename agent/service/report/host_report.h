@@ -4,9 +4,13 @@
 
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 
-#include "agent/api/answers.h"
+#include "agent/enforce/process_tracker.h"
+#include "agent/service/call.h"
+#include "agent/service/events.h"
 #include "agent/service/site.h"
 
 namespace bindd {
@@ -14,11 +18,10 @@ namespace bindd {
 class HostReport {
  public:
   struct Job {
-    explicit Job(const Grant& without_topology);
+    explicit Job(const Grant& grant);
 
     CpuSet cpus;
-    std::string text;
-    size_t gap;  // where its topology belongs
+    std::string text;  // up to the value of its topology
   };
   using Jobs = std::map<GrantNumber, Job>;
 
@@ -38,17 +41,42 @@ class HostReport {
     bool brief_;
   };
 
-  HostReport(Site site, const HostStatus& without_jobs, Jobs jobs);
+  HostReport(Site site, const HostStatus& status, Jobs jobs);
 
   // The memory that it takes, roughly.
   size_t bytes() const { return bytes_; }
 
  private:
   Site site_;
-  std::string text_;
-  size_t gap_;  // where the jobs belong
+  std::string text_;  // up to the list of jobs
   Jobs jobs_;
-  size_t bytes_;
+  size_t bytes_ = 0;
+};
+
+// Describes all jobs, a slice at a time. The jobs that change between the slices are described
+// again at the end, so the list is of one moment: no CPU shows two owners.
+class JobLister final : public Subscriber {
+ public:
+  JobLister(const Ledger& ledger, const Site& site, ProcessTracker& tracker)
+      : ledger_(ledger), site_(site), tracker_(tracker) {}
+
+  // Nothing if the time ran out; the next call goes on from there.
+  std::optional<HostReport::Jobs> list(Moment now, const HasTime& has_time);
+
+  void on_binding(const Event& event, const Binding& binding) override;
+  void on_reservation(const Event& /*event*/, const Reservation& /*reservation*/) override {
+    on_site();
+  }
+  void on_site() override;
+
+ private:
+  GrantNumber last_listed() const { return jobs_.empty() ? kNoGrant : jobs_.rbegin()->first; }
+
+  const Ledger& ledger_;
+  const Site& site_;
+  ProcessTracker& tracker_;
+  HostReport::Jobs jobs_;
+  std::set<GrantNumber> outdated_;
 };
 
 }  // namespace bindd

@@ -40,16 +40,16 @@ bool needs_ruling(const Config& config, const CallContext& context) {
   return config.verifier && config.enabled && !context.ruling;
 }
 
-Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,
+Result<Response> question_for(std::string_view method, const Ledger& ledger, const Site& site,
                               const Caller& caller, const AcquireCall& call, Moment now) {
   BINDD_ASSIGN(Spec spec, fill_gaps(site.config(), {call.request}));
-  return Question{Answers(ledger, site, now).free_cpus(),
-                  std::string(method),
-                  call.job,
-                  call.source,
-                  call.uid.value_or(caller.uid),
-                  call.implicit,
-                  {std::move(spec.request)}};
+  return Response(Question{Answers(ledger, site, now).free_cpus(),
+                           std::string(method),
+                           call.job,
+                           call.source,
+                           call.uid.value_or(caller.uid),
+                           call.implicit,
+                           {std::move(spec.request)}});
 }
 
 AcquireCall acquire_of(const PlaceCall& call) {

@@ -10,7 +10,7 @@ namespace bindd {
 
 // Whether the call must first go to the site's verifier, and what that is asked.
 bool needs_ruling(const Config& config, const CallContext& context);
-Result<Question> question_for(std::string_view method, const Ledger& ledger, const Site& site,
+Result<Response> question_for(std::string_view method, const Ledger& ledger, const Site& site,
                               const Caller& caller, const AcquireCall& call, Moment now);
 
 // What Acquire would answer. A refusal has its explanation too, if that is asked for.

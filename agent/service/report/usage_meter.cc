@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "agent/enforce/hierarchy.h"
-#include "agent/enforce/usage.h"
 
 namespace bindd {
 namespace {
@@ -12,6 +11,12 @@ namespace {
 constexpr Milliseconds kJustStarted = 50;
 // After a restart, a process counts whole if it is no older than its binding by more than this.
 constexpr Milliseconds kTimeToAsk = 1000;
+// A reading that holds up a call gives up after so many files, of which a process has two or more.
+constexpr size_t kMostFilesAtOnce = 1024;
+
+void hurry(CpuTimeWalk& walk) {
+  for (size_t files = 0; files < kMostFilesAtOnce && walk.step();) ++files;
+}
 
 void add_time(std::optional<Milliseconds>& sum, std::optional<Milliseconds> time, int sign = 1) {
   sum = sum && time ? std::optional(*sum + sign * *time) : std::nullopt;
@@ -67,9 +72,8 @@ GrantNumber UsageMeter::ancestor_counting(const Binding& binding, const ProcessI
 void UsageMeter::note_attachment(const Binding& binding, const ProcessId& process, Moment now) {
   if (binding.is_lingering()) return;
   Account& account = account_of(binding);
-  if (account.command.empty()) {
-    account.command = command_of(process);
-    account.command_user = effective_uid_of(process.pid).value_or(0);
+  if (account.command.words.empty()) {
+    account.command = {command_of(process), effective_uid_of(process.pid).value_or(0)};
     account.counted_by = ancestor_counting(binding, process);
   }
   if (const CgroupRecord& cgroup = binding.presence.cgroup; cgroup.directory != account.cgroup) {
@@ -80,7 +84,7 @@ void UsageMeter::note_attachment(const Binding& binding, const ProcessId& proces
   if (!account.settled || is_covered(process, account.roots)) return;
   account.roots.push_back(process);
   if (now.since_boot - start_of(process) > kJustStarted)
-    add_time(account.settled, cpu_time_of(process, tree_), -1);
+    add_time(account.settled, quick_time_of(process), -1);
 }
 
 void UsageMeter::note_processes(const Binding& binding) {
@@ -90,10 +94,11 @@ void UsageMeter::note_processes(const Binding& binding) {
   const std::vector<ProcessId> present = sorted(binding.presence.processes);
   const size_t gone = std::erase_if(account.roots, [&](const ProcessId& root) {
     if (std::ranges::binary_search(present, root)) return false;
-    add_time(account.settled, cpu_time_of(root, tree_));
+    if (account.settled) add_time(account.settled, quick_time_of(root));
     return true;
   });
   if (binding.presence.cgroup.in_place) has_counter(account);
+  if (gone > 0 && 2 * present.size() > kMostFilesAtOnce) account.settled.reset();
   if (gone == 0 || !account.settled) return;
   // Those that outlive them count from their own starts.
   const std::vector<ProcessId> counted = sorted(account.roots);
@@ -131,54 +136,81 @@ void UsageMeter::refresh_command(Account& account, const Binding& binding) {
   const std::vector<ProcessId>& all =
       account.roots.empty() ? binding.presence.processes : account.roots;
   const std::optional<ProcessStat> first = all.empty() ? std::nullopt : find_process(all.front());
+  account.command.is_current = false;
   // The words lie in the process's memory, which may be locked while it waits for a disk.
   if (!first || first->state == 'D') return;
-  if (std::string command = command_of(first->id); !command.empty()) {
-    account.command = std::move(command);
-    account.command_user = effective_uid_of(first->id.pid).value_or(0);
-  }
+  if (std::string words = command_of(first->id); !words.empty())
+    account.command = {std::move(words), effective_uid_of(first->id.pid).value_or(0), true};
 }
 
-UsageMeter::Time UsageMeter::own_time(Account& account) {
-  Time time = account.settled;
+JobCommand UsageMeter::read_command(const Binding& binding) {
+  const auto entry = accounts_.find(binding.grant);
+  Account closed;  // a binding that lingers still has a command
+  Account& account = entry == accounts_.end() ? closed : entry->second;
+  refresh_command(account, binding);
+  return account.command;
+}
+
+UsageMeter::Time UsageMeter::quick_time_of(const ProcessId& process) {
+  CpuTimeWalk walk(tree_);
+  walk.add(process);
+  hurry(walk);
+  return walk.time();
+}
+
+void UsageMeter::add_own_time(Reading& reading, Account& account) {
   if (has_counter(account)) {
-    time = account.cgroup_latest;
-    add_time(time, account.cgroup_before, -1);
-  } else {
-    for (const ProcessId& root : account.roots) {
-      if (time) add_time(time, cpu_time_of(root, tree_));
-    }
+    add_time(reading.sum, account.cgroup_latest);
+    add_time(reading.sum, account.cgroup_before, -1);
+    return;
   }
+  add_time(reading.sum, account.settled);
+  if (!reading.sum) return;
+  for (const ProcessId& root : account.roots) reading.walk.add(root);
+}
+
+std::optional<Milliseconds> UsageMeter::Reading::cpu_time() const {
+  Time time = sum;
+  add_time(time, walk.time());
   return time ? Time(std::max<Milliseconds>(*time, 0)) : time;
 }
 
-Usage UsageMeter::read(const Binding& binding) {
-  const auto entry = accounts_.find(binding.grant);
-  Account closed{.settled = std::nullopt};  // one that lingers still has a command
-  Account& account = entry == accounts_.end() ? closed : entry->second;
-  refresh_command(account, binding);
-  Usage usage{account.command, account.command_user, own_time(account)};
-  add_time(usage.cpu_time, account.descendants);
+UsageMeter::Reading UsageMeter::begin_reading(const Binding& binding) {
+  const auto own = accounts_.find(binding.grant);
+  if (own == accounts_.end()) return {std::nullopt, {}, CpuTimeWalk(tree_)};
+  Reading reading{own->second.descendants, {binding.grant}, CpuTimeWalk(tree_)};
   for (const GrantNumber grant : ledger_.descendants_of(binding.grant)) {
     const auto below = accounts_.find(grant);
     if (below != accounts_.end() && !ledger_.is_within(below->second.counted_by, binding.grant))
-      add_time(usage.cpu_time, own_time(below->second));
+      reading.accounts.push_back(grant);
   }
-  return usage;
+  return reading;
+}
+
+bool UsageMeter::go_on(Reading& reading) {
+  if (reading.walk.step()) return true;
+  if (reading.accounts.empty()) return false;
+  const auto next = accounts_.find(reading.accounts.back());
+  reading.accounts.pop_back();
+  if (next != accounts_.end()) add_own_time(reading, next->second);
+  return true;
 }
 
 Usage UsageMeter::finish(const Binding& binding) {
   auto entry = accounts_.extract(binding.grant);
   if (!entry) return {};
   Account& account = entry.mapped();
-  const Time own = own_time(account);
+  Reading reading{0, {}, CpuTimeWalk(tree_)};
+  add_own_time(reading, account);
+  hurry(reading.walk);
+  const Time own = reading.cpu_time();
   for (auto above = accounts_.find(account.parent);
        above != accounts_.end() && above->first != account.counted_by;
        above = accounts_.find(above->second.parent)) {
     add_time(above->second.descendants, own);
   }
   refresh_command(account, binding);
-  Usage usage{std::move(account.command), account.command_user, own};
+  Usage usage{std::move(account.command), own};
   add_time(usage.cpu_time, account.descendants);
   return usage;
 }

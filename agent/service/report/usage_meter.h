@@ -10,14 +10,19 @@
 #include <string>
 #include <vector>
 
-#include "agent/enforce/process_tree.h"
+#include "agent/enforce/usage.h"
 #include "agent/ledger/ledger.h"
 
 namespace bindd {
 
+struct JobCommand {
+  std::string words;
+  uid_t user = 0;
+  bool is_current = false;  // the last reading found the process, so the words are not from memory
+};
+
 struct Usage {
-  std::string command;
-  uid_t command_user = 0;
+  JobCommand command;
   std::optional<Milliseconds> cpu_time;  // with that of its descendants
 };
 
@@ -30,8 +35,20 @@ class UsageMeter {
   // For a binding that an earlier agent left.
   void recover(const Binding& binding);
 
-  Usage read(const Binding& binding);
-  // The same, for the last time. A binding's descendants must come before it.
+  // A reading goes a file at a time, since a job may have thousands of processes.
+  struct Reading {
+    std::optional<Milliseconds> sum;    // without the walk's
+    std::vector<GrantNumber> accounts;  // that are yet to be added
+    CpuTimeWalk walk;
+
+    std::optional<Milliseconds> cpu_time() const;
+  };
+  Reading begin_reading(const Binding& binding);
+  // False once the reading is whole.
+  bool go_on(Reading& reading);
+  JobCommand read_command(const Binding& binding);
+
+  // Reads a binding for the last time, and at once. Its descendants must come before it.
   Usage finish(const Binding& binding);
 
  private:
@@ -41,8 +58,7 @@ class UsageMeter {
   struct Account {
     GrantNumber parent = kNoGrant;
     GrantNumber counted_by = kNoGrant;  // the nearest ancestor whose own time includes this one's
-    std::string command;
-    uid_t command_user = 0;
+    JobCommand command;
     std::vector<ProcessId> roots;  // none descends from another
     Time settled = 0;              // of the roots that are gone, less what all had used beforehand
     std::string cgroup;
@@ -55,7 +71,8 @@ class UsageMeter {
   GrantNumber ancestor_counting(const Binding& binding, const ProcessId& process);
   static bool has_counter(Account& account);
   static void refresh_command(Account& account, const Binding& binding);
-  Time own_time(Account& account);
+  static void add_own_time(Reading& reading, Account& account);
+  Time quick_time_of(const ProcessId& process);
 
   const Ledger& ledger_;
   ProcessTree tree_;

@@ -1,5 +1,6 @@
 #include <sys/ioctl.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <set>
@@ -38,11 +39,14 @@ std::string history_text(const std::vector<Grant>& jobs, int width) {
     const int64_t ended = job.ended.value_or(job.since);
     table.add({job_name(job), user_name(job.uid), holding_text(job), local_time(ended),
                format_duration(job.usage.queued.value_or(0) / 1000 * 1000),
-               format_duration(std::max<int64_t>(ended - job.since, 0) * 1000)});
+               (job.ended_unseen ? ">=" : "") +
+                   format_duration(std::max<int64_t>(ended - job.since, 0) * 1000)});
     rows.push_back(&job);
   }
   add_usage_columns(table, rows, width);
-  return table.to_string(width);
+  const bool any_unseen = std::ranges::any_of(jobs, &Grant::ended_unseen);
+  return table.to_string(width) +
+         (any_unseen ? ">= marks a job that ended while the agent was down.\n" : "");
 }
 
 // The agent gives a page at a time.

@@ -8,6 +8,7 @@ unit_tests += {
       'load_test.cc',
       'protocol_test.cc',
       'recovery_test.cc',
+      'repeats_test.cc',
       'resize_test.cc',
       'resource_test.cc',
       'service_test.cc',

@@ -38,6 +38,8 @@ class ServiceFixture : public testing::Test {
                          *parse_json_object(fmt::format("{{{}}}", parameters)), now_);
     if (const auto* wanted = std::get_if<Reported>(&response))
       return brief(read_all({service_->report(now_, [] { return true; }), wanted->brief}));
+    if (const auto* unfinished = std::get_if<Unfinished>(&response))
+      return brief(unfinished->go_on([] { return true; }).value());
     return std::holds_alternative<Queued>(response) ? "queued" : brief(std::get<Reply>(response));
   }
 

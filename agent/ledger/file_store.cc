@@ -77,7 +77,7 @@ Result<> FileStore::rewrite(Part& part, const Ledger& ledger) {
   return Done{};
 }
 
-Result<> FileStore::record(Part& part, const Ledger& ledger, const Change& change,
+Result<> FileStore::record(Part& part, const Ledger& ledger, const Transaction& change,
                            Urgency urgency) {
   const bool is_in_place = part.file.is_in_place();
   if (part.is_behind || !is_in_place || part.file.is_worth_compacting()) {
@@ -99,7 +99,7 @@ void FileStore::put_back(Part& part, const Ledger& ledger) {
   if (!part.is_behind && !part.file.is_in_place()) part.is_behind = !rewrite(part, ledger);
 }
 
-Result<> FileStore::record(const Ledger& ledger, const Change& change, Urgency urgency) {
+Result<> FileStore::record(const Ledger& ledger, const Transaction& change, Urgency urgency) {
   // A reservation's jobs end first: whatever a crash leaves undone, the caller's repeat will find.
   if (change.touches_bindings()) {
     Result<> recorded = record(bindings_, ledger, change, urgency);

@@ -22,7 +22,7 @@ class FileStore final : public Store {
   FileStore(StateLock lock, const StorePaths& paths, std::string boot_id);
 
   Stored load(Moment now) override;
-  Result<> record(const Ledger& ledger, const Change& change, Urgency urgency) override;
+  Result<> record(const Ledger& ledger, const Transaction& change, Urgency urgency) override;
   bool is_behind() const override { return bindings_.is_behind || reservations_.is_behind; }
   Result<> restore(const Ledger& ledger) override;
 
@@ -34,7 +34,7 @@ class FileStore final : public Store {
   };
 
   static JournalContents load(Part& part, Moment now, Stored& stored);
-  Result<> record(Part& part, const Ledger& ledger, const Change& change, Urgency urgency);
+  Result<> record(Part& part, const Ledger& ledger, const Transaction& change, Urgency urgency);
   Result<> rewrite(Part& part, const Ledger& ledger);
   void put_back(Part& part, const Ledger& ledger);
 

@@ -13,7 +13,7 @@ Error violation(const Holding& holding, std::string_view fault) {
 
 struct InvariantCheck {
   const Ledger& ledger;
-  const Change& undo;
+  const Transaction& undo;
   const Topology& host;
 
   Result<> unshared(const Holding& holding, const Holding& other, const Resources& both) const {
@@ -94,7 +94,7 @@ Resources double_booked(const Binding& one, const Binding& other) {
   return without_quantities(kept_from(one, other) & kept_from(other, one));
 }
 
-Result<> check_invariants(const Ledger& ledger, const Change& undo, const Topology& host) {
+Result<> check_invariants(const Ledger& ledger, const Transaction& undo, const Topology& host) {
   const InvariantCheck check{ledger, undo, host};
   for (const GrantNumber added : undo.drop) BINDD_TRY(check.claim(ledger.at(added)));
   for (const Binding& before : undo.put) {

@@ -14,6 +14,6 @@ Resources double_booked(const Binding& one, const Binding& other);
 
 // Checks a change that `ledger` has just taken, by the change that undoes it: nothing has gained a
 // second owner, and each child lies inside its parent. Giving resources up never fails.
-Result<> check_invariants(const Ledger& ledger, const Change& undo, const Topology& host);
+Result<> check_invariants(const Ledger& ledger, const Transaction& undo, const Topology& host);
 
 }  // namespace bindd

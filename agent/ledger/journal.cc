@@ -48,8 +48,8 @@ Result<json::object> read_line(std::string_view line) {
   return parse_json_object(record, JsonDialect::kStored);
 }
 
-Result<Change> read_change(const json::object& record, Moment now) {
-  Change change;
+Result<Transaction> read_change(const json::object& record, Moment now) {
+  Transaction change;
   ObjectReader in(record, "");
   if (const json::array* holdings = in.array("put")) {
     for (const json::value& holding : *holdings) BINDD_TRY(read_holding(holding, now, change));
@@ -65,7 +65,7 @@ Result<Change> read_change(const json::object& record, Moment now) {
 
 }  // namespace
 
-std::string journal_line(JournalKind kind, const Change& change) {
+std::string journal_line(JournalKind kind, const Transaction& change) {
   std::string line;
   add_line(line, [&](Encoder& out) {
     if (kind == JournalKind::kReservations) {
@@ -123,7 +123,7 @@ JournalContents read_journal(std::string_view text, Moment now) {
       contents.ledger.skip_to_grant(header->next_grant);
     } else {
       if (number == 1) note_damage("the header is missing");
-      Result<Change> change = read_change(*record, now);
+      Result<Transaction> change = read_change(*record, now);
       if (change) {
         for (const Binding& binding : change->put) contents.last_lines[binding.grant] = number;
         contents.ledger.apply(*std::move(change));

@@ -18,7 +18,7 @@ namespace bindd {
 enum class JournalKind { kBindings, kReservations };
 
 // That part of the change which belongs in this file.
-std::string journal_line(JournalKind kind, const Change& change);
+std::string journal_line(JournalKind kind, const Transaction& change);
 // A whole file.
 std::string journal_snapshot(JournalKind kind, const Ledger& ledger, std::string_view boot_id);
 

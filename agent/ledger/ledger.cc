@@ -23,8 +23,8 @@ const typename Map::mapped_type* value_at(const Map& map, const typename Map::ke
 
 }  // namespace
 
-Change Ledger::apply(Change change) {
-  Change undo;
+Transaction Ledger::apply(Transaction change) {
+  Transaction undo;
   for (const GrantNumber grant : change.drop) {
     if (auto node = bindings_.extract(grant)) {
       unindex_key(node.mapped());

@@ -26,8 +26,8 @@ struct Receipt {
   GrantNumber grant = kNoGrant;
 };
 
-// It is made, and journalled, whole or not at all.
-struct Change {
+// A change to the ledger. It is made, and journalled, whole or not at all.
+struct Transaction {
   std::vector<Binding> put;  // new ones, or in place of those with their grant numbers
   std::vector<GrantNumber> drop;
   std::vector<Reservation> reserve;
@@ -51,7 +51,7 @@ class Ledger {
   };
 
   // Gives the change that undoes it.
-  Change apply(Change change);
+  Transaction apply(Transaction change);
 
   GrantNumber next_grant() const { return next_grant_; }
   void skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }

@@ -199,7 +199,7 @@ void encode_value(Encoder& out, const Receipt& receipt) {
   out.write(std::tie(receipt.caller, receipt.call, receipt.grant));
 }
 
-Result<> read_holding(const json::value& record, Moment now, Change& change) {
+Result<> read_holding(const json::value& record, Moment now, Transaction& change) {
   if (!record.is_object()) return invalid("a stored binding is not an object");
   const json::value* version = record.get_object().if_contains("version");
   if (version && *version != kStoredVersion) return invalid("a stored binding has a bad version");
@@ -224,7 +224,7 @@ Result<> read_holding(const json::value& record, Moment now, Change& change) {
   return Done{};
 }
 
-Result<> read_receipt(const json::value& record, Change& change) {
+Result<> read_receipt(const json::value& record, Transaction& change) {
   Receipt& receipt = change.receipts.emplace_back();
   if (decode_tuple(record, receipt.caller, receipt.call, receipt.grant)) return Done{};
   return invalid("a stored receipt is malformed");

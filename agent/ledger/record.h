@@ -23,7 +23,7 @@ std::string to_record(const auto& stored) {
 
 // Each adds what it reads to `change`. A holding of version 1 is converted, as of `now`. A
 // binding's `parent` may yet turn out to be its reservation.
-Result<> read_holding(const json::value& record, Moment now, Change& change);
-Result<> read_receipt(const json::value& record, Change& change);
+Result<> read_holding(const json::value& record, Moment now, Transaction& change);
+Result<> read_receipt(const json::value& record, Transaction& change);
 
 }  // namespace bindd

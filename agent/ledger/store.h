@@ -33,7 +33,7 @@ class Store {
   // Damaged files are set aside. Call restore() once the ledger is rebuilt.
   virtual Stored load(Moment now) = 0;
   // Records a change that `ledger` already shows. After an error the caller undoes it there.
-  virtual Result<> record(const Ledger& ledger, const Change& change, Urgency urgency) = 0;
+  virtual Result<> record(const Ledger& ledger, const Transaction& change, Urgency urgency) = 0;
   // Whether it lacks something that the ledger has: a write failed, or its files were removed.
   virtual bool is_behind() const = 0;
   // Writes what it lacks.

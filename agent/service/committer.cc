@@ -55,7 +55,7 @@ Result<> Committer::commit(Plan plan) {
     next.presence.moving_from = before->cpus();
     next.presence.moving_from_slots = before->allocation.slots;
   }
-  Change undo = ledger_.apply(plan.change);
+  Transaction undo = ledger_.apply(plan.change);
   Result<> recorded = check_invariants(ledger_, undo, site_.topology());
   if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
   if (!recorded) {
@@ -79,7 +79,8 @@ Result<> Committer::commit(Plan plan) {
   return Done{};
 }
 
-Result<> Committer::enforce(const Change& undo, const std::optional<ProcessToBind>& attachment) {
+Result<> Committer::enforce(const Transaction& undo,
+                            const std::optional<ProcessToBind>& attachment) {
   for (const GrantNumber added : undo.drop) {
     const Anchor& anchor = ledger_.at(added).lifetime.anchor;
     if (!anchor.empty()) BINDD_TRY(backends_.tracker.watch_anchor(added, anchor));
@@ -127,8 +128,8 @@ Result<> Committer::prepare_cgroup(const Confinement& confinement,
   return Done{};
 }
 
-void Committer::roll_back(const Change& undo) {
-  const Change abandoned = ledger_.apply(undo);
+void Committer::roll_back(const Transaction& undo) {
+  const Transaction abandoned = ledger_.apply(undo);
   (void)backends_.store.record(ledger_, undo, Urgency::kFact);
   for (const GrantNumber grant : undo.drop) let_go(grant);
   // A controller that fails again must not keep the others from going back.
@@ -162,7 +163,7 @@ void Committer::recover(const Binding& binding) const {
   (void)confine(binding, std::move(moves));
 }
 
-void Committer::announce(const Event& event, const Change& undo) const {
+void Committer::announce(const Event& event, const Transaction& undo) const {
   if (const Binding* binding = ledger_.find(event.grant)) {
     events_.emit(&Subscriber::on_binding, event, *binding);
   } else if (const Reservation* reservation = ledger_.find_reservation(event.grant)) {

@@ -46,12 +46,12 @@ class Committer {
 
  private:
   Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);
-  Result<> enforce(const Change& undo, const std::optional<ProcessToBind>& attachment);
+  Result<> enforce(const Transaction& undo, const std::optional<ProcessToBind>& attachment);
   Result<> attach(const ProcessToBind& attachment);
   Result<> prepare_cgroup(const Confinement& confinement, const CgroupRecord& cgroup) const;
-  void roll_back(const Change& undo);
+  void roll_back(const Transaction& undo);
   void let_go(GrantNumber grant);
-  void announce(const Event& event, const Change& undo) const;
+  void announce(const Event& event, const Transaction& undo) const;
 
   const Site& site_;
   Backends backends_;

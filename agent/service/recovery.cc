@@ -15,7 +15,7 @@ namespace {
 
 std::optional<Binding> read_note(const Confinement& confinement, Moment now) {
   const Result<json::object> note = parse_json_object(confinement.note, JsonDialect::kStored);
-  Change read;
+  Transaction read;
   if (!note || !read_holding(*note, now, read) || read.put.empty()) return std::nullopt;
   if (read.put.front().grant != confinement.grant) return std::nullopt;
   read.put.front().presence.moving_from = {};
@@ -70,7 +70,7 @@ void Recovery::adopt(const FoundCgroup& found, Stored& stored, Moment now) const
 }
 
 Ledger Recovery::join(const Stored& stored) const {
-  Change all;
+  Transaction all;
   for (const auto& [grant, reservation] : stored.reservations.reservations()) {
     add_memory(site_.topology(), all.reserve.emplace_back(reservation).allocation);
   }

@@ -219,7 +219,8 @@ def test_a_schedulers_job_draws_only_on_the_gpus_that_it_was_given(agent):
     job = ["acquire", "-source", "slurm", "-job"]
     assert "gpus" not in agent.json(*job, "none", "-bgpus", "all")
     assert "gpus" not in agent.json(*job, "none.0", "-parent", "none", "-bgpus", "all")
-    agent.ctl(*job, "one", "-bgpus", 1, expect=65)
+    refusal = agent.json(*job, "one", "-counted", 1, "-bgpus", 1, expect=65)
+    assert "gave it no GPU" in refusal["reason"]
     assert agent.json(*job, "two", "-gpus", "gpu:2,gpu:3", "-bgpus", "all")["gpus"] == gpus(2, 3)
 
 

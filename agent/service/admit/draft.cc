@@ -107,7 +107,12 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     if (const Result<> kept = keep_inside(*caller.cpus, site, *spec); !kept)
       return refusal_by_policy(kept.error());
   }
-  if (!call.gpus.empty()) note_given_gpus(call.gpus, site.topology(), *spec);
+  if (!call.gpus.empty()) {
+    note_given_gpus(call.gpus, site.topology(), *spec);
+  } else if (spec->request->gpus > 0 && call.counted && !call.source.empty() &&
+             draft.parent == kNoGrant) {
+    spec->changed.emplace_back("-gpus: its scheduler gave it no GPU");
+  }
   spec->allowed_gpus = call.allowed_gpus;
   draft.spec = std::make_shared<const Spec>(*std::move(spec));
   draft.attempt = call.attempt;

@@ -23,7 +23,7 @@ struct ProcessToBind {
 };
 
 struct Plan {
-  Change change;
+  Transaction change;
   std::vector<Event> events;
   Urgency urgency = Urgency::kRequest;
   // A process to bind. If that fails, so does the whole plan.

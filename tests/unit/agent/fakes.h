@@ -23,7 +23,7 @@ struct FakeStore final : Store {
             !journal.damage.empty(), std::move(journal.last_lines)};
   }
 
-  Result<> record(const Ledger& /*ledger*/, const Change& change, Urgency urgency) override {
+  Result<> record(const Ledger& /*ledger*/, const Transaction& change, Urgency urgency) override {
     if (is_full) {
       behind |= urgency == Urgency::kFact;
       return urgency == Urgency::kFact ? Result<>(Done{}) : Error{ErrorKind::kBusy, "disk full"};

@@ -6,7 +6,7 @@
 namespace bindd {
 namespace {
 
-Change holding(GrantNumber grant, int first, int last, GrantNumber parent = kNoGrant) {
+Transaction holding(GrantNumber grant, int first, int last, GrantNumber parent = kNoGrant) {
   return {.put = {{{.grant = grant,
                     .key = {std::to_string(grant)},
                     .spec = std::make_shared<Spec>(),
@@ -14,7 +14,9 @@ Change holding(GrantNumber grant, int first, int last, GrantNumber parent = kNoG
                    parent}}};
 }
 
-std::string put_line(const Change& change) { return journal_line(JournalKind::kBindings, change); }
+std::string put_line(const Transaction& change) {
+  return journal_line(JournalKind::kBindings, change);
+}
 std::string header() { return journal_snapshot(JournalKind::kBindings, {}, "boot"); }
 
 TEST(Ledger, KeepsCpusThatASecondHolderStillHas) {
@@ -60,7 +62,7 @@ constexpr std::string_view kVersion1Step = R"({"grant":7,"job":"a","cpus":"0-1",
 // that is gone, and every other key stays as it was. What is written must read back the same.
 void expect_converted(std::string_view text, std::string_view changes) {
   const auto rewritten = [](const json::object& record) {
-    Change read;
+    Transaction read;
     EXPECT_TRUE(read_holding(record, {.wall = 10, .since_boot = 100}, read));
     return *parse_json_object(read.put.empty() ? to_record(read.reserve.at(0))
                                                : to_record(read.put[0]));
@@ -92,7 +94,7 @@ TEST(Journal, ConvertsEveryFieldOfVersion1) {
 
 TEST(Journal, ConvertsEverySentenceOfVersion1ToItsCause) {
   const auto cause_of = [](std::string_view sentence) {
-    Change read;
+    Transaction read;
     EXPECT_TRUE(
         read_holding(json::object{{"grant", 7}, {"job", "a"}, {"unbound", sentence}}, {}, read));
     return read.put.at(0).unbound;
@@ -106,7 +108,7 @@ TEST(Journal, ConvertsEverySentenceOfVersion1ToItsCause) {
 }
 
 TEST(Journal, KeepsACgroupsPathThatIsNotUtf8) {
-  Change change = holding(1, 0, 1);
+  Transaction change = holding(1, 0, 1);
   const std::string path = "/a long name, with \"quotes\", \\, \n and caf\xe9";
   change.put[0].presence.cgroup.directory = path;
   const JournalContents contents = read_journal(header() + put_line(change), {});

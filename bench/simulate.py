@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import random
 import statistics
 import subprocess
 import tempfile
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from workload import HOST, workload
+from workload import HOST, SIZES, WEIGHTS, workload
 
 CANDIDATES = "pack,bsort=SX,bsort=sX,tight,spread,energy,cache"
 
@@ -23,8 +24,8 @@ class Run:
     peak_mib: float
 
 
-def simulate(build: Path, trace: Path, hosts: int, *flags: str) -> Run:
-    command = [str(build / "bindctl-tools"), "simulate", "-json", "-topology", HOST,
+def simulate(build: Path, trace: Path, hosts: int, *flags: str, host: str = HOST) -> Run:
+    command = [str(build / "bindctl-tools"), "simulate", "-json", "-topology", host,
                "-hosts", str(hosts), "-trace", str(trace), *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout
@@ -65,6 +66,21 @@ def strategies(build: Path, trace: Path) -> None:
     print("\nMean load:", " and ".join(f"{run[0]['utilisation']:.0%}" for run in results))
 
 
+def unsplit_wait(build: Path, trace: Path) -> None:
+    """A full queue of jobs of 5 to 30 seconds. The waits are 1%, 3% and 10% of their mean."""
+    generator = random.Random(1)
+    jobs = ({"submit": 0, "cpus": generator.choices(SIZES, WEIGHTS)[0],
+             "runtime": round(generator.uniform(5, 30), 3)} for _ in range(30_000))
+    trace.write_text("".join(json.dumps(job) + "\n" for job in jobs))
+    print_heading("Longest wait, as a share of the mean run time", "0", "1%", "3%", "10%", "any")
+    for hosts, caches in (4, 4), (16, 12):
+        results = simulate(build, trace, hosts, "-unsplit_wait", "0,0.175,0.525,1.75,1d",
+                           host=("S" + ("X" + "C" * 8) * caches) * 2).report["results"]
+        for key, label in ("split_l3", "split L3s"), ("utilisation", "cores in use"):
+            print_row(f"{hosts} hosts of {16 * caches} cores: {label}",
+                      *(f"{result[key]:.1%}" for result in results))
+
+
 def scaling(build: Path, trace: Path) -> None:
     print_heading("Dispatch", "Jobs", "Hosts", "CPU time", "Ratio", "Peak memory",
                   "Hosts asked, per job")
@@ -91,7 +107,8 @@ def all_different(build: Path, trace: Path) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (strategies, scaling, all_different)}
+    tables = {table.__name__: table
+              for table in (strategies, unsplit_wait, scaling, all_different)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
     parser.add_argument("--only", choices=tables)

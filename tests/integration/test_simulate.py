@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import lzma
+import random
 import select
 import sys
 import tarfile
@@ -272,3 +273,49 @@ def test_dispatch_by_fit_avoids_a_split_but_never_waits_for_that(sandbox):
     assert outcome(jobs) == outcome(jobs, "-dispatch", "count") == (1, 0)
     assert outcome(jobs, "-dispatch", "fit") == (0, 0)
     assert outcome([*jobs, (20, 99, 2)], "-dispatch", "fit") == (1, 0)
+
+
+def test_dispatch_to_the_best_host_keeps_a_whole_cache_for_a_later_job(sandbox):
+    # At 20 the first host has a whole cache free, and the second has one core in each cache.
+    jobs = [(0, 99, 2), (0, 10, 2), (0, 99, 1), (0, 10, 1), (0, 99, 1), (0, 10, 1),
+            (20, 99, 1), (20, 99, 2)]
+    splits = [simulate(sandbox, jsonl(jobs), "-hosts", 2, "-bstrategy", "tight", "-dispatch", how,
+                       topology="SXCCXCC")["split_l3"] for how in ("fit", "best")]
+    assert splits == pytest.approx([1 / 3, 0], abs=1e-6)
+
+
+# From 10 on, each cache has one free core. A whole cache is free at 100.
+SPLIT_FROM_10_TO_100 = jsonl([(0, 100, 1), (0, 10, 1), (0, 200, 1), (0, 10, 1), (0, 50, 2)])
+
+
+def test_the_wait_for_an_unsplit_place_counts_from_when_the_job_could_start(sandbox):
+    report = simulate(sandbox, SPLIT_FROM_10_TO_100, "-unsplit_wait", "0,30,89,1m30s,1h",
+                      topology="SXCCXCC")
+    assert [(r["name"], r["unsplit_wait"], r["wait_max"], r["split_l3"])
+            for r in report["results"]] == [
+        ("wait 0s", 0, 10, 1), ("wait 30s", 30, 40, 1), ("wait 1m29s", 89, 99, 1),
+        ("wait 1m30s", 90, 100, 0), ("wait 1h", 3600, 100, 0)]
+
+
+def test_the_sites_wait_is_the_default(sandbox):
+    (sandbox.directory / "site.json").write_text('{"slurm": {"unsplit_wait": 30}}')
+    for flags, wait in ((), 40), (("-unsplit_wait", 0), 10):
+        assert simulate(sandbox, SPLIT_FROM_10_TO_100, "-config", "site.json", *flags,
+                        topology="SXCCXCC")["wait_max"] == wait
+
+
+def test_a_job_that_its_request_splits_does_not_wait(sandbox):
+    report = simulate(sandbox, jsonl([(0, 10, 2)]), "-unsplit_wait", "0,1h", "-compare", "spread")
+    assert [(r["name"], r["wait_max"], r["split_l3"]) for r in report["results"]] == [
+        ("spread 0s", 0, 1), ("spread 1h", 0, 1)]
+
+
+def test_on_a_full_queue_a_short_wait_trades_a_little_use_for_most_splits(sandbox):
+    generator = random.Random(1)
+    sizes = generator.choices((1, 2, 4, 8, 16, 32), (30, 15, 20, 20, 10, 5), k=3000)
+    trace = jsonl((0, generator.randint(500, 3000), cores) for cores in sizes)
+    at_once, patient = simulate(sandbox, trace, "-hosts", 4, "-unsplit_wait", "0,175",
+                                topology=("S" + ("X" + "C" * 8) * 4) * 2)["results"]
+    assert at_once["split_l3"] == pytest.approx(0.15, abs=0.025)
+    assert patient["split_l3"] == pytest.approx(0.035, abs=0.015)
+    assert at_once["utilisation"] - patient["utilisation"] == pytest.approx(0.04, abs=0.015)

@@ -51,7 +51,7 @@ std::string report_svg(const Study& study) {
 
   Svg svg;
   svg.text(kMargin, kMargin + 12, headline(study), {.size = 15, .bold = true});
-  svg.text(kMargin, kMargin + 32, kSchedulingRule, {.colour = Svg::kFaintInk});
+  svg.text(kMargin, kMargin + 32, scheduling_rule(study), {.colour = Svg::kFaintInk});
   Svg::Box box{};
   int charts = 0;
   for (const Measure& measure : measures()) {

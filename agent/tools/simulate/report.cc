@@ -26,7 +26,8 @@ double share_of_multi_core(const Outcome& outcome) {
   return outcome.multi_core > 0 ? plain<Member>(outcome) / plain<&Outcome::multi_core>(outcome) : 0;
 }
 
-constexpr std::array<Measure, 12> kMeasures = {{
+constexpr std::array<Measure, 13> kMeasures = {{
+    {"unsplit_wait", "wait for an unsplit place", kSeconds, false, seconds<&Outcome::unsplit_wait>},
     {"placed", "placed", kCount, false, plain<&Outcome::placed>},
     {"wait_mean", "mean wait", kSeconds, true, seconds<&Outcome::mean_wait>},
     {"wait_median", "median wait", kSeconds, false, seconds<&Outcome::median_wait>},
@@ -95,6 +96,12 @@ std::string headline(const Study& study) {
                      count_of(study.scenario.idle.topology().cpus().size(), "thread"));
 }
 
+std::string scheduling_rule(const Study& study) {
+  const bool is_best = study.scenario.dispatch == Dispatch::kBest;
+  return fmt::format("Jobs start in order, without backfill, on the {} host that fits.",
+                     is_best ? "best" : "first");
+}
+
 std::string report_text(const Study& study) {
   std::vector<Table::Column> columns(1);
   std::vector<std::string> jobs = {"jobs"};
@@ -111,11 +118,12 @@ std::string report_text(const Study& study) {
   }
 
   const Outcome& first = study.outcomes.front();
-  std::string text = fmt::format(
-      "{} ({} and {} in all)\n{}\n{}\n{}{}", headline(study), count_of(first.sockets, "socket"),
-      count_of(first.dies, "die"), kSchedulingRule, hanging("", study.counting), table.to_string(),
-      tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total, "row")),
-                 study.trace.skipped, "row"));
+  std::string text =
+      fmt::format("{} ({} and {} in all)\n{}\n{}\n{}{}", headline(study),
+                  count_of(first.sockets, "socket"), count_of(first.dies, "die"),
+                  scheduling_rule(study), hanging("", study.counting), table.to_string(),
+                  tally_text(fmt::format("Skipped {}:", count_of(study.trace.skipped.total, "row")),
+                             study.trace.skipped, "row"));
   text += tally_text("Ignored:", study.trace.ignored, "row");
   for (const Outcome& outcome : study.outcomes) {
     text += tally_text(fmt::format("Not placed by {}:", outcome.name), outcome.unplaced, "job");
@@ -125,7 +133,7 @@ std::string report_text(const Study& study) {
 
 json::object report_json(const Study& study) {
   json::object object = {{"format", study.trace.format},
-                         {"scheduling", kSchedulingRule},
+                         {"scheduling", scheduling_rule(study)},
                          {"counting", study.counting},
                          {"hosts", study.scenario.hosts},
                          {"sockets", study.outcomes.front().sockets},

@@ -10,9 +10,6 @@
 
 namespace bindd {
 
-inline constexpr std::string_view kSchedulingRule =
-    "Jobs start in order, without backfill, on the first host that fits.";
-
 struct Study {
   const Scenario& scenario;
   const Trace& trace;
@@ -39,6 +36,8 @@ struct Measure {
 };
 std::span<const Measure> measures();
 
+// "Jobs start in order, without backfill, on the first host that fits."
+std::string scheduling_rule(const Study& study);
 // "1000 jobs on 10 hosts of 64 threads"
 std::string headline(const Study& study);
 

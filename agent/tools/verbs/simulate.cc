@@ -21,7 +21,8 @@ struct SimulateOptions {
   std::optional<std::string> compare;
   std::optional<Path> svg;
   std::optional<CpuUnit> counted_unit;
-  Dispatch dispatch = Dispatch::kCount;
+  std::optional<Dispatch> dispatch;
+  std::vector<Milliseconds> unsplit_waits;
   std::optional<Path> config;
   PartialRequest request;
 
@@ -36,8 +37,12 @@ struct SimulateOptions {
     field({"svg", "[FILE]", "plot the results, into FILE or on standard output"}, self.svg);
     field({"counted_unit", "core|thread", "what the history counts (as its scheduler does)"},
           self.counted_unit);
-    field({"dispatch", "count|fit", "fit prefers a host where the job is not split (count)"},
+    field({"dispatch", "count|fit|best",
+           "the first host that fits (count), the first where the job is not split, or the best"},
           self.dispatch);
+    field({"unsplit_wait", "DURATIONS", "how long a job waits for an unsplit place, as in 0,1m,5m",
+           Field::Form::kDuration},
+          self.unsplit_waits);
     field({"config", "FILE", "apply this site's policies, filter and reserved CPUs"}, self.config);
     field(kRequestFields, self.request);
   }
@@ -82,14 +87,23 @@ Counting counting_of(const Trace& trace, const Config& config, const SimulateOpt
   return {std::nullopt, ", or for a thread by a job that asks for threads"};
 }
 
-Result<Scenario> read_scenario(const SimulateOptions& options) {
+Result<Scenario> read_scenario(SimulateOptions& options) {
   BINDD_ASSIGN(const Host host, load_host(options.topology.string()).context("-topology"));
-  BINDD_ASSIGN(const Config config,
+  BINDD_ASSIGN(Config config,
                options.config ? load_config(options.config->string()) : default_config());
   const HostState state{.host = host};
   BINDD_TRY(check_config(config, state));
+  if (options.unsplit_waits.empty() && config.slurm.unsplit_wait > 0) {
+    options.unsplit_waits = {config.slurm.unsplit_wait};
+  }
+  // Only the select plugin lets a job wait, so the rest is done as that plugin does it too.
+  const bool as_select_plugin = !options.unsplit_waits.empty();
+  if (as_select_plugin && !config.defaults.has(RequestKey::kStrategy)) {
+    BINDD_TRY(config.defaults.set("bstrategy", "tight"));
+  }
   Scenario scenario = Scenario::of(host, config, options.hosts);
-  scenario.dispatch = options.dispatch;
+  scenario.dispatch =
+      options.dispatch.value_or(as_select_plugin ? Dispatch::kBest : Dispatch::kCount);
   return scenario;
 }
 
@@ -125,6 +139,22 @@ Result<std::vector<Candidate>> read_candidates(const Scenario& scenario,
   return candidates;
 }
 
+std::vector<Candidate> with_each_wait(std::vector<Candidate> candidates,
+                                      const SimulateOptions& options) {
+  if (options.unsplit_waits.empty()) return candidates;
+  std::vector<Candidate> waiting;
+  for (const Candidate& candidate : candidates) {
+    for (const Milliseconds wait : options.unsplit_waits) {
+      Candidate& added = waiting.emplace_back(candidate);
+      added.unsplit_wait = wait;
+      if (options.unsplit_waits.size() == 1) continue;
+      added.name =
+          fmt::format("{} {}", options.compare ? candidate.name : "wait", format_duration(wait));
+    }
+  }
+  return waiting;
+}
+
 Result<Trace> load_trace(const std::string& path, ProgressLine& progress) {
   const auto report = [&](int64_t lines) { progress.show(fmt::format("read {} lines", lines)); };
   if (path == "-") return read_trace(STDIN_FILENO, report).context("standard input");
@@ -140,7 +170,7 @@ Result<int> present(const Study& study, const std::optional<Path>& svg) {
   return print_answer(report_json(study), report_text(study));
 }
 
-Result<int> simulate_cluster(const SimulateOptions& options) {
+Result<int> simulate_cluster(SimulateOptions options) {
   if (prints_json && options.svg && is_standard_output(*options.svg)) {
     return invalid("-json takes standard output, so the plot needs a file: -svg FILE");
   }
@@ -154,8 +184,8 @@ Result<int> simulate_cluster(const SimulateOptions& options) {
   Study study{scenario, trace,
               fmt::format("Each CPU of the history is taken for a {}{}.",
                           to_string(unit.value_or(CpuUnit::kCore)), reason),
-              options.compare.has_value()};
-  for (const Candidate& candidate : candidates) {
+              options.compare || options.unsplit_waits.size() > 1};
+  for (const Candidate& candidate : with_each_wait(candidates, options)) {
     const auto show = [&](int64_t jobs) {
       progress->show(fmt::format("{}: {} of {} jobs", candidate.name, jobs, trace.jobs.size()));
     };
@@ -186,7 +216,8 @@ Verb simulate_verb() {
           "Grid Engine, the Standard Workload Format, and JSON lines such as\n"
           "{\"submit\":0,\"runtime\":60,\"cpus\":4}. Jobs start in order, without backfill, on\n"
           "the first host that fits; one larger than a host takes several. A job is one\n"
-          "slot, unless -bamount or -slots divides it. It needs no agent.",
+          "slot, unless -bamount or -slots divides it. With -unsplit_wait, jobs are placed\n"
+          "as by the Slurm select plugin. It needs no agent.",
       .example = "bindctl simulate -topology node.xml -hosts 40 -trace jobs.swf -compare",
       .command = make_command<SimulateCommand>,
   };

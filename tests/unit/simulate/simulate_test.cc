@@ -43,7 +43,8 @@ TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
     PartialRequest text;
     ASSERT_TRUE(text.set("binding", binding));
     std::mt19937 random(2);
-    Cluster cluster(site, 5, /*alike=*/true);
+    const Meter meter(idle, 5);
+    Cluster cluster(site, meter, 5, /*alike=*/true);
     std::vector<Occupancy> hosts(5, idle);
     std::vector<Piece> running;
     for (int step = 0; step < 1000; ++step) {

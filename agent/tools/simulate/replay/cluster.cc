@@ -5,8 +5,8 @@
 
 namespace bindd {
 
-Cluster::Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch)
-    : hosts_(hosts, Host{idle, {}}), alike_(alike), dispatch_(dispatch) {
+Cluster::Cluster(const Site& idle, const Meter& meter, int hosts, bool alike, Dispatch dispatch)
+    : meter_(meter), hosts_(hosts, Host{idle}), alike_(alike), dispatch_(dispatch) {
   for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
 }
 
@@ -19,6 +19,7 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
         demand.whole_hosts == 0 ? -1 : *std::next(idle_hosts_.begin(), demand.whole_hosts - 1);
     std::optional<Piece> rest;
     if (dispatch_ == Dispatch::kFit) rest = start_unsplit(demand.rest, id, last_whole);
+    if (dispatch_ == Dispatch::kBest) rest = start_on_best(demand.rest, id, last_whole);
     if (!rest) rest = start_on_first_fit(demand.rest, id, last_whole);
     if (!rest) return pieces;
     pieces.push_back(*rest);
@@ -74,6 +75,30 @@ std::optional<Piece> Cluster::start_unsplit(const std::shared_ptr<const Spec>& s
   return host < 0 ? std::nullopt : start_on(host, spec, id);
 }
 
+std::optional<Piece> Cluster::start_on_best(const std::shared_ptr<const Spec>& spec,
+                                            std::string_view id, int last_set_aside) {
+  const Request& request = *spec->request;
+  const HostIndex& index = index_for(request.unit);
+  const auto need = static_cast<int>(units_needed(request));
+  // All idle hosts are alike, so the first that is not set aside stands for the others.
+  const auto idle = idle_hosts_.upper_bound(last_set_aside);
+  std::optional<std::pair<Rank, int>> best;
+  for (int host = -1; (host = index.first_with_room(need, host + 1)) >= 0;) {
+    if (idle_hosts_.contains(host) && (idle == idle_hosts_.end() || host != *idle)) continue;
+    const auto [entry, is_new] = hosts_[host].ranks.try_emplace(spec);
+    std::optional<Rank>& rank = entry->second;
+    if (is_new) {
+      ++decisions_;
+      const Occupancy& occupancy = hosts_[host].occupancy();
+      if (const Decision found = place(occupancy, request); found.granted()) {
+        rank = meter_.rank(found.cpus, request.unit.kind, occupancy.free() - found.cpus);
+      }
+    }
+    if (rank && (!best || *rank < best->first)) best = {*rank, host};
+  }
+  return best ? start_on(best->second, spec, id) : std::nullopt;
+}
+
 std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spec>& spec,
                                                  std::string_view id, int last_set_aside) {
   const Request& request = *spec->request;
@@ -90,7 +115,7 @@ std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spe
 std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spec>& spec,
                                        std::string_view id) {
   ++decisions_;
-  auto& [site, ledger] = hosts_[host];
+  auto& [site, ledger, ranks] = hosts_[host];
   OrRefusal<Plan> planned = plan(
       ledger, site,
       NewBinding{.draft = {{.key = {std::string(id)}, .spec = spec}}, .reason = Reason::kUnwanted},
@@ -103,6 +128,7 @@ std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spe
 }
 
 void Cluster::summarise(int host) {
+  hosts_[host].ranks.clear();
   for (auto& [unit, index] : summaries_) index.set_room(host, hosts_[host].available(unit));
   if (unsplit_.empty()) return;
   const CpuSet sizes = unsplit_sizes(hosts_[host].occupancy());

@@ -11,6 +11,7 @@
 #include "agent/service/site.h"
 #include "agent/tools/simulate/replay/demand.h"
 #include "agent/tools/simulate/replay/host_index.h"
+#include "agent/tools/simulate/replay/meter.h"
 
 namespace bindd {
 
@@ -24,14 +25,18 @@ struct Piece {
 enum class Dispatch {
   kCount,  // the first that can grant it
   kFit,    // the first where it need not be split, and else as kCount
+  kBest,   // the host with the lowest Rank
 };
-constexpr auto names_of(Dispatch) { return std::to_array<std::string_view>({"count", "fit"}); }
+constexpr auto names_of(Dispatch) {
+  return std::to_array<std::string_view>({"count", "fit", "best"});
+}
 
 class Cluster {
  public:
   // `alike` promises that all requests differ only in their size. Then a host that refuses one is
   // not asked for as much again until its jobs change.
-  Cluster(const Site& idle, int hosts, bool alike, Dispatch dispatch = Dispatch::kCount);
+  Cluster(const Site& idle, const Meter& meter, int hosts, bool alike,
+          Dispatch dispatch = Dispatch::kCount);
 
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);
@@ -43,6 +48,8 @@ class Cluster {
   struct Host {
     Site site;
     Ledger ledger;
+    // For the requests that were tried since its jobs last changed. No rank means a refusal.
+    std::map<std::shared_ptr<const Spec>, std::optional<Rank>> ranks;
 
     const Occupancy& occupancy() const {
       return site.with_held(ledger.held_below(kNoGrant) | site.state().host.held);
@@ -58,12 +65,15 @@ class Cluster {
   HostIndex& index_for_size(int cores);
   std::optional<Piece> start_unsplit(const std::shared_ptr<const Spec>& spec, std::string_view id,
                                      int last_set_aside);
+  std::optional<Piece> start_on_best(const std::shared_ptr<const Spec>& spec, std::string_view id,
+                                     int last_set_aside);
   std::optional<Piece> start_on_first_fit(const std::shared_ptr<const Spec>& spec,
                                           std::string_view id, int last_set_aside);
   std::optional<Piece> start_on(int host, const std::shared_ptr<const Spec>& spec,
                                 std::string_view id);
   void summarise(int host);
 
+  const Meter& meter_;
   std::vector<Host> hosts_;
   std::set<int> idle_hosts_;
   std::vector<Summary> summaries_;  // one for each unit that has been asked for

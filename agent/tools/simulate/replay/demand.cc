@@ -102,6 +102,7 @@ Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, in
   }
   if (rest > 0) {
     BINDD_ASSIGN(demand.rest, if_it_fits(idle, shares.request_for(rest)));
+    demand.rest_when_idle = place(idle, *demand.rest->request).cpus;
   }
   return demand;
 }

@@ -17,6 +17,7 @@ struct Demand {
   std::shared_ptr<const Spec> whole;
   // and puts what is left on the first other host that fits.
   std::shared_ptr<const Spec> rest;  // may be null
+  CpuSet rest_when_idle;             // what an idle host grants for it
 };
 
 // What a trace's CPUs are. Without a value they are threads to a request for threads, else cores.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "agent/tools/simulate/replay/simulation.h"
+
 namespace bindd {
 namespace {
 
@@ -49,9 +51,17 @@ CpuSet Domains::touched_by(const CpuSet& cpus) const {
   return domains;
 }
 
-bool Domains::is_split(const CpuSet& cpus, CoreKind kind) const {
+int Domains::excess(const CpuSet& cpus, CoreKind kind) const {
   const std::vector<int>& held = threads_in_largest_[static_cast<size_t>(kind)];
-  return touched_by(cpus).size() > std::ranges::lower_bound(held, cpus.size()) - held.begin() + 1;
+  const auto fewest = std::ranges::lower_bound(held, cpus.size()) - held.begin() + 1;
+  return std::max(touched_by(cpus).size() - static_cast<int>(fewest), 0);
+}
+
+int Domains::count_beside(const CpuSet& cpus, const CpuSet& others) const {
+  const CpuSet touched = touched_by(cpus);
+  int count = 0;
+  for (const int cpu : others) count += touched.contains(domain_of_cpu_[cpu]) ? 1 : 0;
+  return count;
 }
 
 void Domains::add_jobs(int host, const CpuSet& cpus, int change) {
@@ -67,6 +77,11 @@ Meter::Meter(const Occupancy& idle, int hosts)
       sockets_(idle, sets_with_letter(idle, "S"), hosts),
       dies_(idle, dies_of(idle), hosts),
       all_threads_(int64_t{hosts} * idle.free().size()) {}
+
+Rank Meter::rank(const CpuSet& cpus, CoreKind kind, const CpuSet& left) const {
+  return {caches_.excess(cpus, kind), sockets_.excess(cpus, kind), caches_.count_beside(cpus, left),
+          left.size()};
+}
 
 void Meter::let_pass(Milliseconds time) {
   const auto length = static_cast<double>(time);

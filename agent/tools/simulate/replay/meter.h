@@ -2,11 +2,26 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <vector>
 
-#include "agent/tools/simulate/replay/simulation.h"
+#include "agent/base/time_text.h"
+#include "agent/placement/occupancy.h"
 
 namespace bindd {
+
+struct Outcome;
+
+// How well a job lies on a host, by the measures of the Slurm select plugin. Lower is better.
+struct Rank {
+  int excess_caches = 0;
+  int excess_sockets = 0;
+  int left_in_caches = 0;
+  int left_on_host = 0;
+
+  bool is_split() const { return excess_caches > 0 || excess_sockets > 0; }
+  auto operator<=>(const Rank&) const = default;
+};
 
 // One way to divide each host, into its sockets say.
 class Domains {
@@ -14,8 +29,10 @@ class Domains {
   // The CPUs that lie in none of `sets` make one more domain.
   Domains(const Occupancy& idle, std::vector<CpuSet> sets, int hosts);
 
-  // Whether `cpus` touch more domains than so many threads need on an idle host.
-  bool is_split(const CpuSet& cpus, CoreKind kind) const;
+  // How many more domains `cpus` touch than so many threads need on an idle host.
+  int excess(const CpuSet& cpus, CoreKind kind) const;
+  // How many of `others` lie in the domains that `cpus` touch.
+  int count_beside(const CpuSet& cpus, const CpuSet& others) const;
   void add_jobs(int host, const CpuSet& cpus, int change);
   int64_t in_cluster() const { return std::ssize(jobs_); }
   // The domains that have a job.
@@ -36,8 +53,8 @@ class Meter {
  public:
   Meter(const Occupancy& idle, int hosts);
 
-  const Domains& caches() const { return caches_; }
-  const Domains& sockets() const { return sockets_; }
+  // For a job that takes `cpus` on a host, and leaves the CPUs `left` free there.
+  Rank rank(const CpuSet& cpus, CoreKind kind, const CpuSet& left = {}) const;
   void let_pass(Milliseconds time);
   // `change` is 1 when a job takes these CPUs, and -1 when it leaves them.
   void add_jobs(int host, const CpuSet& cpus, int change);

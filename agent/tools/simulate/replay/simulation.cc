@@ -4,7 +4,6 @@
 #include <cmath>
 #include <map>
 #include <queue>
-#include <span>
 
 #include "agent/base/text.h"
 #include "agent/service/admit/policy.h"
@@ -40,22 +39,16 @@ void report_waits(std::vector<Milliseconds>& waits, Outcome& outcome) {
   outcome.longest_wait = percentile(100);
 }
 
-bool is_split(std::span<const Piece> pieces, const Demand& demand, const Domains& domains) {
-  const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
-  return std::ranges::any_of(
-      pieces, [&](Piece piece) { return domains.is_split(piece.binding->cpus(), kind); });
-}
-
 class Simulation {
  public:
   Simulation(const Scenario& scenario, const Trace& trace, const Candidate& candidate, bool alike)
       : scenario_(scenario),
         trace_(trace),
         candidate_(candidate),
-        cluster_(scenario.site, scenario.hosts, alike, scenario.dispatch),
         meter_(scenario.idle, scenario.hosts),
+        cluster_(scenario.site, meter_, scenario.hosts, alike, scenario.dispatch),
         now_(trace.jobs.front().submit),
-        outcome_{.name = candidate.name} {}
+        outcome_{.name = candidate.name, .unsplit_wait = candidate.unsplit_wait} {}
 
   Result<Outcome> run(const Progress& progress) && {
     int64_t done = 0;
@@ -109,13 +102,39 @@ class Simulation {
         .first->second;
   }
 
-  // The job fits an idle cluster, so while it does not fit, some other has yet to end.
-  void start(const TraceJob& job, const Demand& demand) {
-    const std::string id = fmt::to_string(job.line);
+  // The job fits an idle cluster, so while it does not fit, some other job has yet to end.
+  std::vector<Piece> wait_for_room(const Demand& demand, std::string_view id) {
     std::vector<Piece> pieces;
     while ((pieces = cluster_.start(demand, id)).empty()) run_until(endings_.top().time);
+    return pieces;
+  }
 
+  // As under the select plugin, a job of several hosts does not wait. Waiting cannot help a job
+  // that its own request splits on an idle host, as `spread` does.
+  bool would_wait(const Demand& demand, const CpuSet& cpus) const {
+    if (demand.whole_hosts > 0) return false;
+    const CoreKind kind = demand.rest->request->unit.kind;
+    return meter_.rank(cpus, kind).is_split() &&
+           !meter_.rank(demand.rest_when_idle, kind).is_split();
+  }
+
+  void start(const TraceJob& job, const Demand& demand) {
+    const std::string id = fmt::to_string(job.line);
+    std::vector<Piece> pieces = wait_for_room(demand, id);
+    const Milliseconds deadline = now_ + candidate_.unsplit_wait;
+    while (now_ < deadline && would_wait(demand, pieces.front().binding->cpus())) {
+      cluster_.finish(pieces.front());
+      run_until(endings_.empty() ? deadline : std::min(deadline, endings_.top().time));
+      pieces = wait_for_room(demand, id);
+    }
+
+    const CoreKind kind = (demand.rest ? demand.rest : demand.whole)->request->unit.kind;
+    bool splits_l3 = false;
+    bool crosses_sockets = false;
     for (const Piece piece : pieces) {
+      const Rank rank = meter_.rank(piece.binding->cpus(), kind);
+      splits_l3 |= rank.excess_caches > 0;
+      crosses_sockets |= rank.excess_sockets > 0;
       meter_.add_jobs(piece.host, piece.binding->cpus(), 1);
       endings_.push({now_ + job.runtime, piece});
     }
@@ -126,8 +145,8 @@ class Simulation {
         scenario_.idle.topology().whole_cores(CpuSet::range(cpus.first(), cpus.first()));
     if (pieces.size() == 1 && first_core.contains(cpus)) return;
     ++outcome_.multi_core;
-    if (is_split(pieces, demand, meter_.caches())) ++outcome_.split_l3;
-    if (is_split(pieces, demand, meter_.sockets())) ++outcome_.crossed_sockets;
+    if (splits_l3) ++outcome_.split_l3;
+    if (crosses_sockets) ++outcome_.crossed_sockets;
   }
 
   void run_until(Milliseconds time) {
@@ -146,8 +165,8 @@ class Simulation {
   const Scenario& scenario_;
   const Trace& trace_;
   const Candidate& candidate_;
-  Cluster cluster_;
   Meter meter_;
+  Cluster cluster_;
   Milliseconds now_;
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
   std::map<std::pair<int, int>, Result<Demand>> demands_;

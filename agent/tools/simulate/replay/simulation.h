@@ -28,10 +28,12 @@ struct Candidate {
   std::string name;
   PartialRequest request;  // fills the gaps in a job's own request
   PartialRequest forced;   // and this wins over both
+  Milliseconds unsplit_wait = 0;
 };
 
 struct Outcome {
   std::string name;
+  Milliseconds unsplit_wait = 0;
   int64_t placed = 0;
   Tally unplaced;
   Milliseconds span = 0;  // from the first submission to the last end

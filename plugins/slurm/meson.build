@@ -44,6 +44,7 @@ slurm_translate_dep = declare_dependency(
 )
 
 subdir('internals')
+subdir('select')
 if has_slurm_internals
   subdir('controller/submit')
 endif

@@ -1,7 +1,7 @@
 """A real Slurm over described nodes, inside bench/cluster/enter.
 
-Each node has its own host name and /run, with a slurmd, an agent and a publisher as they are
-installed. Its CPUs do not exist, so nothing is confined.
+Each node has its own host name and /run, with a slurmd and an agent as they are installed. Its CPUs do
+not exist, so nothing is confined.
 """
 
 import contextlib
@@ -13,15 +13,18 @@ import shutil
 import signal
 import socket
 import subprocess
+import sysconfig
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
 ETC = Path("/etc/slurm")
-LIBEXEC = Path("/usr/local/libexec/bindd")
+MULTIARCH = sysconfig.get_config_var("MULTIARCH")
+PLUGINS = Path(f"/usr/local/lib/{MULTIARCH}/bindd")
+SLURMS_PLUGINS = Path(f"/usr/lib/{MULTIARCH}/slurm-wlm")
 SHARE = Path("/usr/local/share/bindd/slurm")
 WORK = Path("/tmp/cluster")
 PATIENCE = 600  # seconds, for what should take one
@@ -40,26 +43,20 @@ SlurmdLogFile={work}/%n/slurmd.log
 SlurmdDebug=error
 SlurmdParameters=config_overrides
 ProctrackType=proctrack/pgid
-TaskPlugin=task/none
+TaskPlugin=task/affinity
 MpiDefault=none
 SelectType=select/cons_tres
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,extra_constraints,ignore_prefer_validation
+DefMemPerCPU=1
 DebugFlags=NO_CONF_HASH
-EpilogMsgTime=0
 MessageTimeout=100
 BatchStartTimeout=600
 SlurmdTimeout=0
 MinJobAge=3600
-NodeName=clock NodeAddr=127.0.0.1 Port=17000 CPUs=8
-PartitionName=clock Nodes=clock
+MaxJobCount=100000
 """
-
-JOB_SUBMIT = f"""\
-function slurm_job_submit(job, partitions, uid) return slurm.SUCCESS end
-function slurm_job_modify(change, job, partitions, uid) return slurm.SUCCESS end
-
-local bindd = dofile("{SHARE}/bindd.lua")
-bindd.steer({{prefer = true}})
+BRISK = """\
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,bf_interval=1
+EpilogMsgTime=0
 """
 
 
@@ -80,15 +77,28 @@ class Shape:
         core = "C" + "T" * self.threads if self.threads > 1 else "C"
         return ("S" + ("X" + core * self.cores) * self.caches) * self.sockets
 
+    def is_split(self, cpus: set[int]) -> bool:
+        """Whether the CPUs touch more L3 caches than so many need."""
+        return touches_extra(cpus, self.cores * self.threads)
+
+    def crosses_sockets(self, cpus: set[int]) -> bool:
+        return touches_extra(cpus, self.caches * self.cores * self.threads)
+
 
 @dataclass(frozen=True)
 class Setup:
-    binds: bool = True
-    steers: bool = True
+    """By default, bindd as docs/slurm.md recommends it, and Slurm with its own timing."""
+
+    binds: bool = True  # the nodes have the agent and the SPANK plugin
+    selects: bool = True  # the controller has bindd's two plugins
+    slurm: dict[str, Any] = field(default_factory=dict)  # that key of bindd.json
     cache_as_socket: bool = False
+    brisk: bool = False  # Slurm schedules as soon and as often as it can
+    has_slurmd: bool = True  # without, jobs are allocated but neither start nor end
     node_options: str = ""
-    plugin_options: str = ""
-    publisher_options: str = ""
+    more_conf: str = ""
+    plugins: Path = PLUGINS
+    controller_environment: dict[str, str] = field(default_factory=dict)
 
 
 def run(*command: object) -> str:
@@ -102,6 +112,17 @@ def run(*command: object) -> str:
 def cpu_set(text: str) -> set[int]:
     ranges = (piece.split("-") for piece in text.split(",") if piece)
     return {cpu for ends in ranges for cpu in range(int(ends[0]), int(ends[-1]) + 1)}
+
+
+def touches_extra(cpus: set[int], domain: int) -> bool:
+    return len({cpu // domain for cpu in cpus}) > -(-len(cpus) // domain)
+
+
+def allocated_cpus(record: str) -> dict[str, set[int]]:
+    """From a job as scontrol --details shows it. Nodes are named as in n2 or n[1-3,5]."""
+    return {f"n{number}": cpu_set(cpus)
+            for nodes, cpus in re.findall(r" Nodes=n\[?([\d,-]+)\]? CPU_IDs=(\S+)", record)
+            for number in sorted(cpu_set(nodes))}
 
 
 def live_processes() -> set[int]:
@@ -119,18 +140,21 @@ class Node:
         self.cluster = cluster
         self.name = name
         self.shape = cluster.shape
+        self.options = cluster.setup.node_options
         self.directory = WORK / name
         self.socket = self.directory / "run/bindd/bindd.sock"
         self.socket.parent.mkdir(parents=True)
         (self.directory / "spool").mkdir()
         self.status: dict[str, Any] = {}
-        self.published = ""  # the publisher's last word
 
     def launch(self, log: str, *command: object, **options: Any) -> "subprocess.Popen[bytes]":
         enter = f'mount --bind {self.directory}/run /run; hostname {self.name}; exec "$@"'
         return self.cluster.launch(self.directory / log, "unshare", "--mount", "--uts",
                                    "--propagation=unchanged", "sh", "-ec", enter, "sh", *command,
                                    **options)
+
+    def start_slurmd(self) -> None:
+        self.slurmd = self.launch("slurmd.out", "slurmd", "-D", "-N", self.name)
 
     def start_agent(self) -> None:
         self.agent = self.launch("bindd.log", "bindd", "-config", WORK / "bindd.json",
@@ -142,22 +166,11 @@ class Node:
         self.cluster.listen(watch.detach(), b"\0",
                             lambda text: setattr(self, "status", json.loads(text)["parameters"]))
 
-    def start_publisher(self) -> None:
-        reader, writer = os.pipe()
-        self.publisher = self.launch("publisher.log", LIBEXEC / "slurm-publish", "--verbose",
-                                     *self.cluster.setup.publisher_options.split(), stdout=writer)
-        os.close(writer)
-        self.published = ""
-        self.cluster.listen(reader, b"\n", lambda text: setattr(self, "published", text.decode()))
-
     def ctl(self, *arguments: object) -> str:
         return run("bindctl", "-socket", self.socket, *arguments)
 
     def available(self, unit: str) -> int:
         return int(self.status["available"][unit])
-
-    def is_published(self) -> bool:
-        return bool(self.status) and self.published == f"current: {self.available('C')} free cores"
 
 
 class Cluster:
@@ -173,22 +186,27 @@ class Cluster:
         self.nodes = [Node(self, f"n{number}") for number in range(1, shape.nodes + 1)]
 
     def __enter__(self) -> "Cluster":
+        try:
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def start(self) -> None:
+        self.describe()
         self.configure()
         self.start_controller()
+        if not self.setup.has_slurmd:
+            names = f"NodeName=n[1-{len(self.nodes)}]"
+            run("scontrol", "update", names, "State=DOWN", "Reason=bench")
+            run("scontrol", "update", names, "State=IDLE")
+            return
         for node in self.nodes:
-            node.launch("slurmd.out", "slurmd", "-D", "-N", node.name)
             if self.setup.binds:
                 node.start_agent()
-        Node(self, "clock").launch("slurmd.out", "slurmd", "-D", "-N", "clock", "-f",
-                                   WORK / "clock.conf")
-        self.wait_until(lambda: run("sinfo", "-hNo%t").split() == ["idle"] * (len(self.nodes) + 1),
-                        "the nodes")
-        if self.setup.steers:
-            for node in self.nodes:
-                node.start_publisher()
-            self.settle()
-            self.survey()
-        return self
+            node.start_slurmd()
+        self.wait_until(lambda: set(run("sinfo", "-hNo%t").split()) == {"idle"}, "the nodes")
 
     def __exit__(self, *_: object) -> None:
         # Step daemons leave their parents, so they are told by being new.
@@ -202,29 +220,38 @@ class Cluster:
             os.close(stream)
         shutil.rmtree(WORK)
 
+    def describe(self) -> None:
+        shapes = {node.shape for node in self.nodes}
+        (WORK / "slurm-nodes.jsonl").write_text("".join(
+            run("bindctl", "describe", "-topology", shape.topology,
+                ",".join(node.name for node in self.nodes if node.shape == shape))
+            for shape in shapes))
+
     def configure(self) -> None:
-        shape, setup = self.shape, self.setup
-        sockets = shape.sockets * (shape.caches if setup.cache_as_socket else 1)
-        common = SLURM_CONF.format(work=WORK) + "".join(
-            f"NodeName={node.name} NodeAddr=127.0.0.1 Port={17001 + number} Sockets={sockets} "
-            f"CoresPerSocket={node.shape.node_cores // sockets} "
-            f"ThreadsPerCore={node.shape.threads} {setup.node_options}\n"
-            for number, node in enumerate(self.nodes))
-        common += f"PartitionName=main Nodes=n[1-{shape.nodes}] Default=YES\n"
-        common += "SelectTypeParameters=CR_Core"
-        common += ",CR_CORE_DEFAULT_DIST_BLOCK\n" if setup.cache_as_socket else "\n"
-        (ETC / "slurm.conf").write_text(common + "PrologFlags=Contain,DeferBatch\n" * setup.binds
-                                        + "JobSubmitPlugins=lua\n" * setup.steers)
-        (WORK / "clock.conf").write_text(common + "Epilog=/bin/true\n")
-        for directory in ETC, WORK:
-            (directory / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
-        plugin = (SHARE / "plugstack.conf").read_text().strip() + f" {setup.plugin_options}\n"
-        (ETC / "plugstack.conf").write_text(plugin * setup.binds)
-        (ETC / "job_submit.lua").write_text(JOB_SUBMIT)
-        # With "env" the plugin sets no mask, which the kernel would refuse for these CPUs.
-        (WORK / "bindd.json").write_text('{"defaults": {"bstrategy": "tight", "binstance": "env"}}')
-        shutil.rmtree("/var/lib/bindd-slurm", ignore_errors=True)
-        os.mkdir("/var/lib/bindd-slurm")
+        setup = self.setup
+        conf = SLURM_CONF.format(work=WORK) + BRISK * setup.brisk
+        for number, node in enumerate(self.nodes):
+            sockets = node.shape.sockets * (node.shape.caches if setup.cache_as_socket else 1)
+            conf += (f"NodeName={node.name} NodeAddr=127.0.0.1 Port={17001 + number} "
+                     f"Sockets={sockets} CoresPerSocket={node.shape.node_cores // sockets} "
+                     f"ThreadsPerCore={node.shape.threads} RealMemory=1000 {node.options}\n")
+        conf += f"PartitionName=main Nodes=n[1-{len(self.nodes)}] Default=YES\n"
+        conf += "SelectTypeParameters=CR_Core_Memory"
+        conf += ",CR_CORE_DEFAULT_DIST_BLOCK\n" if setup.cache_as_socket else "\n"
+        conf += "PrologFlags=Contain\n" * (setup.binds and setup.has_slurmd)
+        conf += f"PluginDir={setup.plugins}:{SLURMS_PLUGINS}\nJobSubmitPlugins=bindd\n" * setup.selects
+        (ETC / "slurm.conf").write_text(conf + setup.more_conf)
+        (ETC / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
+        (ETC / "plugstack.conf").write_text((SHARE / "plugstack.conf").read_text() * setup.binds)
+        # With "env" the SPANK plugin sets no mask, which the kernel would refuse for these CPUs.
+        config = {"defaults": {"binstance": "env"}, "slurm": setup.slurm}
+        (WORK / "bindd.json").write_text(json.dumps(config))
+
+    def reconfigure(self, setup: Setup) -> None:
+        self.setup = setup
+        self.configure()
+        run("scontrol", "reconfigure")
+        self.wait_until(lambda: "unk" not in run("sinfo", "-hNo%t"), "the nodes")
 
     def launch(self, log: Path, *command: object, **options: Any) -> "subprocess.Popen[bytes]":
         self.processes = [process for process in self.processes if process.poll() is None]
@@ -235,19 +262,21 @@ class Cluster:
         return self.processes[-1]
 
     def start_controller(self) -> None:
-        self.controller = self.launch(WORK / "slurmctld.log", "slurmctld", "-D")
+        variables = {"BINDD_CONFIG": str(WORK / "bindd.json"), **self.setup.controller_environment}
+        self.controller = self.launch(WORK / "slurmctld.log", "slurmctld", "-D",
+                                      env=os.environ | variables)
         ping = ["scontrol", "ping"]
         self.wait_until(lambda: b"is UP" in subprocess.run(ping, capture_output=True).stdout,
                         "the controller")
 
-    def survey(self, *options: object) -> None:
-        run(LIBEXEC / "slurm-survey", *options)
+    def log(self) -> str:
+        return (WORK / "slurmctld.log").read_text(errors="replace")
 
     def listen(self, stream: int, end: bytes, handle: Callable[[bytes], None]) -> None:
         self.streams[stream] = (b"", end, handle)
 
     def wait_until(self, condition: Callable[[], Optional[T]], what: str) -> T:
-        """Looks again at each word from an agent or a publisher, and ever more rarely without."""
+        """Looks again at each word from an agent, and ever more rarely without."""
         deadline, pause = time.monotonic() + PATIENCE, 0.002
         self.read_streams(0)
         while not (value := condition()):
@@ -271,10 +300,6 @@ class Cluster:
             else:
                 os.close(stream)
 
-    def settle(self) -> None:
-        if self.setup.steers:
-            self.wait_until(lambda: all(map(Node.is_published, self.nodes)), "the publishers")
-
     def allocate(self, *options: object) -> str:
         """Submits a job that has no process, and gives its id without waiting for its start."""
         salloc = self.launch(WORK / "salloc.log", "salloc", "--no-shell", *options,
@@ -292,20 +317,15 @@ class Cluster:
     def submit(self, *options: object, script: str = "exec sleep 1d") -> str:
         return run("sbatch", "--parsable", "-o/dev/null", *options, "--wrap", script).strip()
 
-    def hasten(self) -> None:
-        """Slurm looks at its queue once a second, and whenever a job ends. So one ends."""
-        run("scancel", self.allocate("--partition=clock"))
-
     def job(self, job: str) -> dict[str, str]:
         text = run("scontrol", "--details", "show", "job", job)
-        whole_lines = re.findall(r"^ +(AdminComment|Extra)=(.*?) *$", text, re.M)
+        whole_lines = re.findall(r"^ +(AdminComment)=(.*?) *$", text, re.M)
         return dict(re.findall(r"([\w/]+)=(\S*)", text) + whole_lines)
+
+    def cpus(self, job: str) -> dict[str, set[int]]:
+        """What Slurm has allocated to the job on each node."""
+        return allocated_cpus(run("scontrol", "--details", "show", "job", job))
 
     def grants(self) -> dict[str, tuple[Node, set[int]]]:
         return {grant["job"]: (node, cpu_set(grant["cpus"])) for node in self.nodes
                 for grant in node.status.get("jobs", []) if "parent" not in grant}
-
-    def calls(self, name: str) -> int:
-        """How many the controller has had, by its own count."""
-        found = re.search(rf"{name} +\( *\d+\) count:(\d+)", run("sdiag"))
-        return int(found[1]) if found else 0

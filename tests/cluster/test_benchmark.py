@@ -1,21 +1,27 @@
 """The cluster benchmark in short. Its workload is seeded, and it waits for events, not for time."""
 
-from benchmark import ROWS, measure, run_array
-from slurm_cluster import Cluster, Setup, Shape
+from dataclasses import replace
+
+import burst
+import full_queue
+from benchmark import SETUPS
+from slurm_cluster import Shape
 
 SHAPE = Shape(nodes=6, sockets=2, caches=6, cores=8)
 
 
-def test_steering_splits_far_fewer_jobs_than_slurms_best_and_sends_few_updates():
-    tuned = measure(ROWS["tuned"], SHAPE, jobs=210, seed=1)
-    steered = measure(ROWS["steered"], SHAPE, jobs=210, seed=1)
-    assert steered.multi_core == tuned.multi_core > 80
-    assert steered.split < tuned.split / 3
-    assert 0 < steered.updates < 2 * steered.jobs
+def test_bindd_splits_far_fewer_jobs_than_slurms_best():
+    tuned, bindd = (burst.measure(replace(SETUPS[name], brisk=True, binds=False), 1, SHAPE, jobs=168)
+                    for name in ("tuned", "bindd"))
+    assert bindd.multi_core == tuned.multi_core > 60
+    assert bindd.extra_caches < tuned.extra_caches / 5
 
 
-def test_an_array_that_outruns_the_publishers_runs_whole_and_is_never_held():
-    with Cluster(Shape(nodes=2, sockets=2, caches=4, cores=4), Setup()) as cluster:
-        tasks = run_array(cluster, 12)
-    assert [task["JobState"] for task in tasks] == ["COMPLETED"] * 12
-    assert any(task["Restarts"] != "0" for task in tasks)
+def test_the_full_queue_counts_only_what_lies_in_its_period():
+    def record(state, start, end, cpus):
+        return (f"JobState={state} StartTime=1970-01-01T00:00:{start}+00:00 "
+                f"EndTime=1970-01-01T00:00:{end}+00:00 Nodes=n1 CPU_IDs={cpus}")
+
+    figures = full_queue.count([record("COMPLETED", 10, 30, "4-35"), record("RUNNING", 30, 59, "4-35"),
+                                record("COMPLETED", 20, 40, "0-31"), "JobState=PENDING"], 20, 40)
+    assert (figures.splits.multi_core, figures.splits.extra_caches, figures.in_use) == (2, 1, 0.25)

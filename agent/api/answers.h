@@ -244,6 +244,7 @@ struct Grant : Placement {
   std::optional<std::vector<CpuSet>> cores;
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
+  GpuSet others_gpus;
   std::string ignored;
   std::optional<int64_t> ended;
   bool ended_unseen = false;
@@ -276,10 +277,12 @@ struct Grant : Placement {
     field(if_any("users"), self.users);
     field(if_any("devices", "with slot or detail: the nearest ones"), self.devices);
     field(if_any("cores", "with slot or detail: the CPUs of each"), self.cores);
-    field(if_any("host_gpus", "with detail, where it holds GPUs: all of the host's"),
+    field(if_any("host_gpus", "with detail, where it or another job holds GPUs: all of the host's"),
           self.host_gpus);
     field(if_any("given_gpus", "with those: the numbers of its scheduler's choice"),
           self.given_gpus);
+    field(if_any("others_gpus", "with those: the numbers that are held by others, or reserved"),
+          self.others_gpus);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
     field(if_any("ended", "in History"), self.ended);
     field(if_any("ended_unseen", "it ended while the agent was down, at `ended` or later"),

@@ -56,7 +56,9 @@ void Encoder::write(const PartialRequest::Texts& texts) {
 void Encoder::operator()(const Field& /*field*/, const PartialRequest& request) {
   for (const auto& [name, text] : request.texts()) {
     open_key(name);
-    if (find_request_field(name)->type == RequestField::Type::kText || text == "all") {
+    const RequestField::Type type = find_request_field(name)->type;
+    const bool is_word = text.find_first_not_of("0123456789") != std::string::npos;
+    if (type == RequestField::Type::kText || (type == RequestField::Type::kInteger && is_word)) {
       write(text);
     } else {
       out_ += text;

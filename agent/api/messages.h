@@ -31,7 +31,7 @@ inline constexpr Field kSourceField{"source", "NAME", "the scheduler whose id it
 inline constexpr Field kGpusField{"gpus", "DEVICES",
                                   "the GPUs that the scheduler gave the job, and -bnear auto"};
 inline constexpr Field kVisibleGpusField{"visible_gpus", "DEVICES",
-                                         "what -bnear auto stands for otherwise"};
+                                         "the caller's own choice, for -bgpus and -bnear auto"};
 inline constexpr Field kAllowedGpusField{"allowed_gpus", "LIST",
                                          "-bgpus takes no GPUs but those of these numbers"};
 inline constexpr Field kSlotField =

@@ -52,14 +52,14 @@ std::string placement_text(const Placement& placement) {
   return main_lines(field_texts(placement, "; "));
 }
 
-std::string layout_table(const Placement& placement, std::string_view slot) {
+std::string layout_table(const Placement& placement, std::string_view slot, int first) {
   if (!placement.is_bound() || !placement.layout) return "";
   Table table({{std::string(slot)}, {"CPUS"}, {"MEMORY"}, {"GPUS"}, {"NETWORK"}});
   const auto list = [](const std::vector<std::string>& names) {
     return names.empty() ? "-" : printable(join(names, ","));
   };
-  for (int number = 0; const auto& [cpus, mems, gpus, nics] : *placement.layout) {
-    table.add({fmt::to_string(number++), cpus.to_string(), mems.empty() ? "-" : mems.to_string(),
+  for (const auto& [cpus, mems, gpus, nics] : *placement.layout) {
+    table.add({fmt::to_string(first++), cpus.to_string(), mems.empty() ? "-" : mems.to_string(),
                list(gpus), list(nics)});
   }
   return table.to_string();

@@ -29,7 +29,7 @@ Result<int> print_grant(const Grant& grant);
 // One "key  value" line for each of the main keys that has something to say.
 std::string placement_text(const Placement& placement);
 // A line for each slot, under a heading that calls them `slot`.
-std::string layout_table(const Placement& placement, std::string_view slot = "SLOT");
+std::string layout_table(const Placement& placement, std::string_view slot = "SLOT", int first = 0);
 // On a terminal and without -long, `text` with `stand_in` for a topology string of over a line.
 std::string abridged(std::string_view text,
                      std::string_view stand_in = "(a long string; -long shows it)");

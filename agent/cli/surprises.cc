@@ -1,6 +1,5 @@
 #include "agent/cli/surprises.h"
 
-#include <algorithm>
 #include <climits>
 
 #include "agent/base/text.h"
@@ -34,23 +33,6 @@ void warn_of_ignored_request(const Grant& grant) {
       fmt::format("job {} exists, so the command joins it and {} is ignored; use another -job "
                   "for CPUs of its own, or -parent for a part of that job's",
                   quote(grant.job), grant.ignored));
-}
-
-void warn_of_unseen_gpus(const Grant& grant, std::string_view visible) {
-  const std::vector<std::string_view> seen = split(visible, ',');
-  const auto is_seen = [&](std::string_view gpu) { return std::ranges::count(seen, gpu) > 0; };
-  if (visible.empty() || std::ranges::all_of(grant.gpus, is_seen)) return;
-  warn(
-      fmt::format("the job gets {}, though the inherited visibility variable names {}; only with "
-                  "-user does that limit which GPUs are granted",
-                  join(grant.gpus, ","), visible));
-}
-
-void warn_of_too_few_gpus(const Grant& grant, int ranks) {
-  if (grant.gpus.empty() || std::ssize(grant.gpus) >= ranks) return;
-  warn(
-      "there are more ranks than GPUs, so device LOCAL_RANK is not the one near a "
-      "rank's cores; with -all_gpus=false, device 0 is");
 }
 
 }  // namespace bindd::cli

@@ -11,9 +11,5 @@ namespace bindd::cli {
 void warn_of_counts(const AcquireCall& call);
 void warn_of_gpu_count(std::string_view gpus);
 void warn_of_ignored_request(const Grant& grant);
-// `visible` is what the caller's own variable named, such as "gpu:6,gpu:7".
-void warn_of_unseen_gpus(const Grant& grant, std::string_view visible);
-// For ranks that each select the device with their own number.
-void warn_of_too_few_gpus(const Grant& grant, int ranks);
 
 }  // namespace bindd::cli

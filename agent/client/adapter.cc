@@ -85,7 +85,7 @@ Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const 
                   .set = job_environment(grant, slot)};
   // Where the scheduler gave the GPUs, it has set their variable, in numbers of its own.
   if (grant.given_gpus.empty()) {
-    const GpuVariables gpus = gpu_variables(grant, slot, {});
+    const GpuVariables gpus = gpu_variables(grant, slot, {.root = ""});
     verdict.unset.insert(verdict.unset.end(), gpus.unset.begin(), gpus.unset.end());
     verdict.set.insert(verdict.set.end(), gpus.set.begin(), gpus.set.end());
   }

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "agent/base/environment.h"
+#include "agent/base/text.h"
 #include "agent/client/job_environment.h"
 #include "agent/client/memory_policy.h"
 
@@ -34,10 +35,13 @@ void adopt_environment(const Grant& grant, std::optional<int> slot, GpusShown sh
   }
 }
 
-void adopt_openmp_settings(const Grant& grant, std::optional<int> slot) {
+void adopt_openmp_settings(const Grant& grant, std::optional<int> slot, bool wants_places) {
   if (!grant.is_bound()) return;
-  const Variables settings = {{"OMP_NUM_THREADS", fmt::to_string(count_cores(grant, slot))},
-                              {"OMP_PLACES", omp_places(grant, slot)}};
+  Variables settings = {{"OMP_NUM_THREADS", fmt::to_string(count_cores(grant, slot))}};
+  const std::string binds = to_lower(trim(environment("OMP_PROC_BIND")));
+  // Places that an outer call set are for other cores.
+  if (wants_places || (!binds.empty() && binds != "false") || !environment("OMP_PLACES").empty())
+    settings.emplace_back("OMP_PLACES", omp_places(grant, slot));
   for (const auto& [name, value] : settings) {
     // The copy tells a nested call that the setting is not the user's own.
     const std::string copy = "BINDD_" + name;

@@ -3,228 +3,157 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <filesystem>
-#include <map>
+#include <functional>
 
-#include "agent/base/file.h"
 #include "agent/base/text.h"
 
 namespace bindd {
 namespace {
 
-constexpr const char* kCuda = "CUDA_VISIBLE_DEVICES";
-constexpr const char* kRocr = "ROCR_VISIBLE_DEVICES";
-constexpr const char* kLevelZero = "ZE_AFFINITY_MASK";
-// AMD's runtimes choose again among what ROCr shows them, by the first of these that is set.
-constexpr std::array kAboveRocr = {"HIP_VISIBLE_DEVICES", kCuda, "GPU_DEVICE_ORDINAL"};
-
-const char* variable_of(GpuVendor vendor) {
-  return vendor == GpuVendor::kNvidia ? kCuda : vendor == GpuVendor::kAmd ? kRocr : kLevelZero;
-}
-
-// A GPU as its driver shows it.
-struct DriverEntry {
-  std::string node;  // in /dev; empty if there is no driver
-  std::string uuid;
-};
-
-DriverEntry ask_driver(const DeviceInfo& gpu, const std::string& root) {
-  DriverEntry entry;
-  if (gpu.vendor != GpuVendor::kNvidia) {
-    std::error_code error;
-    const std::string folder = fmt::format("{}/sys/bus/pci/devices/{}/drm", root, gpu.pci);
-    for (const auto& file : std::filesystem::directory_iterator(folder, error)) {
-      const std::string name = file.path().filename();
-      if (name.starts_with("renderD")) entry.node = fmt::format("{}/dev/dri/{}", root, name);
-    }
-    return entry;
-  }
-  const Result<std::string> text =
-      read_file(fmt::format("{}/proc/driver/nvidia/gpus/{}/information", root, gpu.pci));
-  if (!text) return entry;
-  for (const std::string_view line : split(*text, '\n')) {
-    const std::string_view value = trim(line.substr(line.find(':') + 1));
-    if (line.starts_with("Device Minor:")) entry.node = fmt::format("{}/dev/nvidia{}", root, value);
-    if (line.starts_with("GPU UUID:")) entry.uuid = value;
-  }
-  return entry;
-}
-
-// The host's numbered GPUs as one process finds them.
-class GpuCensus {
- public:
-  GpuCensus(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings)
-      : surroundings_(surroundings) {
+// The host's numbered GPUs as one process's runtime finds them.
+struct GpuCensus {
+  GpuCensus(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings,
+            const GpuSet& given) {
     for (const DeviceInfo& device : devices) {
       if (!device.gpu) continue;
-      has_partitions_ |= !gpus_.empty() && gpus_.back()->pci == device.pci;
-      gpus_.push_back(&device);
-      entries_.push_back(surroundings.root ? ask_driver(device, *surroundings.root)
-                                           : DriverEntry());
+      runtime = &GpuRuntime::of(device.vendor);
+      const auto partition = static_cast<int>(std::ranges::count(open, device.pci, &Gpu::pci));
+      open.push_back({*device.gpu, device.pci, partition, device.names});
     }
-    // A container leaves out the nodes of the GPUs that it hides, but NVIDIA's driver may also have
-    // made none yet. A card's node says nothing of its partitions.
+    const size_t on_host = open.size();
+    runtime->ask_driver(surroundings.root, open);
+    // A host that is only described has no driver, and NVIDIA's may have made no node yet.
+    const auto has_driver = [](const Gpu& gpu) { return !gpu.node.empty(); };
+    if (std::ranges::any_of(open, has_driver)) std::erase_if(open, std::not_fn(has_driver));
     const bool has_nodes = std::ranges::any_of(
-        entries_, [](const DriverEntry& entry) { return access(entry.node.c_str(), F_OK) == 0; });
-    for (int gpu = 0; gpu < std::ssize(gpus_); ++gpu) {
-      const std::string& node = entries_[gpu].node;
-      const bool is_hidden =
-          has_nodes && !has_partitions_ && !node.empty() && access(node.c_str(), R_OK | W_OK) != 0;
-      if (!is_hidden) reachable_.push_back(gpu);
-    }
+        open, [](const Gpu& gpu) { return access(gpu.node.c_str(), F_OK) == 0; });
+    if (has_nodes)
+      std::erase_if(open,
+                    [](const Gpu& gpu) { return access(gpu.node.c_str(), R_OK | W_OK) != 0; });
+
+    list = surroundings.variable(runtime->variable()).value_or("");
+    adopt_schedulers_names(open.size() < on_host ? numbers() : given, has_nodes, surroundings);
+    for (int index = 0; Gpu & gpu : open) gpu.index = index++;
+    visible = runtime->visible(open, surroundings);
   }
 
-  GpuVendor vendor() const { return gpus_.empty() ? GpuVendor::kNone : gpus_.front()->vendor; }
-  bool has_partitions() const { return has_partitions_; }
-  bool hides_any() const { return reachable_.size() < gpus_.size(); }
-  const std::vector<int>& reachable() const { return reachable_; }
-
-  std::optional<std::vector<int>> visible() const {
-    std::optional<std::vector<int>> gpus;
-    if (gpus_.empty()) return gpus;
-    if (const auto list = surroundings_.variable(variable_of(vendor())))
-      gpus = select(*list, reachable_);
-    if (vendor() != GpuVendor::kAmd) return gpus;
-    for (const char* name : kAboveRocr) {
-      const std::optional<std::string> list = surroundings_.variable(name);
-      // Schedulers set all of them to the same list, of which only one is meant.
-      if (list && list != surroundings_.variable(kRocr))
-        return select(*list, gpus.value_or(reachable_));
-    }
-    return gpus;
-  }
-
- private:
-  // As CUDA reads it: the list ends at the first entry that names nothing.
-  std::vector<int> select(std::string_view list, const std::vector<int>& from) const {
-    std::vector<int> gpus;
-    for (const std::string_view piece : split(list, ',')) {
-      const std::string_view word = trim(piece);
-      const Result<int64_t> index = parse_integer(word, 0, std::ssize(from) - 1);
-      const auto gpu = index ? from.begin() + *index : std::ranges::find_if(from, [&](int each) {
-        return word.starts_with("GPU-") && entries_[each].uuid.starts_with(word);
-      });
-      if (gpu == from.end()) break;
-      gpus.push_back(*gpu);
-    }
-    return gpus;
-  }
-
-  const GpuSurroundings& surroundings_;
-  std::vector<const DeviceInfo*> gpus_;
-  std::vector<DriverEntry> entries_;
-  std::vector<int> reachable_;
-  bool has_partitions_ = false;
-};
-
-// What the runtime calls each GPU that it can have, by number.
-std::map<int, std::string> runtime_names(const Grant& grant, const GpuCensus& census,
-                                         const GpuSurroundings& surroundings) {
-  std::map<int, std::string> names;
-  // Where the driver shows no sign of it, a scheduler's own list tells that it has renamed them.
-  const std::string list = surroundings.variable(variable_of(census.vendor())).value_or("");
-  const std::vector<std::string_view> words = split(list, ',');
-  const std::vector<int> visible = census.visible().value_or(std::vector<int>());
-  if (!grant.given_gpus.empty() && list.starts_with("GPU-") && visible.size() == words.size()) {
-    for (size_t at = 0; at < words.size(); ++at) names.emplace(visible[at], trim(words[at]));
-    return names;
-  }
-  if (!census.hides_any() && std::ssize(words) == grant.given_gpus.size()) {
-    for (const int gpu : grant.given_gpus) {
-      const std::string_view word = trim(words[names.size()]);
-      if (word != fmt::to_string(names.size()) && !word.starts_with("GPU-") &&
-          !word.starts_with("MIG-"))
-        break;
-      names.emplace(gpu, word);
-    }
-    if (names.size() == words.size()) return names;
-    names.clear();
-  }
-  for (const int gpu : census.reachable()) names.emplace(gpu, fmt::to_string(names.size()));
-  return names;
-}
-
-// A slot with few cores may have GPUs that are not beside them.
-const std::string& main_gpu(const Grant& grant, const SlotLayout& slot) {
-  for (const std::string& name : slot.gpus) {
-    for (const DeviceInfo& gpu : grant.host_gpus) {
-      if (std::ranges::count(gpu.names, name) > 0 && gpu.cpus.intersects(slot.cpus)) return name;
-    }
-  }
-  return slot.gpus.front();
-}
-
-std::vector<int> shown_gpus(const Grant& grant, std::optional<int> slot, GpusShown shown) {
-  std::vector<int> gpus;
-  const auto add = [&](std::span<const std::string> names) {
-    for (const std::string& name : names) {
-      for (const DeviceInfo& gpu : grant.host_gpus) {
-        if (gpu.gpu && std::ranges::count(gpu.names, name) > 0 &&
-            std::ranges::count(gpus, *gpu.gpu) == 0)
-          gpus.push_back(*gpu.gpu);
+  // A scheduler may name a job's GPUs in a way that the driver's files do not explain: by the UUIDs
+  // of MIG instances, or counted from 0. Its list then has one entry for each GPU that it gave.
+  void adopt_schedulers_names(const GpuSet& given, bool has_nodes,
+                              const GpuSurroundings& surroundings) {
+    const std::vector<std::string_view> words = split(list, ',');
+    Gpus renamed = open;
+    std::erase_if(renamed, [&](const Gpu& gpu) { return !given.contains(gpu.number); });
+    if (renamed.size() != words.size()) return;
+    const bool is_unknown = runtime->visible(open, surroundings).value_or(open).empty();
+    for (size_t at = 0; at < words.size(); ++at) {
+      const std::string_view word = trim(words[at]);
+      if (is_unknown && (word.starts_with("GPU-") || word.starts_with("MIG-"))) {
+        renamed[at].uuid = word;
+      } else if (has_nodes || word != fmt::to_string(at)) {
+        return;
       }
     }
-  };
-  const std::vector<SlotLayout> layout = grant.layout.value_or(std::vector<SlotLayout>());
-  if (shown == GpusShown::kOwn && slot && *slot < std::ssize(layout)) {
-    add(layout[*slot].gpus);
+    open = std::move(renamed);
+  }
+
+  GpuSet numbers() const {
+    GpuSet gpus;
+    for (const Gpu& gpu : open) gpus.insert(gpu.number);
     return gpus;
   }
-  for (const SlotLayout& each : layout) {
-    if (shown == GpusShown::kAllSlots && !each.gpus.empty()) add({&main_gpu(grant, each), 1});
+
+  const GpuRuntime* runtime = &cuda_runtime();
+  std::string list;  // the inherited variable
+  Gpus open;
+  std::optional<Gpus> visible;
+};
+
+// The numbers in names such as "gpu:0,gpu:1".
+GpuSet numbers_in(std::string_view names) {
+  GpuSet gpus;
+  for (const std::string_view name : split(names, ',')) {
+    const Result<int64_t> number = parse_integer(name.substr(name.find(':') + 1), 0, kMaxThreads);
+    if (number) gpus.insert(static_cast<int>(*number));
   }
-  add(grant.gpus);
   return gpus;
+}
+
+// The device that a slot's program is to use. A slot with few cores may have GPUs far from them.
+GpuSet main_device(const Grant& grant, const SlotLayout& slot, bool joins_partitions) {
+  GpuSet gpus =
+      numbers_in(join(slot.gpus, ",")) & GpuSet::range(0, std::ssize(grant.host_gpus) - 1);
+  int best = gpus.first();
+  for (const int gpu : gpus) {
+    if (!grant.host_gpus[best].cpus.intersects(slot.cpus) &&
+        grant.host_gpus[gpu].cpus.intersects(slot.cpus))
+      best = gpu;
+  }
+  GpuSet device;
+  for (const int gpu : gpus) {
+    if (gpu == best || (joins_partitions && grant.host_gpus[gpu].pci == grant.host_gpus[best].pci))
+      device.insert(gpu);
+  }
+  return device;
+}
+
+// The grant's GPUs in the order in which they are shown.
+std::vector<int> own_gpus(const Grant& grant, std::optional<int> slot, GpusShown shown,
+                          const GpuRuntime& runtime, const GpuSurroundings& surroundings) {
+  std::vector<int> order;
+  const auto add = [&](const GpuSet& gpus) {
+    for (const int gpu : gpus) {
+      if (std::ranges::count(order, gpu) == 0) order.push_back(gpu);
+    }
+  };
+  const auto layout = grant.layout ? std::span(*grant.layout) : std::span<const SlotLayout>();
+  if (shown == GpusShown::kByRank) {
+    for (const SlotLayout& each : layout)
+      add(main_device(grant, each, runtime.joins_partitions(surroundings)));
+    // Where the runtime sorts the list, another GPU would come between those of the ranks.
+    if (!runtime.keeps_order() && layout.size() > 1) return order;
+  }
+  const bool of_slot = shown == GpusShown::kOwn && slot && *slot < std::ssize(layout);
+  add(numbers_in(join(of_slot ? layout[*slot].gpus : grant.gpus, ",")));
+  return order;
 }
 
 }  // namespace
 
-GpuSurroundings GpuSurroundings::of_this_process() {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return value == nullptr ? std::nullopt : std::optional<std::string>(value);
-  };
-  return {variable, ""};
-}
-
-bool GpuSurroundings::has_visibility_variable() const {
-  return variable(kRocr) || variable(kLevelZero) ||
-         std::ranges::any_of(kAboveRocr,
-                             [&](const char* name) { return variable(name).has_value(); });
-}
-
 GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices,
                           const GpuSurroundings& surroundings) {
-  const GpuCensus census(devices, surroundings);
-  GpusInSight sight{.visible = census.visible()};
-  for (const int gpu : census.reachable()) sight.reachable.insert(gpu);
+  const GpuCensus census(devices, surroundings,
+                         numbers_in(surroundings.variable("BINDD_GPUS").value_or("")));
+  GpusInSight sight{.reachable = census.numbers(),
+                    .entries = static_cast<int>(split(census.list, ',').size())};
+  if (census.open.empty()) return sight;
+  if (census.runtime->joins_partitions(surroundings))
+    sight.per_device = std::ranges::max(census.open, {}, &Gpu::partition).partition + 1;
+  if (!census.visible) return sight;
+  sight.visible.emplace();
+  for (const Gpu& gpu : *census.visible) sight.visible->push_back(gpu.number);
   return sight;
 }
 
 GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
                            const GpuSurroundings& surroundings, GpusShown shown) {
-  if (!grant.is_bound() || grant.host_gpus.empty()) return {};
-  const GpuCensus census(grant.host_gpus, surroundings);
-  const std::map<int, std::string> names = runtime_names(grant, census, surroundings);
-  std::vector<std::string> list;
-  for (const int gpu : shown_gpus(grant, slot, shown)) {
-    if (!names.contains(gpu)) return {};
-    list.push_back(names.at(gpu));
-  }
-
-  GpuVariables variables{.set = {{variable_of(census.vendor()), join(list, ",")}}};
-  if (census.vendor() == GpuVendor::kNvidia) {
-    variables.set.emplace_back("CUDA_DEVICE_ORDER", "PCI_BUS_ID");  // and not the fastest first
-  } else if (census.vendor() == GpuVendor::kAmd) {
-    variables.unset.assign(kAboveRocr.begin(), kAboveRocr.end());
+  if (!grant.is_bound() || grant.host_gpus.empty() || shown == GpusShown::kInherited) return {};
+  const GpuCensus census(grant.host_gpus, surroundings, grant.given_gpus);
+  std::vector<int> numbers;
+  if (grant.gpus.empty()) {
+    for (const Gpu& gpu : census.visible.value_or(census.open)) numbers.push_back(gpu.number);
+    if (std::erase_if(numbers, [&](int gpu) { return grant.others_gpus.contains(gpu); }) == 0)
+      return {};
   } else {
-    variables.set.emplace_back("ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1");
-    variables.set.emplace_back("ZE_FLAT_DEVICE_HIERARCHY",
-                               census.has_partitions() ? "FLAT" : "COMPOSITE");
+    numbers = own_gpus(grant, slot, shown, *census.runtime, surroundings);
   }
-  return variables;
+  Gpus gpus;
+  for (const int number : numbers) {
+    const auto gpu = std::ranges::find(census.open, number, &Gpu::number);
+    if (gpu == census.open.end()) return {};
+    gpus.push_back(*gpu);
+  }
+  return census.runtime->show(gpus, census.open, surroundings);
 }
 
 }  // namespace bindd

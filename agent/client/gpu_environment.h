@@ -1,48 +1,33 @@
-// The variable by which a GPU vendor's runtime is told its devices. It numbers only those that the
-// process can open, and a scheduler's device cgroup hides the others.
+// Which GPUs a process can see, and the variables that show it the GPUs of its grant.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
-#include <string>
-#include <vector>
 
 #include "agent/api/answers.h"
-#include "agent/client/job_environment.h"
+#include "agent/gpus/runtime.h"
 
 namespace bindd {
 
-// What a process knows of GPUs. The default knows nothing, and takes every GPU to be open to it.
-struct GpuSurroundings {
-  std::function<std::optional<std::string>(const char* name)> variable = [](const char*) {
-    return std::optional<std::string>();
-  };
-  std::optional<std::string> root;  // of /proc, /sys and /dev
-
-  static GpuSurroundings of_this_process();
-  bool has_visibility_variable() const;
-};
-
 struct GpusInSight {
-  GpuSet reachable;
-  // What an inherited variable names, in its order.
+  GpuSet reachable;  // A container or a scheduler's device cgroup hides the others.
+  // What an inherited variable names, in its order, and how many entries the variable has.
   std::optional<std::vector<int>> visible;
+  int entries = 0;
+  int per_device = 1;  // how many GPUs a program takes for one device
 };
 
 // `devices` are the host's.
 GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings);
 
-// Unset the one, then set the other.
-struct GpuVariables {
-  std::vector<std::string> unset;
-  Variables set;
+enum class GpusShown {
+  kOwn,
+  kByRank,     // a GPU of each slot, so that device K is slot K's, and then the rest
+  kInherited,  // the variables stay as they are
 };
 
-// kAllSlots: each slot's first GPU, so that device K is slot K's, and then the rest.
-enum class GpusShown { kOwn, kAllSlots };
-
-// For a grant with its detail. Nothing changes where it holds no GPUs, or one that is out of reach.
+// A grant that holds no GPU is shown the GPUs that no other job holds. Nothing changes where the
+// grant holds a GPU that is out of the process's reach.
 GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
                            const GpuSurroundings& surroundings, GpusShown shown = GpusShown::kOwn);
 

@@ -7,15 +7,13 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "agent/api/answers.h"
+#include "agent/gpus/runtime.h"
 #include "agent/model/cpu_set.h"
 
 namespace bindd {
-
-using Variables = std::vector<std::pair<std::string, std::string>>;
 
 // BINDD_JOB, BINDD_CPUS and the rest. They replace whatever the job inherited.
 Variables job_environment(const Grant& grant, std::optional<int> slot);

@@ -26,8 +26,9 @@ struct Launcher {
 };
 
 // Where two seem equally near, the earlier is the inner one.
-constexpr std::array<Launcher, 5> kLaunchers = {{
+constexpr auto kLaunchers = std::to_array<Launcher>({
     {"torchrun", "LOCAL_RANK", "LOCAL_WORLD_SIZE", {"MASTER_PORT", "TORCHELASTIC_RUN_ID"}, false},
+    {"deepspeed", "LOCAL_RANK", "LOCAL_SIZE", {"MASTER_PORT", "CROSS_RANK"}, false},
     {"ompi",
      "OMPI_COMM_WORLD_LOCAL_RANK",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
@@ -35,17 +36,38 @@ constexpr std::array<Launcher, 5> kLaunchers = {{
      true},
     {"pals", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE", {"PALS_APID", "PBS_JOBID"}, true},
     {"hydra", "MPI_LOCALRANKID", "MPI_LOCALNRANKS", {"PMI_KVSNAME", "PMI_SIZE"}, false},
+    {"mvapich",
+     "MV2_COMM_WORLD_LOCAL_RANK",
+     "MV2_COMM_WORLD_LOCAL_SIZE",
+     {"MPIRUN_ID", "MV2_COMM_WORLD_SIZE"},
+     false},
+    {"flux", "FLUX_TASK_LOCAL_ID", "FLUX_JOB_SIZE", {"FLUX_JOB_ID", "FLUX_URI"}, true},
     {"srun", "SLURM_LOCALID", "SLURM_STEP_TASKS_PER_NODE", {"SLURM_STEP_ID", "SLURM_JOB_ID"}, true},
-}};
-constexpr const Launcher& kTorchrun = kLaunchers.front();
-constexpr const Launcher& kSrun = kLaunchers.back();
+});
+constexpr const Launcher& launcher_named(std::string_view name) {
+  return *std::ranges::find(kLaunchers, name, &Launcher::name);
+}
+constexpr const Launcher& kTorchrun = launcher_named("torchrun");
+constexpr const Launcher& kDeepSpeed = launcher_named("deepspeed");
+constexpr const Launcher& kPals = launcher_named("pals");
+constexpr const Launcher& kFlux = launcher_named("flux");
+constexpr const Launcher& kSrun = launcher_named("srun");
 
 bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 
-// A batch script has SLURM_LOCALID too, but no step.
+// The two launchers of PyTorch have the same variable for a rank.
+const Launcher& pytorch_launcher() {
+  return is_set(kDeepSpeed.ranks) && !is_set(kTorchrun.ranks) ? kDeepSpeed : kTorchrun;
+}
+
 bool is_under(const Launcher& launcher) {
-  return is_set(launcher.rank) &&
-         (&launcher != &kSrun || is_set(kSrun.ranks) || is_set(kSrun.marks[0]));
+  if (!is_set(launcher.rank)) return false;
+  if (&launcher == &kTorchrun || &launcher == &kDeepSpeed) return &launcher == &pytorch_launcher();
+  // srun --mpi=cray_shasta sets PALS's rank, and not its count.
+  if (&launcher == &kPals && !is_set(kPals.ranks))
+    return !is_under(kSrun) || environment(kPals.rank) != environment(kSrun.rank);
+  // A batch script has SLURM_LOCALID too, but no step.
+  return &launcher != &kSrun || is_set(kSrun.ranks) || is_set(kSrun.marks[0]);
 }
 
 pid_t parent_of(pid_t pid) {
@@ -109,19 +131,37 @@ Result<int> tasks_on_this_node() {
                              trim(environment("SLURM_NODEID")), kSrun.ranks, list));
 }
 
-Result<int> count_ranks(const Launcher& launcher) {
-  return &launcher == &kSrun ? tasks_on_this_node() : read_number(launcher.ranks, 1, kMaxSlots);
+Result<int> count_ranks(const Launcher& launcher, std::optional<int> by_user = {}) {
+  // Flux counts only the whole job's tasks, and need not spread them evenly over the nodes.
+  const std::string_view nodes = &launcher == &kFlux ? environment("FLUX_JOB_NNODES") : "1";
+  if (is_set(launcher.ranks) && nodes == "1")
+    return &launcher == &kSrun ? tasks_on_this_node() : read_number(launcher.ranks, 1, kMaxSlots);
+  if (is_set(launcher.ranks) && nodes == environment(launcher.ranks)) return 1;
+  if (by_user) return *by_user;
+  return invalid(
+      fmt::format("{} does not say how many ranks it starts on this host{}; give the "
+                  "number with -slots",
+                  &launcher == &kFlux ? "Flux" : launcher.name,
+                  &launcher == &kFlux ? "" : fmt::format(" ({} is not set)", launcher.ranks)));
 }
 
 // PyTorch's users often copy their launcher's numbers into torchrun's variables.
-bool poses_as_torchrun(const Launcher& launcher) {
-  if (&launcher == &kTorchrun || !is_under(launcher) || is_set(kTorchrun.marks[1]) ||
-      environment(kTorchrun.rank) != environment(launcher.rank)) {
+bool poses_as_pytorch(const Launcher& launcher) {
+  const Launcher& pytorch = pytorch_launcher();
+  if (&launcher == &pytorch || !is_under(launcher) || is_set(pytorch.marks[1]) ||
+      environment(pytorch.rank) != environment(launcher.rank)) {
     return false;
   }
   const Result<int> ranks = count_ranks(launcher);
-  return !is_set(kTorchrun.ranks) ||
-         (ranks && environment(kTorchrun.ranks) == fmt::to_string(*ranks));
+  return !is_set(pytorch.ranks) || (ranks && environment(pytorch.ranks) == fmt::to_string(*ranks));
+}
+
+// Where srun binds each task to its own GPUs, SLURM_STEP_GPUS may list only the task's.
+int count_step_gpus() {
+  const Result<int> on_node = read_number("SLURM_GPUS_ON_NODE", 0, kMaxThreads);
+  const auto listed =
+      is_set("SLURM_STEP_GPUS") ? split(environment("SLURM_STEP_GPUS"), ',').size() : 0;
+  return std::max(on_node ? *on_node : 0, static_cast<int>(listed));
 }
 
 CpuSet mask_of(pid_t pid) {
@@ -157,12 +197,13 @@ std::string launch_id(const Launcher& launcher, pid_t process, int ranks) {
 
 }  // namespace
 
-Result<std::optional<Launch>> find_launch() {
+Result<std::optional<Launch>> find_launch(std::optional<int> ranks) {
   const Launcher* launcher = nullptr;
   Ancestor process;
-  const bool has_pose = is_under(kTorchrun) && std::ranges::any_of(kLaunchers, poses_as_torchrun);
+  const Launcher& pytorch = pytorch_launcher();
+  const bool has_pose = is_under(pytorch) && std::ranges::any_of(kLaunchers, poses_as_pytorch);
   for (const Launcher& each : kLaunchers) {
-    if (!is_under(each) || (has_pose && &each == &kTorchrun)) continue;
+    if (!is_under(each) || (has_pose && &each == &pytorch)) continue;
     const Ancestor its = find_process(each);
     if (launcher != nullptr && its.generations >= process.generations) continue;
     launcher = &each;
@@ -170,16 +211,21 @@ Result<std::optional<Launch>> find_launch() {
   }
   if (launcher == nullptr) return std::optional<Launch>();
 
-  Launch launch{.picks_gpu_by_rank = has_pose || launcher == &kTorchrun};
-  BINDD_ASSIGN(launch.ranks, count_ranks(*launcher));
+  Launch launch{.is_pytorch = launcher == &pytorch,
+                .picks_gpu_by_rank = has_pose || launcher == &pytorch};
+  BINDD_ASSIGN(launch.ranks, count_ranks(*launcher, ranks));
   BINDD_ASSIGN(launch.rank, read_number(launcher->rank, 0, kMaxSlots - 1));
   if (launch.rank >= launch.ranks) {
     return invalid(fmt::format("{} is {}, but {} counts {} on this host", launcher->rank,
-                               launch.rank, launcher->ranks, launch.ranks));
+                               launch.rank, launch.ranks == ranks ? "-slots" : launcher->ranks,
+                               launch.ranks));
   }
   launch.id = launch_id(*launcher, process.pid, launch.ranks);
   if (process.pid > 0) launch.launcher = process.pid;
-  if (launcher == &kSrun) launch.cpus = masks_of_sruns_tasks();
+  if (launcher == &kSrun) {
+    launch.cpus = masks_of_sruns_tasks();
+    launch.step_gpus = count_step_gpus();
+  }
   if (launch.launcher && launch.cpus.empty()) launch.cpus = mask_of(process.pid);
   return std::optional(std::move(launch));
 }

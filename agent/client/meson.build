@@ -1,4 +1,4 @@
-client_uses = [config_dep]
+client_uses = [config_dep, gpus_dep]
 client_dep = declare_dependency(
   dependencies: client_uses,
   link_with: static_library(

@@ -25,6 +25,7 @@ void top_keys(auto& config, const auto& key) {
   key(Field{"default_unit"}, config.default_unit);
   key(Field{"filter"}, config.filter);
   key(Field{"reserved_cpus"}, config.reserved_cpus);
+  key(Field{"reserved_gpus"}, config.reserved_gpus);
   key(Field{"efficiency_cpus"}, config.efficiency_cpus);
   key(Field{"allow_users"}, config.allow_users);
   key(Field{"cores_per_gpu"}.within(0, kMaxThreads), config.cores_per_gpu);

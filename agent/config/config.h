@@ -58,6 +58,7 @@ struct Config {
   Unit default_unit;
   std::string filter;
   CpuSet reserved_cpus;
+  std::string reserved_gpus;  // as for -bnear
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
   int cores_per_gpu = 0;

@@ -1,11 +1,14 @@
 // Devices and their local CPUs. A GPU is known by its PCI class, so no vendor's library is needed;
-// where hwloc has one, it only adds names such as cuda0, and tells of partitions.
+// where hwloc has one, it adds names such as cuda0. Partitions are known from it or from the
+// driver.
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <tuple>
 
 #include "agent/base/text.h"
 #include "agent/discovery/hwloc_reader.h"
+#include "agent/gpus/runtime.h"
 
 namespace bindd {
 namespace {
@@ -43,38 +46,57 @@ CpuSet local_cpus(hwloc_topology_t host, hwloc_obj_t device) {
   return {};
 }
 
-bool has_only_dead_ports(hwloc_obj_t adapter) {
-  constexpr std::string_view kActive = "4";
-  const auto state = [&](const char* port) {
-    return text_or_empty(hwloc_obj_get_info_by_name(adapter, port));
-  };
-  return !state("Port1State").empty() && state("Port1State") != kActive &&
-         state("Port2State") != kActive;
+std::string_view fact(hwloc_obj_t object, const char* name) {
+  return text_or_empty(hwloc_obj_get_info_by_name(object, name));
+}
+
+Network network_of(const Pci& pci) {
+  constexpr int kFabric = 0x0208, kSlingshot = 0x17db, kAmazon = 0x1d0f, kEfaDevices = 0xefa;
+  if (pci.vendor_id == kAmazon && pci.device_id >> 4 == kEfaDevices) return Network::kEfa;
+  const bool is_fabric =
+      kind_of(pci) == "infiniband" || pci.class_id == kFabric || pci.vendor_id == kSlingshot;
+  return is_fabric ? Network::kFabric : Network::kEthernet;
+}
+
+// A card's PCI class does not follow the mode of its ports, but only InfiniBand gives a port a LID.
+void describe_ports(hwloc_obj_t adapter, Device& device) {
+  device.network = std::max(device.network, Network::kRdmaEthernet);
+  device.is_down = !fact(adapter, "Port1State").empty();
+  for (int port = 1; device.is_down; ++port) {
+    const std::string_view state = fact(adapter, fmt::format("Port{}State", port).c_str());
+    const std::string_view lid = fact(adapter, fmt::format("Port{}LID", port).c_str());
+    if (state.empty()) break;
+    device.is_down = state != "4";
+    if (!device.is_down && !lid.empty() && device.network != Network::kEfa)
+      device.network = lid == "0x0" ? Network::kRdmaEthernet : Network::kFabric;
+  }
 }
 
 // An operating system's device gives its name, and may tell more than the PCI class did.
 void describe(hwloc_obj_t os_device, Device& device) {
   if (os_device->name != nullptr) device.names.emplace_back(os_device->name);
+  if (const std::string_view uuid = fact(os_device, "NVIDIAUUID"); !uuid.empty())
+    device.names.emplace_back(uuid);
+  if (const std::string_view uuid = fact(os_device, "AMDUUID"); !uuid.empty())
+    device.names.push_back(fmt::format("GPU-{:0>16}", uuid));
   if (device.kind == "gpu") return;
   const hwloc_obj_osdev_type_t type = os_device->attr->osdev.type;
   if (type == HWLOC_OBJ_OSDEV_NETWORK && device.kind == "other") device.kind = "nic";
   if (type != HWLOC_OBJ_OSDEV_OPENFABRICS || os_device->name == nullptr) return;
   device.kind = "infiniband";
-  device.is_fabric = !has_only_dead_ports(os_device);
+  describe_ports(os_device, device);
   // UCX, NCCL and libfabric know it as mlx5_0, and not by its IP interface.
   std::rotate(device.names.begin(), device.names.end() - 1, device.names.end());
 }
 
 Device read_pci_device(hwloc_topology_t host, hwloc_obj_t object) {
-  constexpr int kFabric = 0x0208, kSlingshot = 0x17db;
   const Pci& pci = object->attr->pcidev;
   Device device{kind_of(pci), address_of(pci), {}, local_cpus(host, object)};
   for (hwloc_obj_t above = object->parent; above->type == HWLOC_OBJ_BRIDGE; above = above->parent) {
     device.bridges.insert(device.bridges.begin(), above->gp_index);
   }
   device.vendor = gpu_vendor(pci);
-  device.is_fabric =
-      device.kind == "infiniband" || pci.class_id == kFabric || pci.vendor_id == kSlingshot;
+  device.network = network_of(pci);
   device.link_speed = pci.linkspeed;
   for (hwloc_obj_t child = object->io_first_child; child != nullptr; child = child->next_sibling) {
     if (child->type == HWLOC_OBJ_OS_DEVICE) describe(child, device);
@@ -100,10 +122,10 @@ void list_compute_devices(hwloc_obj_t object, BackEnds& back_ends) {
 }
 
 // One GPU for each partition, with the names that are its own. The first keeps the card's too.
-void add_gpus(hwloc_obj_t object, Device card, int& number, std::vector<Device>& devices) {
+void add_gpus(hwloc_obj_t object, Device card, size_t count, int& number,
+              std::vector<Device>& devices) {
   BackEnds back_ends;
   list_compute_devices(object, back_ends);
-  size_t count = 1;
   for (const auto& [stem, names] : back_ends) count = std::max(count, names.size());
   std::erase_if(back_ends,
                 [&](const auto& entry) { return count == 1 || entry.second.size() < count; });
@@ -120,6 +142,22 @@ void add_gpus(hwloc_obj_t object, Device card, int& number, std::vector<Device>&
   }
 }
 
+void ask_kernel(Device& device) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  if (device.kind == "gpu") {
+    const fs::path driver =
+        fs::read_symlink("/sys/bus/pci/devices/" + device.pci + "/driver", error);
+    device.is_down = driver.filename() == "vfio-pci" || driver.filename() == "pci-stub";
+  } else if (device.kind == "nic" && !device.names.empty()) {
+    device.port_states = {"/sys/class/net/" + device.names.front() + "/operstate"};
+  } else if (device.kind == "infiniband" && !device.names.empty()) {
+    const std::string ports = "/sys/class/infiniband/" + device.names.front() + "/ports";
+    for (const auto& port : fs::directory_iterator(ports, error))
+      device.port_states.push_back(port.path() / "state");
+  }
+}
+
 GpuVendor numbered_vendor(std::span<const hwloc_obj_t> objects) {
   for (const GpuVendor vendor : {GpuVendor::kNvidia, GpuVendor::kAmd}) {
     for (hwloc_obj_t object : objects) {
@@ -131,7 +169,7 @@ GpuVendor numbered_vendor(std::span<const hwloc_obj_t> objects) {
 
 }  // namespace
 
-std::vector<Device> read_devices(hwloc_topology_t host) {
+std::vector<Device> read_devices(hwloc_topology_t host, bool is_this_host) {
   std::vector<hwloc_obj_t> objects = objects_of(host, HWLOC_OBJ_PCI_DEVICE);
   const auto address = [](hwloc_obj_t object) {
     const Pci& pci = object->attr->pcidev;
@@ -146,7 +184,9 @@ std::vector<Device> read_devices(hwloc_topology_t host) {
   for (hwloc_obj_t object : objects) {
     Device device = read_pci_device(host, object);
     if (device.vendor == numbered) {
-      add_gpus(object, std::move(device), gpus, devices);
+      const int parts =
+          is_this_host ? GpuRuntime::of(numbered).count_partitions("", device.pci) : 1;
+      add_gpus(object, std::move(device), parts, gpus, devices);
     } else {
       devices.push_back(std::move(device));
     }
@@ -156,6 +196,7 @@ std::vector<Device> read_devices(hwloc_topology_t host) {
     if (object->parent->type == HWLOC_OBJ_OS_DEVICE) continue;  // a part of a GPU
     describe(object, devices.emplace_back(Device{"other", "", {}, local_cpus(host, object)}));
   }
+  if (is_this_host) std::ranges::for_each(devices, ask_kernel);
   return devices;
 }
 

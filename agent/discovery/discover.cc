@@ -134,7 +134,7 @@ Loaded discover_this_host(const std::optional<CpuSet>& only) {
       return errno_error(ErrorKind::kInvalid, fmt::format("hwloc cannot keep to CPUs {}", *only));
     }
   }
-  return read_topology(host.get());
+  return read_topology(host.get(), /*is_this_host=*/true);
 }
 
 Result<Host> load_host(std::string_view source) {

@@ -110,10 +110,10 @@ std::vector<hwloc_obj_t> objects_of(hwloc_topology_t host, hwloc_obj_type_t type
   return objects;
 }
 
-Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host) {
+Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host, bool is_this_host) {
   BINDD_TRY(check_numbers(host, HWLOC_OBJ_PU, "CPU"));
   BINDD_TRY(check_numbers(host, HWLOC_OBJ_NUMANODE, "NUMA node"));
-  Blueprint blueprint{.memory = read_memory(host), .devices = read_devices(host)};
+  Blueprint blueprint{.memory = read_memory(host), .devices = read_devices(host, is_this_host)};
   TreeReader(host, blueprint).read(hwloc_get_root_obj(host), false);
   if (blueprint.cpu_order.empty() || blueprint.cpu_order.size() > kMaxThreads) {
     return invalid(fmt::format("a host has 1 to {} threads, and this has {}", kMaxThreads,

@@ -11,12 +11,14 @@
 
 namespace bindd {
 
-Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host);
+// Of this host, the kernel is asked what hwloc does not know.
+Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host,
+                                                      bool is_this_host = false);
 
 // The parts of that.
 CpuSet read_efficiency_cpus(hwloc_topology_t host);
 std::vector<MemoryNode> read_memory(hwloc_topology_t host);
-std::vector<Device> read_devices(hwloc_topology_t host);
+std::vector<Device> read_devices(hwloc_topology_t host, bool is_this_host);
 
 // The CPUs of `set` that the host has.
 CpuSet to_cpus(hwloc_topology_t host, hwloc_const_cpuset_t set);

@@ -1,5 +1,5 @@
 discovery_dep = declare_dependency(
-  dependencies: [model_dep, hwloc],
+  dependencies: [gpus_dep, hwloc],
   link_with: static_library(
     'discovery',
     'core_kinds.cc',
@@ -8,6 +8,6 @@ discovery_dep = declare_dependency(
     'hwloc_reader.cc',
     'memory.cc',
     'xml.cc',
-    dependencies: [model_dep, expat, hwloc],
+    dependencies: [gpus_dep, expat, hwloc],
   ),
 )

@@ -12,6 +12,7 @@
 #include "agent/model/allocation.h"
 #include "agent/model/enforcement.h"
 #include "agent/model/request.h"
+#include "agent/model/topology.h"
 
 namespace bindd {
 
@@ -49,10 +50,13 @@ struct Ask {
 // What is to be placed. It never changes, so copies of a holding share it.
 struct Spec {
   Ask asked;
-  PartialRequest request;              // as site policy left it
-  std::vector<std::string> changed;    // "defaults: bstrategy=tight"
-  Resources given;                     // by a scheduler, beside the CPUs
-  std::optional<CpuSet> allowed_gpus;  // by number; it is not stored, as GPUs are chosen only once
+  PartialRequest request;            // as site policy left it
+  std::vector<std::string> changed;  // "defaults: bstrategy=tight"
+  Resources given;                   // by a scheduler, beside the CPUs
+  // The GPUs that the caller can open, and those that its variable names. GPUs are chosen only
+  // once, so these are not stored.
+  std::optional<GpuSet> allowed_gpus;
+  std::optional<GpuSet> visible_gpus;
 };
 
 struct Holding {

@@ -187,10 +187,18 @@ void PartialRequest::override_with(const PartialRequest& overrides) {
              (overrides.has(RequestKey::kUnit) || overrides.has(RequestKey::kAmount))) {
     given_ &= ~bit_of(RequestKey::kCores);
     give(RequestKey::kAmount).either_kind = false;
+    request_.core_parts = 0;
   }
   for (const FieldCodec& codec : field_codecs()) {
     if (overrides.has(codec.field.key)) codec.copy(overrides.request_, give(codec.field.key));
   }
+}
+
+PartialRequest PartialRequest::at_most() const {
+  PartialRequest most = *this;
+  most.request_.core_parts = 0;
+  most.request_.gpu_deal = GpuDeal::kAll;
+  return most;
 }
 
 Result<Request> PartialRequest::checked() const {

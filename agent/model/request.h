@@ -27,7 +27,14 @@ enum class CoreKind { kPower, kEfficiency };
 enum class Strategy { kPack, kTight, kSpread };
 enum class Instance { kSet, kEnv, kPe };
 enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal, kHbm };
+// The words of -bgpus. Each but kAll gives every slot a GPU of its own if the pool has that many,
+// and is busy until that many are free. kCards keeps a card's partitions together, and kEach takes
+// only one GPU for each slot.
+enum class GpuDeal { kAll, kAuto, kCards, kEach };
 
+constexpr auto names_of(GpuDeal) {
+  return std::to_array<std::string_view>({"all", "auto", "cards", "each"});
+}
 constexpr auto names_of(Strategy) {
   return std::to_array<std::string_view>({"pack", "tight", "spread"});
 }
@@ -51,7 +58,9 @@ struct Request {
   Unit unit;
   int amount = 1;            // or kAll
   bool either_kind = false;  // -cores: cores, or their threads, with power cores first
+  int core_parts = 0;        // with kAll: 1 for -cores share, and N for -cores 1/N
   int gpus = 0;              // or kAll
+  GpuDeal gpu_deal = GpuDeal::kAll;
   int slots = 1;
   bool per_host = false;  // -btype host
   std::string filter;
@@ -100,7 +109,7 @@ enum class RequestKey {
 };
 
 struct RequestField {
-  enum class Type { kText, kInteger, kBoolean };  // in JSON, where "all" is text all the same
+  enum class Type { kText, kInteger, kBoolean };  // in JSON, where a word such as "all" is text
 
   RequestKey key;
   std::string_view name;  // "bunit"
@@ -134,6 +143,9 @@ class PartialRequest {
   // -cores stands for a unit and an amount together: it replaces both, and either replaces its
   // half.
   void override_with(const PartialRequest& overrides);
+
+  // With "all" for each word that stands for a part of the pool, as a verifier is shown it.
+  PartialRequest at_most() const;
 
   bool has(RequestKey key) const { return (given_ & bit_of(key)) != 0; }
   bool empty() const { return given_ == 0; }

@@ -61,25 +61,39 @@ Result<> read_count(std::string_view text, Request& request) {
   return Done{};
 }
 
-template <auto kMember>
 Result<> read_amount(std::string_view text, Request& request) {
-  if (to_lower(text) != "all") return read_count<kMember, 0, INT_MAX>(text, request);
-  request.*kMember = kAll;
+  if (to_lower(text) != "all") return read_count<&Request::amount, 0, INT_MAX>(text, request);
+  request.amount = kAll;
   return Done{};
 }
 
-template <auto kMember>
 std::string write_amount(const Request& request) {
-  return request.*kMember == kAll ? "all" : fmt::to_string(request.*kMember);
+  return request.amount == kAll ? "all" : fmt::to_string(request.amount);
 }
 
 Result<> read_cores(std::string_view text, Request& request) {
   request.either_kind = true;
-  return read_amount<&Request::amount>(text, request);
+  if (to_lower(text) == "share") text = "1/1";
+  if (!text.starts_with("1/")) return read_amount(text, request);
+  request.amount = kAll;
+  return read_count<&Request::core_parts, 1, kMaxSlots>(text.substr(2), request);
 }
 
 std::string write_cores(const Request& request) {
-  return request.either_kind ? write_amount<&Request::amount>(request) : "";
+  if (request.core_parts > 1) return fmt::format("1/{}", request.core_parts);
+  return request.core_parts == 1 ? "share" : request.either_kind ? write_amount(request) : "";
+}
+
+Result<> read_gpus(std::string_view text, Request& request) {
+  if (!read_choice<&Request::gpu_deal>(text, request))
+    return read_count<&Request::gpus, 0, INT_MAX>(text, request);
+  request.gpus = kAll;
+  return Done{};
+}
+
+std::string write_gpus(const Request& request) {
+  return request.gpus == kAll ? write_choice<&Request::gpu_deal>(request)
+                              : fmt::to_string(request.gpus);
 }
 
 template <auto kMember>
@@ -227,18 +241,19 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      copy<&Request::unit>},
     {{Key::kAmount, "bamount", Type::kInteger, "N",
       "units for each slot, or all; 0 binds nothing (1)"},
-     read_amount<&Request::amount>,
-     write_amount<&Request::amount>,
-     copy<&Request::amount>},
-    {{Key::kCores, "cores", Type::kInteger, "N", "cores of either kind for each slot, or all"},
+     read_amount,
+     write_amount,
+     copy<&Request::amount, &Request::core_parts>},
+    {{Key::kCores, "cores", Type::kInteger, "N",
+      "cores of either kind for each slot; all, share or 1/N"},
      read_cores,
      write_cores,
-     copy<&Request::amount, &Request::either_kind>},
+     copy<&Request::amount, &Request::either_kind, &Request::core_parts>},
     {{Key::kGpus, "bgpus", Type::kInteger, "N",
-      "GPUs for each slot, or all, with CPUs near them (0)"},
-     read_amount<&Request::gpus>,
-     write_amount<&Request::gpus>,
-     copy<&Request::gpus>},
+      "GPUs for each slot, with CPUs near them; all, auto, cards or each (0)"},
+     read_gpus,
+     write_gpus,
+     copy<&Request::gpus, &Request::gpu_deal>},
     {{Key::kType, "btype", Type::kText, "slot|host",
       "count units for each slot, or once for all (slot)"},
      read_type,

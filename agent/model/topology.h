@@ -36,6 +36,9 @@ constexpr auto names_of(GpuVendor) {
   return std::to_array<std::string_view>({"none", "nvidia", "amd", "intel"});
 }
 
+// A network adapter is passed over for one of a later kind that is as fast.
+enum class Network { kEthernet, kRdmaEthernet, kFabric, kEfa };
+
 struct Device {
   std::string kind;                // "gpu", "nic", "infiniband" or "other"
   std::string pci;                 // "0000:c1:00.0"
@@ -47,8 +50,11 @@ struct Device {
   int gpu = -1;       // the K of gpu:K
   int partition = 0;  // which of its card's GPUs it is
 
-  bool is_fabric = false;  // a cluster's interconnect, and not known to be down
-  float link_speed = 0;    // in GB/s, or 0
+  Network network = Network::kEthernet;
+  float link_speed = 0;  // in GB/s, or 0
+  // An adapter had no active port when it was discovered, or a GPU was kept for a virtual machine.
+  bool is_down = false;
+  std::vector<std::string> port_states;  // the kernel's files; a described host has none
 
   // A GPU keeps this when another is lost and the numbers change.
   std::string id() const { return partition == 0 ? pci : fmt::format("{}/{}", pci, partition); }

@@ -9,6 +9,7 @@ placement_dep = declare_dependency(
     'resize.cc',
     'search.cc',
     'sizing.cc',
+    'devices/core_share.cc',
     'devices/gpu_choice.cc',
     'devices/gpu_groups.cc',
     'devices/layout.cc',

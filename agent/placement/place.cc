@@ -8,6 +8,7 @@
 //   scan       the strategy picks from the units in that range       (picker.h)
 #include "agent/placement/place.h"
 
+#include "agent/placement/devices/core_share.h"
 #include "agent/placement/devices/gpu_choice.h"
 #include "agent/placement/search.h"
 #include "agent/placement/view/view.h"
@@ -32,8 +33,8 @@ bool fits_idle_host(const Occupancy& occupancy, const Request& request, const Sc
   terms.window = false;
   if (wants_gpus(view.topology(), request, scope)) {
     const GpuSet pool = free_gpus(view.topology(), scope, Load::kIdle);
-    if (pool.size() < gpus_needed(request)) return false;
-    if (!request.soft) return !choose_gpus(occupancy, view, terms, pool).empty();
+    if (pool.size() < gpus_needed(view.topology(), request, scope)) return false;
+    if (!request.soft) return !choose_gpus(occupancy, view, scope, terms, pool).empty();
   }
   return fits(view, std::move(terms));
 }
@@ -69,11 +70,13 @@ void search_near_gpus(const Occupancy& occupancy, const View& view, const Scope&
   Terms terms = strict_terms(topology, view.request());
   if (wants_gpus(topology, view.request(), scope)) {
     const GpuSet free = free_gpus(topology, scope, Load::kPresent);
-    if (free.size() < gpus_needed(view.request())) return;
-    decision.gpus = choose_gpus(occupancy, view, terms, free);
+    if (free.size() < gpus_needed(topology, view.request(), scope)) return;
+    decision.gpus = choose_gpus(occupancy, view, scope, terms, free);
     if (decision.gpus.empty()) return;
     terms = near_gpus(topology, terms, decision.gpus);
   }
+  if (view.request().core_parts > 0)
+    return search_in_share(occupancy, view, scope, terms, decision);
   search(view, std::move(terms), decision);
 }
 

@@ -22,6 +22,8 @@ struct Scope {
   // The GPUs that it may draw from, if not all of the host's, and those of them that others hold.
   const GpuSet* gpu_pool = nullptr;
   const GpuSet* gpus_held = nullptr;
+  // The GPUs that share the pool's cores, if the caller has narrowed gpu_pool.
+  const GpuSet* gpu_sharers = nullptr;
   // It has GPUs by other means than -bgpus, so it may use the cores that are kept for them.
   bool has_gpus = false;
 };

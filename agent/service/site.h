@@ -1,8 +1,10 @@
 // The host as the site's configuration presents it to placement.
 #pragma once
 
+#include "agent/base/clock.h"
 #include "agent/config/config.h"
 #include "agent/model/topology.h"
+#include "agent/placement/devices/locality.h"
 #include "agent/placement/occupancy.h"
 
 namespace bindd {
@@ -25,6 +27,8 @@ class Site {
   const HostState& state() const { return state_; }
   const Topology& topology() const { return occupancy_.topology(); }
   const CpuSet& withheld() const { return withheld_; }
+  // Reserved by the site, or kept for a virtual machine.
+  const GpuSet& withheld_gpus() const { return withheld_gpus_; }
   // How many of this unit there are to grant, if no job held anything.
   int capacity(Unit unit) const { return occupancy_.capacity(unit); }
   CpuSet online() const { return topology().cpus() - state_.offline; }
@@ -32,6 +36,9 @@ class Site {
   // The occupancy in which exactly `held` is held, valid until the next call. It costs only the
   // difference from the last one.
   const Occupancy& with_held(const CpuSet& held) const;
+  // The network adapters that have an active port. Asking a port can take a millisecond, so an
+  // answer is kept for a second, though never from before `since`.
+  const Devices& working_adapters(Moment since, Moment now) const;
 
  private:
   std::shared_ptr<const Config> config_;  // a simulated cluster has many copies
@@ -39,6 +46,9 @@ class Site {
   mutable Occupancy occupancy_;
   mutable CpuSet held_;
   CpuSet withheld_;
+  GpuSet withheld_gpus_;
+  mutable Devices adapters_;
+  mutable Milliseconds adapters_read_ = -1;
 };
 
 }  // namespace bindd

@@ -78,8 +78,43 @@ def test_auto_means_the_schedulers_gpus_or_else_the_visible_ones(agent):
 def test_each_vendor_has_its_variable(sandbox, vendor, name):
     agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", vendor=vendor))
     agent.ctl("acquire", "-job", "a", "-bgpus", 1)
-    found = variables(agent, "-bgpus", 1, env={name: "5", "HIP_VISIBLE_DEVICES": "3"})
-    assert found[name] == "1" and ("HIP_VISIBLE_DEVICES" in found) == (vendor != AMD)
+    assert variables(agent, "-bgpus", 1)[name] == "1"
+    assert variables(agent, "-bgpus", 1, env={name: "0,5"})[name] == "5"
+
+
+def test_a_job_that_names_no_cpus_gets_its_gpus_share_of_the_cores(agent):
+    assert agent.json("acquire", "-job", "a", "-bgpus", 3)["cpus"] == "0-2"
+    assert agent.json("acquire", "-job", "b", "-bgpus", 2, "-bunit", "core")["cpus"] == "4"
+    assert agent.json("acquire", "-job", "c", "-bgpus", 2)["cpus"] == "5-6"
+    counted = ["-source", "pbs", "-gpus", "gpu:0-3", "-counted", 1, "-bgpus", 4]
+    agent.ctl("release", "-job", "a")
+    assert agent.json("acquire", "-job", "d", *counted)["cpus"] == "0"
+
+
+def test_a_job_without_gpus_is_shown_only_the_free_ones(agent):
+    assert CUDA not in variables(agent)
+    agent.ctl("acquire", "-job", "a", "-bgpus", 3, "-cores", 1)
+    assert variables(agent)[CUDA] == "3,4,5,6,7"
+    assert variables(agent, env={CUDA: "5,1,3"})[CUDA] == "5,3"
+    assert variables(agent, "-slot", 0)["BINDD_GPUS"] == "gpu:3"
+    assert variables(agent, "-slot", 0, "-bnear", "gpu:2-3")["BINDD_GPUS"] == "gpu:3"
+    inner = ["bindctl", "run", "--", "printenv", CUDA]
+    assert agent.ctl("run", "-bgpus", 2, "--", *inner).stdout == "4,5\n"
+    agent.ctl("acquire", "-job", "b", "-bgpus", "all", "-cores", 1)
+    assert variables(agent)[CUDA] == ""
+
+
+def test_the_site_withholds_a_card(sandbox):
+    host = write_gpu_host(sandbox.directory / "host.xml", gpus=2)
+    agent = sandbox.agent(topology=host, config={"reserved_gpus": "gpu:0, 21:00.0,0000:99:00.0"})
+    assert agent.status()["free_gpus"] == gpus(1, 2)
+    assert agent.json("fit")["capacity"]["GPU"] == 2
+    agent.ctl("place", "-bgpus", 3, expect=65)
+    assert variables(agent)[CUDA] == variables(agent, "-bgpus", "all")[CUDA] == "1,2"
+    for name in ("gpu:4", "mlx5_0", "3"):
+        agent.config.write_text(f'{{"reserved_gpus": "{name}"}}')
+        check = [sandbox.program("bindd"), "-check_config", "-config", agent.config]
+        assert name in sandbox.run([*check, "-topology", host], expect=78).stderr
 
 
 def test_a_schedulers_job_holds_what_it_was_given_and_its_steps_divide_that(agent):
@@ -107,7 +142,7 @@ def test_a_suspended_job_lends_its_gpus_and_resumes_on_no_others(agent):
     agent.ctl("release", "-job", "b")
     agent.ctl("acquire", "-job", "c")
     resumed = agent.json("resume", "-job", "a")
-    assert (resumed["cpus"], resumed["gpus"]) == ("1", gpus(0, 1))
+    assert (resumed["cpus"], resumed["gpus"]) == ("1-2", gpus(0, 1))
 
 
 def test_a_reservation_keeps_its_gpus_for_its_own_jobs(agent):

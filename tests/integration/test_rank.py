@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 import pytest
 
@@ -21,6 +22,15 @@ LAUNCHERS = {
         "PALS_LOCAL_RANKID": rank, "PALS_LOCAL_SIZE": ranks, "PALS_APID": launch},
     "torchrun": lambda rank, ranks, launch: {
         "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": ranks, "MASTER_PORT": launch},
+    "deepspeed": lambda rank, ranks, launch: {
+        "LOCAL_RANK": rank, "LOCAL_SIZE": ranks, "MASTER_PORT": launch, "CROSS_RANK": 0},
+    "cray_shasta": lambda rank, ranks, launch: LAUNCHERS["srun"](rank, ranks, launch) | {
+        "PALS_LOCAL_RANKID": rank, "PALS_APID": f"5.{launch}"},
+    "flux": lambda rank, ranks, launch: {
+        "FLUX_TASK_LOCAL_ID": rank, "FLUX_JOB_SIZE": ranks, "FLUX_JOB_NNODES": 1,
+        "FLUX_JOB_ID": launch},
+    "mvapich": lambda rank, ranks, launch: {
+        "MV2_COMM_WORLD_LOCAL_RANK": rank, "MV2_COMM_WORLD_LOCAL_SIZE": ranks, "MPIRUN_ID": launch},
 }
 REPORT = ["--", "sh", "-c", "echo $BINDD_CPUS $BINDD_MEMS $BINDD_GPUS $OMP_NUM_THREADS; exec cat"]
 VISIBLE = ["--", "printenv", "CUDA_VISIBLE_DEVICES"]
@@ -59,7 +69,7 @@ def test_what_an_early_rank_leaves_running_keeps_the_binding(agent):
 def test_a_rank_is_told_of_its_own_cores_and_memory_unless_it_asks_for_more(sandbox):
     agent = sandbox.agent(topology="NSCTTCTTNSCTTCTT")
     report = ["--", "sh", "-c", "echo $BINDD_MEMS $BINDD_CORES $OMP_PLACES"]
-    assert agent.ctl("rank", *report, env=ompi(1, 2)).stdout == "1 2 {4,5},{6,7}\n"
+    assert agent.ctl("rank", "-omp", *report, env=ompi(1, 2)).stdout == "1 2 {4,5},{6,7}\n"
     whole = agent.json("rank", "true", env=ompi(0, 2))
     assert (whole["mems"], len(whole["cores"]), len(whole["layout"])) == ("0-1", 4, 2)
 
@@ -107,14 +117,15 @@ def test_under_torchrun_device_k_is_that_of_rank_k(agent):
     outer = LAUNCHERS["srun"](0, 1, 1)
     for rank in (0, 1):
         env = outer | LAUNCHERS["torchrun"](rank, 2, 1)
-        assert agent.ctl("rank", *VISIBLE, env=env).stdout == "0,2,1,3\n"
+        assert agent.ctl("rank", *VISIBLE, env=env).stdout == "0,1\n"
     assert agent.ctl("rank", "-all_gpus", *VISIBLE, env=ompi(0, 2)).stdout == "0,2,1,3\n"
     assert agent.ctl("rank", *VISIBLE, env=ompi(1, 2)).stdout == "2,3\n"
 
 
 def test_under_torchrun_a_ranks_device_is_one_beside_its_cores(agent):
     agent.ctl("acquire", "-job", "other", "-cores", 4)
-    done = agent.ctl("rank", "-cores", 1, *VISIBLE, env=LAUNCHERS["torchrun"](0, 1, 1))
+    done = agent.ctl("rank", "-cores", 1, "-bgpus", "all", *VISIBLE,
+                     env=LAUNCHERS["torchrun"](0, 1, 1))
     assert (done.stdout, done.stderr) == ("2,0,1,3\n", "")
 
 
@@ -129,10 +140,97 @@ def test_a_rank_that_holds_no_gpu_is_told_of_none(agent):
     assert agent.ctl("rank", "-bgpus", 0, "--", "sh", "-c", "echo $BINDD_GPUS").stdout == "\n"
 
 
-def test_a_launch_is_told_if_it_gets_gpus_that_its_variable_hid(agent):
-    done = agent.ctl("rank", *VISIBLE, env={"CUDA_VISIBLE_DEVICES": "2,3"})
-    assert done.stdout == "0,1,2,3\n" and "names gpu:2,gpu:3" in done.stderr
-    assert agent.ctl("rank", "true", env={"CUDA_VISIBLE_DEVICES": "0,1,2,3"}).stderr == ""
+def launch(agent, environments, *flags):
+    """What each rank reports, while all of them live."""
+    return [read_line(agent.spawn("rank", *flags, *REPORT, env=env)) for env in environments]
+
+
+@pytest.mark.parametrize("launcher", ["torchrun", "deepspeed"])
+def test_pytorch_ranks_take_one_gpu_each_and_leave_the_rest_their_cores(agent, launcher):
+    for number, expected in enumerate([["0-1 0 gpu:0 2", "2-3 0 gpu:1 2"],
+                                       ["4-5 1 gpu:2 2", "6-7 1 gpu:3 2"]]):
+        assert launch(agent, [LAUNCHERS[launcher](rank, 2, number) for rank in (0, 1)]) == expected
+
+
+@pytest.mark.parametrize("launcher", ["ompi", "torchrun"])
+def test_a_launch_waits_until_each_rank_can_have_a_gpu(agent, launcher):
+    agent.ctl("acquire", "-job", "other", "-bgpus", 2)
+    env = LAUNCHERS[launcher](3, 4, 1)
+    assert "4 free GPUs needed, 2 found" in agent.ctl("rank", "true", env=env, expect=75).stderr
+    waiting = agent.spawn("rank", "-wait", *REPORT, env=env)
+    wait_until(lambda: agent.status().get("waiters"))
+    agent.ctl("release", "-job", "other")
+    assert read_line(waiting) == "6-7 1 gpu:3 2"
+
+
+def test_an_inherited_variable_limits_the_pool(agent):
+    own = {"CUDA_VISIBLE_DEVICES": "3,2"}
+    assert launch(agent, [ompi(0, 2) | own, ompi(1, 2) | own]) == ["4-5 1 gpu:2 2", "6-7 1 gpu:3 2"]
+    agent.ctl("run", "-bgpus", 1, "true", env=own, expect=75)
+    agent.ctl("run", "-bgpus", 3, "true", env=own, expect=65)
+    assert agent.ctl("rank", *VISIBLE, env={"CUDA_VISIBLE_DEVICES": ""}).stdout == "\n"
+
+
+def test_a_rank_is_never_given_a_gpu_that_its_own_variable_hides(agent):
+    agent.ctl("rank", "true", env=ompi(0, 2) | {"CUDA_VISIBLE_DEVICES": 0})
+    done = agent.ctl("rank", *VISIBLE, env=ompi(1, 2) | {"CUDA_VISIBLE_DEVICES": 1})
+    assert done.stdout == "1\n" and "different lists" in done.stderr
+
+
+def task_with_gpu(rank, ranks, gpu, step_gpus):
+    """As srun --gpus-per-task starts it: SLURM_STEP_GPUS too lists only the task's own."""
+    return LAUNCHERS["srun"](rank, ranks, 1) | {
+        "CUDA_VISIBLE_DEVICES": gpu, "SLURM_STEP_GPUS": gpu, "SLURM_GPUS_ON_NODE": step_gpus}
+
+
+@pytest.mark.parametrize("given, cpus", [
+    ([2, 0, 3, 1], ["4-5", "0-1", "6-7", "2-3"]), ([3, 2], ["4-5", "6-7"]),
+    ([0, 2, 0, 2], ["0-1", "4-5", "2-3", "6-7"])])
+def test_a_task_keeps_the_gpu_that_slurm_gave_it(agent, given, cpus):
+    report = ["--", "sh", "-c", "echo $BINDD_CPUS $BINDD_GPUS $CUDA_VISIBLE_DEVICES; exec cat"]
+    for rank, gpu in enumerate(given):
+        env = task_with_gpu(rank, len(given), gpu, len(set(given)))
+        assert read_line(agent.spawn("rank", *report, env=env)) == f"{cpus[rank]} gpu:{gpu} {gpu}"
+
+
+@pytest.mark.parametrize("more", [{}, {"SLURM_CPUS_PER_TASK": 2}])
+def test_tasks_whose_step_has_no_core_beside_a_gpu_still_divide_the_step(agent, more):
+    agent.ctl("acquire", "-job", "step", "-cpus", "0-3", "-gpus", "gpu:0,gpu:2")
+    tasks = [task_with_gpu(rank, 2, gpu, 2) | more for rank, gpu in enumerate([0, 2])]
+    assert launch(agent, tasks, "-parent", "step") == ["0-1 0 gpu:0 2", "2-3 0 gpu:2 2"]
+
+
+def test_under_a_users_agent_a_task_keeps_its_gpu(sandbox):
+    needs_cpus(2)
+    host = write_gpu_host(sandbox.directory / "host.xml", sockets=1,
+                          cores=max(os.sched_getaffinity(0)) + 1)
+    for rank, gpu in enumerate([3, 1]):
+        env = task_with_gpu(rank, 2, gpu, 2) | {"HWLOC_XMLFILE": host}
+        task = sandbox.spawn("-user", "rank", "--", "sh", "-c",
+                             "echo $CUDA_VISIBLE_DEVICES $BINDD_GPUS; exec cat", env=env)
+        assert read_line(task) == f"{gpu} gpu:{gpu}"
+
+
+def test_where_flux_gives_no_count_the_user_does(agent):
+    env = LAUNCHERS["flux"](1, 8, 1) | {"FLUX_JOB_NNODES": 2}
+    error = agent.ctl("rank", "true", env=env, expect=64).stderr
+    assert "Flux" in error and "-slots" in error
+    assert agent.ctl("rank", "-slots", 4, *REPORT, env=env).stdout == "2-3 0 gpu:1 2\n"
+
+
+def test_a_verifier_is_shown_the_most_that_a_launch_may_take(sandbox):
+    verifier = sandbox.directory / "verifier"
+    verifier.write_text(f"""#!{sys.executable}
+import json, sys
+for line in sys.stdin:
+    request = json.loads(line)["request"]
+    assert (request["cores"], request["bgpus"]) == ("all", "all")
+    print(json.dumps({{"action": "change", "request": request}}), flush=True)
+""")
+    verifier.chmod(0o755)
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml", gpus=2),
+                          config={"verifier": {"program": str(verifier), "timeout": PATIENCE}})
+    assert launch(agent, [LAUNCHERS["torchrun"](1, 2, 1)]) == ["2-3 0 gpu:1 2"]
 
 
 def test_a_grants_gpus_do_not_look_like_its_slots(agent):
@@ -172,6 +270,13 @@ def test_the_users_own_openmp_settings_stay(agent):
     assert agent.ctl("rank", *show, env=own).stdout == "3\nthreads\n"
 
 
+@pytest.mark.parametrize("binds, places", [("", ""), ("false", ""), ("Spread", "{0},{1}")])
+def test_a_rank_has_places_only_if_its_user_binds_threads(agent, binds, places):
+    done = agent.ctl("rank", "-cores", 2, "--", "sh", "-c", "echo $OMP_NUM_THREADS $OMP_PLACES",
+                     env={"OMP_PROC_BIND": binds} if binds else {})
+    assert done.stdout.strip() == f"2 {places}".strip()
+
+
 def test_the_first_rank_explains_the_layout(agent):
     assert agent.ctl("rank", "-explain", "true", env=ompi(1, 2)).stderr == ""
     assert agent.ctl("rank", "-explain", "true", env=ompi(0, 2)).stderr == (
@@ -183,7 +288,7 @@ def test_the_first_rank_explains_the_layout(agent):
 @pytest.mark.parametrize("env, named", [
     (ompi("x", 2), "OMPI_COMM_WORLD_LOCAL_RANK"), (ompi(2, 2), "OMPI_COMM_WORLD_LOCAL_RANK"),
     (ompi(-1, 2), "OMPI_COMM_WORLD_LOCAL_RANK"), (ompi(0, 0), "OMPI_COMM_WORLD_LOCAL_SIZE"),
-    ({"LOCAL_RANK": 0}, "LOCAL_WORLD_SIZE"),
+    ({"LOCAL_RANK": 0}, "LOCAL_WORLD_SIZE"), ({"PALS_LOCAL_RANKID": 0}, "-slots"),
     (LAUNCHERS["srun"](0, "2(x", 1), "SLURM_STEP_TASKS_PER_NODE"),
     (LAUNCHERS["srun"](0, 2, 1) | {"SLURM_NODEID": 6}, "SLURM_NODEID")])
 def test_a_variable_that_makes_no_sense_is_named(sandbox, env, named):

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/cli/callers_gpus.h"
 #include "agent/cli/exec.h"
@@ -11,18 +14,42 @@
 namespace bindd::cli {
 namespace {
 
-PartialRequest all_there_is() {
+// With srun --gpus-per-task or --gpu-bind, a task sees its own GPUs and cannot learn the others'.
+bool has_own_gpus(const Launch& launch, const GpusInSight& sight) {
+  return launch.ranks > 1 && sight.visible && !sight.visible->empty() &&
+         sight.entries < launch.step_gpus;
+}
+
+// What a launch means by the keys that its request leaves out.
+PartialRequest defaults_for(const Launch& launch, const GpusInSight& sight) {
   PartialRequest request;
-  request.give(RequestKey::kCores) = {.amount = kAll, .either_kind = true};
-  request.give(RequestKey::kGpus).gpus = kAll;
+  request.give(RequestKey::kCores) = {.amount = kAll, .either_kind = true, .core_parts = 1};
   request.give(RequestKey::kSoft).soft = true;
+  Request& gpus = request.give(RequestKey::kGpus);
+  gpus.gpus = kAll;
+  gpus.gpu_deal = sight.per_device > 1 ? GpuDeal::kCards : GpuDeal::kAuto;
+  const auto pool = sight.visible ? std::ssize(*sight.visible) : sight.reachable.size();
+  if (has_own_gpus(launch, sight)) {
+    gpus.core_parts = launch.ranks;
+    // Slurm may give one GPU to several tasks, and then no task can hold it.
+    if (sight.entries * launch.ranks > launch.step_gpus) gpus.gpus = 0;
+    gpus.gpu_deal = GpuDeal::kAll;
+  } else if (launch.is_pytorch && sight.per_device > 1 && pool >= launch.ranks * sight.per_device) {
+    gpus.gpus = sight.per_device;
+    gpus.gpu_deal = GpuDeal::kAll;
+  } else if (launch.is_pytorch) {
+    gpus.gpu_deal = GpuDeal::kEach;
+  }
   return request;
 }
 
 struct RankCommand : Command {
-  AcquireCall call{.run = true, .rank = true};
+  AcquireCall call{.run = true, .slot = 0, .rank = true};
   bool explain = false;
+  bool omp = false;
   std::optional<bool> all_gpus;
+  Launch launch;
+  GpusInSight sight;
 
   void declare(Flags& flags) override {
     flags.add(job_field("the launch's binding, if not one that is named after the launcher"),
@@ -32,6 +59,7 @@ struct RankCommand : Command {
     flags.add(duration_field("timeout", "give up queueing after this long"), call.timeout);
     flags.add({"all_gpus", "", "let each rank see all the launch's GPUs (under torchrun)"},
               all_gpus);
+    flags.add({"omp", "", "bind an OpenMP thread to each core, by OMP_PLACES"}, omp);
     flags.add({"explain", "", "have the first rank on each host print the layout"}, explain);
   }
 
@@ -39,56 +67,94 @@ struct RankCommand : Command {
     const std::vector<std::string>& command = invocation.operands;
     if (command.empty() && !explain) return invalid("rank needs a command after --, or -explain");
     BINDD_TRY(check_timeout(call));
-    BINDD_ASSIGN(const std::optional<Launch> found, find_launch());
-    const Launch launch = found.value_or(Launch{.ranks = call.request->slots});
-    BINDD_TRY(take_part_in(launch));
-    call.detail = prints_json || (explain && launch.rank == 0);
+    BINDD_TRY(find_own_launch());
     const Result<std::string> file =
         command.empty() ? std::string() : find_command(command.front());
     if (!file) return report_failed_start(file.error());
 
-    BINDD_ASSIGN(Grant grant, acquire_from(launch.cpus, invocation));
+    BINDD_ASSIGN(const Grant grant, acquire_slot(invocation));
     warn_of_ignored_request(grant);
-    // The nearest GPUs may be another job's.
-    if (grant.devices && grant.gpus.empty() && call.request->near.empty())
-      std::erase_if(*grant.devices, [](const DeviceInfo& device) { return device.kind == "gpu"; });
-    if (command.empty())
-      return launch.rank == 0 ? print_answer(grant, layout_table(grant, "RANK")) : 0;
-    if (explain && launch.rank == 0) write_all(STDERR_FILENO, layout_table(grant, "RANK"));
+    const bool explains = explain && call.slot == 0;
+    const std::string table = explains ? layout_table(grant, "RANK", launch.rank) : "";
+    if (command.empty()) return explains ? print_answer(grant, table) : 0;
+    write_all(STDERR_FILENO, table);
     BINDD_TRY(adopt_memory_policy(grant));
-    const bool sees_all = all_gpus.value_or(launch.picks_gpu_by_rank);
-    if (sees_all && launch.picks_gpu_by_rank && launch.rank == 0)
-      warn_of_too_few_gpus(grant, launch.ranks);
-    adopt_environment(grant, call.slot, sees_all ? GpusShown::kAllSlots : GpusShown::kOwn);
-    adopt_openmp_settings(grant, call.slot);
+    adopt_environment(grant, call.slot, gpus_to_show(grant));
+    adopt_openmp_settings(grant, call.slot, omp);
     if (std::exchange(prints_json, false)) BINDD_TRY(print_json(grant));  // only one object
     return report_failed_start(become(*file, command));
   }
 
-  Result<> take_part_in(const Launch& launch) {
-    if (call.request.has(RequestKey::kSlots) && call.request->slots != launch.ranks) {
-      return invalid(fmt::format("-slots: the launcher starts {} on this host, not {}",
-                                 launch.ranks, call.request->slots));
+  Result<> find_own_launch() {
+    std::optional<int> slots;
+    if (call.request.has(RequestKey::kSlots)) slots = call.request->slots;
+    BINDD_ASSIGN(const std::optional<Launch> found, find_launch(slots));
+    launch = found.value_or(Launch{.ranks = call.request->slots});
+    if (slots.value_or(launch.ranks) == launch.ranks) return Done{};
+    return invalid(
+        fmt::format("-slots: the launcher starts {} on this host, not {}", launch.ranks, *slots));
+  }
+
+  // The ranks share one binding, unless each has GPUs of its own. Each such rank takes its part of
+  // the cores alone. A lone rank has nobody to meet, though several may start under one launcher.
+  void take_part(AcquireCall& own, const PartialRequest& asked) const {
+    own.request = asked;
+    own.request.fill_gaps_from(defaults_for(launch, sight));
+    const bool is_apart = has_own_gpus(launch, sight);
+    own.request.give(RequestKey::kSlots).slots = is_apart ? 1 : launch.ranks;
+    own.slot = is_apart ? 0 : launch.rank;
+    own.detail = prints_json || (explain && own.slot == 0);
+    if (is_apart) {
+      if (!own.job.empty()) own.job += fmt::format(".{}", launch.rank);
+      if (!asked.has(RequestKey::kNear)) (void)own.request.set("bnear", own.visible_gpus);
+      // With srun -c each rank is owed an equal part. Otherwise the other GPUs keep their shares.
+      own.allowed_gpus.reset();
+      if (!environment("SLURM_CPUS_PER_TASK").empty()) {
+        own.allowed_gpus.emplace();
+        for (const int gpu : *sight.visible) own.allowed_gpus->insert(gpu);
+      }
+    } else if (launch.ranks > 1) {
+      if (own.job.empty()) own.job = launch.id;
+      own.pid = launch.launcher;
     }
-    call.request.fill_gaps_from(all_there_is());
-    call.request.give(RequestKey::kSlots).slots = launch.ranks;
-    call.slot = launch.rank;
-    // A lone rank has nobody to meet, though several may start under one launcher's variables.
-    if (launch.ranks == 1) return Done{};
-    if (call.job.empty()) call.job = launch.id;
-    call.pid = launch.launcher;
-    return Done{};
   }
 
   // A user's agent grants only what is in its caller's mask, which the launcher may have narrowed.
-  Result<Grant> acquire_from(const CpuSet& cpus, const Invocation& invocation) const {
+  Result<Grant> acquire_slot(const Invocation& invocation) {
     const CpuSet before = own_mask();
-    set_own_mask(before | cpus);
-    Result<Grant> grant = acquire(call, invocation);
+    set_own_mask(before | launch.cpus);
+    const PartialRequest asked = call.request;
+    call.request.fill_gaps_from(defaults_for(launch, sight));
+    Result<Grant> grant = acquire(call, invocation, [&](AcquireCall& own, const GpusInSight& seen) {
+      sight = seen;
+      take_part(own, asked);
+      call = own;
+    });
     const bool is_confined = grant && grant->is_bound() && grant->instance == Instance::kSet &&
                              grant->enforcement != Enforcement::kNone;
     if (!is_confined) set_own_mask(before);
     return grant;
+  }
+
+  GpusShown gpus_to_show(const Grant& grant) const {
+    if (has_own_gpus(launch, sight)) return GpusShown::kInherited;
+    const auto is_hidden = [&](const DeviceInfo& device) {
+      return device.gpu && sight.visible && std::ranges::count(*sight.visible, *device.gpu) == 0;
+    };
+    if (!grant.gpus.empty() && grant.devices && std::ranges::any_of(*grant.devices, is_hidden)) {
+      warn(
+          "the ranks inherit different lists of GPUs, so this rank keeps its own, which the "
+          "launch does not hold; set the list once, before the launcher");
+      return GpusShown::kInherited;
+    }
+    if (!all_gpus.value_or(launch.picks_gpu_by_rank)) return GpusShown::kOwn;
+    const auto devices = (std::ssize(grant.gpus) + sight.per_device - 1) / sight.per_device;
+    if (launch.picks_gpu_by_rank && launch.rank == 0 && devices > 0 && devices < launch.ranks) {
+      warn(
+          "there are more ranks than GPUs, so device LOCAL_RANK is not the one near a rank's "
+          "cores; with -all_gpus=false, device 0 is");
+    }
+    return GpusShown::kByRank;
   }
 };
 
@@ -105,7 +171,7 @@ Verb rank_verb() {
           "rank.",
       .operands = Operands::kCommand,
       .example = "mpirun -n 8 bindctl rank -- ./solver",
-      .default_request = "-cores all -bgpus all -bsoft",
+      .default_request = "-cores share -bgpus auto -bsoft",
       .command = make_command<RankCommand>,
   };
 }

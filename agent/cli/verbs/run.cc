@@ -33,7 +33,7 @@ struct RunCommand : Command {
     warn_of_ignored_request(grant);
     BINDD_TRY(adopt_memory_policy(grant));
     adopt_environment(grant, call.slot);
-    if (omp) adopt_openmp_settings(grant, call.slot);
+    if (omp) adopt_openmp_settings(grant, call.slot, /*wants_places=*/true);
     if (std::exchange(prints_json, false)) BINDD_TRY(print_json(grant));  // only one object
     return report_failed_start(become(*file, invocation.operands));
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "agent/placement/devices/core_share.h"
 #include "agent/placement/devices/gpu_groups.h"
 
 namespace bindd {
@@ -17,13 +18,24 @@ CpuSet local_to(const Topology& topology, const GpuSet& gpus) {
 }
 
 // Neighbours go to one slot, or neighbouring slots share one.
-SlotGpus deal_all(const GpuGroups& groups, const GpuSet& free, int64_t slots) {
+SlotGpus deal_all(const Topology& topology, const GpuGroups& groups, const GpuSet& free,
+                  const Request& request) {
+  const int64_t slots = set_count(request);
   std::vector<int> order = groups.in_order(free);
-  const int64_t count = std::ssize(order);
-  if (slots >= count) std::ranges::sort(order);
+  if (slots >= free.size()) std::ranges::sort(order);
+  SlotGpus cards, singles;
+  for (const int gpu : order) {
+    if (cards.empty() || topology.gpu(cards.back().first()).pci != topology.gpu(gpu).pci)
+      cards.emplace_back();
+    cards.back().insert(gpu);
+    singles.push_back(GpuSet::range(gpu, gpu));
+  }
+  const bool by_card = request.gpu_deal == GpuDeal::kCards && std::ssize(cards) >= slots;
+  const SlotGpus& lots = by_card ? cards : singles;
+  const int64_t count = std::ssize(lots);
   SlotGpus dealt(slots);
   for (int64_t turn = 0, turns = std::max(slots, count); turn < turns; ++turn) {
-    dealt[turn * slots / turns].insert(order[turn * count / turns]);
+    dealt[turn * slots / turns] |= lots[turn * count / turns];
   }
   return dealt;
 }
@@ -45,7 +57,7 @@ class GpuChooser {
 
   // Without terms, room for the CPUs is not asked for.
   SlotGpus choose(const Terms* terms) const {
-    const auto needed = static_cast<int>(gpus_needed(view_.request()));
+    const int needed = view_.request().gpus * set_count(view_.request());
     for (const GpuSet* gpus : {&roomy_, &free_}) {
       std::vector<GpuSet> jobs = closest_first(groups_.close_sets(*gpus, needed), {});
       jobs.push_back(*gpus);
@@ -99,7 +111,7 @@ class GpuChooser {
 
   SlotGpus fill_slots(const GpuSet& job, const Terms* terms) const {
     const Request& request = view_.request();
-    if (job.size() < gpus_needed(request)) return {};
+    if (job.size() < request.gpus * set_count(request)) return {};
     SlotGpus slots;
     for (GpuSet taken; std::ssize(slots) < set_count(request); taken |= slots.back()) {
       std::vector<GpuSet> sets =
@@ -127,19 +139,26 @@ class GpuChooser {
 
 }  // namespace
 
-std::vector<GpuSet> choose_gpus(const Occupancy& occupancy, const View& view, const Terms& terms,
-                                const GpuSet& free) {
+std::vector<GpuSet> choose_gpus(const Occupancy& occupancy, const View& view, const Scope& scope,
+                                const Terms& terms, const GpuSet& free) {
   const Request& request = view.request();
   const GpuGroups groups(view.topology());
-  if (request.gpus == kAll) {
-    SlotGpus slots = deal_all(groups, free, set_count(request));
+  Request least = request;
+  if (request.gpu_deal == GpuDeal::kEach && free.size() > set_count(request)) least.gpus = 1;
+  if (least.gpus == kAll) {
+    SlotGpus slots = deal_all(view.topology(), groups, free, request);
     const bool fits =
         request.soft ||
         attempt(view, near_gpus(view.topology(), terms, slots)).size() == slots.size();
     return fits ? slots : SlotGpus();
   }
-  Request least = request;
-  if (least.amount == kAll) least.amount = 1;
+  if (request.core_parts == 1) {  // GPUs whose whole share is free come first
+    least.amount = least.gpus * least_share(occupancy, request, scope, free);
+    const View whole(occupancy, least, view.busy());
+    if (SlotGpus slots = GpuChooser(whole, groups, free).choose(&terms); !slots.empty())
+      return slots;
+  }
+  if (request.amount == kAll) least.amount = 1;
   const View probe(occupancy, least, view.busy());
   const GpuChooser chooser(probe, groups, free);
   SlotGpus slots = chooser.choose(&terms);

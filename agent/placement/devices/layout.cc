@@ -20,9 +20,23 @@ Devices best_by(Devices devices, const auto& merit) {
   return devices;
 }
 
+// A speed of 0 is unknown. On AWS, the devices that look like InfiniBand reach no other host.
+Devices worth_using(const Devices& adapters) {
+  Devices kept;
+  for (const Device* adapter : adapters) {
+    const auto outdoes_it = [&](const Device* other) {
+      return other->network > adapter->network &&
+             (other->network == Network::kEfa || other->link_speed == 0 ||
+              other->link_speed >= adapter->link_speed);
+    };
+    if (std::ranges::none_of(adapters, outdoes_it)) kept.push_back(adapter);
+  }
+  return kept;
+}
+
 Devices best_adapters(const Topology& topology, const Devices& adapters, const SlotPlace& slot) {
   Devices fastest = best_by(nearest_of(topology, slot.cpus, adapters), [](const Device* adapter) {
-    return std::tuple(adapter->is_fabric, adapter->link_speed);
+    return std::tuple(adapter->link_speed, adapter->network);
   });
   if (slot.gpus.empty()) return fastest;
   Devices closest;
@@ -46,17 +60,6 @@ GpuSet gpus_named_for(const Topology& topology, const Request& request, int slot
   return gpus_among({named[slot % named.size()]});
 }
 
-Devices devices_of_kind(const Topology& topology, std::string_view kind) {
-  Devices devices;
-  for (const Device& device : topology.devices()) {
-    // An adapter without a name has no driver.
-    if (kind.empty() ? device.kind != "gpu" && !device.names.empty() : device.kind == kind) {
-      devices.push_back(&device);
-    }
-  }
-  return devices;
-}
-
 std::vector<Devices> deal_adapters(const Topology& topology, const Devices& adapters,
                                    std::span<const SlotPlace> slots) {
   std::vector<Devices> dealt(slots.size());
@@ -66,11 +69,12 @@ std::vector<Devices> deal_adapters(const Topology& topology, const Devices& adap
   for (const Topology::Node& node : topology.nodes()) {
     if (node.letter == 'N') numa_nodes.push_back(topology.cpus_of(node));
   }
+  const Devices usable = worth_using(adapters);
   SlotPlace last;  // most slots are like the one before
   Devices best;
   for (size_t slot = 0; slot < slots.size(); ++slot) {
     const SlotPlace place{whole_nodes(numa_nodes, slots[slot].cpus), slots[slot].gpus};
-    if (best.empty() || place != last) best = best_adapters(topology, adapters, last = place);
+    if (best.empty() || place != last) best = best_adapters(topology, usable, last = place);
     rivals[best].push_back(slot);
   }
   for (const auto& [equal, users] : rivals) {

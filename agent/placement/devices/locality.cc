@@ -205,6 +205,13 @@ GpuIds gpu_ids(const Topology& topology, const GpuSet& gpus) {
   return ids;
 }
 
+GpuSet gpus_named(const Topology& topology, std::string_view names) {
+  GpuSet gpus;
+  for (const std::string_view name : split(names, ','))
+    gpus |= gpus_among(find_devices(topology, trim(name)));
+  return gpus;
+}
+
 GpuSet gpus_among(const Devices& devices) {
   GpuSet gpus;
   for (const Device* device : devices) {

@@ -35,6 +35,8 @@ Devices find_devices(const Topology& topology, std::string_view name);
 Devices find_devices(const Topology& topology, std::span<const std::string> names);
 // The numbers of those that are GPUs.
 GpuSet gpus_among(const Devices& devices);
+// The GPUs among a list of names, such as "gpu:0,0000:c1:00.0".
+GpuSet gpus_named(const Topology& topology, std::string_view names);
 // Those that the host has lost are left out.
 GpuSet gpu_numbers(const Topology& topology, const GpuIds& ids);
 GpuIds gpu_ids(const Topology& topology, const GpuSet& gpus);

@@ -116,6 +116,7 @@ std::string footprint(const Topology& topology, const CpuSet& cpus) {
 }
 
 std::string_view rule_of(const Request& request) {
+  if (request.core_parts > 0) return "the job takes the free cores of its share of the pool";
   if (request.amount == kAll) return "all shares out every free unit, in whole domains if it can";
   switch (request.strategy) {
     case Strategy::kTight:

@@ -44,7 +44,8 @@ class Reasoner {
 
   std::string reason(std::span<const Holder> holders) {
     const bool wants = wants_gpus(topology_, request_, scope_);
-    if (wants && free_gpus_.size() < gpus_needed(request_)) return too_few_gpus(holders);
+    if (wants && free_gpus_.size() < gpus_needed(topology_, request_, scope_))
+      return too_few_gpus(holders);
     clauses_.push_back(shortage(wants));
     name_limits();
     if (!never_) name_holders(holders);
@@ -68,7 +69,7 @@ class Reasoner {
   }
 
   std::string too_few_gpus(std::span<const Holder> holders) {
-    const int64_t count = gpus_needed(request_);
+    const int64_t count = gpus_needed(topology_, request_, scope_);
     clauses_.push_back(fmt::format("{} {}GPU{} needed{}", count, never_ ? "" : "free ",
                                    count == 1 ? "" : "s", found(free_gpus_.size())));
     const GpuSet pool = gpu_pool_of(topology_, scope_);

@@ -171,6 +171,8 @@ Response Acquirer::grant_reply(const Acquisition& asked, GrantNumber grant, Mome
     answers.add_detail_of_rank(answer, *call.slot);
   } else if (call.slot || call.detail || !answer.gpus.empty()) {
     answers.add_detail(answer, call.slot);
+  } else {
+    answers.add_gpus(answer);
   }
   if (call.run) answer.ignored = ignored_by(ledger_.at(grant), call);
   return to_reply(answer);

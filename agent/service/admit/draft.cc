@@ -3,6 +3,7 @@
 #include "agent/placement/devices/locality.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
+#include "agent/service/plan/pool.h"
 
 namespace bindd {
 namespace {
@@ -114,6 +115,13 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     spec->changed.emplace_back("-gpus: its scheduler gave it no GPU");
   }
   spec->allowed_gpus = call.allowed_gpus;
+  // A scheduler's variable counts in the job's own numbers.
+  if (!call.visible_gpus.empty() && call.gpus.empty())
+    spec->visible_gpus = gpus_named(site.topology(), call.visible_gpus);
+  if (spec->request->gpus != 0) {
+    draft.spec = std::make_shared<const Spec>(*spec);
+    if (Pool::of(draft, ledger, site, now).has_gpus()) share_cores_with_gpus(*spec);
+  }
   draft.spec = std::make_shared<const Spec>(*std::move(spec));
   draft.attempt = call.attempt;
   draft.lifetime = {.ends_when_empty = call.run, .ttl = call.ttl};

@@ -56,9 +56,9 @@ Result<> impose(Spec& spec, const PartialRequest& fields, const Config& config,
 // An error is the verifier's own fault.
 Result<Spec> follow_verifier(Spec spec, const Config& config, VerifierAnswer answer) {
   // It may send the whole request back; what it merely repeats is no change.
+  const PartialRequest shown = spec.request.at_most();
   for (const RequestField& field : request_fields()) {
-    if (spec.request.has(field.key) &&
-        answer.imposed.text(field.key) == spec.request.text(field.key)) {
+    if (shown.has(field.key) && answer.imposed.text(field.key) == shown.text(field.key)) {
       answer.imposed.erase(field.key);
     }
   }
@@ -130,6 +130,17 @@ Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<R
     return invalid(sound.error().message + changes_in_words(spec.changed));
   }
   return spec;
+}
+
+void share_cores_with_gpus(Spec& spec) {
+  const Ask& asked = spec.asked;
+  const PartialRequest& request = spec.request;
+  const bool names_cpus = asked.cpus || asked.counted || asked.request.has(RequestKey::kUnit) ||
+                          request.has(RequestKey::kAmount) || request.has(RequestKey::kCores) ||
+                          level_of(request->unit.level) > kCore;
+  if (request->gpus == 0 || names_cpus) return;
+  spec.request.erase(RequestKey::kUnit);
+  (void)spec.request.set("cores", "share");
 }
 
 std::string changes_in_words(std::span<const std::string> changed) {

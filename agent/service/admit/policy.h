@@ -20,6 +20,10 @@ Result<Spec> apply_policy(const Config& config, Ask asked,
                           const std::optional<Ruling>& ruling = std::nullopt,
                           std::string_view gpus = {});
 
+// For a job that has GPUs to draw on: if it asks for GPUs and names no CPUs, it gets -cores share.
+// A scheduler's count or choice of CPUs stands as it is.
+void share_cores_with_gpus(Spec& spec);
+
 // For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
 std::string changes_in_words(std::span<const std::string> changed);
 

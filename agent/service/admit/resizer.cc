@@ -131,6 +131,7 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   BINDD_TRY(keep_fixed_keys(*job, spec->request));
   BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
   spec->given = job->spec->given;
+  if (!job->gpus().empty()) share_cores_with_gpus(*spec);
 
   OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
   if (planned && !planned->change.put.empty()) {

@@ -31,6 +31,7 @@ struct Pool::PlacementScope : Scope {
     if (!from.reserved_.cpus.empty()) also_busy = &from.reserved_.cpus;
     gpu_pool = &drawn;
     gpus_held = &taken;
+    gpu_sharers = &from.gpu_sharers_;
     has_gpus = !from.claim().gpus.empty();
   }
   PlacementScope(const PlacementScope&) = delete;
@@ -111,6 +112,10 @@ void Pool::prepare(const Binding& binding) {
   draw_.pool = whole_;
   for (const Resource* resource : held_resources())
     resource->prepare(binding, site_->topology(), draw_);
+  if (draw_.pool.gpus.empty()) return;
+  const Topology& host = site_->topology();
+  gpu_sharers_ = gpu_numbers(host, draw_.pool.gpus) - site_->withheld_gpus();
+  draw_.pool.gpus = gpu_ids(host, gpu_sharers_ & binding.spec->visible_gpus.value_or(gpu_sharers_));
 }
 
 void Pool::keep_to(const Resources& own) {

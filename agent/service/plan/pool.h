@@ -36,6 +36,7 @@ class Pool {
   const Site& site() const { return *site_; }
   // What the job holds whatever placement chooses, such as the devices that its scheduler gave it.
   const Resources& claim() const { return draw_.claim; }
+  bool has_gpus() const { return !draw_.pool.gpus.empty(); }
   // What jobs and reservations keep from it.
   Resources taken() const;
   Decision place(const Request& request) const;
@@ -74,6 +75,7 @@ class Pool {
   bool is_host_ = true;
   bool shares_cpus_ = false;
   Draw draw_;
+  GpuSet gpu_sharers_;  // the pool's GPUs, before the caller's variable narrows them
   std::optional<std::vector<Rival>> rivals_;  // unless they are simply all of the siblings
   std::vector<const Reservation*> reservations_;
   Resources reserved_;

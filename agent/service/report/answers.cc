@@ -31,6 +31,10 @@ std::vector<std::string> gpu_names(const Topology& topology, GpuIds gpus) {
   return gpus;
 }
 
+GpuSet grantable_gpus(const Site& site, const Resources& held) {
+  return site.topology().gpus() - site.withheld_gpus() - gpu_numbers(site.topology(), held.gpus);
+}
+
 // With the GPUs that each holds, or else that -bnear names for it.
 std::vector<SlotPlace> places_of(const Topology& topology, const Holding& holding,
                                  std::span<const Resources> slots) {
@@ -45,10 +49,12 @@ std::vector<SlotPlace> places_of(const Topology& topology, const Holding& holdin
   return places;
 }
 
-std::vector<SlotLayout> layout_of(const Topology& topology, const Holding& holding) {
+std::vector<SlotLayout> layout_of(const Site& site, const Holding& holding, Moment now) {
+  const Topology& topology = site.topology();
   const std::vector<Resources>& slots = holding.allocation.slots;
   const std::vector<SlotPlace> places = places_of(topology, holding, slots);
-  const std::vector<Devices> adapters = deal_adapters(topology, devices_of_kind(topology), places);
+  const std::vector<Devices> adapters =
+      deal_adapters(topology, site.working_adapters(holding.since, now), places);
   std::vector<SlotLayout> layout;
   layout.reserve(slots.size());
   for (size_t i = 0; i < slots.size(); ++i) {
@@ -59,8 +65,10 @@ std::vector<SlotLayout> layout_of(const Topology& topology, const Holding& holdi
   return layout;
 }
 
-// Of each kind, its own or else the nearest.
-Devices devices_for(const Topology& topology, const Holding& holding, std::optional<int> slot) {
+// Of each kind, the holding's own devices or else the nearest, but none of `others` GPUs.
+Devices devices_for(const Site& site, const Holding& holding, std::optional<int> slot,
+                    const GpuSet& others, Moment now) {
+  const Topology& topology = site.topology();
   if (holding.cpus().empty() || topology.devices().empty()) return {};
   std::span<const Resources> slots = holding.allocation.slots;
   if (!slot || *slot >= std::ssize(slots)) {
@@ -70,12 +78,14 @@ Devices devices_for(const Topology& topology, const Holding& holding, std::optio
   const std::vector<SlotPlace> places = places_of(topology, holding, slots);
   const SlotPlace& own = places[*slot];
   Devices devices;
-  for (const int gpu : own.gpus) devices.push_back(&topology.gpu(gpu));
-  if (devices.empty() && holding.gpus().empty())
-    devices = nearest_of(topology, own.cpus, devices_of_kind(topology, "gpu"));
+  const bool wants_nearest = own.gpus.empty() && holding.gpus().empty();
+  for (const int gpu : (wants_nearest ? topology.gpus() : own.gpus) - others)
+    devices.push_back(&topology.gpu(gpu));
+  if (wants_nearest) devices = nearest_of(topology, own.cpus, std::move(devices));
   for (const char* kind : {"nic", "infiniband"}) {
-    const Devices adapters =
-        deal_adapters(topology, devices_of_kind(topology, kind), places)[*slot];
+    Devices adapters = site.working_adapters(holding.since, now);
+    std::erase_if(adapters, [&](const Device* adapter) { return adapter->kind != kind; });
+    adapters = deal_adapters(topology, adapters, places)[*slot];
     devices.insert(devices.end(), adapters.begin(), adapters.end());
   }
   return devices;
@@ -156,13 +166,13 @@ Placement Answers::placement(const Holding& holding) const {
     placed.pairs = topology.socket_core_pairs(allocation.cpus);
   if (allocation.gpus.empty()) return placed;
   placed.gpus = gpu_names(topology, allocation.gpus);
-  placed.layout = layout_of(topology, holding);
+  placed.layout = layout_of(site_, holding, now_);
   return placed;
 }
 
 Placement Answers::preview(const Binding& binding) const {
   Placement placed = placement(binding);
-  if (!placed.layout) placed.layout = layout_of(site_.topology(), binding);
+  if (!placed.layout) placed.layout = layout_of(site_, binding, now_);
   return placed;
 }
 
@@ -268,7 +278,7 @@ Grant Answers::grant(GrantNumber number, ProcessTracker& tracker, std::optional<
 void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
   const Topology& topology = site_.topology();
   const Holding& holding = *ledger_.find_holding(grant.grant);
-  if (slot && !grant.layout) grant.layout = layout_of(topology, holding);
+  if (slot && !grant.layout) grant.layout = layout_of(site_, holding, now_);
   add_devices(grant, holding, slot);
   grant.cores = cores_of(topology, grant.cpus);
 }
@@ -283,17 +293,36 @@ void Answers::add_detail_of_rank(Grant& grant, int slot) const {
 }
 
 void Answers::add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const {
-  const Topology& topology = site_.topology();
+  add_gpus(grant);
   grant.devices.emplace();
-  for (const Device* device : devices_for(topology, holding, slot))
+  for (const Device* device : devices_for(site_, holding, slot, grant.others_gpus, now_))
     grant.devices->push_back(describe(*device));
-  if (!holding.gpus().empty()) {
-    for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
-    for (const Binding* above = ledger_.find(grant.grant); above && grant.given_gpus.empty();
-         above = ledger_.find(above->parent)) {
-      grant.given_gpus = gpu_numbers(topology, above->spec->given.gpus);
-    }
+}
+
+// A job may use its ancestors' GPUs, unless their other children hold them.
+GpuSet Answers::gpus_kept_from(const Binding* binding) const {
+  const Topology& topology = site_.topology();
+  if (!binding) return gpu_numbers(topology, taken().gpus);
+  return (gpus_kept_from(ledger_.find(binding->parent)) - gpu_numbers(topology, binding->gpus())) |
+         gpu_numbers(topology, ledger_.resources_below(binding->grant).gpus);
+}
+
+void Answers::add_gpus(Grant& grant) const {
+  const Topology& topology = site_.topology();
+  if (topology.gpu_count() == 0) return;
+  const Binding* binding = ledger_.find(grant.grant);
+  for (const Binding* above = binding; above && grant.given_gpus.empty();
+       above = ledger_.find(above->parent)) {
+    grant.given_gpus = gpu_numbers(topology, above->spec->given.gpus);
   }
+  if (binding && grant.gpus.empty()) {
+    grant.others_gpus = gpus_kept_from(ledger_.find(binding->parent));
+    // A scheduler may have given its job a GPU without telling the agent.
+    if (grant.source.empty() || !grant.others_gpus.empty())
+      grant.others_gpus |= site_.withheld_gpus();
+  }
+  if (grant.gpus.empty() && grant.others_gpus.empty()) return;
+  for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
 }
 
 Resources Answers::taken() const {
@@ -317,8 +346,8 @@ HostFit Answers::fit() const {
   occupancy.release_all();
   count_into(fit.capacity);
   if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
-    fit.available.emplace_back("GPU", std::ssize((all_of(topology) - held).gpus));
-    fit.capacity.emplace_back("GPU", topology.gpu_count());
+    fit.available.emplace_back("GPU", grantable_gpus(site_, held).size());
+    fit.capacity.emplace_back("GPU", grantable_gpus(site_, {}).size());
   }
   for (const Unit unit : all_units()) {
     const UnitSize size = largest_unit(occupancy, unit);
@@ -335,7 +364,7 @@ FreeCpus Answers::free_cpus() const {
   for (const Unit unit : all_units())
     answer.available.emplace_back(to_string(unit), occupancy.available(unit));
   if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
-    answer.free_gpus = gpu_names(topology, (all_of(topology) - held).gpus);
+    answer.free_gpus = gpu_names(topology, gpu_ids(topology, grantable_gpus(site_, held)));
   }
   return answer;
 }

@@ -40,6 +40,8 @@ class Answers {
   void add_detail(Grant& grant, std::optional<int> slot) const;
   // The same with `mems` and `cores` for this slot alone, as hundreds of ranks may ask at once.
   void add_detail_of_rank(Grant& grant, int slot) const;
+  // What a client needs to write the vendor's variables. The two above include it.
+  void add_gpus(Grant& grant) const;
 
   FreeCpus free_cpus() const;
   HostFit fit() const;
@@ -49,6 +51,8 @@ class Answers {
  private:
   // What jobs and begun reservations hold.
   Resources taken() const;
+  // The GPUs that a new child of `binding` could not have. Null stands for the host.
+  GpuSet gpus_kept_from(const Binding* binding) const;
   void add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const;
   Placement placement(const Holding& holding) const;
   Placement placement(const Binding& binding) const;

@@ -49,7 +49,7 @@ Result<Response> question_for(std::string_view method, const Ledger& ledger, con
                            call.source,
                            call.uid.value_or(caller.uid),
                            call.implicit,
-                           {std::move(spec.request)}});
+                           {spec.request.at_most()}});
 }
 
 AcquireCall acquire_of(const PlaceCall& call) {

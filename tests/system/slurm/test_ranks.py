@@ -66,8 +66,18 @@ def test_mpirun_gives_each_rank_a_socket_whether_or_not_it_binds_them(gpus):
 @pytest.mark.modes("slurm-chooses")
 def test_srun_gives_the_same_layout_with_the_wrapper_and_without(mode, gpus):
     job = Job("-n2 -c4 --gres=gpu:2", f"""
-        srun -c4 bindctl rank -deadline 100 -bmem interleave -- {REPORT} {OPENMP}; echo ==
+        srun -c4 bindctl rank -deadline 100 -omp -bmem interleave -- {REPORT} {OPENMP}; echo ==
         srun -c4 --binding=cores=all,bgpus=all,bsoft,bmem=interleave {REPORT} true""")
     wrapped, plain = job.finished().split("==\n")
     assert told(wrapped) == told(plain) == SOCKETS, job.output()
     assert sorted(masks(wrapped), key=min) == [{0, 1}, {2, 3}, {4, 5}, {6, 7}], "a thread a core"
+
+
+@pytest.mark.modes("slurm-chooses")
+def test_a_task_keeps_the_gpu_that_srun_gave_it_and_gets_the_cores_beside_it(mode, gpus):
+    rank = f"bindctl rank -deadline 100 -wait -bmem interleave -- {REPORT} true"
+    job = Job("-n2 -c4 --gres=gpu:2", f"""
+        srun -c4 --gpus-per-task=1 {rank}; echo ==
+        srun -c4 --gpu-bind=map_gpu:1,0 {rank}""")
+    in_order, crossed = job.finished().split("==\n")
+    assert told(in_order) == told(crossed) == SOCKETS, job.output()

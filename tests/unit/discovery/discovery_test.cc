@@ -273,8 +273,11 @@ TEST(Devices, EachKindHasItsNearest) {
   const Host host = gpu_host();
   std::string nearest;
   for (const char* kind : {"gpu", "nic", "infiniband"}) {
-    for (const Device* device :
-         nearest_of(*host.topology, cpus("4"), devices_of_kind(*host.topology, kind))) {
+    Devices devices;
+    for (const Device& device : host.topology->devices()) {
+      if (device.kind == kind) devices.push_back(&device);
+    }
+    for (const Device* device : nearest_of(*host.topology, cpus("4"), devices)) {
       nearest += fmt::format("{}={} ", device->kind, device->names[0]);
     }
   }

@@ -108,6 +108,41 @@ TEST(Gpus, TheSiteKeepsCoresNearFreeOnes) {
   EXPECT_EQ(with_gpus(host, "cores=8", "", {.has_gpus = true}), "0-7");
 }
 
+TEST(Gpus, EachSlotWaitsForItsOwnIfThePoolHasEnough) {
+  const Occupancy host = occupancy_of(eight_gpus());
+  EXPECT_EQ(with_gpus(host, "bgpus=auto,slots=2", "0-3"), "8;9 on 4-5;6-7");
+  EXPECT_EQ(with_gpus(host, "bgpus=each,slots=2", "0-3"), "8;9 on 4;5");
+  for (const char* word : {"bgpus=auto,slots=4,bsoft", "bgpus=each,slots=4,bsoft"})
+    EXPECT_EQ(with_gpus(host, word, "0-5"), "busy");
+  const GpuSet two = cpus("3-4");
+  EXPECT_EQ(with_gpus(host, "bgpus=each,slots=4", "", {.gpu_pool = &two}), "0;1;8;9 on 3;3;4;4");
+  EXPECT_EQ(with_gpus(occupancy_of("SCC"), "bgpus=each,slots=2"), "0;1");
+}
+
+TEST(Shares, EachGpuHasAnEvenPartOfTheCoresBesideIt) {
+  const Occupancy idle = occupancy_of(eight_gpus());
+  EXPECT_EQ(with_gpus(idle, "cores=share,bgpus=1"), "0-1 on 0");
+  EXPECT_EQ(with_gpus(idle, "cores=share,bgpus=all", "0-1"), "0-3,8-15 on 2-7");
+  EXPECT_EQ(with_gpus(idle, "cores=share,bgpus=each,slots=3"), "0-1;2-3;4-5 on 0;1;2");
+  EXPECT_EQ(with_gpus(idle, "cores=share"), "0-15");
+  const Occupancy crowded = occupancy_of(eight_gpus("NScccccccCNSCCCCCCCC"));
+  EXPECT_EQ(with_gpus(crowded, "cores=share,bgpus=1"), "8-9 on 4");
+  EXPECT_EQ(with_gpus(crowded, "cores=share,bgpus=2", "4-7"), "7 on 0-1");
+  const Occupancy full = occupancy_of(eight_gpus("NSccccccccNSCCCCCCCC"));
+  EXPECT_EQ(with_gpus(full, "cores=share,bgpus=2", "4-7"), "busy");
+  EXPECT_EQ(with_gpus(full, "cores=share,bgpus=2,bsoft", "4-7"), "8-11 -bnear on 0-1");
+}
+
+TEST(Shares, AFractionIsOfThePoolWithNothingHeld) {
+  EXPECT_EQ(answer(occupancy_of("SccCCSCCCC"), "cores=1/2"), "2-5");
+  EXPECT_EQ(answer(occupancy_of("SccccScCCC"), "cores=1/2"), "5-7");
+  EXPECT_EQ(answer(occupancy_of("SCC"), "cores=1/8"), "0");
+  EXPECT_EQ(with_gpus(occupancy_of(eight_gpus()), "cores=1/8,bgpus=4"), "0-1 on 0-3");
+  for (const char* word : {"cores=share,bgpus=each", "cores=1/4,bgpus=auto"})
+    EXPECT_EQ(request_of(binding_word(request_of(word))), request_of(word));
+  EXPECT_FALSE(PartialRequest().set("cores", "1/0"));
+}
+
 TEST(AllUnits, GoDownTheTree) {
   for (const auto& [host, word, expected] : std::vector<std::array<std::string_view, 3>>{
            {"SCCCCSCCCC", "bamount=all", "0-7"},
@@ -159,7 +194,7 @@ TEST(Adapters, TheFastestComeFirstAndSlotsTakeTurns) {
                   .names = {name},
                   .cpus = cpus(near),
                   .bridges = {bridge},
-                  .is_fabric = is_fabric,
+                  .network = is_fabric ? Network::kFabric : Network::kEthernet,
                   .link_speed = speed};
   };
   const Host host =
@@ -169,8 +204,9 @@ TEST(Adapters, TheFastestComeFirstAndSlotsTakeTurns) {
                  adapter("mlx5_1", "4-7", true, 16, 5)});
   const auto dealt = [&](const std::vector<SlotPlace>& slots) {
     std::string text;
+    const std::vector<std::string> names = {"eth0", "hsn0", "old", "mlx5_0", "mlx5_1"};
     for (const Devices& adapters :
-         deal_adapters(*host.topology, devices_of_kind(*host.topology), slots)) {
+         deal_adapters(*host.topology, find_devices(*host.topology, names), slots)) {
       for (const Device* device : adapters) text += device->names[0] + ' ';
       text.back() = ';';
     }
@@ -267,6 +303,24 @@ TEST(Gpus, RandomRequestsObeyTheRules) {
     EXPECT_NE(refusal_reason(occupancy, request, scope, decision, {}), "");
   }
   EXPECT_GT(granted, 1000);
+}
+
+TEST(Shares, JobsOfOneGpuFillAnyHost) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    Occupancy occupancy = occupancy_of(random_gpu_host(random));
+    occupancy.release_all();
+    const int room = room_for_single_gpus(occupancy, occupancy.topology().gpus(), 1);
+    GpuSet held;
+    for (int job = 0; job < room; ++job) {
+      const Decision one =
+          place(occupancy, request_of("cores=share,bgpus=1"), {.gpus_held = &held});
+      ASSERT_TRUE(one.granted()) << "seed " << seed;
+      EXPECT_TRUE(cpus_near(occupancy.topology(), one.gpus[0]).contains(one.cpus));
+      occupancy.hold(one.cpus);
+      held |= one.gpus[0];
+    }
+  }
 }
 
 TEST(Gpus, RanksFitAHostWhoseGpusAreNearFewOfItsCores) {

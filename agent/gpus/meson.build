@@ -1,0 +1,11 @@
+gpus_dep = declare_dependency(
+  dependencies: [model_dep],
+  link_with: static_library(
+    'gpus',
+    'amd.cc',
+    'intel.cc',
+    'nvidia.cc',
+    'runtime.cc',
+    dependencies: [model_dep],
+  ),
+)

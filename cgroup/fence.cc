@@ -40,13 +40,8 @@ std::string drop_in_text(std::string_view section, const CpuSet& cpus) {
 
 Result<> write_drop_in(std::string_view unit, const std::string& text) {
   const std::string path = drop_in_of(unit);
-  const std::string draft = path + ".new";
   if (mkdir(parent_of(path).c_str(), 0755) == 0) chmod(parent_of(path).c_str(), 0755);
-  const UniqueFd file(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644));
-  if (file && fchmod(file.get(), 0644) == 0 && write_all(file.get(), text) &&
-      rename(draft.c_str(), path.c_str()) == 0) {
-    return Done{};
-  }
+  if (replace_file(path, text, 0644)) return Done{};
   return errno_error(ErrorKind::kEnforcement, path);
 }
 

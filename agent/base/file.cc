@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cerrno>
+#include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 
 #include "agent/base/text.h"
@@ -48,11 +50,6 @@ Result<std::string> read_settings_file(const std::string& path) {
   return read_at_most(4, path, AT_FDCWD);
 }
 
-Result<std::string> read_text_file(const std::string& path) {
-  BINDD_ASSIGN(std::string bytes, read_file(path));
-  return decode_text(std::move(bytes));
-}
-
 bool write_all(int fd, std::string_view data) {
   while (!data.empty()) {
     const ssize_t count = write(fd, data.data(), data.size());
@@ -60,6 +57,20 @@ bool write_all(int fd, std::string_view data) {
     if (count > 0) data.remove_prefix(count);
   }
   return true;
+}
+
+bool replace_file(const std::string& path, std::string_view text, mode_t mode) {
+  std::string draft = path + ".XXXXXX";
+  const UniqueFd file(mkostemp(draft.data(), O_CLOEXEC));
+  if (!file) return false;
+  if (fchmod(file.get(), mode) == 0 && write_all(file.get(), text) &&
+      std::rename(draft.c_str(), path.c_str()) == 0) {
+    return true;
+  }
+  const int cause = errno;
+  unlink(draft.c_str());
+  errno = cause;
+  return false;
 }
 
 Result<> make_directories(const std::string& path, mode_t mode) {

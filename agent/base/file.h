@@ -42,10 +42,10 @@ Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD)
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 // For a file of settings, whose parsed form is many times larger: more than 4 MiB is an error.
 Result<std::string> read_settings_file(const std::string& path);
-// A file that a person may have saved: read_file(), then decode_text().
-Result<std::string> read_text_file(const std::string& path);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);
+// In one step, so that a reader sees all of the old text or all of the new. Fails with errno set.
+bool replace_file(const std::string& path, std::string_view text, mode_t mode);
 // Like mkdir -p. New directories get `mode`, whatever the umask, which it changes for a moment.
 Result<> make_directories(const std::string& path, mode_t mode = 0755);
 

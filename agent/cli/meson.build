@@ -11,7 +11,6 @@ cli_dep = declare_dependency(
     'output.cc',
     'program.cc',
     'surprises.cc',
-    'verb_table.cc',
     'verbs/acquire.cc',
     'verbs/attach.cc',
     'verbs/check.cc',

@@ -1,9 +1,11 @@
 #include "agent/cli/output.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 
 #include "agent/base/file.h"
 #include "agent/base/layout.h"
@@ -46,6 +48,24 @@ Result<int> print_answer(const json::object& answer, std::string_view text) {
 
 Result<int> print_grant(const Grant& grant) {
   return prints_json ? print_json(grant) : print(main_lines(field_texts(grant, "; ")));
+}
+
+Result<int> write_to(const std::string& path, std::string_view text) {
+  if (is_standard_output(path)) return print(text);
+  const mode_t mask = umask(0);
+  umask(mask);
+  struct stat old{};
+  if (lstat(path.c_str(), &old) != 0) old.st_mode = S_IFREG | (0666 & ~mask);
+  if (S_ISREG(old.st_mode)) {
+    if (replace_file(path, text, old.st_mode & 0777)) return 0;
+  } else {
+    // A rename would destroy a link, a pipe or a device such as /dev/stdout.
+    const UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    if (file && write_all(file.get(), text)) return 0;
+  }
+  ErrorKind kind = errno == ENOENT ? ErrorKind::kNotFound : ErrorKind::kInvalid;
+  if (errno == EACCES || errno == EPERM || errno == EROFS) kind = ErrorKind::kDenied;
+  return errno_error(kind, fmt::format("cannot write {}", printable(path)));
 }
 
 std::string placement_text(const Placement& placement) {

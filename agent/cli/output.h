@@ -25,6 +25,9 @@ Result<int> print_answer(const Message auto& answer, std::string_view text) {
   return prints_json ? print_json(answer) : print(text);
 }
 Result<int> print_grant(const Grant& grant);
+// To the file that a flag names, which is replaced in one step, or else as print().
+Result<int> write_to(const std::string& path, std::string_view text);
+inline bool is_standard_output(const std::string& path) { return path.empty() || path == "-"; }
 
 // One "key  value" line for each of the main keys that has something to say.
 std::string placement_text(const Placement& placement);

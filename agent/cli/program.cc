@@ -6,6 +6,7 @@
 #include "agent/cli/command_line.h"
 #include "agent/cli/help.h"
 #include "agent/cli/output.h"
+#include "agent/cli/verbs/verbs.h"
 #include "build_config.h"
 
 namespace bindd::cli {
@@ -67,6 +68,12 @@ Result<int> invoke(const Verb& verb, Words words) {
 }
 
 }  // namespace
+
+std::vector<Verb> lean_verbs() {
+  return {run_verb(),    rank_verb(),    acquire_verb(), attach_verb(), env_verb(),
+          resize_verb(), release_verb(), suspend_verb(), resume_verb(), reconcile_verb(),
+          hook_verb(),   reserve_verb(), check_verb(),   config_verb()};
+}
 
 int run_program(std::span<char*> argv, std::span<const Verb> verbs, Error (*hand_over)()) {
   std::vector<std::string_view> words(argv.begin() + (argv.empty() ? 0 : 1), argv.end());

@@ -1,5 +1,5 @@
 // What bindctl knows about a verb. To add one, write a file in verbs/, declare its function in
-// verbs/verbs.h and list it in verb_table.cc or bindctl_tools.cc:
+// verbs/verbs.h and list it in program.cc or bindctl_tools.cc:
 //
 //   struct GreetCommand : Command {
 //     GreetCall call;

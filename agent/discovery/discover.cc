@@ -151,7 +151,8 @@ Result<Host> load_host(std::string_view source) {
   if (path.find_first_of("/.") == std::string::npos && access(path.c_str(), F_OK) != 0) {
     return parse_topology_string(source);
   }
-  BINDD_ASSIGN(const std::string xml, read_text_file(path));
+  BINDD_ASSIGN(std::string bytes, read_file(path));
+  const std::string xml = decode_text(std::move(bytes));
   return idle(load_xml(xml)).context(printable(path));
 }
 

@@ -21,14 +21,8 @@ std::string path_of(const Settings& settings, uint32_t job, std::string_view kin
 Result<> write_whole(const Settings& settings, const std::string& path, std::string_view text,
                      mode_t mode) {
   BINDD_TRY(make_directories(settings.state_dir));
-  const std::string draft = path + ".new";
-  const UniqueFd file(
-      open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600));
-  if (!file || fchmod(file.get(), mode) != 0 || !write_all(file.get(), text) ||
-      rename(draft.c_str(), path.c_str()) != 0) {
-    return errno_error(ErrorKind::kUnreachable, path);
-  }
-  return Done{};
+  if (replace_file(path, text, mode)) return Done{};
+  return errno_error(ErrorKind::kUnreachable, path);
 }
 
 // What release 0.1 stored for a job that may still be running: nobody (0), the agent (1) or Slurm

@@ -68,9 +68,16 @@ def test_a_configuration_that_never_ends(sandbox, words):
     assert "4 MiB" in error_of(sandbox, *words, "-config", "/dev/zero", expect=78)
 
 
+def test_a_list_of_jobs_that_never_ends(sandbox):
+    feeder = sandbox.launch(["yes", "1" * 99])
+    process = sandbox.spawn("reconcile", "-json", "-source", "slurm", "-jobs_from", "-",
+                            stdin=feeder.stdout, preexec_fn=under_a_cap())
+    assert "4 MiB" in json.loads(read_line(process))["error"]
+
+
 @pytest.mark.parametrize("check, flag, limit", [
     ("config", "-config", "4 MiB"), ("pbs", "-pbs_conf", "4 MiB"),
-    ("gridengine", "-qconf", "64 MiB")])
+    ("slurm", "-slurm_conf", "4 MiB"), ("gridengine", "-qconf", "64 MiB")])
 def test_the_doctor_names_a_file_or_an_answer_that_never_ends(sandbox, check, flag, limit):
     qconf = sandbox.directory / "qconf"
     qconf.write_text("#!/bin/sh\nexec yes\n")

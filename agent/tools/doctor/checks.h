@@ -23,7 +23,7 @@ struct SchedulerCount {
   CpuSet withheld;  // and those that it keeps from jobs
   // Only if those are not the cores that the agent withholds.
   std::string fix;
-  Changes changes;
+  Edits changes;
 };
 
 struct DoctorOptions {

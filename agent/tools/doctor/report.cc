@@ -4,13 +4,13 @@
 
 namespace bindd::cli {
 
-void Report::fault(std::string_view detail, std::string_view fix, Changes changes) {
+void Report::fault(std::string_view detail, std::string_view fix, Edits changes) {
   std::erase_if(diagnoses_, [](const Diagnosis& said) { return said.status == Health::kOk; });
   diagnoses_.push_back(
       {check_, Health::kFault, printable(detail), printable(fix), std::move(changes)});
 }
 
-void Report::warn(std::string_view detail, std::string_view fix, Changes changes) {
+void Report::warn(std::string_view detail, std::string_view fix, Edits changes) {
   diagnoses_.push_back(
       {check_, Health::kWarning, printable(detail), printable(fix), std::move(changes)});
 }

@@ -4,10 +4,28 @@
 #include <string>
 #include <vector>
 
+#include "agent/api/field.h"
 #include "agent/base/enum_names.h"
-#include "agent/tools/doctor/change.h"
 
 namespace bindd::cli {
+
+// One edit of a site's file, which the doctor proposes and never makes.
+struct Edit {
+  std::string file;
+  int line = 0;          // where `old_text` begins; 0 adds `new_text` at the end of the file
+  std::string old_text;  // whole lines, without the last line end
+  std::string new_text;  // empty to remove them
+
+  static void fields(auto& self, auto&& field) {
+    field(always("file"), self.file);
+    field(if_any("line"), self.line);
+    field(if_any("old"), self.old_text);
+    field(always("new"), self.new_text);
+  }
+};
+
+// To be made in order: a later one may change a line again.
+using Edits = std::vector<Edit>;
 
 enum class Health { kOk, kWarning, kFault, kSkipped };
 constexpr auto names_of(Health) {
@@ -19,7 +37,7 @@ struct Diagnosis {
   Health status = Health::kOk;
   std::string detail;
   std::string fix;
-  Changes changes;
+  Edits changes;
 
   static void fields(auto& self, auto&& field) {
     field(always("check"), self.check);
@@ -35,9 +53,9 @@ class Report {
  public:
   explicit Report(std::string_view check) : check_(check) {}
 
-  void fault(std::string_view detail, std::string_view fix, Changes changes = {});
+  void fault(std::string_view detail, std::string_view fix, Edits changes = {});
   // Jobs are bound all the same.
-  void warn(std::string_view detail, std::string_view fix, Changes changes = {});
+  void warn(std::string_view detail, std::string_view fix, Edits changes = {});
   void skip(std::string_view why);
   // Says nothing if the check has found a fault, or had to skip a part. A fault takes it back.
   void ok(std::string_view detail);

@@ -17,7 +17,7 @@ simulate_dep = declare_dependency(
     'trace/swf.cc',
     'trace/trace.cc',
     'trace/table.cc',
-    'trace/unpacker.cc',
+    'trace/unpack.cc',
     dependencies: simulate_needs,
   ),
 )

@@ -7,7 +7,6 @@
 #include "agent/base/text.h"
 #include "agent/tools/draw/palette.h"
 #include "agent/tools/draw/svg.h"
-#include "agent/tools/status/listing.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <span>
 
 #include "agent/base/environment.h"
 #include "agent/base/layout.h"
@@ -13,89 +12,10 @@
 #include "agent/base/time_text.h"
 #include "agent/cli/field_text.h"
 #include "agent/cli/output.h"
-#include "agent/tools/status/listing.h"
-#include "agent/tools/status/usage.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd {
 namespace {
-
-using enum Table::Style;
-
-constexpr size_t kDeepestIndent = 3;
-
-std::string topology_text(std::string_view label, std::string_view letters, const Screen& screen) {
-  const std::string shown = cli::abridged(letters, "");
-  return shown.empty() ? "" : hanging(label, printable(shown), screen.columns);
-}
-
-std::string more_text(size_t all, size_t shown) {
-  return all > shown ? fmt::format("   and {} more\n", all - shown) : "";
-}
-
-std::string jobs_text(const HostStatus& status, size_t most, const Marks& marks,
-                      const Screen& screen) {
-  if (status.jobs.empty()) return "No jobs.\n";
-  Table table({{""},
-               {"JOB", kWrapped},
-               {"USER", kWrapped},
-               {"REQUEST", kWrapped},
-               {"CPUS", kWrapped},
-               {"AGE", kRight},
-               {"STATE"},
-               {"ENFORCED"}});
-  std::vector<const Grant*> grants;
-  for (const auto& [lineage, job] : jobs_by_lineage(status)) {
-    if (grants.size() == most) break;
-    grants.push_back(job);
-    const int mark = marks.of(*job);
-    const std::string indent(std::min(lineage.size() - 1, kDeepestIndent), ' ');
-    table.add({marked(marks.label(mark), mark, screen), indent + job_name(*job),
-               user_name(job->uid), brief_request(job->binding, std::ssize(job->slots)),
-               holding_text(*job), age_of(job->since, status), std::string(to_string(job->state)),
-               std::string(to_string(job->enforcement))});
-  }
-  add_usage_columns(table, grants, screen.columns);
-  return table.to_string(screen.columns) + more_text(status.jobs.size(), most);
-}
-
-std::string waiters_text(const HostStatus& status, size_t most, const Screen& screen) {
-  if (status.waiters.empty()) return "";
-  Table table({{"", kRight},
-               {"WAITING", kWrapped},
-               {"USER", kWrapped},
-               {"REQUEST", kWrapped},
-               {"FOR", kRight}});
-  int place = 0;
-  for (const WaiterInfo& waiter :
-       std::span(status.waiters).first(std::min(most, status.waiters.size()))) {
-    const std::string_view parent = waiter.parent;
-    table.add({fmt::to_string(++place), printable(waiter.job), user_name(waiter.uid),
-               fmt::format("{}{}{}", brief_request(waiter.binding, waiter.slots),
-                           parent.empty() ? "" : " in ", printable(parent)),
-               age_of(waiter.since, status)});
-  }
-  return '\n' + table.to_string(screen.columns) + more_text(status.waiters.size(), most);
-}
-
-std::string reservation_text(const Grant& reservation, const Marks& marks, const Screen& screen) {
-  std::vector<std::string> users;
-  for (const uid_t uid : reservation.users.value_or(std::vector<uid_t>())) {
-    users.push_back(user_name(uid));
-  }
-  const int mark = marks.of(reservation);
-  const bool active = reservation.active.value_or(false);
-  const std::string symbol = active ? marked(marks.label(mark), mark, screen)
-                                    : fmt::to_string(static_cast<char>(Use::kPromised));
-  const std::string indent(display_width(symbol) + 2, ' ');
-  const std::string what =
-      fmt::format("Reservation {}{}: CPUs {}{}{}", job_name(reservation), active ? " (active)" : "",
-                  reservation.cpus, users.empty() ? "" : " for ", join(users, ", "));
-  const std::string when = fmt::format("from {} until {}", reservation.from, reservation.until);
-  return fmt::format("\n{}{}{}", hanging(symbol + "  ", printable(what), screen.columns),
-                     hanging(indent, printable(when), screen.columns),
-                     topology_text(indent, reservation.topology, screen));
-}
 
 bool fits_screen(std::string_view text, const Screen& screen) {
   return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;
@@ -121,22 +41,14 @@ Screen Screen::present(bool is_redrawn) {
   return screen;
 }
 
-std::string lists_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
-                       const Screen& screen, size_t most_jobs) {
-  std::string text =
-      jobs_text(status, most_jobs, marks, screen) +
-      waiters_text(status, most_jobs == SIZE_MAX ? SIZE_MAX : (most_jobs + 3) / 4, screen);
-  for (const Grant& reservation : status.reservations) {
-    text += reservation_text(reservation, marks, screen);
-  }
-  if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
-    text += '\n' + hanging("GPUs: ", gpus, screen.columns);
-  }
-  text += '\n' + hanging("Largest request that fits: ", largest_requests(status), screen.columns);
-  for (const std::string& warning : warnings_of(status)) {
-    text += hanging("Warning: ", warning, screen.columns);
-  }
-  return text;
+std::string headline(const HostDescription& host, const HostStatus& status) {
+  const std::string letters = to_lower(host.topology);
+  const int64_t sockets = std::ranges::count(letters, 's');
+  return fmt::format(
+      "{}{}, {}: {} free, {}", sockets > 0 ? count_of(sockets, "socket") + ", " : "",
+      count_of(std::ranges::count(letters, 'c') + std::ranges::count(letters, 'e'), "core"),
+      count_of(std::ssize(host.cpus), "thread"), status.free.size(),
+      count_of(std::ssize(status.jobs), "job"));
 }
 
 std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,

@@ -1,9 +1,10 @@
-#include "agent/tools/status/usage.h"
+// The command and the use of jobs: asking for them, and their columns.
 
 #include <algorithm>
 #include <climits>
 
 #include "agent/base/text.h"
+#include "agent/tools/status/views.h"
 
 namespace bindd {
 namespace {

@@ -1,11 +1,15 @@
-// A host's status for people.
+// A host's status for people. All text that comes out is printable().
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "agent/api/answers.h"
+#include "agent/base/layout.h"
+#include "agent/cli/invocation.h"
 #include "agent/tools/status/host_map.h"
 
 namespace bindd {
@@ -39,5 +43,23 @@ std::string map_text(const HostMap& map, const Marks& marks, const Screen& scree
 std::string dense_map_text(const HostMap& map, const Marks& marks, const Screen& screen);
 // `text` in the colour of `mark`, if the screen has colours.
 std::string marked(std::string_view text, int mark, const Screen& screen);
+
+// "2 sockets, 8 cores, 16 threads: 10 free, 2 jobs"
+std::string headline(const HostDescription& host, const HostStatus& status);
+// Nothing for a string that is too long to show.
+std::string topology_text(std::string_view label, std::string_view letters, const Screen& screen);
+// Each job under the grants on the way down to it, so that a child comes right after its parent.
+std::map<std::vector<GrantNumber>, const Grant*> jobs_by_lineage(const HostStatus& status);
+// "slurm:812"
+std::string job_name(const Grant& grant);
+// "0-7 gpu:0-3", or "unbound"
+std::string holding_text(const Grant& job);
+std::string user_name(int64_t uid);
+
+// Where the agent does not tell, the jobs stay as they are.
+void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs);
+// USE and COMMAND, for a table with a row for each job, unless no job has either. The commands are
+// cut to what the other columns leave of `width`.
+void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int width);
 
 }  // namespace bindd

@@ -35,12 +35,12 @@ std::string report_line(std::string_view status, std::string_view check, std::st
 }
 
 // In the manner of a diff.
-std::string change_text(const Change& change) {
+std::string edit_text(const Edit& edit) {
   std::string text =
       report_line("", "",
-                  change.line > 0 ? fmt::format("{}, line {}:", printable(change.file), change.line)
-                                  : fmt::format("{}, at the end:", printable(change.file)));
-  for (auto [sign, lines] : {std::pair('-', change.old_text), std::pair('+', change.new_text)}) {
+                  edit.line > 0 ? fmt::format("{}, line {}:", printable(edit.file), edit.line)
+                                : fmt::format("{}, at the end:", printable(edit.file)));
+  for (auto [sign, lines] : {std::pair('-', edit.old_text), std::pair('+', edit.new_text)}) {
     if (lines.empty()) continue;
     std::erase(lines, '\r');
     std::ranges::replace(lines, '\t', ' ');
@@ -56,7 +56,7 @@ std::string diagnosis_text(const Diagnosis& diagnosis) {
   std::string text = report_line(is_fault ? "FAULT" : to_string(diagnosis.status), diagnosis.check,
                                  diagnosis.detail);
   if (!diagnosis.fix.empty()) text += report_line("", "", "fix: " + diagnosis.fix);
-  for (const Change& change : diagnosis.changes) text += change_text(change);
+  for (const Edit& edit : diagnosis.changes) text += edit_text(edit);
   return text;
 }
 

@@ -9,8 +9,7 @@
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/tools/status/listing.h"
-#include "agent/tools/status/usage.h"
+#include "agent/tools/status/views.h"
 
 namespace bindd::cli {
 namespace {

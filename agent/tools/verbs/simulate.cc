@@ -5,7 +5,6 @@
 #include "agent/cli/verbs/verbs.h"
 #include "agent/discovery/discover.h"
 #include "agent/service/site.h"
-#include "agent/tools/destination.h"
 #include "agent/tools/host_query.h"
 #include "agent/tools/simulate/report.h"
 

@@ -1,6 +1,5 @@
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/tools/destination.h"
 #include "agent/tools/stats/views.h"
 
 namespace bindd::cli {

@@ -1,8 +1,6 @@
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
-#include "agent/tools/destination.h"
-#include "agent/tools/status/usage.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd::cli {

@@ -71,8 +71,7 @@ class SlurmCheck {
   }
 
   // A fault that changing `key` mends. The fix ends with the setting as it should be.
-  void change(std::string_view detail, std::string_view how, std::string_view key,
-              Changes changes) {
+  void change(std::string_view detail, std::string_view how, std::string_view key, Edits changes) {
     if (changes.empty()) {
       return report_.fault(detail, "slurm.conf is right already: restart slurmctld and slurmd");
     }
@@ -158,7 +157,7 @@ class SlurmCheck {
           "use the plugin; or set ConstrainCores=no, and do without task/affinity");
     }
     std::vector<std::string> fixes;
-    Changes changes;
+    Edits changes;
     for (const auto& [key, script] :
          {std::pair("TaskProlog", "slurm-task-prolog"), std::pair("Epilog", "slurm-epilog")}) {
       if (calls(key, script)) continue;

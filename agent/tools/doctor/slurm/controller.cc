@@ -91,7 +91,7 @@ bool check_controller(SlurmSetup& slurm, const Config& config, Report& report) {
         "bindd sizes jobs, but its select plugin does not stand in front of Slurm's",
         fmt::format("in slurm.conf, put {} first in PluginDir, before Slurm's own folder",
                     wanted.front()),
-        path.empty() ? Changes() : slurm.set("PluginDir", fmt::to_string(fmt::join(wanted, ":"))));
+        path.empty() ? Edits() : slurm.set("PluginDir", fmt::to_string(fmt::join(wanted, ":"))));
   } else if (!slurm.value("SelectType").empty() && !slurm.lists("SelectType", "cons_tres")) {
     report.fault("bindd's select plugin stands only in front of select/cons_tres",
                  "in slurm.conf set SelectType=select/cons_tres, while no job runs");

@@ -90,7 +90,7 @@ void find_cards(std::vector<GresDevice>& devices, const std::vector<DeviceInfo>&
 }
 
 // A line for each device takes the place of the first GPU line, and the others go.
-Changes in_pci_order(std::vector<GresDevice> devices) {
+Edits in_pci_order(std::vector<GresDevice> devices) {
   std::vector<const SlurmLine*> lines;
   lines.reserve(devices.size());
   for (const GresDevice& device : devices) lines.push_back(device.line);
@@ -102,7 +102,7 @@ Changes in_pci_order(std::vector<GresDevice> devices) {
     line.set("Count", "");
     texts.push_back(line.set(line.value("File") ? "File" : "Files", device.file).new_text);
   }
-  Changes changes;
+  Edits changes;
   for (const SlurmLine* line : lines) {
     changes.push_back(line->replace_with(changes.empty() ? join(texts, "\n") : ""));
   }

@@ -18,7 +18,7 @@ Result<std::optional<std::string>> search_plugstack(const std::filesystem::path&
   if (depth > kDeepestPlugstack) {
     return invalid(fmt::format("{}: its includes go round in a circle", path.string()));
   }
-  BINDD_ASSIGN(const std::string text, read_file(path));
+  BINDD_ASSIGN(const std::string text, read_settings_file(path));
   for (const std::string_view line : split(text, '\n')) {
     const std::vector<std::string_view> words = words_of(line.substr(0, line.find('#')));
     if (words.size() < 2) continue;

@@ -57,8 +57,8 @@ std::optional<std::string> last_value(const std::vector<SlurmLine>& lines, std::
   return found.empty() ? std::nullopt : lines[found.back()].value(key);
 }
 
-Changes unless_idle(Change change) {
-  return change.old_text == change.new_text ? Changes() : Changes{std::move(change)};
+Edits unless_idle(Edit change) {
+  return change.old_text == change.new_text ? Edits() : Edits{std::move(change)};
 }
 
 bool is_yes(std::string_view text) {
@@ -280,24 +280,24 @@ std::string SlurmSetup::written(std::string_view key) const {
   return last_value(edited_, key).value_or(path_.empty() ? value(key) : "");
 }
 
-Changes SlurmSetup::add_line(std::string_view key, std::string_view value) {
+Edits SlurmSetup::add_line(std::string_view key, std::string_view value) {
   return {edited_.emplace_back(path_.empty() ? "slurm.conf" : path_).set(key, value)};
 }
 
-Changes SlurmSetup::set(std::string_view key, std::string_view value) {
+Edits SlurmSetup::set(std::string_view key, std::string_view value) {
   const std::vector<size_t> found = lines_that_set(edited_, key);
   return found.empty() ? add_line(key, value) : unless_idle(edited_[found.back()].set(key, value));
 }
 
-Changes SlurmSetup::repeat(std::string_view key, std::string_view value) {
+Edits SlurmSetup::repeat(std::string_view key, std::string_view value) {
   for (const size_t at : lines_that_set(edited_, key)) {
     if (edited_[at].value(key) == value) return {};
   }
   return add_line(key, value);
 }
 
-Changes SlurmSetup::edit_list(std::string_view key, std::string_view added,
-                              std::initializer_list<std::string_view> removed) {
+Edits SlurmSetup::edit_list(std::string_view key, std::string_view added,
+                            std::initializer_list<std::string_view> removed) {
   const std::string list = written(key);
   std::vector<std::string> items;
   bool lacks_added = true;
@@ -310,8 +310,8 @@ Changes SlurmSetup::edit_list(std::string_view key, std::string_view added,
   return set(key, join(items, ","));
 }
 
-Changes SlurmSetup::set_on_node(std::string_view key, std::string_view value) {
-  return node_line_ ? unless_idle(edited_[*node_line_].set(key, value)) : Changes();
+Edits SlurmSetup::set_on_node(std::string_view key, std::string_view value) {
+  return node_line_ ? unless_idle(edited_[*node_line_].set(key, value)) : Edits();
 }
 
 }  // namespace bindd::cli

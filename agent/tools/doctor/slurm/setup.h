@@ -60,11 +60,11 @@ class SlurmSetup {
   // As the files have it, after the changes so far.
   std::string written(std::string_view key) const;
   // Each gives no change if the files say so already. Later changes start from earlier ones.
-  Changes set(std::string_view key, std::string_view value);
-  Changes repeat(std::string_view key, std::string_view value);
-  Changes edit_list(std::string_view key, std::string_view added,
-                    std::initializer_list<std::string_view> removed = {});
-  Changes set_on_node(std::string_view key, std::string_view value);
+  Edits set(std::string_view key, std::string_view value);
+  Edits repeat(std::string_view key, std::string_view value);
+  Edits edit_list(std::string_view key, std::string_view added,
+                  std::initializer_list<std::string_view> removed = {});
+  Edits set_on_node(std::string_view key, std::string_view value);
 
  private:
   Result<> read_files(const std::string& host);
@@ -72,7 +72,7 @@ class SlurmSetup {
   Result<> find_partitions();
   Result<> ask_controller(const std::string& host);
 
-  Changes add_line(std::string_view key, std::string_view value);
+  Edits add_line(std::string_view key, std::string_view value);
 
   std::string path_;  // empty if there is no file
   std::vector<SlurmLine> lines_;

@@ -62,7 +62,7 @@ class SlurmFileReader {
     if (depth > kDeepestInclude) {
       return invalid(fmt::format("{}: its includes go round in a circle", path.string()));
     }
-    BINDD_ASSIGN(const std::string text, read_file(path));
+    BINDD_ASSIGN(const std::string text, read_settings_file(path));
     int number = 1;
     for (std::string_view rest = text; !rest.empty();) {
       const CleanLine line = clean_line(rest);
@@ -152,7 +152,7 @@ Settings SlurmLine::settings() const {
 
 std::string SlurmLine::where() const { return fmt::format("{}:{}", file_, number_); }
 
-Change SlurmLine::set(std::string_view key, std::string_view value) {
+Edit SlurmLine::set(std::string_view key, std::string_view value) {
   std::string written;
   for (const char letter : value) {
     if (letter == '#' || letter == '\\') written += '\\';
@@ -169,7 +169,7 @@ Change SlurmLine::set(std::string_view key, std::string_view value) {
   } else if (!value.empty()) {
     text.insert(pairs_.back().end, fmt::format(" {}={}", key, written));
   }
-  Change change = replace_with(trim(text).empty() ? "" : text);
+  Edit change = replace_with(trim(text).empty() ? "" : text);
   if (Result<SlurmLine> changed = parse(file_, number_, text)) *this = *std::move(changed);
   return change;
 }

@@ -8,7 +8,7 @@
 
 #include "agent/base/hostlist.h"
 #include "agent/base/result.h"
-#include "agent/tools/doctor/change.h"
+#include "agent/tools/doctor/report.h"
 #include "agent/tools/doctor/settings.h"
 
 namespace bindd::cli {
@@ -29,8 +29,8 @@ class SlurmLine {
   std::string where() const;
 
   // Adds the pair if the line lacks it, and removes it if `value` is empty.
-  Change set(std::string_view key, std::string_view value);
-  Change replace_with(std::string text) const { return {file_, number_, text_, std::move(text)}; }
+  Edit set(std::string_view key, std::string_view value);
+  Edit replace_with(std::string text) const { return {file_, number_, text_, std::move(text)}; }
 
  private:
   struct Pair {

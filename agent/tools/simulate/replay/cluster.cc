@@ -39,11 +39,11 @@ void Cluster::finish(Piece piece) {
 }
 
 HostIndex& Cluster::index_for(Unit unit) {
-  for (Summary& summary : summaries_) {
-    if (summary.unit.level == unit.level && summary.unit.kind == unit.kind) return summary.index;
+  for (auto& [known, index] : summaries_) {
+    if (known == unit) return index;
   }
   const auto count = static_cast<int>(hosts_.size());
-  HostIndex& index = summaries_.emplace_back(Summary{unit, HostIndex(count)}).index;
+  HostIndex& index = summaries_.emplace_back(unit, HostIndex(count)).second;
   for (int host = 0; host < count; ++host) {
     index.set_room(host, hosts_[host].available(unit));
   }

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "agent/ledger/ledger.h"
@@ -56,10 +57,6 @@ class Cluster {
     }
     int available(Unit unit) const { return occupancy().available(unit); }
   };
-  struct Summary {
-    Unit unit;
-    HostIndex index;
-  };
 
   HostIndex& index_for(Unit unit);
   HostIndex& index_for_size(int cores);
@@ -76,7 +73,7 @@ class Cluster {
   const Meter& meter_;
   std::vector<Host> hosts_;
   std::set<int> idle_hosts_;
-  std::vector<Summary> summaries_;  // one for each unit that has been asked for
+  std::vector<std::pair<Unit, HostIndex>> summaries_;  // one for each unit that has been asked for
   // For each number of cores that has been asked for, 1 where it is unsplit.
   std::map<int, HostIndex> unsplit_;
   bool alike_;

@@ -16,6 +16,9 @@ namespace bindd {
 inline constexpr std::string_view kSacctCommand =
     "sacct -a -X -P -o JobID,Submit,Start,End,Elapsed,NCPUS";
 
+// The bytes of a file that may be compressed, or alone in a zip or tar archive.
+Result<LineReader::Source> unpack(int fd);
+
 bool is_comment(std::string_view line);
 
 class TraceReader {

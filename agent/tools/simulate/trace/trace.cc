@@ -7,7 +7,6 @@
 #include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/tools/simulate/trace/formats.h"
-#include "agent/tools/simulate/trace/unpacker.h"
 
 namespace bindd {
 namespace {
@@ -47,8 +46,8 @@ std::string describe(const Tally::Entry& entry, std::string_view noun) {
 }
 
 Result<Trace> read_trace(int fd, const Progress& progress) {
-  BINDD_ASSIGN(Unpacker file, Unpacker::open(fd));
-  TraceReader in([&] { return file.read(); }, progress);
+  BINDD_ASSIGN(LineReader::Source bytes, unpack(fd));
+  TraceReader in(std::move(bytes), progress);
   while (in.next_line()) {
     if (is_comment(in.line()) || read_json(in) || read_records(in) || read_table(in)) continue;
     in.add(Unusable{"text before the data", quote(in.line())}, in.number());

@@ -1,6 +1,7 @@
 """The controller's two plugins, built with other options than the rest of bindd."""
 
 import fcntl
+import os
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,7 @@ def build_plugins(name: str, *options: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (build / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        source = subprocess.check_output(["/src/scripts/slurm-source"], text=True).strip()
+        source = os.environ["BINDD_SLURM_SOURCE"]
         rules = build / "build.ninja"
         if not rules.exists() or source not in rules.read_text():
             subprocess.run(["meson", "setup", "--reconfigure", build, "/src", "-Dtests=disabled",

@@ -142,6 +142,7 @@ def test_a_job_waits_for_an_unsplit_place_and_keeps_its_node():
         assert not cluster.cpus(job) and not cluster.cpus(long)
         run("scancel", in_the_way, short)
         assert start_of(cluster, job) == {"n2": cpu_set("8-11")}
+        assert list(start(cluster, "--immediate", "-c4")) == ["n2"]
 
 
 def test_the_wait_counts_from_when_the_job_could_have_started_split():

@@ -87,9 +87,10 @@ int Selector::forecast_plain(const Call& call) {
   return result;
 }
 
-// A job that may preempt is urgent, and the parts of a heterogeneous job must start together.
+// Somebody sits before an srun or salloc, which may also have --immediate. A job that may preempt
+// is urgent, and the parts of a heterogeneous job must start together.
 bool Selector::may_wait(const Call& call) const {
-  return patience_.allows_waiting() && call.job->het_job_id == 0 &&
+  return patience_.allows_waiting() && call.job->batch_flag != 0 && call.job->het_job_id == 0 &&
          (call.preemptible == nullptr || list_count(call.preemptible) == 0);
 }
 

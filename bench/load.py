@@ -8,8 +8,10 @@ import argparse
 import itertools
 import json
 import multiprocessing
+import os
 import random
 import resource
+import select
 import selectors
 import socket
 import statistics
@@ -23,6 +25,7 @@ from typing import Any
 from wall_clock import SOCKET_OF_384_THREADS, Agent, Row, print_row, private_agent
 
 Message = dict[str, Any]
+NOBODY = 65534
 
 
 def host_of(threads: int) -> str:
@@ -43,11 +46,14 @@ class Line:
 
     def ask(self, method: str, **parameters: Any) -> Message:
         self.send(method, **parameters)
+        return self.receive()
+
+    def receive(self) -> Message:
         blocks = [b""]
         while not blocks[-1].endswith(b"\0"):
             blocks.append(self.socket.recv(1 << 20))
             if not blocks[-1]:
-                raise SystemExit(f"the agent hung up on {method}")
+                raise SystemExit("the agent hung up")
         reply: Message = json.loads(b"".join(blocks)[:-1])
         return reply
 
@@ -71,6 +77,14 @@ class Host:
         line = Line(self.agent)
         self.stack.enter_context(line.socket)
         return line
+
+    def connect_as_user(self) -> Line:
+        self.agent.socket.parent.chmod(0o755)
+        os.seteuid(NOBODY)
+        try:
+            return self.connect()
+        finally:
+            os.seteuid(0)
 
     def hold_half(self) -> None:
         """One-core jobs take a random half of the free cores."""
@@ -177,6 +191,58 @@ def watchers(build: Path) -> Iterator[Row]:
     yield Row("The same beside 50 watchers of 4,096 bindings",
               f"{statistics.median(waits):,.1f} ms, and {max(waits):,.1f} at worst", "10 ms",
               max(waits) <= 10)
+
+
+def beside_a_user(host: Host, work: str, count: int, method: str, **parameters: Any) -> Row:
+    """The most CPU time that the agent uses while root connects and makes a call."""
+    def used() -> float:
+        return int(Path(f"/proc/{host.agent.pid}/schedstat").read_text().split()[0]) / 1e6
+
+    lines = [host.connect_as_user() for _ in range(count)]
+    answers = select.poll()
+    host.cpu_ms()
+    for line in lines:
+        answers.register(line.socket, select.POLLIN)
+        line.send(method, **parameters)
+    waits: list[float] = []
+    while not waits or len(answers.poll(0)) < count:
+        before, root = used(), Line(host.agent)
+        with root.socket:
+            root.call("Release", job="root's")
+        waits.append(used() - before)
+    for line in lines:
+        if "error" in (reply := line.receive()):
+            raise SystemExit(f"{work}: {reply}")
+    return Row(f"Root beside {work}", f"{max(waits):,.1f} ms of CPU at worst", "50 ms",
+               max(waits) <= 50)
+
+
+def users(build: Path) -> Iterator[Row]:
+    if os.geteuid() != 0:
+        print("Only root can measure what another user's calls cost root.")
+        return
+    with private_host(build, SOCKET_OF_384_THREADS * 2) as host:
+        for job in range(5000):
+            host.root.call("Acquire", job=str(job))
+            host.root.call("Release", job=str(job))
+        yield beside_a_user(host, "300 History calls", 300, "History")
+        yield beside_a_user(host, "300 tight Place calls", 300, "Place", bstrategy="tight",
+                            slots=96, bamount=3)
+
+        script = "exec 3<&0; read go; for i in $(seq 4000); do cat <&3 & done; echo; wait"
+        crowd = host.stack.enter_context(subprocess.Popen(
+            ["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, user=NOBODY))
+        assert crowd.stdin and crowd.stdout
+        grant = host.root.call("Acquire", job="crowd", uid=NOBODY)["grant"]
+        host.root.call("Attach", job="crowd", pid=crowd.pid)
+        os.write(crowd.stdin.fileno(), b"\n")
+        crowd.stdout.readline()
+        if "cpu_seconds" not in host.root.call("Usage", grants=[grant])["jobs"][0]:
+            raise SystemExit("the agent did not read the 4,000 processes")
+        yield beside_a_user(host, "Usage of 4,000 processes, 64 times", 1, "Usage",
+                            grants=[grant] * 64)
+        yield beside_a_user(host, "an Attach of 4,000 processes", 1, "Attach", job="crowd",
+                            pid=crowd.pid)
 
 
 def hard_requests() -> Iterator[Message]:
@@ -289,7 +355,8 @@ def status(build: Path) -> Iterator[Row]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (waiters, watchers, longest, many_bindings, status)}
+    parts = {part.__name__: part
+             for part in (waiters, watchers, users, longest, many_bindings, status)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -7,6 +7,13 @@ Result<> check_source(std::string_view source) {
   return source.empty() ? Done{} : check_job_id(source).context("-source");
 }
 
+// -timeout is easily taken for -deadline.
+Result<> check_timeout(const auto& call) {
+  if (!call.timeout || call.wait) return Done{};
+  return invalid(
+      "-timeout limits -wait, which is missing; -deadline limits the wait for the agent");
+}
+
 Result<> check_cgroup(std::string_view path) {
   if (path.size() >= PATH_MAX) return invalid("-cgroup: the path is too long");
   return Done{};
@@ -25,7 +32,7 @@ Result<> AcquireCall::check() const {
   if (slot && !run) return invalid("-slot: only run takes this");
   if (join && (!run || job.empty())) return invalid("-join: this needs run and -job");
   if (rank && !slot) return invalid("-rank: this needs -slot");
-  if (timeout && !wait) return invalid("-timeout: this needs -wait");
+  BINDD_TRY(check_timeout(*this));
   if (ttl == 0) return invalid("-ttl: more than 0 seconds are needed");
   BINDD_TRY(request.checked());
   return check_cgroup(cgroup);
@@ -41,7 +48,7 @@ Result<> AttachCall::check() const {
 Result<> ResizeCall::check() const {
   if (request.empty()) return invalid("the new size is missing: give -cores or -bamount, say");
   if (request->amount == 0) return invalid("a job cannot shrink to nothing; release it instead");
-  if (timeout && !wait) return invalid("-timeout: this needs -wait");
+  BINDD_TRY(check_timeout(*this));
   return job.check();
 }
 

@@ -19,7 +19,6 @@ daemon_sources = files(
   'logging.cc',
   'main.cc',
   'options.cc',
-  'revision.cc',
   'server.cc',
   'verifier.cc',
 )

@@ -4,7 +4,6 @@
 
 #include <chrono>
 
-#include "agent/api/decode.h"
 #include "agent/base/text.h"
 #include "agent/daemon/introspection.h"
 #include "agent/daemon/slice.h"
@@ -24,15 +23,6 @@ Reply over_the_memory_limit() {
       Error{ErrorKind::kDenied, "this user's unfinished messages pass the limit of 64 MiB"});
 }
 
-// Nothing if the call cannot be watched.
-std::optional<Topic> topic_of(std::string_view method, const json::object& parameters) {
-  if (method == FitCall::kMethod) return Topic{Topic::Kind::kFit};
-  if (method != JobStatusCall::kMethod) return std::nullopt;
-  const Result<JobStatusCall> call = decode_call<JobStatusCall>(parameters);
-  if (!call || call->mine || call->job.id.empty()) return Topic{Topic::Kind::kHost};
-  return Topic{Topic::Kind::kJob, call->job.id};
-}
-
 // A user's socket is reported once, and then again only after settle(). Otherwise every pass of the
 // event loop would list all the sockets that await their turn.
 uint32_t events_for(const Caller& caller, uint32_t events) {
@@ -47,9 +37,8 @@ Server::Server(EventLoop& loop, Listener& listener, Service& service, ProcessTra
       service_(service),
       tracker_(tracker),
       verifier_(loop,
-                [this](Ticket ticket, Ruling ruling) { on_ruling(ticket, std::move(ruling)); }),
-      revision_(service.ledger()) {
-  service_.subscribe(revision_);
+                [this](Ticket ticket, Ruling ruling) { on_ruling(ticket, std::move(ruling)); }) {
+  service_.subscribe(*this);
 }
 
 Result<> Server::start(CallersCpus callers_cpus) {
@@ -157,15 +146,13 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   std::string method = call->method.substr(dot + 1);
   // A client that gave up on its answer would never release the grant.
   if (hung_up && !call->oneway && method != ReleaseCall::kMethod) return Done{};
-  if (call->more && !call->oneway) peer.watching = topic_of(method, call->parameters);
+  peer.is_watching = call->more && !call->oneway &&
+                     (method == FitCall::kMethod || method == JobStatusCall::kMethod);
+  if (peer.is_watching) watchers_.insert(peer.ticket);
   peer.pending = {{peer.ticket, peer.caller, call->id, read_clocks()},
                   std::move(method),
                   std::move(call->parameters),
                   message->size()};
-  if (peer.watching) {
-    watchers_.insert(peer.ticket);
-    revision_.watch(*peer.watching);
-  }
   dispatch(peer);
   return Done{};
 }
@@ -222,17 +209,20 @@ void Server::on_ruling(Ticket ticket, Ruling ruling) {
 
 void Server::answer(Peer& peer, const Reply& reply) {
   if (!reply.error.empty()) stop_watching(peer);
-  if (!peer.oneway) peer.connection.send(encode_reply(reply, peer.watching.has_value()));
+  bool is_news = true;
+  if (peer.is_watching) {
+    const size_t hash = std::hash<std::string>()(reply.parameters);
+    is_news = std::exchange(peer.pending->last_answer, hash) != hash;
+  }
+  if (is_news && !peer.oneway) peer.connection.send(encode_reply(reply, peer.is_watching));
   peer.published = revision();
   peer.anchor.reset();
-  if (!peer.watching) peer.pending.reset();
+  if (!peer.is_watching) peer.pending.reset();
 }
 
 void Server::stop_watching(Peer& peer) {
-  if (!peer.watching) return;
-  revision_.unwatch(*peer.watching);
   watchers_.erase(peer.ticket);
-  peer.watching.reset();
+  peer.is_watching = false;
 }
 
 void Server::settle(Peer& peer) {
@@ -360,9 +350,9 @@ void Server::start_reading(Peer& peer, HostReport::Reader reader) {
 void Server::send_report(Peer& peer) {
   std::string text(peer.reader->has_begun() ? "" : kReplyStart);
   if (peer.reader->read(text)) {
-    text += reply_end(peer.watching.has_value());
+    text += reply_end(peer.is_watching);
     stop_reading(peer);
-    if (!peer.watching) peer.pending.reset();
+    if (!peer.is_watching) peer.pending.reset();
   }
   peer.connection.send(text);
 }
@@ -377,14 +367,14 @@ void Server::stop_reading(Peer& peer) {
 
 // A slow watcher skips to the present state once it has caught up.
 bool Server::is_behind(const Peer& peer) const {
-  return peer.watching && peer.published < std::min(announced_, revision_.of(*peer.watching)) &&
-         !awaiting_report_.contains(peer.ticket);
+  return peer.is_watching && peer.published < announced_ && !awaiting_report_.contains(peer.ticket);
 }
 
 void Server::publish() {
   announced_ = revision();
-  for (const Ticket ticket : std::set(watchers_)) {
-    if (Peer& peer = peers_.at(ticket); is_behind(peer)) settle(peer);
+  for (const Ticket ticket : watchers_) {
+    Peer& peer = peers_.at(ticket);
+    if (is_behind(peer) && !peer.connection.has_unsent()) await_turn(peer);
   }
 }
 

@@ -8,18 +8,18 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "agent/daemon/connection.h"
 #include "agent/daemon/event_loop.h"
 #include "agent/daemon/listener.h"
-#include "agent/daemon/revision.h"
 #include "agent/daemon/verifier.h"
 #include "agent/enforce/descriptor_quota.h"
 #include "agent/service/service.h"
 
 namespace bindd {
 
-class Server {
+class Server : private Subscriber {
  public:
   Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker);
 
@@ -35,7 +35,8 @@ class Server {
   // The listener has a new socket.
   Result<> accept_from_listener();
 
-  uint64_t revision() const { return revision_.number(); }
+  // It rises whenever Status may say something new.
+  uint64_t revision() const { return revision_; }
   bool has_clients() const { return !peers_.empty(); }
   bool has_watchers() const { return !watchers_.empty(); }
 
@@ -47,6 +48,7 @@ class Server {
     size_t bytes = 0;
     bool has_new_ruling = false;
     std::optional<Unfinished> unfinished;
+    std::optional<size_t> last_answer;  // its hash, so that a watcher hears only news
   };
 
   // On the process whose end ends a call's wait.
@@ -63,10 +65,10 @@ class Server {
     EventSource source;
     QuotaShare share;
     std::optional<PendingCall> pending;  // not answered yet, or a watch
-    std::optional<Topic> watching;
     std::optional<AnchorWatch> anchor;
     std::optional<HostReport::Reader> reader;  // of the answer that is being sent
     bool oneway = false;
+    bool is_watching = false;
     bool is_in_turns = false;
     uint64_t published = 0;  // the revision that it has seen
     size_t charged = 0;      // of its user's buffered bytes
@@ -76,6 +78,11 @@ class Server {
     size_t buffered = 0;
     std::map<const HostReport*, int> readers;
   };
+
+  void on_binding(const Event& /*event*/, const Binding& /*binding*/) override { ++revision_; }
+  void on_reservation(const Event& /*event*/, const Reservation& /*held*/) override { ++revision_; }
+  void on_site() override { ++revision_; }
+  void on_notice() override { ++revision_; }
 
   // False if nobody was there.
   bool accept();
@@ -111,7 +118,6 @@ class Server {
   Service& service_;
   ProcessTracker& tracker_;
   Verifier verifier_;
-  Revision revision_;
   CallersCpus callers_cpus_;
   EventSource accepting_;
   EventSource next_slice_;
@@ -120,6 +126,7 @@ class Server {
   std::set<Ticket> watchers_;
   std::map<uid_t, Usage> usage_;  // of unprivileged users
 
+  uint64_t revision_ = 0;
   uint64_t announced_ = 0;  // the revision that watchers are to have seen
   bool is_behind_on_waiters_ = false;
   bool is_making_report_ = false;

@@ -1,6 +1,6 @@
 #include "agent/cli/callers_gpus.h"
+#include "agent/cli/output.h"
 #include "agent/cli/surprises.h"
-#include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 
 namespace bindd::cli {
@@ -16,7 +16,6 @@ struct AcquireCommand : Command {
                           "allowed_gpus"});
   }
   Result<int> run(const Invocation& invocation) override {
-    BINDD_TRY(check_timeout(call));
     warn_of_counts(call);
     BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
     return print_grant(grant);

@@ -17,11 +17,4 @@ struct GrantCommand : Command {
   }
 };
 
-// -timeout is easily taken for -deadline.
-inline Result<> check_timeout(const AcquireCall& call) {
-  if (!call.timeout || call.wait) return Done{};
-  return invalid(
-      "-timeout limits -wait, which is missing; -deadline limits the wait for the agent");
-}
-
 }  // namespace bindd::cli

@@ -6,7 +6,6 @@
 #include "agent/cli/exec.h"
 #include "agent/cli/output.h"
 #include "agent/cli/surprises.h"
-#include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/enter_grant.h"
 #include "agent/client/launcher.h"
@@ -66,7 +65,6 @@ struct RankCommand : Command {
   Result<int> run(const Invocation& invocation) override {
     const std::vector<std::string>& command = invocation.operands;
     if (command.empty() && !explain) return invalid("rank needs a command after --, or -explain");
-    BINDD_TRY(check_timeout(call));
     BINDD_TRY(find_own_launch());
     const Result<std::string> file =
         command.empty() ? std::string() : find_command(command.front());

@@ -2,7 +2,6 @@
 #include "agent/cli/exec.h"
 #include "agent/cli/output.h"
 #include "agent/cli/surprises.h"
-#include "agent/cli/verbs/grant_command.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/client/enter_grant.h"
 
@@ -22,7 +21,6 @@ struct RunCommand : Command {
 
   Result<int> run(const Invocation& invocation) override {
     if (invocation.operands.empty()) return invalid("run needs a command after --");
-    BINDD_TRY(check_timeout(call));
     warn_of_counts(call);
     BINDD_TRY(call.check());
     const Result<std::string> file = find_command(invocation.operands.front());

@@ -136,22 +136,6 @@ std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation&
   return jobs;
 }
 
-std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
-                                       const Binding& binding) {
-  std::vector<const Holding*> changed = {&binding};
-  for (const Binding* child = &binding; child; child = ledger.find(child->parent)) {
-    if (const Holding* above = ledger.find_holding(child->drawn_from())) changed.push_back(above);
-  }
-  if (event.kind == Event::Kind::kProcessesChanged) return changed;
-  for (const GrantNumber grant : ledger.descendants_of(binding.grant))
-    changed.push_back(&ledger.at(grant));
-  for (const Binding* sibling : ledger.overlapping(binding)) changed.push_back(sibling);
-  for (const auto& [grant, reservation] : ledger.reservations()) {
-    if (overlap(reservation.allocation, binding.allocation)) changed.push_back(&reservation);
-  }
-  return changed;
-}
-
 Placement Answers::placement(const Holding& holding) const {
   const Topology& topology = site_.topology();
   const Allocation& allocation = holding.allocation;

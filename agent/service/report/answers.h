@@ -4,7 +4,6 @@
 #include "agent/api/answers.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/ledger.h"
-#include "agent/service/events.h"
 #include "agent/service/site.h"
 
 namespace bindd {
@@ -14,10 +13,6 @@ std::vector<DeviceInfo> describe_devices(const Topology& topology);
 
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
-
-// The holdings whose answers the event may have changed, with the binding itself.
-std::vector<const Holding*> changed_by(const Ledger& ledger, const Event& event,
-                                       const Binding& binding);
 
 class Answers {
  public:

@@ -50,9 +50,13 @@ std::optional<HostReport::Jobs> JobLister::list(Moment now, const HasTime& has_t
 
 void JobLister::on_binding(const Event& event, const Binding& binding) {
   if (jobs_.empty()) return;
-  for (const Holding* holding : changed_by(ledger_, event, binding)) {
-    if (jobs_.contains(holding->grant)) outdated_.insert(holding->grant);
-  }
+  const auto outdate = [&](GrantNumber grant) {
+    if (jobs_.contains(grant)) outdated_.insert(grant);
+  };
+  for (const Binding* job = &binding; job; job = ledger_.find(job->parent)) outdate(job->grant);
+  if (event.kind == Event::Kind::kProcessesChanged) return;
+  for (const GrantNumber grant : ledger_.descendants_of(binding.grant)) outdate(grant);
+  for (const Binding* sibling : ledger_.overlapping(binding)) outdate(sibling->grant);
 }
 
 void JobLister::on_site() {

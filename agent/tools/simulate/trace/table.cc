@@ -15,7 +15,9 @@ namespace {
 
 using Cells = std::span<const std::string>;
 
-constexpr size_t kLongestRow = size_t{64} << 10;  // of several lines
+// Lines are joined into one row only up to these limits.
+constexpr size_t kLongestRow = size_t{64} << 10;
+constexpr int64_t kMostLinesInRow = 256;
 constexpr size_t kMostSurplusCells = 256;
 constexpr std::string_view kColumnsInDoubt =
     "its columns are in doubt; give sacct -o only JobID,Submit,Start,End,Elapsed,NCPUS";
@@ -173,7 +175,8 @@ bool read_table(TraceReader& in) {
     // A job's name may begin with anything, and a row may begin with an empty cell.
     const bool may_be_row = is_whole && (header->begins_with_text() || line[0] == ';');
     if (is_comment(line) && begun.empty() && !may_be_row) continue;
-    if (is_whole || header->separator() == ' ' || begun.size() > kLongestRow) end_row();
+    const bool is_long = begun.size() > kLongestRow || in.number() - first_line >= kMostLinesInRow;
+    if (is_whole || is_long || header->separator() == ' ') end_row();
     if (begun.empty()) first_line = in.number();
     begun += fmt::format("{}{}", begun.empty() ? "" : "\\n", line);
     if (is_whole || header->cells_of(begun).size() >= header->size()) end_row();

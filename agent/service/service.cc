@@ -8,6 +8,7 @@
 #include "agent/service/admit/draft.h"
 #include "agent/service/reconciliation.h"
 #include "agent/service/recovery.h"
+#include "agent/service/report/answers.h"
 #include "agent/service/report/queries.h"
 
 namespace bindd {

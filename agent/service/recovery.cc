@@ -13,6 +13,9 @@
 namespace bindd {
 namespace {
 
+// As the last line of a binding: a cgroup's note is newer than any line of the journal.
+constexpr int kFromItsCgroup = INT_MAX;
+
 std::optional<Binding> read_note(const Confinement& confinement, Moment now) {
   const Result<json::object> note = parse_json_object(confinement.note, JsonDialect::kStored);
   Transaction read;
@@ -62,7 +65,7 @@ void Recovery::adopt(const FoundCgroup& found, Stored& stored, Moment now) const
     binding.suspension = note->suspension;
     binding.allocation = note->allocation;
   }
-  if (!known || note) stored.last_lines[binding.grant] = INT_MAX;
+  if (!known || note) stored.last_lines[binding.grant] = kFromItsCgroup;
   if (binding.presence.cgroup.directory.empty()) {
     binding.presence = {.enforcement = Enforcement::kCgroup, .cgroup = found.cgroup};
   }
@@ -165,6 +168,19 @@ void Recovery::settle_siblings(const Stored& stored) {
   }
 }
 
+// A suspended job whose processes run may have lost the record of its resumption.
+void Recovery::resume_running(const Stored& stored, Moment now) {
+  const Ledger& ledger = committer_.ledger();
+  for (const GrantNumber grant : grants_in(ledger)) {
+    if (!ledger.at(grant).is_suspended() || stored.last_lines.at(grant) == kFromItsCgroup ||
+        check_tree_is_stopped(ledger, backends_.tracker, grant)) {
+      continue;
+    }
+    if (OrRefusal<Plan> planned = plan(ledger, site_, Resumption{grant}, now))
+      (void)committer_.commit(*std::move(planned));
+  }
+}
+
 void Recovery::run(Moment now) {
   Stored stored = backends_.store.load(now);
   for (const std::string& warning : stored.warnings) log_(Severity::kWarning, warning);
@@ -191,6 +207,7 @@ void Recovery::run(Moment now) {
   shrink_stale_children(stored);
   widen_parents(stored);
   settle_siblings(stored);
+  resume_running(stored, now);
   (void)backends_.store.restore(ledger);
 }
 

@@ -21,6 +21,7 @@ class Recovery {
   void shrink_stale_children(const Stored& stored);
   void widen_parents(Stored& stored);
   void settle_siblings(const Stored& stored);
+  void resume_running(const Stored& stored, Moment now);
 
   const Site& site_;
   Backends backends_;

@@ -1,5 +1,7 @@
 #include "agent/service/admit/draft.h"
 
+#include <algorithm>
+
 #include "agent/placement/devices/locality.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
@@ -68,6 +70,33 @@ Ask ask_of(const AcquireCall& call, const Config& config) {
   return asked;
 }
 
+AcquireCall acquire_of(const PlaceCall& call) {
+  return {.source = call.source,
+          .request = call.request,
+          .gpus = call.gpus,
+          .visible_gpus = call.visible_gpus,
+          .allowed_gpus = call.allowed_gpus};
+}
+
+Result<> resolve_auto(PartialRequest& request, std::string_view gpus) {
+  std::vector<std::string> devices = request->near;
+  if (trim(gpus).empty() || devices.empty()) return Done{};
+  std::ranges::replace(devices, "auto", gpus);
+  request.erase(RequestKey::kNear);
+  return request.set("bnear", fmt::to_string(fmt::join(devices, ","))).context("-gpus");
+}
+
+void share_cores_with_gpus(Spec& spec) {
+  const Ask& asked = spec.asked;
+  const PartialRequest& request = spec.request;
+  const bool names_cpus = asked.cpus || asked.counted || asked.request.has(RequestKey::kUnit) ||
+                          request.has(RequestKey::kAmount) || request.has(RequestKey::kCores) ||
+                          level_of(request->unit.level) > kCore;
+  if (request->gpus == 0 || names_cpus) return;
+  spec.request.erase(RequestKey::kUnit);
+  (void)spec.request.set("cores", "share");
+}
+
 Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
                                 const AcquireCall& call) {
   if (const std::string& id = call.request->parent; !id.empty()) {
@@ -96,8 +125,9 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
       {.key = {call.job, call.source, caller.uid}, .owner = call.uid.value_or(caller.uid)}};
   (ledger.find_reservation(above) ? draft.reservation : draft.parent) = above;
 
-  Result<Spec> spec = apply_policy(config, ask_of(call, config), ruling,
-                                   gpus_in_sight(ledger, site, call, draft.parent));
+  Result<Spec> spec = apply_policy(config, ask_of(call, config), ruling);
+  if (spec && config.enabled)
+    BINDD_TRY(resolve_auto(spec->request, gpus_in_sight(ledger, site, call, draft.parent)));
   if (!spec) {
     const Ask asked = ask_of(call, config);
     draft.unbound = unbound_instead_of(spec.error(), asked, config);
@@ -120,7 +150,7 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     spec->visible_gpus = gpus_named(site.topology(), call.visible_gpus);
   if (spec->request->gpus != 0) {
     draft.spec = std::make_shared<const Spec>(*spec);
-    if (Pool::of(draft, ledger, site, now).has_gpus()) share_cores_with_gpus(*spec);
+    if (!Pool::of(draft, ledger, site, now).offered().gpus.empty()) share_cores_with_gpus(*spec);
   }
   draft.spec = std::make_shared<const Spec>(*std::move(spec));
   draft.attempt = call.attempt;

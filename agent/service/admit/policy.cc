@@ -1,7 +1,5 @@
 #include "agent/service/admit/policy.h"
 
-#include <algorithm>
-
 #include "agent/service/plan/allocate.h"
 
 namespace bindd {
@@ -90,14 +88,6 @@ Result<Spec> apply_ruling(Spec spec, const Config& config, const Ruling& ruling)
   return spec;
 }
 
-Result<> resolve_auto(PartialRequest& request, std::string_view gpus) {
-  std::vector<std::string> devices = request->near;
-  if (trim(gpus).empty() || devices.empty()) return Done{};
-  std::ranges::replace(devices, "auto", gpus);
-  request.erase(RequestKey::kNear);
-  return request.set("bnear", fmt::to_string(fmt::join(devices, ","))).context("-gpus");
-}
-
 }  // namespace
 
 Result<Spec> fill_gaps(const Config& config, Ask asked) {
@@ -118,29 +108,16 @@ Result<Spec> fill_gaps(const Config& config, Ask asked) {
   return spec;
 }
 
-Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling,
-                          std::string_view gpus) {
+Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling) {
   BINDD_ASSIGN(Spec spec, fill_gaps(config, std::move(asked)));
   if (ruling && config.verifier) {
     BINDD_ASSIGN(spec, apply_ruling(std::move(spec), config, *ruling));
   }
   BINDD_TRY(impose(spec, config.overrides, config, "overrides"));
-  BINDD_TRY(resolve_auto(spec.request, gpus));
   if (const Result<Request> sound = spec.request.checked(); !sound) {
     return invalid(sound.error().message + changes_in_words(spec.changed));
   }
   return spec;
-}
-
-void share_cores_with_gpus(Spec& spec) {
-  const Ask& asked = spec.asked;
-  const PartialRequest& request = spec.request;
-  const bool names_cpus = asked.cpus || asked.counted || asked.request.has(RequestKey::kUnit) ||
-                          request.has(RequestKey::kAmount) || request.has(RequestKey::kCores) ||
-                          level_of(request->unit.level) > kCore;
-  if (request->gpus == 0 || names_cpus) return;
-  spec.request.erase(RequestKey::kUnit);
-  (void)spec.request.set("cores", "share");
 }
 
 std::string changes_in_words(std::span<const std::string> changed) {

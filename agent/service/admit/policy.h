@@ -15,14 +15,9 @@ namespace bindd {
 
 // The spec as the verifier is to see it.
 Result<Spec> fill_gaps(const Config& config, Ask asked);
-// The spec as it is placed. `gpus` is what bnear=auto stands for.
+// The spec as it is placed.
 Result<Spec> apply_policy(const Config& config, Ask asked,
-                          const std::optional<Ruling>& ruling = std::nullopt,
-                          std::string_view gpus = {});
-
-// For a job that has GPUs to draw on: if it asks for GPUs and names no CPUs, it gets -cores share.
-// A scheduler's count or choice of CPUs stands as it is.
-void share_cores_with_gpus(Spec& spec);
+                          const std::optional<Ruling>& ruling = std::nullopt);
 
 // For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
 std::string changes_in_words(std::span<const std::string> changed);

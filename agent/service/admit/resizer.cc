@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/service/admit/authorize.h"
+#include "agent/service/admit/draft.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
 #include "agent/service/admit/repeats.h"
@@ -121,8 +122,8 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   if (!job || job->is_lingering())
     return Error{ErrorKind::kNotFound, fmt::format("job {} has ended", quote(pending.call.job.id))};
   // What -bnear auto stood for, it stands for still.
-  Result<Spec> spec = apply_policy(site_.config(), ask_after(*job, pending.call, site_.config()),
-                                   pending.ruling, join(job->request().near, ","));
+  Result<Spec> spec =
+      apply_policy(site_.config(), ask_after(*job, pending.call, site_.config()), pending.ruling);
   if (!spec) {
     const bool is_busy = spec.error().kind == ErrorKind::kBusy;
     return Refusal{spec.error(), Stage::kPolicy,
@@ -130,6 +131,7 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   }
   BINDD_TRY(keep_fixed_keys(*job, spec->request));
   BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
+  BINDD_TRY(resolve_auto(spec->request, join(job->request().near, ",")));
   spec->given = job->spec->given;
   if (!job->gpus().empty()) share_cores_with_gpus(*spec);
 

@@ -26,18 +26,20 @@ struct Pool::PlacementScope : Scope {
   explicit PlacementScope(const Pool& from)
       : drawn(gpu_numbers(from.site().topology(), from.draw_.pool.gpus)),
         taken(gpu_numbers(from.site().topology(), from.draw_.held.gpus) |
-              gpu_numbers(from.site().topology(), from.reserved_.gpus)) {
+              gpu_numbers(from.site().topology(), from.reserved_.gpus)),
+        sharers(gpu_numbers(from.site().topology(), from.before_narrowing_.gpus)) {
     if (!from.is_host_) pool = &from.whole_.cpus;
     if (!from.reserved_.cpus.empty()) also_busy = &from.reserved_.cpus;
     gpu_pool = &drawn;
     gpus_held = &taken;
-    gpu_sharers = &from.gpu_sharers_;
+    gpu_sharers = &sharers;
     has_gpus = !from.claim().gpus.empty();
   }
   PlacementScope(const PlacementScope&) = delete;
 
   GpuSet drawn;
   GpuSet taken;
+  GpuSet sharers;
 };
 
 Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Moment now) {
@@ -114,8 +116,9 @@ void Pool::prepare(const Binding& binding) {
     resource->prepare(binding, site_->topology(), draw_);
   if (draw_.pool.gpus.empty()) return;
   const Topology& host = site_->topology();
-  gpu_sharers_ = gpu_numbers(host, draw_.pool.gpus) - site_->withheld_gpus();
-  draw_.pool.gpus = gpu_ids(host, gpu_sharers_ & binding.spec->visible_gpus.value_or(gpu_sharers_));
+  const GpuSet usable = gpu_numbers(host, draw_.pool.gpus) - site_->withheld_gpus();
+  before_narrowing_.gpus = gpu_ids(host, usable);
+  draw_.pool.gpus = gpu_ids(host, usable & binding.spec->visible_gpus.value_or(usable));
 }
 
 void Pool::keep_to(const Resources& own) {

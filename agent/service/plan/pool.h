@@ -36,7 +36,8 @@ class Pool {
   const Site& site() const { return *site_; }
   // What the job holds whatever placement chooses, such as the devices that its scheduler gave it.
   const Resources& claim() const { return draw_.claim; }
-  bool has_gpus() const { return !draw_.pool.gpus.empty(); }
+  // What the job may draw on, whether or not it is free.
+  const Resources& offered() const { return draw_.pool; }
   // What jobs and reservations keep from it.
   Resources taken() const;
   Decision place(const Request& request) const;
@@ -75,7 +76,7 @@ class Pool {
   bool is_host_ = true;
   bool shares_cpus_ = false;
   Draw draw_;
-  GpuSet gpu_sharers_;  // the pool's GPUs, before the caller's variable narrows them
+  Resources before_narrowing_;  // what is offered, before the caller's variable narrows that
   std::optional<std::vector<Rival>> rivals_;  // unless they are simply all of the siblings
   std::vector<const Reservation*> reservations_;
   Resources reserved_;

@@ -52,14 +52,6 @@ Result<Response> question_for(std::string_view method, const Ledger& ledger, con
                            {spec.request.at_most()}});
 }
 
-AcquireCall acquire_of(const PlaceCall& call) {
-  return {.source = call.source,
-          .request = call.request,
-          .gpus = call.gpus,
-          .visible_gpus = call.visible_gpus,
-          .allowed_gpus = call.allowed_gpus};
-}
-
 Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
                 const PlaceCall& call, Moment now) {
   Result<NewBinding> spec = spec_of(call, ledger, site, context, now);

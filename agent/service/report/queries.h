@@ -21,7 +21,4 @@ struct Preview {
 Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
                 const PlaceCall& call, Moment now);
 
-// The Acquire that the call asks about.
-AcquireCall acquire_of(const PlaceCall& call);
-
 }  // namespace bindd

@@ -101,6 +101,19 @@ TEST_F(LostRecordTest, AChildShowsThatItsParentHadResumed) {
   EXPECT_EQ(free(), "2-5");
 }
 
+TEST_F(LostRecordTest, RunningProcessesShowThatAJobHadResumed) {
+  for (const auto& [job, pid] : {std::pair("stopped", 10), std::pair("running", 11)}) {
+    acquire(job);
+    attach(job, pid);
+    on("Suspend", job);
+  }
+  kernel_.stopped = {10};
+  lose("Resume", R"("job":"running")");
+  for (auto& [grant, cgroup] : kernel_.cgroups) cgroup.note.clear();
+  restart();
+  EXPECT_EQ(jobs(), (Texts{"stopped 0 suspended", "running 0 running"}));
+}
+
 TEST_F(LostRecordTest, AJobThatHadShrunkKeepsWhatNobodyTook) {
   acquire("job", R"("bamount":4)");
   lose("Resize", R"("job":"job","bamount":2)");

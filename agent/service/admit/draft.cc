@@ -1,7 +1,5 @@
 #include "agent/service/admit/draft.h"
 
-#include <algorithm>
-
 #include "agent/placement/devices/locality.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
@@ -78,14 +76,6 @@ AcquireCall acquire_of(const PlaceCall& call) {
           .allowed_gpus = call.allowed_gpus};
 }
 
-Result<> resolve_auto(PartialRequest& request, std::string_view gpus) {
-  std::vector<std::string> devices = request->near;
-  if (trim(gpus).empty() || devices.empty()) return Done{};
-  std::ranges::replace(devices, "auto", gpus);
-  request.erase(RequestKey::kNear);
-  return request.set("bnear", fmt::to_string(fmt::join(devices, ","))).context("-gpus");
-}
-
 void share_cores_with_gpus(Spec& spec) {
   const Ask& asked = spec.asked;
   const PartialRequest& request = spec.request;
@@ -125,9 +115,8 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
       {.key = {call.job, call.source, caller.uid}, .owner = call.uid.value_or(caller.uid)}};
   (ledger.find_reservation(above) ? draft.reservation : draft.parent) = above;
 
-  Result<Spec> spec = apply_policy(config, ask_of(call, config), ruling);
-  if (spec && config.enabled)
-    BINDD_TRY(resolve_auto(spec->request, gpus_in_sight(ledger, site, call, draft.parent)));
+  Result<Spec> spec = apply_policy(config, ask_of(call, config), ruling,
+                                   gpus_in_sight(ledger, site, call, draft.parent));
   if (!spec) {
     const Ask asked = ask_of(call, config);
     draft.unbound = unbound_instead_of(spec.error(), asked, config);

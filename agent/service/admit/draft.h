@@ -17,8 +17,6 @@ Ask ask_of(const AcquireCall& call, const Config& config);
 // The Acquire that a Place asks about.
 AcquireCall acquire_of(const PlaceCall& call);
 
-// Replaces -bnear auto with `gpus`, a list of names.
-Result<> resolve_auto(PartialRequest& request, std::string_view gpus);
 // For a job that has GPUs to draw on: if it asks for GPUs and names no CPUs, it gets -cores share.
 // A scheduler's count or choice of CPUs stands as it is.
 void share_cores_with_gpus(Spec& spec);

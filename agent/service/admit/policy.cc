@@ -1,5 +1,7 @@
 #include "agent/service/admit/policy.h"
 
+#include <algorithm>
+
 #include "agent/service/plan/allocate.h"
 
 namespace bindd {
@@ -88,6 +90,14 @@ Result<Spec> apply_ruling(Spec spec, const Config& config, const Ruling& ruling)
   return spec;
 }
 
+Result<> resolve_auto(PartialRequest& request, std::string_view gpus) {
+  std::vector<std::string> devices = request->near;
+  if (trim(gpus).empty() || devices.empty()) return Done{};
+  std::ranges::replace(devices, "auto", gpus);
+  request.erase(RequestKey::kNear);
+  return request.set("bnear", fmt::to_string(fmt::join(devices, ","))).context("-gpus");
+}
+
 }  // namespace
 
 Result<Spec> fill_gaps(const Config& config, Ask asked) {
@@ -108,12 +118,14 @@ Result<Spec> fill_gaps(const Config& config, Ask asked) {
   return spec;
 }
 
-Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling) {
+Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling,
+                          std::string_view devices) {
   BINDD_ASSIGN(Spec spec, fill_gaps(config, std::move(asked)));
   if (ruling && config.verifier) {
     BINDD_ASSIGN(spec, apply_ruling(std::move(spec), config, *ruling));
   }
   BINDD_TRY(impose(spec, config.overrides, config, "overrides"));
+  BINDD_TRY(resolve_auto(spec.request, devices));
   if (const Result<Request> sound = spec.request.checked(); !sound) {
     return invalid(sound.error().message + changes_in_words(spec.changed));
   }

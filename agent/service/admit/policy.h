@@ -15,9 +15,10 @@ namespace bindd {
 
 // The spec as the verifier is to see it.
 Result<Spec> fill_gaps(const Config& config, Ask asked);
-// The spec as it is placed.
+// The spec as it is placed. `devices` is what bnear=auto stands for.
 Result<Spec> apply_policy(const Config& config, Ask asked,
-                          const std::optional<Ruling>& ruling = std::nullopt);
+                          const std::optional<Ruling>& ruling = std::nullopt,
+                          std::string_view devices = {});
 
 // For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
 std::string changes_in_words(std::span<const std::string> changed);

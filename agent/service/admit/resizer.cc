@@ -121,8 +121,9 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   const Binding* job = ledger_.find(pending.grant);
   if (!job || job->is_lingering())
     return Error{ErrorKind::kNotFound, fmt::format("job {} has ended", quote(pending.call.job.id))};
-  Result<Spec> spec =
-      apply_policy(site_.config(), ask_after(*job, pending.call, site_.config()), pending.ruling);
+  // What -bnear auto stood for, it stands for still.
+  Result<Spec> spec = apply_policy(site_.config(), ask_after(*job, pending.call, site_.config()),
+                                   pending.ruling, join(job->request().near, ","));
   if (!spec) {
     const bool is_busy = spec.error().kind == ErrorKind::kBusy;
     return Refusal{spec.error(), Stage::kPolicy,
@@ -130,8 +131,6 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   }
   BINDD_TRY(keep_fixed_keys(*job, spec->request));
   BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
-  // What -bnear auto stood for, it stands for still.
-  BINDD_TRY(resolve_auto(spec->request, join(job->request().near, ",")));
   spec->given = job->spec->given;
   if (!job->gpus().empty()) share_cores_with_gpus(*spec);
 

@@ -6,28 +6,6 @@
 #include "cgroup/cpuset.h"
 
 namespace bindd {
-namespace {
-
-Result<std::unique_ptr<CpuController>> choose_cpu_controller(const ControllerOptions& options,
-                                                             const std::string& mode,
-                                                             const Result<Hierarchy>& hierarchy,
-                                                             KernelTracker& tracker,
-                                                             std::string& warning) {
-  using Chosen = std::unique_ptr<CpuController>;
-  if (mode == "auto" || mode == "cgroup") {
-    Result<std::unique_ptr<CgroupRoot>> root =
-        hierarchy ? CgroupRoot::open(*hierarchy, options.cgroup_root, options.state_dir)
-                  : hierarchy.error();
-    if (root) return Chosen(new CgroupController(tracker, *std::move(root), mode == "cgroup"));
-    if (root.error().kind == ErrorKind::kInvalid) return root.error();
-    if (mode == "cgroup") return Error{ErrorKind::kEnforcement, root.error().message};
-    warning = fmt::format("bound by affinity only: {}", root.error().message);
-  }
-  const std::optional<Hierarchy> cpusets = hierarchy ? std::optional(*hierarchy) : std::nullopt;
-  return Chosen(new AffinityController(tracker, {mode != "none", cpusets, warning}));
-}
-
-}  // namespace
 
 Result<Enforcers> choose_controller(const ControllerOptions& options) {
   const std::string mode = to_lower(trim(options.mode));
@@ -37,14 +15,26 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
   }
   BINDD_ASSIGN(EventQueue events, EventQueue::create());
   const Result<Hierarchy> hierarchy = find_hierarchy();
-  auto tracker = std::make_unique<KernelTracker>(
-      std::move(events), hierarchy ? std::optional(*hierarchy) : std::nullopt);
+  const std::optional<Hierarchy> cpusets = hierarchy ? std::optional(*hierarchy) : std::nullopt;
+  auto tracker = std::make_unique<KernelTracker>(std::move(events), cpusets);
 
-  Enforcers chosen;
-  BINDD_ASSIGN(std::unique_ptr<CpuController> cpus,
-               choose_cpu_controller(options, mode, hierarchy, *tracker, chosen.warning));
-  chosen.tracker = std::move(tracker);
-  chosen.cpus = cpus.get();
+  std::string warning;
+  std::unique_ptr<CpuController> cpus;
+  if (mode == "auto" || mode == "cgroup") {
+    Result<std::unique_ptr<CgroupRoot>> root =
+        hierarchy ? CgroupRoot::open(*hierarchy, options.cgroup_root, options.state_dir)
+                  : hierarchy.error();
+    if (!root && root.error().kind == ErrorKind::kInvalid) return root.error();
+    if (!root && mode == "cgroup") return Error{ErrorKind::kEnforcement, root.error().message};
+    if (!root) warning = fmt::format("bound by affinity only: {}", root.error().message);
+    if (root)
+      cpus = std::make_unique<CgroupController>(*tracker, *std::move(root), mode == "cgroup");
+  }
+  if (!cpus) {
+    cpus = std::make_unique<AffinityController>(
+        *tracker, AffinityController::Options{mode != "none", cpusets, warning});
+  }
+  Enforcers chosen{.tracker = std::move(tracker), .cpus = cpus.get(), .warning = warning};
   // The controller of another resource is one more entry here.
   chosen.controllers.push_back(std::move(cpus));
   return chosen;

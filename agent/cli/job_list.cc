@@ -175,7 +175,7 @@ Result<> JobList::add(std::string_view text, std::string_view origin) {
       if (!element.is_string() && !element.is_int64()) {
         return invalid(fmt::format("{}: an array's ids are strings or whole numbers", origin));
       }
-      Line& id = elements_.emplace_back(Line{.where = std::string(origin)});
+      Entry& id = entries_.emplace_back(Entry{.where = std::string(origin), .is_one_id = true});
       BINDD_TRY(decode_value(element, {.form = Field::Form::kId}, id.text).context(origin));
     }
     return Done{};
@@ -183,7 +183,7 @@ Result<> JobList::add(std::string_view text, std::string_view origin) {
   int number = 0;
   for (const std::string_view line : split(text, '\n')) {
     std::string where = fmt::format("{}: line {}", origin, ++number);
-    if (!trim(line).empty()) lines_.push_back({std::string(trim(line)), std::move(where)});
+    if (!trim(line).empty()) entries_.push_back({std::string(trim(line)), std::move(where)});
   }
   return Done{};
 }
@@ -202,39 +202,35 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
   }
 
   Ids ids;
-  for (const Line& element : elements_) ids.push_back(element.text);
-  std::vector<std::pair<const Line*, std::optional<Ids>>> readings;
-  for (const Line& line : lines_) {
-    if (is_heading(line.text) && !held.contains(line.text)) continue;
-    const std::optional<Ids>& listed =
-        readings.emplace_back(&line, split_ids(line.text, held)).second;
-    for (const std::string& id : listed.value_or(Ids{line.text})) {
-      BINDD_TRY(check_job_id(id).context(line.where));
+  std::vector<std::pair<const Entry*, std::optional<Ids>>> readings;
+  for (const Entry& entry : entries_) {
+    if (!entry.is_one_id && is_heading(entry.text) && !held.contains(entry.text)) continue;
+    const std::optional<Ids> listed =
+        entry.is_one_id ? Ids{entry.text} : split_ids(entry.text, held);
+    readings.emplace_back(&entry, listed);
+    for (const std::string& id : listed.value_or(Ids{entry.text})) {
+      BINDD_TRY(check_job_id(id).context(entry.where));
       ids.push_back(id);
     }
   }
   for (const std::string& id : ids) unlisted.erase(id);
   for (const std::string& id : listed_elsewhere) unlisted.erase(id);
 
-  for (const auto& [text, where] : elements_) {
-    for (const std::string& id : unlisted) {
-      if (!may_stand_for(text, id) || held.contains(text)) continue;
-      return invalid(fmt::format("{}: {} leaves it in doubt whether job {} is live; give whole ids",
-                                 where, quote(text), quote(id)));
-    }
-  }
   // A command that failed may print "null" or "error" in place of a list of numbers.
   const bool is_only_words = std::ranges::none_of(ids, [&](const std::string& id) {
     return held.contains(id) || id.find_first_of(kDigits) != std::string::npos;
   });
-  for (const auto& [line, listed] : readings) {
+  for (const auto& [entry, listed] : readings) {
+    const auto& [text, where, is_one_id] = *entry;
     for (const std::string& id : unlisted) {
       const bool is_no_list = !listed || (is_only_words && is_one_of(id.front(), kDigits));
-      if (!is_no_list && !may_mean(line->text, *listed, id, held)) continue;
+      const bool is_in_doubt = is_one_id ? !held.contains(text) && may_stand_for(text, id)
+                                         : is_no_list || may_mean(text, *listed, id, held);
+      if (!is_in_doubt) continue;
       return invalid(fmt::format(
           "{}: {} leaves it in doubt whether job {} is live; give one whole id a line, or a JSON "
           "array of them",
-          line->where, quote(line->text), quote(id)));
+          where, quote(text), quote(id)));
     }
   }
   return ids;

@@ -33,13 +33,13 @@ class JobList {
                                        std::span<const std::string> listed_elsewhere = {}) const;
 
  private:
-  struct Line {
+  struct Entry {
     std::string text;
     std::string where;
+    bool is_one_id = false;  // an element of an array, and not a line
   };
 
-  std::vector<Line> elements_;  // of arrays, each of them one id
-  std::vector<Line> lines_;
+  std::vector<Entry> entries_;
 };
 
 // An answer whose fields are all lists, as JSON or as lines like "released 43".

@@ -1,4 +1,4 @@
-"""Measures bindd beside Slurm alone, with a real Slurm. docs/cluster-benchmark.md has the method."""
+"""Measures bindd beside Slurm alone, in the way that docs/cluster-benchmark.md describes."""
 
 import argparse
 import os

@@ -37,11 +37,11 @@ def diagnosis(pattern: str) -> int:
 
 
 def allocation_times(jobs: list[list[str]]) -> list[int]:
-    totals = []
-    for options in [[]] + jobs:
-        if options:
-            allocate(*options)
-        totals.append(diagnosis(r"REQUEST_RESOURCE_ALLOCATION .*?total_time:(\d+)"))
+    total = r"REQUEST_RESOURCE_ALLOCATION .*?total_time:(\d+)"
+    totals = [diagnosis(total)]
+    for options in jobs:
+        allocate(*options)
+        totals.append(diagnosis(total))
     return [after - before for before, after in zip(totals, totals[1:])]
 
 

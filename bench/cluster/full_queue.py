@@ -1,4 +1,4 @@
-"""A queue that never empties, in real time: how many jobs are split, and how many cores are used."""
+"""A queue that never empties, in real time: the share of split jobs, and of cores in use."""
 
 import random
 import re

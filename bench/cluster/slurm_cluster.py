@@ -1,7 +1,7 @@
 """A real Slurm over described nodes, inside bench/cluster/enter.
 
-Each node has its own host name and /run, with a slurmd and an agent as they are installed. Its CPUs do
-not exist, so nothing is confined.
+Each node has its own host name and /run, with a slurmd and an agent as they are installed. Its
+CPUs do not exist, so nothing is confined.
 """
 
 import contextlib
@@ -239,7 +239,8 @@ class Cluster:
         conf += "SelectTypeParameters=CR_Core_Memory"
         conf += ",CR_CORE_DEFAULT_DIST_BLOCK\n" if setup.cache_as_socket else "\n"
         conf += "PrologFlags=Contain\n" * (setup.binds and setup.has_slurmd)
-        conf += f"PluginDir={setup.plugins}:{SLURMS_PLUGINS}\nJobSubmitPlugins=bindd\n" * setup.selects
+        if setup.selects:
+            conf += f"PluginDir={setup.plugins}:{SLURMS_PLUGINS}\nJobSubmitPlugins=bindd\n"
         (ETC / "slurm.conf").write_text(conf + setup.more_conf)
         (ETC / "cgroup.conf").write_text("CgroupPlugin=disabled\n")
         (ETC / "plugstack.conf").write_text((SHARE / "plugstack.conf").read_text() * setup.binds)

@@ -1,4 +1,4 @@
-"""What the tests of the select plugin share. A node has two sockets, each with two L3s of four cores."""
+"""For the tests of the select plugin. A node has two sockets, each with two L3s of four cores."""
 
 from datetime import datetime
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from slurm_cluster import ETC, PLUGINS, WORK, Cluster, Setup, Shape, cpu_set, run
-from small_cluster import (A_CORE_OF_EACH_CACHE, ALL, SHAPE, hold, hold_all, is_whole_caches, plan_of,
-                           start, start_of, time_of, waits)
+from small_cluster import (A_CORE_OF_EACH_CACHE, ALL, SHAPE, hold, hold_all, is_whole_caches,
+                           plan_of, start, start_of, time_of, waits)
 
 BRISK = Setup(brisk=True)
 SCATTERED = A_CORE_OF_EACH_CACHE
@@ -23,11 +23,13 @@ def choice_beside_core_0(cluster):
 def test_a_roll_back_leaves_running_and_waiting_jobs_alone():
     with Cluster(SHAPE, BRISK) as cluster:
         others = hold_all(cluster, "", ALL, ALL)
-        running = cluster.submit("--bunit=X", "-n3", script=f"until [ -e {WORK}/end ]; do sleep 1; done")
+        running = cluster.submit("--bunit=X", "-n3",
+                                 script=f"until [ -e {WORK}/end ]; do sleep 1; done")
         cpus = start_of(cluster, running)
         waiting = cluster.submit("-c16")
         cluster.reconfigure(replace(BRISK, selects=False))
-        assert "bindd/select_cons_tres.so" not in Path(f"/proc/{cluster.controller.pid}/maps").read_text()
+        loaded = Path(f"/proc/{cluster.controller.pid}/maps").read_text()
+        assert "select_cons_tres.so" in loaded and "bindd/select_cons_tres.so" not in loaded
         assert (cluster.cpus(running), waits(cluster, waiting)) == (cpus, True)
         run("scancel", others[0])
         assert list(start_of(cluster, waiting)) == ["n2"]
@@ -40,12 +42,12 @@ def test_a_roll_back_leaves_running_and_waiting_jobs_alone():
 
 def test_beside_another_slurm_every_call_is_passed_on(tmp_path):
     for name in "select_cons_tres.so", "job_submit_bindd.so":
-        code, count = re.subn(rb"(built for Slurm )\d\d", rb"\g<1>99", (PLUGINS / name).read_bytes())
+        code, count = re.subn(rb"(?<=built for Slurm )\d\d", b"99", (PLUGINS / name).read_bytes())
         assert count == 1
         (tmp_path / name).write_bytes(code)
     with Cluster(replace(SHAPE, nodes=1), replace(BRISK, plugins=tmp_path)) as cluster:
         assert choice_beside_core_0(cluster) == SLURMS_CHOICE
-        said = re.findall(r"bindd: built for Slurm 99.*, but this is Slurm (\S+), so Slurm chooses by",
+        said = re.findall(r"bindd: built for Slurm 99.*, but this is Slurm (\S+), so Slurm chooses",
                           cluster.log())
         assert said == [run("sinfo", "--version").split()[1]]
 
@@ -88,8 +90,8 @@ def test_a_request_wakes_a_node_and_a_plain_job_does_not(tmp_path):
     resume = tmp_path / "resume"
     resume.write_text(f'#!/bin/sh\necho "$1" >>{WORK}/woken\n')
     resume.chmod(0o755)
-    conf = (f"SuspendProgram=/bin/true\nResumeProgram={resume}\nSuspendTime=3600\nSuspendTimeout=1\n"
-            "ResumeTimeout=600\nSlurmctldParameters=power_save_interval=1\n")
+    conf = (f"SuspendProgram=/bin/true\nResumeProgram={resume}\nSuspendTime=3600\n"
+            "SuspendTimeout=1\nResumeTimeout=600\nSlurmctldParameters=power_save_interval=1\n")
     with Cluster(SHAPE, replace(BRISK, more_conf=conf)) as cluster:
         hold_all(cluster, SCATTERED, SCATTERED)
         cluster.nodes[2].slurmd.terminate()

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from plugin_build import build_plugins
 from slurm_cluster import WORK, Cluster, Setup, Shape, allocated_cpus, run
+from small_cluster import is_whole_caches
 
 SHAPE = Shape(nodes=4, sockets=2, caches=2, cores=4)
 CONF = """\
@@ -50,7 +51,7 @@ class Soak:
         has_request = self.random.random() < 0.5
         options = self.random.choice(REQUESTS if has_request else PLAIN).split()
         partition = self.random.choices(["main", "urgent", "shared", "main,urgent"], [12, 2, 1, 1])
-        attempt("sbatch", "-o/dev/null", f"-p{partition[0]}", f"--time={self.random.randint(30, 90)}",
+        attempt("sbatch", "-o/dev/null", f"-p{partition[0]}", f"-t{self.random.randint(30, 90)}",
                 f"--job-name={'request' if has_request else 'plain'}", *options, "--wrap=sleep 1d")
 
     def end(self):
@@ -74,8 +75,8 @@ class Soak:
     def reserve(self):
         attempt("scontrol", "delete", "ReservationName=other")
         attempt("scontrol", "create", "reservation", "ReservationName=other", "Users=nobody",
-                "StartTime=now", "Duration=10", f"Nodes={self.random.choice(self.cluster.nodes).name}",
-                "CoreCnt=2")
+                "StartTime=now", "Duration=10", "CoreCnt=2",
+                f"Nodes={self.random.choice(self.cluster.nodes).name}")
 
     def forecast(self):
         attempt("sbatch", "--test-only", *self.random.choice(REQUESTS).split(), "--wrap=true")
@@ -90,8 +91,9 @@ class Soak:
         self.cluster.start_controller()
 
     def step(self):
-        weights = {self.submit: 40, self.end: 16, self.suspend: 3, self.resume: 4, self.fail_node: 2,
-                   self.reserve: 2, self.forecast: 3, self.reconfigure: 1, self.restart: 1}
+        weights = {self.submit: 40, self.end: 16, self.suspend: 3, self.resume: 4,
+                   self.fail_node: 2, self.reserve: 2, self.forecast: 3, self.reconfigure: 1,
+                   self.restart: 1}
         self.random.choices(list(weights), list(weights.values()))[0]()
         self.check()
 
@@ -106,7 +108,7 @@ class Soak:
                 continue
             for node, cpus in allocated_cpus(record).items():
                 if job["JobName"] == "request":
-                    assert cpus == {cpu // 4 * 4 + core for cpu in cpus for core in range(4)}, record
+                    assert is_whole_caches(cpus), record
                     self.requests_checked.add(job["JobId"])
                 # Slurm resumes a job even if others have taken its cores.
                 if job["Partition"] != "shared" and job["JobId"] not in self.ever_suspended:

@@ -174,7 +174,7 @@ std::string_view extent_of_all(const Request& request) {
   if (request.amount != kAll) return "";
   const bool is_confined = request.within != 0 || request.stop != 0 || request.gpus != 0 ||
                            !request.filter.empty() || !request.near.empty() || request.prefer ||
-                           request.allowed;
+                           request.allowed || request.core_parts > 1;
   return is_confined ? "part" : "host";
 }
 

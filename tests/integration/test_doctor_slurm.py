@@ -377,7 +377,7 @@ def test_gpus_are_put_in_pci_order_with_all_their_keys(sandbox):
 SELECTS = "PluginDir=/opt/lib/bindd:/opt/lib/slurm\nJobSubmitPlugins=lua,bindd\n"
 
 
-def controller(sandbox, extra, answer="bindd-doctor known=3"):
+def controller(sandbox, extra, answer="bindd-doctor selects=yes"):
     """What the doctor says where sbatch gives this answer. tests/cluster has the real one."""
     sbatch = f"#!/bin/sh\necho 'sbatch: error: {answer}' >&2; exit 1\n"
     return doctor(sandbox, "slurm", *slurm(sandbox, extra, files={"bin/sbatch": sbatch}))
@@ -395,7 +395,8 @@ def test_a_controller_with_one_of_the_two_plugins_gets_the_other(sandbox, extra,
     assert_sound(doctor(sandbox, "slurm", "-slurm_conf", "slurm/slurm.conf"))
 
 
-def test_the_select_plugin_needs_cons_tres(sandbox):
+def test_the_select_plugin_must_be_loaded_in_front_of_cons_tres(sandbox):
+    assert_fault(controller(sandbox, SELECTS, "bindd-doctor selects=no"), "slurm", "not loaded")
     assert_fault(controller(sandbox, SELECTS + "SelectType=select/linear\n"), "slurm", "cons_tres")
 
 

@@ -40,13 +40,18 @@ void check_descriptions(const SlurmSetup& slurm, const Config& config, Report& r
     }
     answer.merge(pair);
   }
-  if (!answer.has("known")) {
+  if (!answer.has("selects")) {
     return report.warn(
         fmt::format("job_submit_bindd did not answer a test job, so the nodes are unchecked: {}",
                     quote(said ? trim(*said) : said.error().message)),
         "look for bindd in slurmctld's log: the plugins work only in the exact release of Slurm "
         "that they were built for. If the site's own plugin refused the job, set SBATCH_ACCOUNT "
         "or whatever else it asks for");
+  }
+  if (answer.text("selects") != "yes") {
+    report.fault(
+        "the controller has not loaded bindd's select plugin",
+        "see that PluginDir is right, and look for select_cons_tres.so in slurmctld's log");
   }
   if (const std::string nodes = answer.text("unknown"); !nodes.empty()) {
     report.warn(fmt::format("the controller has no description of {}, so Slurm alone places jobs "

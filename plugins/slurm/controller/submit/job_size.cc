@@ -13,13 +13,6 @@ extern "C" void slurm_option_update_tres_per_task(int count, char* name, char** 
 namespace bindd::slurm {
 namespace {
 
-// Slurm marks a number that was not given with one of its type's two largest values.
-template <typename Number>
-std::optional<int> given(Number number) {
-  if (number == 0 || number >= static_cast<Number>(-2)) return std::nullopt;
-  return static_cast<int>(std::min<uint64_t>(number, 1 << 24));
-}
-
 int64_t divide_up(int64_t total, int64_t among) { return (total + among - 1) / among; }
 
 // Slurm settles only later how many of the tasks each node gets, so these are bounds.
@@ -104,28 +97,29 @@ struct CpusOfGpus {
     const int64_t typed = gpus_in(job.cpus_per_tres);
     is_typed = typed > 0;
     int64_t least = NO_VAL16;
+    int64_t most = 0;
     for (const part_record_t* partition : usable.partitions) {
       const int64_t cpus =
           is_typed || given(job.cpus_per_task) ? typed : default_cpus_per_gpu(*partition);
       least = std::min(least, cpus);
-      most_per_gpu = std::max(most_per_gpu, cpus);
+      most = std::max(most, cpus);
     }
     const int64_t on_a_node = std::max(gpus_in(job.tres_per_node), gpus_in(job.tres_per_socket));
     const int64_t in_all = gpus_in(job.tres_per_job);
-    follows_tasks = on_a_node == 0 && in_all == 0;
-    per_task =
+    mean_per_task = divide_up(most * on_a_node * demand.fewest_hosts, demand.parts);
+    least_per_task =
         std::max({least * gpus_in(job.tres_per_task),
                   least * on_a_node / demand.most_tasks_on_a_host, least * in_all / demand.parts});
   }
 
   bool is_typed = false;
-  bool follows_tasks = false;
-  int64_t most_per_gpu = 0;
-  int64_t per_task = 0;  // what each task is sure to have
+  // These two differ where the job's nodes may get different numbers of tasks.
+  int64_t least_per_task = 0;
+  int64_t mean_per_task = 0;
 };
 
 Result<> raise_cpus_per_task(job_desc_msg_t& job, int cpus, const CpusOfGpus& of_gpus) {
-  if (cpus <= of_gpus.per_task) return Done{};
+  if (cpus <= of_gpus.least_per_task) return Done{};
   // srun would ask for its step with the number that was typed, whatever the job has.
   if (of_gpus.is_typed) {
     return invalid(
@@ -135,10 +129,7 @@ Result<> raise_cpus_per_task(job_desc_msg_t& job, int cpus, const CpusOfGpus& of
     return invalid(fmt::format("it needs {0} CPUs for each task; omit -c, or give -c{0}", cpus));
   }
   // Slurm drops DefCpuPerGPU for a job that has a number of CPUs for each task.
-  if (of_gpus.most_per_gpu > 0 && !of_gpus.follows_tasks) {
-    xfree(job.cpus_per_tres);
-    job.cpus_per_tres = xstrdup(fmt::format("gres/gpu:{}", of_gpus.most_per_gpu).c_str());
-  }
+  cpus = std::clamp<int64_t>(of_gpus.mean_per_task, cpus, NO_VAL16 - 1);
   if (const std::optional<int> all = given(job.min_cpus)) {
     const int64_t tasks = divide_up(*all, given(job.cpus_per_task).value_or(1));
     job.min_cpus = std::min<int64_t>(tasks * cpus, INT_MAX);
@@ -168,15 +159,16 @@ Result<> size_for_request(const Cluster& cluster, const std::string& word, job_d
   const Result<Sizing> sizing = size_job(*request, groups, demand);
   if (!sizing) return Done{};
 
-  if (sizing->cpus > demand.own_cpus && sizing->cpus < NO_VAL16) {
-    BINDD_TRY(raise_cpus_per_task(job, static_cast<int>(sizing->cpus), {job, usable, demand}));
-  }
-  if (sizing->takes_whole_hosts && job.shared != JOB_SHARED_NONE) {
+  if (sizing->takes_whole_hosts) {
     job.shared = JOB_SHARED_NONE;
-    // Without a number of tasks, an exclusive job would get as many as fit.
-    if (!given(job.num_tasks) && !given(job.ntasks_per_node)) job.ntasks_per_node = 1;
+    // Such a job has a task for each node. With a count, srun would start as many tasks as fit.
+    if (!given(job.num_tasks) && !given(job.ntasks_per_node)) {
+      job.ntasks_per_node = 1;
+      return Done{};
+    }
   }
-  return Done{};
+  if (sizing->cpus <= demand.own_cpus || sizing->cpus >= NO_VAL16) return Done{};
+  return raise_cpus_per_task(job, static_cast<int>(sizing->cpus), {job, usable, demand});
 }
 
 }  // namespace bindd::slurm

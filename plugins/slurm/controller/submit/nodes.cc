@@ -1,6 +1,9 @@
 // Which nodes a job may get, and which nodes bindd knows.
+#include <dlfcn.h>
+
 #include <algorithm>
-#include <memory>
+#include <filesystem>
+#include <map>
 #include <utility>
 
 #include "agent/config/node_description.h"
@@ -23,13 +26,14 @@ class NodeSet {
  public:
   NodeSet() : bits_(bit_alloc(node_record_count)) {}
   explicit NodeSet(char* hostlist) {
-    node_name2bitmap(hostlist, /*best_effort=*/true, &bits_, nullptr);
+    if (hostlist != nullptr) node_name2bitmap(hostlist, /*best_effort=*/true, &bits_, nullptr);
   }
   NodeSet(const NodeSet&) = delete;
   NodeSet& operator=(const NodeSet&) = delete;
   ~NodeSet() { FREE_NULL_BITMAP(bits_); }
 
   bool has(const node_record_t& node) const { return bits_ && bit_test(bits_, node.index); }
+  int size() const { return bits_ ? bit_set_count(bits_) : 0; }
   void add(const node_record_t& node) { bit_set(bits_, node.index); }
   void add(bitstr_t* nodes) {
     if (nodes != nullptr) bit_or(bits_, nodes);
@@ -115,8 +119,6 @@ std::vector<const part_record_t*> partitions_of(const job_desc_msg_t& job,
   return partitions;
 }
 
-}  // namespace
-
 Result<const NodeKind*> kind_of(const Cluster& cluster, const node_record_t& node) {
   Geometry geometry{node.tot_sockets, node.tot_cores, node.threads, node.cpus};
   for (int core = 0; node.node_spec_bitmap && core < bit_size(node.node_spec_bitmap); ++core) {
@@ -124,6 +126,17 @@ Result<const NodeKind*> kind_of(const Cluster& cluster, const node_record_t& nod
   }
   return cluster.kind_of(text_of(node.name), geometry);
 }
+
+// Where Slurm cannot load bindd's select plugin, it goes on with its own, from a later folder.
+bool is_select_plugin_loaded() {
+  Dl_info own{};
+  if (dladdr(&kLongestText, &own) == 0) return false;
+  const auto path = std::filesystem::path(own.dli_fname).replace_filename("select_cons_tres.so");
+  void* plugin = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  return plugin != nullptr && dlclose(plugin) == 0;
+}
+
+}  // namespace
 
 UsableNodes usable_nodes(const Cluster& cluster, const job_desc_msg_t& job) {
   NodeSet reserved;
@@ -142,11 +155,16 @@ UsableNodes usable_nodes(const Cluster& cluster, const job_desc_msg_t& job) {
   }
   const NodeSet listed(job.req_nodes);
   const NodeSet excluded(job.exc_nodes);
+  const int most_nodes =
+      given(job.max_nodes)
+          .value_or(given(job.num_tasks).value_or(given(job.min_nodes).value_or(1)));
+  const bool keeps_to_listed = listed.size() >= most_nodes;
   NodeFilter filter(job);
   const node_record_t* node = nullptr;
   for (int index = 0; (node = next_node(&index)) != nullptr; ++index) {
     if ((!covered.has(*node) && !uncovered.has(*node)) || excluded.has(*node) ||
-        (keeps_to_reserved && !reserved.has(*node)) || !filter.passes(*node)) {
+        (keeps_to_reserved && !reserved.has(*node)) || (keeps_to_listed && !listed.has(*node)) ||
+        !filter.passes(*node)) {
       continue;
     }
     UsableNodes::Count* count = &usable.others;
@@ -168,7 +186,6 @@ std::string report_on_nodes(const Cluster& cluster, std::string_view asker) {
     report += fmt::format("{} {}={}\n", kDoctorsWord, key, value);
   };
   for (const std::string& fault : cluster.faults()) say("fault", fault);
-  int known = 0;
   NodeSet unknown;
   NodeSet stale;
   std::string difference;
@@ -180,7 +197,6 @@ std::string report_on_nodes(const Cluster& cluster, std::string_view asker) {
     if (std::none_of(node->part_pptr, node->part_pptr + node->part_cnt, is_covered)) continue;
     const Result<const NodeKind*> kind = kind_of(cluster, *node);
     if (kind) {
-      ++known;
       if (node->name == asker) say("checksum", cluster.checksum_of(asker));
     } else if (kind.error().kind == ErrorKind::kNotFound) {
       unknown.add(*node);
@@ -193,7 +209,7 @@ std::string report_on_nodes(const Cluster& cluster, std::string_view asker) {
   say("unknown", unknown.names());
   say("stale", stale.names());
   say("difference", difference);
-  say("known", known);
+  say("selects", is_select_plugin_loaded() ? "yes" : "no");
   return report;
 }
 

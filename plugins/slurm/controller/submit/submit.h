@@ -1,9 +1,11 @@
 // The parts of job_submit_bindd. They run under the controller's read locks, in several threads.
 #pragma once
 
-#include <map>
+#include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "agent/base/result.h"
@@ -20,7 +22,12 @@ namespace bindd::slurm {
 
 inline std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
 
-Result<const NodeKind*> kind_of(const Cluster& cluster, const node_record_t& node);
+// Slurm marks a number that was not given with one of its type's two largest values.
+template <typename Number>
+std::optional<int> given(Number number) {
+  if (number == 0 || number >= static_cast<Number>(-2)) return std::nullopt;
+  return static_cast<int>(std::min<uint64_t>(number, 1 << 24));
+}
 
 // The nodes that a job may get, whether they are up or not.
 struct UsableNodes {

@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("support.harness")
 from support.harness import BUILD, ROOT, Sandbox, require  # noqa: E402
 
 LINES = (Path(__file__).parent / "releases.txt").read_text().splitlines()
+RELEASES = [line for line in LINES if not line.startswith("#")]
 
 
 def build_release(commit):
@@ -31,7 +32,14 @@ def build_release(commit):
     return source
 
 
-@pytest.fixture(scope="session", params=[line for line in LINES if not line.startswith("#")])
+def pytest_generate_tests(metafunc):
+    """A test runs against each release, or against each from the commit in its `since` mark on."""
+    since = metafunc.definition.get_closest_marker("since")
+    first = RELEASES.index(since.args[0]) if since else 0
+    metafunc.parametrize("release", RELEASES[first:], indirect=True)
+
+
+@pytest.fixture
 def release(request):
     return build_release(request.param)
 

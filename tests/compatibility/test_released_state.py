@@ -33,9 +33,10 @@ def upgrade(agent):
 
 
 def whole_history(agent):
-    ended = []
-    while page := agent.call("History", **({"before": ended[-1]["grant"]} if ended else {}))["jobs"]:
+    ended, start = [], {}
+    while page := agent.call("History", **start)["jobs"]:
         ended += page
+        start = {"before": page[-1]["grant"]}
     return ended
 
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
+#include <map>
 #include <set>
 
 #include "agent/api/decode.h"
@@ -47,6 +48,16 @@ HistoryFile::HistoryFile(std::string path) : path_(std::move(path)) {
   }
   std::ranges::stable_sort(entries_, {}, &Entry::order);
   if (!entries_.empty()) last_order_ = entries_.back().order;
+  for (const Entry& entry : entries_) last_loaded_ = std::max(last_loaded_, entry.grant);
+  drop_earlier_endings();
+}
+
+// A damaged journal can lose a release, and the binding then ends a second time.
+void HistoryFile::drop_earlier_endings() {
+  std::map<std::pair<GrantNumber, std::string>, int> endings;
+  for (const Entry& entry : entries_) ++endings[{entry.grant, entry.job.id}];
+  std::erase_if(entries_,
+                [&](const Entry& entry) { return --endings[{entry.grant, entry.job.id}] > 0; });
 }
 
 void HistoryFile::note(const EndedBinding& ended, const std::string& suffix, off_t offset,
@@ -96,7 +107,10 @@ void HistoryFile::flush() {
     const std::string line = encode(ended) + '\n';
     const off_t offset = open_to_append(suffix);
     if (write_all(file_.get(), line)) {
+      const bool has_ended_before = ended.grant <= last_loaded_ &&
+                                    std::ranges::count(entries_, ended.grant, &Entry::grant) > 0;
       note(ended, suffix, offset, line.size());
+      if (has_ended_before) drop_earlier_endings();
     } else {
       file_.reset();
     }

@@ -101,11 +101,13 @@ class HistoryFile {
 
   void note(const EndedBinding& ended, const std::string& suffix, off_t offset, size_t bytes);
   void forget(const std::string& suffix);
+  void drop_earlier_endings();
   off_t open_to_append(const std::string& suffix);
 
   std::string path_;
   std::vector<Entry> entries_;  // oldest first
   uint64_t last_order_ = 0;
+  GrantNumber last_loaded_ = 0;  // the highest grant in the files of earlier agents
   std::vector<EndedBinding> unwritten_;
   UniqueFd file_;
   std::string open_suffix_;

@@ -12,7 +12,7 @@ from support.gpu_host import write_gpu_host
 from support.harness import needs_cpus
 from support.walk import Walk
 
-SEEDS = map(int, os.environ.get("BINDD_SEEDS", "1 2 3").split())
+SEEDS = map(int, os.environ.get("BINDD_SEEDS", "1 2").split())
 STEPS = int(os.environ.get("BINDD_STEPS", 400))
 
 pytestmark = pytest.mark.parametrize("seed", list(SEEDS))

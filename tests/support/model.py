@@ -135,4 +135,4 @@ class Model:
             ended.update(job["grant"] for job in page)
             assert set(ended.values()) == {1}
             start = {"before": page[-1]["grant"]}
-        assert self.granted <= ended.keys() or len(ended) > 1000
+        assert self.granted <= ended.keys() or len(ended) > 1000, self.granted - ended.keys()

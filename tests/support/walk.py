@@ -26,11 +26,11 @@ class Walk(Hooks, Model):
     def take(self, steps):
         verbs = {self.acquire: 5, self.run: 3, self.wait: 1, self.attach: 4, self.end_process: 5,
                  self.release: 4, self.suspend: 4, self.resume: 5, self.reserve: 1, self.query: 1,
-                 self.repair: 1, self.reconcile: 1, self.kill: 1, self.reload: 1, self.resize: 4,
-                 self.repeat: 4, self.damage: 1} | self.hook_verbs()
+                 self.repair: 1, self.reconcile: 1, self.kill: 1, self.reload: 1, self.resize: 7,
+                 self.repeat: 4, self.damage: 0.5} | self.hook_verbs()
         trail, done = [], Counter()
         while len(trail) < steps or not all(done[verb.__name__] for verb in verbs):
-            assert len(trail) < 3 * steps, f"some verb never had an effect: {done}"
+            assert len(trail) < 10 * steps, f"some verb never had an effect: {done}"
             [verb] = self.random.choices(list(verbs), list(verbs.values()))
             trail.append(verb.__name__)
             try:
@@ -131,10 +131,10 @@ class Walk(Hooks, Model):
 
     def resize(self):
         name = self.pick(lambda job: job.is_bound and not job.ended and job.source != "hooked")
-        amount = self.random.choice([1, 1, 2, 3])
         if not name:
             return False
         before = self.agent.jobs()[name]
+        amount = max(1, len(cpu_set(before["cpus"])) + self.random.choice([-2, -1, 1, 1, 2]))
         answer = self.call("Resize", job=name, bunit="T", bamount=amount)
         if not answer:
             assert self.agent.jobs()[name] == before

@@ -4,13 +4,14 @@ n1, n2 and n3 have sockets of 8 cores. n4 has sockets of 24, each larger than on
 """
 
 import json
+import os
 import re
 import subprocess
 from dataclasses import replace
 
 import pytest
 
-from slurm_cluster import ETC, SHARE, WORK, Cluster, Setup, Shape, run
+from slurm_cluster import ETC, PLUGINS, SHARE, WORK, Cluster, Setup, Shape, run
 
 SMALL = Shape(nodes=4, sockets=2, caches=2, cores=4, threads=2)
 LARGE = Shape(sockets=2, caches=3, cores=8, threads=2)
@@ -69,6 +70,7 @@ def cluster(started):
 def descriptions(cluster):
     """The controller's file, for a test that changes it or the rest of the controller's set-up."""
     yield WORK / "slurm-nodes.jsonl"
+    (WORK / "slurm-nodes.jsonl").unlink()
     cluster.describe()
     cluster.reconfigure(SETUP)
 
@@ -204,7 +206,7 @@ def test_a_request_in_a_crontab_is_refused(cluster):
     assert run("squeue", "-h") == ""
 
 
-def test_a_node_that_is_down_still_counts(cluster):
+def test_a_node_that_is_out_of_service_still_counts(cluster):
     run("scontrol", "update", "NodeName=n4", "State=DRAIN", "Reason=test")
     try:
         assert counted(cluster, "--bunit=X --bamount=6") == 96
@@ -224,6 +226,24 @@ def test_unknown_and_stale_nodes_are_left_to_slurm_and_the_doctor_names_them(clu
     assert bad_line[0] == "fault" and "slurm-nodes.jsonl:2 is ignored" in bad_line[1]
     assert unknown[0] == "warning" and "no description of n3," in unknown[1]
     assert stale[0] == "warning" and re.search("of n4 is stale.* 2:48:96 .* 2:16:32", stale[1])
+
+
+def test_a_file_that_is_a_pipe_does_not_stop_the_controller(cluster, descriptions):
+    descriptions.unlink()
+    os.mkfifo(descriptions)
+    cluster.reconfigure(SETUP)
+    assert counted(cluster, "--bunit=X") == 1
+    assert "is not a plain file" in doctor("login")[0][1]
+
+
+def test_beside_another_slurm_no_job_is_sized(cluster, descriptions, tmp_path):
+    for name in "select_cons_tres.so", "job_submit_bindd.so":
+        code = (PLUGINS / name).read_bytes()
+        (tmp_path / name).write_bytes(re.sub(rb"(built for Slurm )\d\d", rb"\g<1>99", code))
+    cluster.reconfigure(replace(SETUP, plugins=tmp_path))
+    assert counted(cluster, "--bunit=X") == counted(cluster, "--bunit=E") == 1
+    assert cluster.log().count("so no job is sized") == 1
+    assert "job_submit_bindd did not answer" in doctor("login")[0][1]
 
 
 def test_the_doctor_on_a_node_compares_the_controllers_description_with_the_host(cluster):

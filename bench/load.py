@@ -354,9 +354,40 @@ def status(build: Path) -> Iterator[Row]:
               megabytes <= 2 and mebibytes <= 32)
 
 
+def cost_of_launch(build: Path, ranks: int, overlap: bool) -> float:
+    """The agent's CPU time for a launch whose ranks all live at once, or each for a moment."""
+    with private_host(build, host_of(8192)) as host:
+        before = host.cpu_ms()
+        command = host.agent.bindctl("-deadline", "600", "rank", "--", "sh", "-c",
+                                     "echo; exec cat" if overlap else "echo")
+        (stay, leave), (started, starts) = os.pipe(), os.pipe()
+        processes = []
+        with open(started, "rb", buffering=0) as news, open(leave, "wb"):
+            for rank in range(ranks):
+                variables = {"MPI_LOCALRANKID": str(rank), "MPI_LOCALNRANKS": str(ranks)}
+                processes.append(subprocess.Popen(command, env=os.environ | variables,
+                                                  stdin=stay, stdout=starts))
+                if not select.select([news], [], [], 600)[0] or not news.read(1):
+                    raise SystemExit(f"rank {rank} did not start")
+        os.close(stay)
+        os.close(starts)
+        if any([process.wait() for process in processes]):
+            raise SystemExit("a rank failed")
+        while host.root.call("Status")["jobs"]:
+            time.sleep(0.5)
+        return host.cpu_ms() - before
+
+
+def launches(build: Path) -> Iterator[Row]:
+    for work, overlap in (("2,560 ranks on 8,192 threads", True), ("The same, each brief", False)):
+        few, many = (cost_of_launch(build, ranks, overlap) for ranks in (256, 2560))
+        yield Row(work, f"{many:,.0f} ms of CPU, {many / few:.1f} x 256 ranks", "15 x",
+                  many <= 15 * few)
+
+
 def main() -> None:
     parts = {part.__name__: part
-             for part in (waiters, watchers, users, longest, many_bindings, status)}
+             for part in (waiters, watchers, users, longest, many_bindings, launches, status)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -245,6 +245,7 @@ struct Grant : Placement {
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
   GpuSet others_gpus;
+  std::string slot_list;
   std::string ignored;
   std::optional<int64_t> ended;
   bool ended_unseen = false;
@@ -283,6 +284,8 @@ struct Grant : Placement {
           self.given_gpus);
     field(if_any("others_gpus", "with those: the numbers that are held by others, or reserved"),
           self.others_gpus);
+    field(if_any("slot_list", "with brief, in place of slots: the lists joined by ';'"),
+          self.slot_list);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
     field(if_any("ended", "in History"), self.ended);
     field(if_any("ended_unseen", "it ended while the agent was down, at `ended` or later"),

@@ -32,6 +32,7 @@ Result<> AcquireCall::check() const {
   if (slot && !run) return invalid("-slot: only run takes this");
   if (join && (!run || job.empty())) return invalid("-join: this needs run and -job");
   if (rank && !slot) return invalid("-rank: this needs -slot");
+  if (brief && !rank) return invalid("-brief: this needs -rank");
   BINDD_TRY(check_timeout(*this));
   if (ttl == 0) return invalid("-ttl: more than 0 seconds are needed");
   BINDD_TRY(request.checked());

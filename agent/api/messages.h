@@ -79,6 +79,7 @@ struct AcquireCall {
   bool join = false;
   std::optional<int> slot;
   bool rank = false;
+  bool brief = false;
   bool detail = false;
   std::string visible_gpus;
   std::optional<GpuSet> allowed_gpus;
@@ -111,6 +112,8 @@ struct AcquireCall {
     field({"join", "", "share the CPUs of another run that has this -job"}, self.join);
     field(kSlotField, self.slot);
     field({"rank", "", "with run and pid: last while any slot is yet to be joined"}, self.rank);
+    field({"brief", "", "with rank: answer with slot_list, and the layout of this slot alone"},
+          self.brief);
     field({"detail", "", "answer with its devices and cores"}, self.detail);
     field(kVisibleGpusField, self.visible_gpus);
     field(kAllowedGpusField, self.allowed_gpus);

@@ -15,6 +15,12 @@
 namespace bindd {
 namespace {
 
+// The newest Expat deprecates this call for a function that Debian 12's Expat lacks.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+auto line_of(XML_Parser parser) { return XML_GetCurrentLineNumber(parser); }
+#pragma GCC diagnostic pop
+
 class Rewriter {
  public:
   Result<HwlocXml> rewrite(std::string_view xml) && {
@@ -31,8 +37,7 @@ class Rewriter {
     }
     return invalid(refusal_.value_or(fmt::format(
         "{}: line {}: {}", depth_ == 0 ? "not hwloc XML" : "the XML is damaged or cut short",
-        XML_GetCurrentLineNumber(parser_.get()),
-        XML_ErrorString(XML_GetErrorCode(parser_.get())))));
+        line_of(parser_.get()), XML_ErrorString(XML_GetErrorCode(parser_.get())))));
   }
 
  private:

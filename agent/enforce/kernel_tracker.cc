@@ -98,8 +98,28 @@ void KernelTracker::forget(GrantNumber grant) {
   forget_cgroup(grant);
 }
 
+// Whether so many processes are watched that a look at all of them, whenever one ends, would make
+// the end of a large launch quadratic. At least one of them is then alive.
+bool KernelTracker::has_a_crowd(GrantNumber grant) {
+  constexpr size_t kCrowd = 32;
+  const auto cgroup = cgroups_.find(grant);
+  WatchList* watches = cgroup != cgroups_.end() ? &cgroup->second.members() : loose_watches(grant);
+  if (watches == nullptr || watches->size() <= kCrowd) return false;
+  for (const pid_t pid : watches->remove_first_ended()) {
+    if (cgroup == cgroups_.end()) grants_by_pid_.erase(pid);
+  }
+  return watches->size() > kCrowd;
+}
+
 std::vector<GrantNumber> KernelTracker::take_events() {
+  const std::set<GrantNumber> postponed = events_.postponed();
   std::set<GrantNumber> grants = events_.take();
+  std::erase_if(grants, [&](GrantNumber grant) {
+    const bool is_due = postponed.contains(grant) && !events_.postponed().contains(grant);
+    if (is_due || !has_a_crowd(grant)) return false;
+    events_.announce_later(grant);
+    return true;
+  });
   if (grants.erase(Anchors::kRemovalTag) > 0) grants.merge(anchors_.take_removed());
   for (const GrantNumber grant : grants) {
     if (const auto found = loose_.find(grant); found != loose_.end()) {

@@ -87,6 +87,7 @@ class KernelTracker final : public ProcessTracker {
 
   Loose& loose_of(const Confinement& confinement, bool is_bound);
   std::optional<GrantNumber> loose_grant_of(const ProcessId& process) const;
+  bool has_a_crowd(GrantNumber grant);
   void disown(pid_t pid);
   bool watch_orphans(GrantNumber grant, Loose& loose);
 

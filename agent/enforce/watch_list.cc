@@ -55,6 +55,16 @@ std::vector<pid_t> WatchList::remove_ended() {
   return ended;
 }
 
+std::vector<pid_t> WatchList::remove_first_ended() {
+  std::vector<pid_t> ended;
+  for (auto first = watches_.begin();
+       first != watches_.end() && first->second.pidfd && has_ended(first->second.pidfd);
+       first = watches_.erase(first)) {
+    ended.push_back(first->first);
+  }
+  return ended;
+}
+
 bool WatchList::any_alive() const {
   return std::any_of(watches_.begin(), watches_.end(), [](const auto& entry) {
     const ProcessWatch& watch = entry.second;
@@ -82,6 +92,7 @@ const ProcessWatch* WatchList::nearest(pid_t pid) const {
 }
 
 void WatchList::move_to(const CpuSet& cpus, const SlotMoves& moves) {
+  if (cpus == cpus_ && moves.empty()) return;  // as for every rank that joins
   for (auto& [pid, watch] : watches_) {
     if (watch.slot) watch.slot = next_slot(*watch.slot, moves, cpus_, cpus);
   }

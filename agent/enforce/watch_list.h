@@ -36,7 +36,10 @@ class WatchList {
   void remove(pid_t pid);
   // Returns their pids.
   std::vector<pid_t> remove_ended();
+  // The same, but it stops at the first process that is alive.
+  std::vector<pid_t> remove_first_ended();
 
+  size_t size() const { return watches_.size(); }
   bool empty() const { return watches_.empty(); }
   bool any_alive() const;
   bool contains(const ProcessId& process) const;

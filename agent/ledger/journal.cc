@@ -57,6 +57,9 @@ Result<Transaction> read_change(const json::object& record, Moment now) {
   if (const json::array* receipts = in.array("receipts")) {
     for (const json::value& receipt : *receipts) BINDD_TRY(read_receipt(receipt, change));
   }
+  if (const json::array* turnovers = in.array("turnovers")) {
+    for (const json::value& turnover : *turnovers) BINDD_TRY(read_turnover(turnover, change));
+  }
   Decoder{in}(if_any("drop"), change.drop);
   change.cancel = change.drop;
   BINDD_TRY(in.first_failure());
@@ -75,6 +78,7 @@ std::string journal_line(JournalKind kind, const Transaction& change) {
       out(if_any("put"), change.put);
       out(if_any("drop"), change.drop);
       out(if_any("receipts"), change.receipts);
+      out(if_any("turnovers"), change.turnovers);
     }
   });
   return line;

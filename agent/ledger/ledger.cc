@@ -15,6 +15,24 @@ bool holds_anything(const Binding& binding) {
   return !binding.is_suspended() && !is_nothing(binding.allocation);
 }
 
+// Gives the turnover that undoes it.
+Turnover turn_over(Binding& binding, const Turnover& turnover) {
+  Turnover undo{turnover.grant, turnover.left, turnover.came, turnover.awaited, turnover.arrived};
+  std::vector<ProcessId>& processes = binding.presence.processes;
+  if (!turnover.left.empty()) {
+    std::erase_if(processes,
+                  [&](auto id) { return std::ranges::binary_search(turnover.left, id); });
+  }
+  for (const ProcessId& id : turnover.came) {
+    const auto place = std::ranges::lower_bound(processes, id);
+    if (place == processes.end() || *place != id) processes.insert(place, id);
+  }
+  binding.lifetime.awaited |= turnover.awaited;
+  if (!turnover.awaited.empty()) binding.lifetime.ends_when_empty = false;
+  for (const int slot : turnover.arrived) binding.lifetime.note_arrival(slot);
+  return undo;
+}
+
 template <typename Map>
 const typename Map::mapped_type* value_at(const Map& map, const typename Map::key_type& key) {
   const auto entry = map.find(key);
@@ -46,6 +64,10 @@ Transaction Ledger::apply(Transaction change) {
     last_suspension_ = std::max(last_suspension_, binding.suspension);
     index(entry->second = std::move(binding));
     skip_to_grant(grant + 1);
+  }
+  for (const Turnover& turnover : change.turnovers) {
+    if (const auto entry = bindings_.find(turnover.grant); entry != bindings_.end())
+      undo.turnovers.push_back(turn_over(entry->second, turnover));
   }
   for (const GrantNumber grant : change.cancel) {
     if (auto node = reservations_.extract(grant)) undo.reserve.push_back(std::move(node.mapped()));

@@ -26,6 +26,16 @@ struct Receipt {
   GrantNumber grant = kNoGrant;
 };
 
+// Processes and ranks that came or went. A launch has one of these for each of its thousands of
+// ranks, so the binding is neither copied nor written out again.
+struct Turnover {
+  GrantNumber grant = kNoGrant;
+  std::vector<ProcessId> came;
+  std::vector<ProcessId> left;
+  CpuSet arrived;  // slots that are awaited no longer
+  CpuSet awaited;  // slots that are awaited again
+};
+
 // A change to the ledger. It is made, and journalled, whole or not at all.
 struct Transaction {
   std::vector<Binding> put;  // new ones, or in place of those with their grant numbers
@@ -33,8 +43,11 @@ struct Transaction {
   std::vector<Reservation> reserve;
   std::vector<GrantNumber> cancel;
   std::vector<Receipt> receipts;
+  std::vector<Turnover> turnovers;  // applied after `put`
 
-  bool touches_bindings() const { return !put.empty() || !drop.empty() || !receipts.empty(); }
+  bool touches_bindings() const {
+    return !put.empty() || !drop.empty() || !receipts.empty() || !turnovers.empty();
+  }
   bool touches_reservations() const { return !reserve.empty() || !cancel.empty(); }
 };
 

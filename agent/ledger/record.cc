@@ -199,6 +199,11 @@ void encode_value(Encoder& out, const Receipt& receipt) {
   out.write(std::tie(receipt.caller, receipt.call, receipt.grant));
 }
 
+void encode_value(Encoder& out, const Turnover& turnover) {
+  const auto& [grant, came, left, arrived, awaited] = turnover;
+  out.write(std::tie(grant, came, left, arrived, awaited));
+}
+
 Result<> read_holding(const json::value& record, Moment now, Transaction& change) {
   if (!record.is_object()) return invalid("a stored binding is not an object");
   const json::value* version = record.get_object().if_contains("version");
@@ -222,6 +227,12 @@ Result<> read_holding(const json::value& record, Moment now, Transaction& change
   BINDD_TRY(reader.finish());
   change.put.push_back(std::move(binding));
   return Done{};
+}
+
+Result<> read_turnover(const json::value& record, Transaction& change) {
+  auto& [grant, came, left, arrived, awaited] = change.turnovers.emplace_back();
+  if (decode_tuple(record, grant, came, left, arrived, awaited)) return Done{};
+  return invalid("a stored turnover is malformed");
 }
 
 Result<> read_receipt(const json::value& record, Transaction& change) {

@@ -14,6 +14,7 @@ inline constexpr int kStoredVersion = 2;
 void encode_value(Encoder& out, const Binding& binding);
 void encode_value(Encoder& out, const Reservation& reservation);
 void encode_value(Encoder& out, const Receipt& receipt);
+void encode_value(Encoder& out, const Turnover& turnover);
 
 std::string to_record(const auto& stored) {
   std::string text;
@@ -25,5 +26,6 @@ std::string to_record(const auto& stored) {
 // binding's `parent` may yet turn out to be its reservation.
 Result<> read_holding(const json::value& record, Moment now, Transaction& change);
 Result<> read_receipt(const json::value& record, Transaction& change);
+Result<> read_turnover(const json::value& record, Transaction& change);
 
 }  // namespace bindd

@@ -1,6 +1,7 @@
 #include "agent/service/committer.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
@@ -29,10 +30,11 @@ bool holds_otherwise(const Binding& before, const Binding& after) {
 
 }  // namespace
 
-Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site) {
+Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site,
+                           bool with_note) {
   Confinement confinement{.grant = binding.grant,
                           .cpus = binding.cpus(),
-                          .note = to_record(binding),
+                          .note = with_note ? to_record(binding) : "",
                           .job = binding.key.id,
                           .held = binding.allocation,
                           .cgroup = binding.presence.cgroup};
@@ -45,6 +47,25 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
     above = child ? ledger.find_holding(child->drawn_from()) : nullptr;
   }
   return confinement;
+}
+
+void plan_presence(Plan& planned, const Binding& binding, Presence presence) {
+  if (!std::ranges::is_sorted(presence.processes)) std::ranges::sort(presence.processes);
+  if (presence == binding.presence) return;
+  Event& event = planned.events.emplace_back(Event{Event::Kind::kProcessesChanged, binding.grant});
+  std::vector<ProcessId> after = std::exchange(presence.processes, binding.presence.processes);
+  const std::vector<ProcessId>& before = presence.processes;
+  const bool is_launch = binding.allocation.slots.size() > 1 && planned.change.put.empty();
+  if (is_launch && presence == binding.presence && std::ranges::is_sorted(before)) {
+    Turnover& turnover = planned.change.turnovers.emplace_back(Turnover{binding.grant});
+    std::ranges::set_difference(after, before, std::back_inserter(turnover.came));
+    std::ranges::set_difference(before, after, std::back_inserter(turnover.left));
+    event.are_all_new = turnover.left.empty();
+    return;
+  }
+  presence.processes = std::move(after);
+  if (planned.change.put.empty()) planned.change.put.push_back(binding);
+  planned.change.put.front().presence = std::move(presence);
 }
 
 Result<> Committer::commit(Plan plan) {
@@ -99,8 +120,13 @@ Result<> Committer::enforce(const Transaction& undo,
 
 Result<> Committer::attach(const ProcessToBind& attachment) {
   const Binding& binding = ledger_.at(attachment.grant);
-  const Confinement confinement = confinement_of(binding, ledger_, site_);
   AttachOptions options = attachment.options;
+  // A note lists every slot, so a launch's later ranks leave the cgroup's note as it is.
+  const bool needs_note =
+      !options.others_follow ||
+      (!is_confined(binding) && backends_.controller.strongest() == Enforcement::kCgroup &&
+       options.method != AttachOptions::Method::kWatchOnly);
+  const Confinement confinement = confinement_of(binding, ledger_, site_, needs_note);
   options.before_entry = [&](const CgroupRecord& cgroup) {
     return prepare_cgroup(confinement, cgroup);
   };
@@ -112,7 +138,14 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
     }
     return attached.error();
   }
-  BINDD_TRY(commit_presence(attachment.grant, *std::move(attached), Urgency::kRequest));
+  // The plan has recorded a rank's own process. The last rank's call records whatever else is new.
+  const bool is_recorded = options.others_follow && options.is_caller &&
+                           attached->enforcement == binding.presence.enforcement &&
+                           attached->warning == binding.presence.warning &&
+                           backends_.controller.cgroup_of(binding.grant) == binding.presence.cgroup;
+  if (!is_recorded) {
+    BINDD_TRY(commit_presence(attachment.grant, *std::move(attached), Urgency::kRequest));
+  }
   events_.emit(&Subscriber::on_attachment, ledger_.at(attachment.grant), attachment.process);
   return Done{};
 }
@@ -192,12 +225,9 @@ Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> a
     presence.enforcement = attached->enforcement;
     presence.warning = std::move(attached->warning);
   }
-  if (presence == binding.presence) return Done{};
-  Plan planned{.change = {.put = {binding}},
-               .events = {{Event::Kind::kProcessesChanged, grant}},
-               .urgency = urgency};
-  planned.change.put.front().presence = std::move(presence);
-  return commit(std::move(planned));
+  Plan planned{.urgency = urgency};
+  plan_presence(planned, binding, std::move(presence));
+  return planned.events.empty() ? Done{} : commit(std::move(planned));
 }
 
 Result<> Committer::confine(const Binding& binding, SlotMoves moves) const {

@@ -20,6 +20,9 @@ struct Backends {
   std::span<const std::unique_ptr<Controller>> controllers;
 };
 
+// Adds to the plan that `binding` has this presence from now on, unless it has already.
+void plan_presence(Plan& planned, const Binding& binding, Presence presence);
+
 class Committer {
  public:
   Committer(const Site& site, Backends backends, const Events& events)
@@ -60,6 +63,7 @@ class Committer {
 };
 
 // What the controllers are to hold the binding's processes to.
-Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site);
+Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site,
+                           bool with_note = true);
 
 }  // namespace bindd

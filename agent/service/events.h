@@ -39,6 +39,7 @@ struct Event {
   GrantNumber grant;
   EndCause cause = EndCause::kReleased;
   uid_t released_by = 0;
+  bool are_all_new = false;  // Of kProcessesChanged: no process has left.
 
   bool is_ending() const { return kind == Kind::kEnded || kind == Kind::kEndedAndLingers; }
 };

@@ -313,3 +313,34 @@ def test_with_a_users_agent_an_inherited_variable_limits_the_gpus(sandbox):
     env = {"HWLOC_XMLFILE": host, "CUDA_VISIBLE_DEVICES": "3,1"}
     assert sandbox.ctl("-user", "rank", *VISIBLE, env=env).stdout == "1,3\n"
     sandbox.ctl("-user", "run", "-bgpus", 3, "true", env=env, expect=65)
+
+
+def test_a_ranks_arrival_does_not_cost_a_line_about_every_slot(sandbox):
+    agent = sandbox.agent(topology="S" + "C" * 2000)
+    journal = agent.state_dir / "journal"
+    ranks = [agent.spawn("rank", *REPORT, env=ompi(0, 2000))]
+    read_line(ranks[0])
+    before = journal.stat().st_size
+    for rank in range(1, 41):
+        ranks.append(agent.spawn("rank", *REPORT, env=ompi(rank, 2000)))
+        assert read_line(ranks[-1]) == f"{rank} 0 1"
+    finish(ranks.pop(5))
+    pids = sorted(rank.pid for rank in ranks)
+    wait_until(lambda: [job["pids"] for job in agent.jobs().values()] == [pids])
+    assert before < journal.stat().st_size < before + 41 * 200
+    agent.stop(signal.SIGKILL)
+    agent.start()
+    assert [job["pids"] for job in agent.jobs().values()] == [pids]
+    slots = agent.ctl("rank", "--", "printenv", "BINDD_SLOTS", env=ompi(41, 2000)).stdout
+    assert slots.strip() == ";".join(map(str, range(2000)))
+
+
+def test_a_crowded_launch_ends_with_its_last_rank(sandbox):
+    agent = sandbox.agent(topology="S" + "C" * 40)
+    ranks = [agent.spawn("rank", *REPORT, env=ompi(rank, 40)) for rank in range(40)]
+    assert [read_line(rank) for rank in ranks] == [f"{rank} 0 1" for rank in range(40)]
+    for rank in reversed(ranks[1:]):
+        finish(rank)
+    agent.ctl("place", expect=75)
+    finish(ranks[0])
+    assert agent.json("acquire", "-job", "next", "-cores", 40)["cpus"] == "0-39"

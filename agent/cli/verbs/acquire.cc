@@ -12,7 +12,7 @@ struct AcquireCommand : Command {
   void declare(Flags& flags) override {
     flags.add(job_field("the job's id").required(), call.job);
     flags.add(call,
-              /*except=*/{"job", "run", "join", "slot", "rank", "detail", "visible_gpus",
+              /*except=*/{"job", "run", "join", "slot", "rank", "brief", "detail", "visible_gpus",
                           "allowed_gpus"});
   }
   Result<int> run(const Invocation& invocation) override {

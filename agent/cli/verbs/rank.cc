@@ -42,6 +42,17 @@ PartialRequest defaults_for(const Launch& launch, const GpusInSight& sight) {
   return request;
 }
 
+// Puts a brief answer in the usual form, with an empty layout for the other slots.
+Result<> unfold(Grant& grant, int slot) {
+  if (!grant.layout) return Done{};
+  for (const std::string_view list : split(grant.slot_list, ';')) {
+    BINDD_ASSIGN(grant.slots.emplace_back(), CpuSet::parse(list));
+  }
+  const auto own = std::min<ptrdiff_t>(slot, std::ssize(grant.slots) - 1);
+  grant.layout->insert(grant.layout->begin(), own, SlotLayout{});
+  return Done{};
+}
+
 struct RankCommand : Command {
   AcquireCall call{.run = true, .slot = 0, .rank = true};
   bool explain = false;
@@ -101,7 +112,8 @@ struct RankCommand : Command {
     const bool is_apart = has_own_gpus(launch, sight);
     own.request.give(RequestKey::kSlots).slots = is_apart ? 1 : launch.ranks;
     own.slot = is_apart ? 0 : launch.rank;
-    own.detail = prints_json || (explain && own.slot == 0);
+    const bool sees_all = all_gpus.value_or(launch.picks_gpu_by_rank) && !sight.reachable.empty();
+    own.brief = !prints_json && !(explain && own.slot == 0) && !sees_all;
     if (is_apart) {
       if (!own.job.empty()) own.job += fmt::format(".{}", launch.rank);
       if (!asked.has(RequestKey::kNear)) (void)own.request.set("bnear", own.visible_gpus);
@@ -131,6 +143,9 @@ struct RankCommand : Command {
     const bool is_confined = grant && grant->is_bound() && grant->instance == Instance::kSet &&
                              grant->enforcement != Enforcement::kNone;
     if (!is_confined) set_own_mask(before);
+    if (grant && call.brief) {
+      BINDD_TRY(unfold(*grant, *call.slot));
+    }
     return grant;
   }
 

@@ -15,7 +15,7 @@ struct RunCommand : Command {
   void declare(Flags& flags) override {
     flags.add(job_field("the job to make or to join (run-PID)"), call.job);
     flags.add(call, /*except=*/{"job", "attempt", "ttl", "pid", "cgroup", "overlap", "run", "rank",
-                                "detail", "visible_gpus", "allowed_gpus"});
+                                "brief", "detail", "visible_gpus", "allowed_gpus"});
     flags.add({"omp", "", "set OMP_NUM_THREADS and OMP_PLACES, unless you have"}, omp);
   }
 

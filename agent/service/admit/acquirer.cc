@@ -116,7 +116,7 @@ Result<GrantNumber> Acquirer::join_existing(const Acquisition& asked) {
   BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger_, asked.caller, grant));
   Plan planned;
   if (asked.call.rank && binding->lifetime.awaited.contains(*asked.call.slot)) {
-    planned.change.put.emplace_back(*binding).lifetime.note_arrival(*asked.call.slot);
+    planned.change.turnovers.emplace_back(Turnover{grant}).arrived.insert(*asked.call.slot);
   }
   BINDD_TRY(commit(asked, *binding, planned));
   return grant;
@@ -163,15 +163,14 @@ OrRefusal<Response> Acquirer::grant(const Acquisition& asked, OrRefusal<Plan> pl
   return grant_reply(asked, number, now);
 }
 
-Response Acquirer::grant_reply(const Acquisition& asked, GrantNumber grant, Moment now) const {
+Response Acquirer::grant_reply(const Acquisition& asked, GrantNumber grant, Moment now) {
   const AcquireCall& call = asked.call;
   const Answers answers(ledger_, site_, now);
-  Grant answer = answers.grant(grant, backends_.tracker, call.slot);
-  if (call.rank && !call.detail) {
-    answers.add_detail_of_rank(answer, *call.slot);
-  } else if (call.slot || call.detail || !answer.gpus.empty()) {
+  Grant answer = call.brief ? answers.brief_grant(grant, backends_.tracker, *call.slot, launches_)
+                            : answers.grant(grant, backends_.tracker, call.slot);
+  if (!call.brief && (call.slot || call.detail || !answer.gpus.empty())) {
     answers.add_detail(answer, call.slot);
-  } else {
+  } else if (!call.brief) {
     answers.add_gpus(answer);
   }
   if (call.run) answer.ignored = ignored_by(ledger_.at(grant), call);

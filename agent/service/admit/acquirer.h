@@ -4,6 +4,7 @@
 #include "agent/service/admit/repeats.h"
 #include "agent/service/queue/wait_queue.h"
 #include "agent/service/reaper.h"
+#include "agent/service/report/answers.h"
 
 namespace bindd {
 
@@ -30,7 +31,7 @@ class Acquirer {
   OrRefusal<Plan> plan_after_reaping(const Acquisition& asked, Moment now);
   Result<> commit(const Acquisition& asked, const Binding& binding, Plan& planned);
   OrRefusal<Response> grant(const Acquisition& asked, OrRefusal<Plan> planned, Moment now);
-  Response grant_reply(const Acquisition& asked, GrantNumber grant, Moment now) const;
+  Response grant_reply(const Acquisition& asked, GrantNumber grant, Moment now);
 
   const Site& site_;
   Backends backends_;
@@ -38,6 +39,7 @@ class Acquirer {
   const Ledger& ledger_;
   Reaper& reaper_;
   WaitQueue& queue_;
+  Launches launches_;
 };
 
 }  // namespace bindd

@@ -64,8 +64,8 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   } else if (slot) {
     options.slot = resources->cpus;
   }
-  const Binding& planned_as = planned.change.put.empty() ? binding : planned.change.put.front();
-  options.others_follow = !planned_as.lifetime.awaited.empty();
+  // The plan may have the arrival of one rank.
+  options.others_follow = binding.lifetime.awaited.size() > std::ssize(planned.change.turnovers);
 
   // An agent that is killed while it attaches must still find the process, and find what a cgroup
   // had before it was narrowed. Only the controller can tell if a process is a user's to attach.
@@ -73,12 +73,9 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   if (caller.privileged || options.is_caller) {
     // This foresees the outcome where it can, since the journal then needs no second line for it.
     std::vector<ProcessId>& processes = presence.processes;
-    if (std::ranges::count(processes, attachment.process) == 0) {
-      const auto is_later = [&](const ProcessId& other) {
-        return other.pid > attachment.process.pid;
-      };
-      processes.insert(std::ranges::find_if(processes, is_later), attachment.process);
-    }
+    const auto place = std::ranges::lower_bound(processes, attachment.process);
+    if (place == processes.end() || *place != attachment.process)
+      processes.insert(place, attachment.process);
     if (options.method != AttachOptions::Method::kWatchOnly &&
         backends.controller.strongest() == Enforcement::kAffinity) {
       presence.enforcement = Enforcement::kAffinity;
@@ -93,11 +90,7 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
     presence.cgroup = backends.controller.cgroup_to_take(binding.grant, attachment.process, options)
                           .value_or(presence.cgroup);
   }
-  if (presence != binding.presence) {
-    planned.events.push_back({Event::Kind::kProcessesChanged, binding.grant});
-    if (planned.change.put.empty()) planned.change.put.push_back(binding);
-    planned.change.put.front().presence = std::move(presence);
-  }
+  plan_presence(planned, binding, std::move(presence));
   attachment.grant = binding.grant;
   planned.attachment = std::move(attachment);
   return Done{};

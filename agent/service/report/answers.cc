@@ -35,17 +35,27 @@ GpuSet grantable_gpus(const Site& site, const Resources& held) {
   return site.topology().gpus() - site.withheld_gpus() - gpu_numbers(site.topology(), held.gpus);
 }
 
-// With the GPUs that each holds, or else that -bnear names for it.
+// The GPUs that a slot holds, or else that -bnear names for it.
+GpuSet gpus_of_slot(const Topology& topology, const Holding& holding,
+                    std::span<const Resources> slots, int slot) {
+  if (!slots[slot].gpus.empty()) return gpu_numbers(topology, slots[slot].gpus);
+  return gpus_named_for(topology, holding.request(), slot, static_cast<int>(slots.size()));
+}
+
+// A slot that the holding lacks, as under -btype host, stands for the whole holding.
+std::pair<std::span<const Resources>, int> slots_around(const Holding& holding,
+                                                        std::optional<int> slot) {
+  if (slot && *slot < std::ssize(holding.allocation.slots))
+    return {holding.allocation.slots, *slot};
+  return {{static_cast<const Resources*>(&holding.allocation), 1}, 0};
+}
+
 std::vector<SlotPlace> places_of(const Topology& topology, const Holding& holding,
                                  std::span<const Resources> slots) {
   std::vector<SlotPlace> places;
-  for (const Resources& slot : slots) {
-    const GpuSet gpus = slot.gpus.empty() ? gpus_named_for(topology, holding.request(),
-                                                           static_cast<int>(places.size()),
-                                                           static_cast<int>(slots.size()))
-                                          : gpu_numbers(topology, slot.gpus);
-    places.push_back({slot.cpus, gpus});
-  }
+  places.reserve(slots.size());
+  for (int slot = 0; slot < std::ssize(slots); ++slot)
+    places.push_back({slots[slot].cpus, gpus_of_slot(topology, holding, slots, slot)});
   return places;
 }
 
@@ -65,28 +75,30 @@ std::vector<SlotLayout> layout_of(const Site& site, const Holding& holding, Mome
   return layout;
 }
 
-// Of each kind, the holding's own devices or else the nearest, but none of `others` GPUs.
-Devices devices_for(const Site& site, const Holding& holding, std::optional<int> slot,
-                    const GpuSet& others, Moment now) {
+// For each slot, its best adapters of each kind.
+std::vector<std::vector<size_t>> adapters_of(const Site& site, const Holding& holding,
+                                             std::span<const Resources> slots, Moment now) {
   const Topology& topology = site.topology();
-  if (holding.cpus().empty() || topology.devices().empty()) return {};
-  std::span<const Resources> slots = holding.allocation.slots;
-  if (!slot || *slot >= std::ssize(slots)) {
-    slots = {static_cast<const Resources*>(&holding.allocation), 1};
-    slot = 0;
-  }
   const std::vector<SlotPlace> places = places_of(topology, holding, slots);
-  const SlotPlace& own = places[*slot];
-  Devices devices;
-  const bool wants_nearest = own.gpus.empty() && holding.gpus().empty();
-  for (const int gpu : (wants_nearest ? topology.gpus() : own.gpus) - others)
-    devices.push_back(&topology.gpu(gpu));
-  if (wants_nearest) devices = nearest_of(topology, own.cpus, std::move(devices));
+  std::vector<std::vector<size_t>> indexes(slots.size());
   for (const char* kind : {"nic", "infiniband"}) {
     Devices adapters = site.working_adapters(holding.since, now);
     std::erase_if(adapters, [&](const Device* adapter) { return adapter->kind != kind; });
-    adapters = deal_adapters(topology, adapters, places)[*slot];
-    devices.insert(devices.end(), adapters.begin(), adapters.end());
+    for (size_t slot = 0; const Devices& dealt : deal_adapters(topology, adapters, places)) {
+      for (const Device* adapter : dealt)
+        indexes[slot].push_back(adapter - topology.devices().data());
+      ++slot;
+    }
+  }
+  return indexes;
+}
+
+std::vector<DeviceInfo> describe(const Topology& topology, const GpuSet& gpus,
+                                 std::span<const size_t> adapters) {
+  std::vector<DeviceInfo> devices;
+  for (const int gpu : gpus) devices.push_back(describe(topology.gpu(gpu)));
+  for (const size_t index : adapters) {
+    if (index < topology.devices().size()) devices.push_back(describe(topology.devices()[index]));
   }
   return devices;
 }
@@ -145,12 +157,12 @@ Placement Answers::placement(const Holding& holding) const {
                    .binding = binding_word(holding.request()),
                    .relaxed = allocation.relaxed,
                    .changed = holding.spec->changed};
-  for (const Resources& slot : allocation.slots) placed.slots.push_back(slot.cpus);
   if (holding.request().instance == Instance::kPe)
     placed.pairs = topology.socket_core_pairs(allocation.cpus);
-  if (allocation.gpus.empty()) return placed;
   placed.gpus = gpu_names(topology, allocation.gpus);
-  placed.layout = layout_of(site_, holding, now_);
+  if (!lists_slots_) return placed;
+  for (const Resources& slot : allocation.slots) placed.slots.push_back(slot.cpus);
+  if (!allocation.gpus.empty()) placed.layout = layout_of(site_, holding, now_);
   return placed;
 }
 
@@ -197,7 +209,9 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
   const Presence& presence = binding.presence;
   grant.enforcement = presence.enforcement;
   grant.cgroup = presence.cgroup.directory;
-  for (const ProcessId& process : presence.processes) grant.pids.push_back(process.pid);
+  if (lists_slots_) {
+    for (const ProcessId& process : presence.processes) grant.pids.push_back(process.pid);
+  }
   if (!presence.warning.empty()) grant.warnings.insert(grant.warnings.begin(), presence.warning);
   if (!binding.is_suspended()) add_overlaps(grant, binding);
 
@@ -243,10 +257,12 @@ void Answers::add_memory_policy(Grant& grant, const Holding& holding,
                                 std::optional<int> slot) const {
   const MemoryMode mode = holding.request().memory;
   if (mode == MemoryMode::kNone || !grant.is_bound()) return;
+  const std::vector<Resources>& slots = holding.allocation.slots;
+  const bool of_slot = slot && *slot < std::ssize(slots);
   // Of a set that a scheduler chose, the slots may be only a part.
   CpuSet used;
-  for (const CpuSet& cpus : grant.slots) used |= cpus;
-  if (slot && *slot < std::ssize(grant.slots)) used = grant.slots[*slot];
+  for (const Resources& each : of_slot ? std::span(slots).subspan(*slot, 1) : std::span(slots))
+    used |= each.cpus;
   grant.memory_policy = mode;
   grant.memory_nodes = memory_policy_nodes(site_.topology(), used, mode);
 }
@@ -263,24 +279,51 @@ void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
   const Topology& topology = site_.topology();
   const Holding& holding = *ledger_.find_holding(grant.grant);
   if (slot && !grant.layout) grant.layout = layout_of(site_, holding, now_);
-  add_devices(grant, holding, slot);
-  grant.cores = cores_of(topology, grant.cpus);
-}
-
-void Answers::add_detail_of_rank(Grant& grant, int slot) const {
-  const Holding& holding = *ledger_.find_holding(grant.grant);
-  const std::vector<Resources>& slots = holding.allocation.slots;
-  const Resources& own = slot < std::ssize(slots) ? slots[slot] : holding.allocation;
-  add_devices(grant, holding, slot);
-  grant.mems = own.mems;
-  grant.cores = cores_of(site_.topology(), own.cpus);
-}
-
-void Answers::add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const {
   add_gpus(grant);
+  grant.cores = cores_of(topology, grant.cpus);
   grant.devices.emplace();
-  for (const Device* device : devices_for(site_, holding, slot, grant.others_gpus, now_))
-    grant.devices->push_back(describe(*device));
+  if (holding.cpus().empty()) return;
+  const auto [slots, own] = slots_around(holding, slot);
+  GpuSet gpus = gpus_of_slot(topology, holding, slots, own);
+  if (gpus.empty() && holding.gpus().empty()) {
+    Devices free;
+    for (const int gpu : topology.gpus() - grant.others_gpus) free.push_back(&topology.gpu(gpu));
+    gpus = gpus_among(nearest_of(topology, slots[own].cpus, free));
+  }
+  grant.devices =
+      describe(topology, gpus - grant.others_gpus, adapters_of(site_, holding, slots, now_)[own]);
+}
+
+Grant Answers::brief_grant(GrantNumber number, ProcessTracker& tracker, int slot,
+                           Launches& launches) const {
+  const Topology& topology = site_.topology();
+  const Binding& binding = ledger_.at(number);
+  Answers brief = *this;
+  brief.lists_slots_ = false;
+  Grant answer = brief.grant(number, tracker, slot);
+  if (binding.cpus().empty()) return answer;
+  // Under -btype host every rank has the one slot.
+  const auto [slots, own] =
+      slots_around(binding, std::min<int>(slot, binding.allocation.slots.size() - 1));
+  LaunchAnswers& launch = launches[number];
+  if (launch.spec != binding.spec || launch.cpus != binding.cpus()) {
+    launch = {binding.spec, binding.cpus(), "", adapters_of(site_, binding, slots, now_)};
+    for (const Resources& each : slots)
+      launch.slot_list += (launch.slot_list.empty() ? "" : ";") + each.cpus.to_string();
+  }
+  add_gpus(answer);
+  answer.slot_list = launch.slot_list;
+  answer.mems = slots[own].mems;
+  answer.cores = cores_of(topology, slots[own].cpus);
+  answer.devices =
+      describe(topology, gpus_of_slot(topology, binding, slots, own) - answer.others_gpus,
+               launch.adapters[own]);
+  answer.layout = {{slots[own].cpus, slots[own].mems, gpu_names(topology, slots[own].gpus)}};
+  std::erase_if(launches, [&](const auto& entry) {
+    const Binding* each = ledger_.find(entry.first);
+    return !each || each->lifetime.awaited.empty();
+  });
+  return answer;
 }
 
 // A job may use its ancestors' GPUs, unless their other children hold them.

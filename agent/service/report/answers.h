@@ -1,6 +1,9 @@
 // The agent's state as the messages of its interface. It changes nothing.
 #pragma once
 
+#include <map>
+#include <memory>
+
 #include "agent/api/answers.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/ledger.h"
@@ -13,6 +16,15 @@ std::vector<DeviceInfo> describe_devices(const Topology& topology);
 
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
+
+// What the ranks of a launch are told is worked out once, and kept until the last rank has come.
+struct LaunchAnswers {
+  std::shared_ptr<const Spec> spec;  // these two tell whether the binding has changed since
+  CpuSet cpus;
+  std::string slot_list;
+  std::vector<std::vector<size_t>> adapters;  // for each slot, indexes into Topology::devices()
+};
+using Launches = std::map<GrantNumber, LaunchAnswers>;
 
 class Answers {
  public:
@@ -31,11 +43,13 @@ class Answers {
   // Of a binding or a reservation. With `slot`, its memory policy is that slot's.
   Grant grant(GrantNumber grant, ProcessTracker& tracker,
               std::optional<int> slot = std::nullopt) const;
+  // For one of a launch's ranks, at a cost that does not grow with their number. Its `mems`,
+  // `cores`, `devices` and `layout` are that slot's alone.
+  Grant brief_grant(GrantNumber number, ProcessTracker& tracker, int slot,
+                    Launches& launches) const;
   // Adds its cores, and the devices of the whole or of one slot.
   void add_detail(Grant& grant, std::optional<int> slot) const;
-  // The same with `mems` and `cores` for this slot alone, as hundreds of ranks may ask at once.
-  void add_detail_of_rank(Grant& grant, int slot) const;
-  // What a client needs to write the vendor's variables. The two above include it.
+  // What a client needs to write the vendor's variables. add_detail() includes it.
   void add_gpus(Grant& grant) const;
 
   FreeCpus free_cpus() const;
@@ -48,7 +62,6 @@ class Answers {
   Resources taken() const;
   // The GPUs that a new child of `binding` could not have. Null stands for the host.
   GpuSet gpus_kept_from(const Binding* binding) const;
-  void add_devices(Grant& grant, const Holding& holding, std::optional<int> slot) const;
   Placement placement(const Holding& holding) const;
   Placement placement(const Binding& binding) const;
   Grant common_keys(const Holding& holding, Placement placed) const;
@@ -61,6 +74,7 @@ class Answers {
   const Site& site_;
   Moment now_;
   bool spells_topology_ = true;
+  bool lists_slots_ = true;  // and processes
 };
 
 }  // namespace bindd

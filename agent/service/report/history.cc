@@ -51,7 +51,8 @@ void History::end_recovery() {
 }
 
 void History::on_binding(const Event& event, const Binding& binding) {
-  if (event.kind == Event::Kind::kProcessesChanged) meter_.note_processes(binding);
+  if (event.kind == Event::Kind::kProcessesChanged && !event.are_all_new)
+    meter_.note_processes(binding);
   if (event.is_ending()) record(binding, event.cause);
 }
 

@@ -51,11 +51,16 @@ def test_the_workers_of_a_libgomp_program_have_the_whole_rank(sandbox, agent):
 
 @pytest.mark.full
 def test_a_dataloaders_workers_have_the_whole_rank_under_torchrun(sandbox, agent, pytorch):
+    # PyTorch's own wheels have GCC's OpenMP. conda-forge's build has LLVM's, which hides the fault
+    # by unbinding a forked child.
+    libgomp = sandbox.run(["g++", "-print-file-name=libgomp.so.1"]).stdout.strip()
+
     def launch(ranks, *flags):
         done = sandbox.run(
             [pytorch / "torchrun", "--standalone", "--local-addr", "127.0.0.1",
              "--nproc-per-node", ranks, "--no-python", *RANK, "-wait", *flags, "--",
-             pytorch / "python", ROOT / "tests/support/torch_workers.py"], env=agent.variables)
+             "env", f"LD_PRELOAD={libgomp}", pytorch / "python",
+             ROOT / "tests/support/torch_workers.py"], env=agent.variables)
         return sorted(workers(done), key=min)
 
     assert launch(1) == [CPUS, CPUS]

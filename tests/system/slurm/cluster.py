@@ -21,6 +21,7 @@ EXAMPLES = Path("/usr/local/share/bindd/slurm")
 ETC = Path("/etc/slurm")
 HOME = Path("/home/alice")
 RECORDS = Path("/run/bindd-slurm")
+DESCRIPTIONS = Path("/etc/bindd/slurm-nodes.jsonl")
 NODE2 = Path("/run/node2")
 SLURMD_PORT = 6818
 CORES = [{0, 1}, {2, 3}, {4, 5}, {6, 7}]
@@ -48,12 +49,39 @@ def set_in_slurm_conf(**settings):
     (ETC / "slurm.conf").write_text(text)
 
 
-def start(constrain_cores="yes", plugstack=None, **settings):
+def reserve_on_node2(cpus):
+    config = NODE2 / "etc/bindd.json"
+    settings = json.loads(config.read_text())
+    if settings["reserved_cpus"] != cpus:
+        config.write_text(json.dumps(settings | {"reserved_cpus": cpus}))
+        systemctl("try-restart bindd-node2")
+
+
+def add_select_plugin():
+    """node2 now has both sockets, and its first core is specialised.
+
+    The site also still has the two lines that steered its jobs under release 0.1.
+    """
+    [own], [slurms] = Path("/usr/local/lib").glob("*/bindd"), Path("/usr/lib").glob("*/slurm-wlm")
+    set_in_slurm_conf(PluginDir=f"{own}:{slurms}", JobSubmitPlugins="lua,bindd", **{
+        "NodeName=node2 NodeAddr":
+            "10.0.0.2 Sockets=2 CoresPerSocket=2 ThreadsPerCore=2 RealMemory=1000 CpuSpecList=0-1"})
+    (ETC / "job_submit.lua").write_text(
+        f'local bindd = dofile("{EXAMPLES}/bindd.lua")\nbindd.steer({{prefer = true}})\n')
+    DESCRIPTIONS.write_text(
+        run("bindctl", "describe", "node1")
+        + run("bindctl", "describe", "-config", NODE2 / "etc/bindd.json", "node2"))
+
+
+def start(constrain_cores="yes", plugstack=None, selects=False, **settings):
     """Starts the site's Slurm with a few lines changed, and by default with the plugin."""
     if not NODE2.exists():
         run(HERE / "add_node2")
     shutil.copy(HERE / "slurm.conf", ETC)
     set_in_slurm_conf(**settings)
+    reserve_on_node2("0-1" if selects else "4-7")
+    if selects:
+        add_select_plugin()
     (ETC / "cgroup.conf").write_text(f"ConstrainCores={constrain_cores}\n")
     (ETC / "gres.conf").write_text("NodeName=node1 Name=gpu File=/dev/tty[1-2]\n")
     if plugstack is None:
@@ -188,6 +216,13 @@ class Job:
 
     def field(self, name):
         return re.search(rf"\b{name}=(\S*)", self.record())[1]
+
+    def cpu_ids(self):
+        """What Slurm allocated on each node. In the guest its numbers are the kernel's."""
+        found = re.findall(r"Nodes=node\[?([\d-]+)\]? CPU_IDs=(\S+)",
+                           run("scontrol", "--details", "show", "job", self.id))
+        return {f"node{number}": cpu_set(cpus)
+                for nodes, cpus in found for number in cpu_set(nodes)}
 
     def note(self):
         found = re.search(r"AdminComment=(.*)", self.record())

@@ -20,6 +20,7 @@ MODES = {
     "before-bindd": {"plugstack": ""},
     "slurm-chooses": CONTAIN,
     "agent-chooses": AGENT_CHOOSES,
+    "selected": {**CONTAIN, "selects": True},
     "no-plugin": {**AGENT_CHOOSES, "plugstack": "", "Prolog": f"{SCRIPTS}/slurm-prolog",
                   "TaskProlog": f"{SCRIPTS}/slurm-task-prolog",
                   "Epilog": f"{SCRIPTS}/slurm-epilog"},

@@ -67,9 +67,15 @@ def test_mpirun_gives_each_rank_a_socket_whether_or_not_it_binds_them(gpus):
 def test_srun_gives_the_same_layout_with_the_wrapper_and_without(mode, gpus):
     job = Job("-n2 -c4 --gres=gpu:2", f"""
         srun -c4 bindctl rank -deadline 100 -omp -bmem interleave -- {REPORT} {OPENMP}; echo ==
-        srun -c4 --binding=cores=all,bgpus=all,bsoft,bmem=interleave {REPORT} true""")
-    wrapped, plain = job.finished().split("==\n")
-    assert told(wrapped) == told(plain) == SOCKETS, job.output()
+        srun -c4 --binding=cores=all,bgpus=all,bsoft,bmem=interleave {REPORT} true; echo ==
+        srun -c4 --binding=cores=all,bgpus=all,bsoft,bmem=interleave --gpu-bind=map_gpu:1,0 \\
+          {REPORT} sh -c 'echo rank $SLURM_PROCID has $CUDA_VISIBLE_DEVICES $BINDD_GPUS'
+        """)
+    wrapped, plain, swapped = job.finished().split("==\n")
+    assert told(wrapped) == told(plain) == told(swapped) == SOCKETS, job.output()
+    assert sorted(re.findall(r"(?m)^rank .*", swapped)) == [
+        "rank 0 has 1 gpu:1", "rank 1 has 0 gpu:0"]
+    assert "error" not in swapped
     assert sorted(masks(wrapped), key=min) == [{0, 1}, {2, 3}, {4, 5}, {6, 7}], "a thread a core"
 
 

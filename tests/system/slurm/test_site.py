@@ -8,7 +8,7 @@ import pytest
 
 import cluster
 from cluster import Job, as_alice, bindings, masks, queue, wait_until
-from node import run, systemctl
+from node import CONFIG, run, systemctl
 
 PAGE = Path(os.environ["BINDD_SOURCE"], "docs/slurm.md")
 
@@ -58,36 +58,45 @@ def shown_config():
             if key not in ("BOOT_TIME", "NEXT_JOB_ID", "HASH_VAL")}
 
 
-def follow_the_page():
-    """Gives the output of its last command, and what doctor said to set."""
-    section = PAGE.read_text().split("## Adding bindd to a cluster")[1].split("\n## ")[0]
-    blocks = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
-    advice = {}
-    for line in (line.strip() for block in blocks for line in block.strip().splitlines()):
-        line = line.replace("/usr/share", "/usr/local/share")  # as it says, for a build from source
-        if line.startswith("srun"):
-            cluster.wait_for_nodes()
-            output = as_alice(line).stdout
-        elif line.startswith("bindctl doctor"):
-            said = run("sh", "-c", line, code=None)
-            advice |= dict(re.findall(r"\b(PrologFlags|ProctrackType)=(\S+)$", said, re.MULTILINE))
-            cluster.set_in_slurm_conf(**advice)
-        else:
-            run("sh", "-c", line)
-            if "restart slurmd" in line:
-                systemctl("restart slurmd-node2")
-    return output, advice
+def blocks_of(heading):
+    """For a build from source, and with the cluster's first partition for the trial."""
+    section = PAGE.read_text().split(f"## {heading}")[1].split("\n## ")[0]
+    section = re.sub(r"/usr/(share|lib/[^/]+)/bindd", r"/usr/local/\1/bindd", section)
+    return re.findall(r"```(\w+)\n(.*?)```", section.replace("trial", "one"), re.DOTALL)
+
+
+def follow_the_page(heading):
+    """Gives the masks that its last command prints, and the lines that it adds to slurm.conf."""
+    added = {}
+    for language, block in blocks_of(heading):
+        for line in map(str.strip, block.strip().splitlines()):
+            if language == "json":
+                CONFIG.write_text(line)
+            elif language == "ini":
+                added |= dict([line.split("=", 1)])
+            elif line.startswith("srun"):
+                cluster.wait_for_nodes()
+                output = as_alice(line).stdout
+            elif line.startswith("bindctl doctor"):
+                said = run("sh", "-c", line, code=None)
+                added |= dict(re.findall(r"(?m)\b(PrologFlags|ProctrackType)=(\S+)$", said))
+            else:
+                run("sh", "-c", f'ssh() {{ shift; "$@"; }}; {line}')
+                if "restart slurmd" in line:
+                    systemctl("restart slurmd-node2")
+        cluster.set_in_slurm_conf(**added)
+    return sorted(re.findall(r"Cpus_allowed_list:\s*(\S+)", output)), added
 
 
 @pytest.mark.modes("before-bindd")
-def test_following_the_page_changes_one_setting_and_no_jobs_mask(mode, running, gate):
+def test_following_the_page_changes_no_jobs_mask_before_a_trial_and_goes_back(mode, running, gate):
     config, common_masks = shown_config(), masks_of_common_lines()
     assert config["SelectTypeParameters"] == "CR_CORE_MEMORY"
     running.clear()
 
-    output, advice = follow_the_page()
+    shown, advice = follow_the_page("Preparing the nodes")
     try:
-        assert sorted(re.findall(r"Cpus_allowed_list:\s*(\S+)", output)) == ["0-1", "4-5"]
+        assert shown == ["0-1", "4-5"]
         assert advice == {"PrologFlags": "Alloc,Contain"}
         assert shown_config() == config | advice
         assert systemctl("is-active bindd-slurm-reconcile.timer") == "active"
@@ -96,5 +105,16 @@ def test_following_the_page_changes_one_setting_and_no_jobs_mask(mode, running, 
     wait_until(lambda: not queue())
     assert masks_of_common_lines() == common_masks
 
-    job = Job("-c2", f"report job {gate}")
-    assert job.report("job")["job"] == job.id and job.id in bindings()
+    prepared = (cluster.ETC / "slurm.conf").read_text()
+    shown, _ = follow_the_page("Trying one partition")
+    assert shown in (["0-3"], ["4-7"])
+    job = Job("--bunit l3", f"report job {gate}; srun report after")
+    cache = job.report("job")["mask"]
+    assert len(cache) == 4 and job.id in bindings()
+    assert Job("-p both --hold --bunit l3", "true").field("NumCPUs") == "1"
+
+    (cluster.ETC / "slurm.conf").write_text(prepared)
+    run("scontrol", "reconfigure")
+    assert Job("--hold --bunit l3", "true").field("NumCPUs") == "1"
+    gate.open()
+    assert masks(job.finished(), "after") == [cache]

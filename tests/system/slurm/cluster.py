@@ -90,7 +90,9 @@ def start(constrain_cores="yes", plugstack=None, selects=False, **settings):
         (ETC / "plugstack.conf").write_text(plugstack)
     shutil.copy(HERE / "report", "/usr/local/bin")
     systemctl("start munge")
-    systemctl("restart slurmctld slurmd slurmd-node2")
+    # The old slurmctld would drain a node that registered with a new shape.
+    systemctl("stop slurmctld slurmd slurmd-node2")
+    systemctl("start slurmctld slurmd slurmd-node2")
     wait_for_nodes()
 
 

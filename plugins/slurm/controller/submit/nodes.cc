@@ -143,7 +143,8 @@ UsableNodes usable_nodes(const Cluster& cluster, const job_desc_msg_t& job) {
   bool keeps_to_reserved = false;
   const slurmctld_resv_t* reservation = nullptr;
   for (const std::string_view name : split(bounded(job.reservation), ',')) {
-    if (name.empty() || !(reservation = find_resv_name(std::string(name).data()))) continue;
+    reservation = name.empty() ? nullptr : find_resv_name(std::string(name).data());
+    if (reservation == nullptr) continue;
     reserved.add(reservation->node_bitmap);
     keeps_to_reserved = (reservation->flags & (RESERVE_FLAG_FLEX | RESERVE_FLAG_ANY_NODES)) == 0;
   }

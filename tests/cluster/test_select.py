@@ -212,6 +212,18 @@ def test_a_request_keeps_its_tasks_for_each_socket(cluster):
     assert is_whole_caches(cpus) and {cpu // 8 for cpu in cpus} == {0, 1}
 
 
+def test_a_request_starts_where_slurm_takes_fewer_cpus_than_mincpus(cluster):
+    job = cluster.submit("--bunit=S", "-N2", "-n3", "-c8", "--mincpus=12")
+    assert sorted(map(len, start_of(cluster, job).values())) == [8, 16]
+
+
+def test_each_part_of_a_heterogeneous_job_gets_its_shape(cluster):
+    hold_all(cluster, "0,4,12", "0", ALL)
+    lines = run("srun", "--bunit=X", "printenv", "BINDD_CPUS", ":", "--bunit=S", "printenv",
+                "BINDD_CPUS")
+    assert sorted(lines.split()) == ["8-11", "8-15"]
+
+
 def test_a_request_shares_a_whole_cache_where_jobs_may_share_cores(cluster):
     hold(cluster, "n1", "0-1,4-5,8-9,12-13", "-pshared")
     assert is_whole_caches(start(cluster, "-pshared", "--bunit=X")["n1"])

@@ -31,8 +31,12 @@ const NodeChoice& JobTest::choice() {
   if (choice_) return *choice_;
   bitstr_t* required = call_.job->details->req_node_bitmap;
   const OwnedBits usable(bit_copy(offered()));
-  if (required != nullptr && std::cmp_equal(bit_set_count(required), call_.max_nodes)) {
-    bit_and(usable.get(), required);
+  if (required != nullptr) {
+    // A job that names as many nodes as it can use has no choice of nodes.
+    const auto named = static_cast<std::uint32_t>(bit_set_count(required));
+    const bool needs_no_more = result_ == SLURM_SUCCESS && bit_equal(call_.nodes, required) != 0 &&
+                               call_.job->details->num_tasks <= named;
+    if (named == call_.max_nodes || needs_no_more) bit_and(usable.get(), required);
   }
   return choice_.emplace(table_.read(*call_.job, usable.get(), call_.reserved->exc_cores));
 }
@@ -115,12 +119,15 @@ int JobTest::ask_with(std::span<const Offer> offers, int node_count, Call call) 
   if (node_count != kAnyNodeCount) call.min_nodes = call.max_nodes = call.wanted_nodes = node_count;
   const OwnedCoreArray masks(build_core_array());
   bitstr_t** reserved = call.reserved->exc_cores;
+  std::uint32_t fewest_cpus = INFINITE;
   bit_clear_all(call.nodes);
   for (const Offer& offer : offers) {
     const int index = choice().indices[offer.node];
     bit_set(call.nodes, index);
     if (reserved != nullptr && reserved[index] != nullptr) masks[index] = bit_copy(reserved[index]);
     if (!offer.cores) continue;
+    fewest_cpus = std::min<std::uint32_t>(
+        fewest_cpus, offer.cores->size() * choice().nodes[offer.node].cpus_per_core);
     if (masks[index] == nullptr) masks[index] = bit_alloc(node_record_table_ptr[index]->tot_cores);
     const bitoff_t size = bit_size(masks[index]);
     const OwnedBits others(bit_alloc(size));
@@ -145,7 +152,11 @@ int JobTest::ask_with(std::span<const Offer> offers, int node_count, Call call) 
       call.min_nodes == call.max_nodes &&
       std::ranges::all_of(offers, [](const Offer& offer) { return offer.cores.has_value(); });
   if (lifts_limits) partition.max_cpus_per_node = partition.max_cpus_per_socket = INFINITE;
+  // --mincpus names the CPUs that must be free on a node, and Slurm's own answer may take fewer.
+  const std::uint32_t min_cpus = job.details->pn_min_cpus;
+  job.details->pn_min_cpus = std::min(min_cpus, fewest_cpus);
   ask(call);
+  job.details->pn_min_cpus = min_cpus;
   if (lifts_limits) std::tie(partition.max_cpus_per_node, partition.max_cpus_per_socket) = limits;
   // cons_tres holds a job whose tasks it fails to lay out, and here that would be the offer's
   // fault.

@@ -13,10 +13,18 @@ from support.harness import BUILD
 SUITES = ["audit", "bindings", "clients", "command_line", "environment", "pbs_classic", "pbs_hook",
           "place", "policies", "run", "site_control", "slurm_scripts", "stats", "status",
           "suspension", "user_agent", "verifier"]
+LATER_SUITES = ["fit", "gpus", "gridengine", "history", "hook", "rank", "repeats", "resize",
+                "slurm_plugin"]
+
+# Released tests that today's agent need not pass, with the reason.
+OUTDATED = {
+    "test_a_bad_flag_of_the_daemon_exits_64": "it expects the words of the release's own daemon",
+    "test_a_user_who_passes_the_limit_of_memory_leaves_no_waiter_behind":
+        "it does not wait for the agent to read, and today's test of that name does",
+}
 
 
-@pytest.mark.parametrize("suite", SUITES)
-def test_released_clients_work_with_todays_agent(release, suite):
+def run_released_suite(release, suite):
     (release / "build/bindd").unlink()
     shutil.copy(BUILD / "bindd", release / "build")
     if (BUILD / "promtool").exists():
@@ -24,6 +32,17 @@ def test_released_clients_work_with_todays_agent(release, suite):
     # Not as a child of Python: the PBS prologue takes two processes of one name for pbs_mom's.
     done = subprocess.run(
         ["timeout", "900", sys.executable, "-m", "pytest", "-q", "-m", "not full",
-         f"tests/integration/test_{suite}.py"],
+         "-k", f"not ({' or '.join(OUTDATED)})", f"tests/integration/test_{suite}.py"],
         cwd=release, env=os.environ | {"BINDD_BUILD": "build"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_released_clients_work_with_todays_agent(release, suite):
+    run_released_suite(release, suite)
+
+
+@pytest.mark.since("978f9a3")
+@pytest.mark.parametrize("suite", LATER_SUITES)
+def test_the_later_features_of_released_clients_work_too(release, suite):
+    run_released_suite(release, suite)

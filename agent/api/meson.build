@@ -5,7 +5,6 @@ api_dep = declare_dependency(
     'api',
     'boost_json.cc',
     'decode.cc',
-    'description.cc',
     'encode.cc',
     'framing.cc',
     'json_parser.cc',

@@ -2,22 +2,13 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-#include <array>
-#include <climits>
+#include <filesystem>
 
 #include "agent/base/text.h"
 #include "build_config.h"
 
 namespace bindd {
 namespace {
-
-std::string own_directory() {
-  std::array<char, PATH_MAX> buffer{};
-  const ssize_t length = readlink("/proc/self/exe", buffer.data(), buffer.size());
-  const std::string_view path(buffer.data(), std::max<ssize_t>(length, 0));
-  return std::string(path.substr(0, path.rfind('/')));
-}
 
 // Where the installation's prefix is now, judged by the directory that this program is in.
 std::string present_prefix(std::string_view own) {
@@ -32,7 +23,8 @@ std::string present_prefix(std::string_view own) {
 }  // namespace
 
 Result<std::string> find_program(std::string_view name, std::string_view directory) {
-  const std::string own = own_directory();
+  std::error_code unknown;
+  const std::string own = std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path();
   std::string moved(directory);
   if (directory.starts_with(BINDD_PREFIX)) {
     moved.replace(0, std::string_view(BINDD_PREFIX).size(), present_prefix(own));

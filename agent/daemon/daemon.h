@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/base/result.h"
 #include "agent/daemon/options.h"
 
 namespace bindd {

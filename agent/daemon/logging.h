@@ -1,24 +1,46 @@
-// One line on standard error for each event, through glog and with no log files.
+// One line on standard error for each event, through glog and with no log files. A reader who
+// stalls holds nothing up: lines wait in a backlog, and beyond that they are dropped.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <string>
+#include <glog/logging.h>
 
+#include <ctime>
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "agent/base/file.h"
 #include "agent/daemon/event_loop.h"
 #include "agent/service/log.h"
 
 namespace bindd {
 
 // Lines are written while this lives. There is one in a process.
-class Logging {
+class Logging : google::LogSink {
  public:
   Logging(EventLoop& loop, std::function<void()> count_dropped_line);
-  ~Logging();
+  // Gives a slow reader a second for the backlog.
+  ~Logging() override;
 
  private:
-  class Sink;
-  std::unique_ptr<Sink> sink_;
+  void send(google::LogSeverity severity, const char*, const char*, int,
+            const google::LogMessageTime& time, const char* message, size_t size) override;
+  void stop_blocking();
+  void add_line(bool warns, time_t second, std::string_view message);
+  void flush();
+  void write_backlog();
+
+  EventLoop& loop_;
+  std::function<void()> count_dropped_line_;
+  bool to_journal_;
+  time_t stamped_ = -1;
+  std::string stamp_;
+  UniqueFd reopened_;
+  int fd_ = STDERR_FILENO;
+  bool is_socket_ = false;
+  std::string backlog_;
+  int64_t unnoted_ = 0;  // dropped since the backlog's last line
+  EventSource writable_;
 };
 
 void log_line(Severity severity, const std::string& text);

@@ -15,10 +15,8 @@ daemon_sources = files(
   'host_monitor.cc',
   'introspection.cc',
   'listener.cc',
-  'log_stream.cc',
   'logging.cc',
   'main.cc',
-  'options.cc',
   'server.cc',
   'verifier.cc',
 )

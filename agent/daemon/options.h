@@ -1,18 +1,14 @@
-// bindd's command line.
+// What bindd's command line says.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "agent/base/result.h"
 #include "agent/base/time_text.h"
 
 namespace bindd {
 
 struct Options {
-  enum class Action { kServe, kCheckConfig, kHelp, kVersion };
-
-  Action action = Action::kServe;
   std::string socket;
   std::string state_dir;
   std::string reservations_dir;
@@ -23,9 +19,5 @@ struct Options {
   bool user = false;
   std::optional<Milliseconds> idle_exit;
 };
-
-// For a flag that it cannot read, gflags prints the error and exits with 64.
-Result<Options> parse_options(int argc, char** argv);
-std::string usage();
 
 }  // namespace bindd

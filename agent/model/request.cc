@@ -85,13 +85,6 @@ Result<std::vector<Pair>> split_pairs(std::string_view word) {
 
 const FieldCodec& codec_of(RequestKey key) { return field_codecs()[static_cast<size_t>(key)]; }
 
-std::string one_word(const PartialRequest::Texts& values) {
-  std::string word;
-  for (const auto& [name, value] : values)
-    word += fmt::format("{}{}={}", word.empty() ? "" : ",", name, value);
-  return word;
-}
-
 }  // namespace
 
 std::span<const Unit> all_units() {
@@ -203,10 +196,10 @@ PartialRequest PartialRequest::at_most() const {
 
 Result<Request> PartialRequest::checked() const {
   if (request_.memory == MemoryMode::kLocal && request_.instance != Instance::kSet) {
-    return invalid(
-        fmt::format("-bmem local contradicts -binstance {}: the one fences the job, and the other "
-                    "leaves it unbound",
-                    text(RequestKey::kInstance)));
+    return invalid(fmt::format(
+        "-bmem local contradicts -binstance {}: the one confines the job, and the other "
+        "leaves it unbound",
+        text(RequestKey::kInstance)));
   }
   return request_;
 }
@@ -221,7 +214,12 @@ PartialRequest::Texts PartialRequest::texts() const {
   return texts;
 }
 
-std::string PartialRequest::to_string() const { return one_word(texts()); }
+std::string PartialRequest::to_string() const {
+  std::string word;
+  for (const auto& [name, value] : texts())
+    word += fmt::format("{}{}={}", word.empty() ? "" : ",", name, value);
+  return word;
+}
 
 std::string binding_word(const Request& request) {
   struct Shown {

@@ -1,8 +1,6 @@
 #include "agent/config/config.h"
 
-#include <array>
-#include <charconv>
-
+#include "agent/api/object_reader.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -19,17 +17,10 @@ void flatten(const json::object& section, const std::string& prefix, json::objec
   }
 }
 
-// Boost.JSON would write 1E1, which a shell cannot read.
-std::string decimal(double number) {
-  std::array<char, 64> digits;
-  const auto written =
-      std::to_chars(digits.begin(), digits.end(), number, std::chars_format::fixed);
-  return {digits.data(), written.ptr};
-}
-
 std::string bare(const json::value& value) {
   if (value.is_null()) return "";
-  if (value.is_double()) return decimal(value.get_double());
+  // Boost.JSON would write 1E1, which a shell cannot read.
+  if (value.is_double()) return *plain_text(value);
   return value.is_string() ? printable(value.get_string()) : json::serialize(value);
 }
 

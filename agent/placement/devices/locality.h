@@ -20,7 +20,7 @@ bool has_hbm(const Topology& topology);
 CpuSet memory_nodes_of(const Topology& topology, const CpuSet& cpus);
 
 // The nodes that -bmem names for these CPUs: those to prefer, those to interleave over, or those to
-// fence the job to. Empty for `none`.
+// confine the job to. Empty for `none`.
 CpuSet memory_policy_nodes(const Topology& topology, const CpuSet& cpus, MemoryMode mode);
 
 using Devices = std::vector<const Device*>;

@@ -1,5 +1,6 @@
 #include "agent/placement/explain/explain.h"
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/placement/explain/wording.h"
 #include "agent/placement/search.h"
@@ -106,9 +107,7 @@ std::string footprint(const Topology& topology, const CpuSet& cpus) {
       ++all;
       if (topology.cpus_of(node).intersects(cpus)) ++touched;
     }
-    if (all < 2) continue;
-    counts.push_back(
-        fmt::format("{} {}{}", touched, level_name(level_of(letter)), touched == 1 ? "" : "s"));
+    if (all > 1) counts.push_back(count_of(touched, level_name(level_of(letter))));
   }
   if (counts.size() < 2) return join(counts, "");
   return fmt::format("{} and {}", join(std::span(counts).first(counts.size() - 1), ", "),

@@ -10,12 +10,15 @@ std::string_view level_name(Level level) {
   return kNames[level];
 }
 
-std::string count_units(const Topology& topology, Unit unit, int64_t count,
+std::string count_units(const Topology& topology, const Request& request, int64_t count,
                         std::string_view adjective) {
+  const Unit unit = request.unit;
   const Level level = topology.level_for(unit.level);
-  // The kind goes without saying only for power cores on a host that has no other.
+  // The kind goes without saying for -cores, and for power cores on a host that has no other.
   std::string_view kind = unit.kind == CoreKind::kPower ? "power" : "efficiency";
-  if (unit.kind == CoreKind::kPower && topology.domains()[0].kinds == bit(unit.kind)) kind = "";
+  if (request.either_kind ||
+      (unit.kind == CoreKind::kPower && topology.domains()[0].kinds == bit(unit.kind)))
+    kind = "";
 
   std::string text = fmt::format("{} ", count);
   if (!adjective.empty()) text += fmt::format("{} ", adjective);
@@ -23,13 +26,6 @@ std::string count_units(const Topology& topology, Unit unit, int64_t count,
   text += fmt::format("{}{}", level_name(level), count == 1 ? "" : "s");
   if (!kind.empty() && level > kCore) text += fmt::format(" with {} cores", kind);
   return text;
-}
-
-std::string count_units(const Topology& topology, const Request& request, int64_t count,
-                        std::string_view adjective) {
-  if (!request.either_kind) return count_units(topology, request.unit, count, adjective);
-  return fmt::format("{} {}{}{}{}", count, adjective, adjective.empty() ? "" : " ",
-                     request.unit.level == 'T' ? "thread" : "core", count == 1 ? "" : "s");
 }
 
 std::string name_gpus(const GpuSet& gpus) {

@@ -10,10 +10,7 @@ namespace bindd {
 
 // "L3 cache"
 std::string_view level_name(Level level);
-// "1 core", "2 free L3 caches"
-std::string count_units(const Topology& topology, Unit unit, int64_t count,
-                        std::string_view adjective = "");
-// The same of a request's own units.
+// Of the request's unit: "1 core", "2 free L3 caches".
 std::string count_units(const Topology& topology, const Request& request, int64_t count,
                         std::string_view adjective = "");
 // "CPU 3" or "CPUs 0-3,8", cut short if the list is long.

@@ -19,8 +19,7 @@ std::string name_process(const Process& process) {
 bool descends_from(const Holder& inner, const Holder& outer, const std::vector<Holder>& holders) {
   for (GrantNumber above = inner.parent; above != 0;) {
     if (above == outer.grant) return true;
-    const auto parent = std::find_if(holders.begin(), holders.end(),
-                                     [&](const Holder& holder) { return holder.grant == above; });
+    const auto parent = std::ranges::find(holders, above, &Holder::grant);
     above = parent == holders.end() ? 0 : parent->parent;
   }
   return false;
@@ -106,11 +105,9 @@ void find_stranger(const Process& process, const std::vector<Holder>& holders,
         ++sightings;
       }
     }
-    const auto is_above = [&](const Holder& other) { return other.grant == holder.parent; };
-    if (sightings < 2 ||
-        (holder.parent != 0 && std::any_of(holders.begin(), holders.end(), is_above))) {
-      continue;
-    }
+    const bool is_inner =
+        holder.parent != 0 && std::ranges::count(holders, holder.parent, &Holder::grant) > 0;
+    if (sightings < 2 || is_inner) continue;
     findings.push_back({FindingKind::kStranger, &holder, process.stat.id.pid, taken,
                         fmt::format("{} is in no job, and busy on {} of {}", name_process(process),
                                     name_cpus(taken), holder.label())});

@@ -70,7 +70,7 @@ Settings list_at(const Settings& settings, std::string_view key) {
   return Settings::from_words(list);
 }
 
-// The verifier gives jobs requirements, which only the sensor's values can meet.
+// The JSV gives jobs requirements, which only the sensor's values can meet.
 void check_steering(const Settings& configuration, const std::string& host, Report& report) {
   if (configuration.mentions("load_sensor", "gridengine-sensor")) return;
   report.fault(fmt::format("{} does not run bindd's load sensor, so steered jobs skip it", host),

@@ -2,8 +2,6 @@
 
 #include <glob.h>
 
-#include <algorithm>
-
 #include "agent/base/text.h"
 
 namespace bindd::cli {

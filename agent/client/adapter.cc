@@ -180,7 +180,7 @@ Result<Grant> Adapter::attach(const std::string& id, const TaskFacts& task) {
 }
 
 Verdict Adapter::start(const JobFacts& job, const std::optional<TaskFacts>& first) {
-  return conclude(admit(job, first), first);
+  return conclude(job, admit(job, first), first);
 }
 
 Verdict Adapter::admit(const JobFacts& job, std::optional<TaskFacts> first) {
@@ -223,13 +223,17 @@ Verdict Adapter::task(const JobFacts& job, const TaskFacts& task) {
     grant = attach(job.id, task);
     if (is_not_found(grant)) return judge_exited(job, grant.error());
   }
-  if (grant) return conclude(run_in(*std::move(grant), task.slot, job, config_), task);
-  Error error = grant.error();
-  if (error.kind == ErrorKind::kNotFound) {  // the job began while the agent was down
-    if (agent_ && (job.counted || job.cpus)) return start(job, task);
-    error.kind = ErrorKind::kUnreachable;
-  }
-  return conclude(judge(job, error), task);
+  if (grant) return conclude(job, run_in(*std::move(grant), task.slot, job, config_), task);
+  // If the job has a binding, that binding holds its GPUs.
+  if (!is_not_found(grant)) return conclude({}, judge(job, grant.error()), task);
+  // The job began while the agent was down.
+  if (agent_ && (job.counted || job.cpus)) return start(job, task);
+  return give_up(job, {ErrorKind::kUnreachable, grant.error().message}, task);
+}
+
+Verdict Adapter::give_up(const JobFacts& job, const Error& error,
+                         const std::optional<TaskFacts>& task) {
+  return conclude(job, judge(job, error), task);
 }
 
 // A process that has exited says nothing of its job, so the job is not sent back for it.
@@ -241,11 +245,22 @@ Verdict Adapter::judge_exited(const JobFacts& job, const Error& error) const {
   return verdict;
 }
 
-Verdict Adapter::conclude(Verdict verdict, const std::optional<TaskFacts>& task) const {
-  if (task && verdict.action == Action::kRun && !verdict.is_bound()) {
-    keep_off_reserved_cpus(task->pid);
-  }
+Verdict Adapter::conclude(const JobFacts& job, Verdict verdict,
+                          const std::optional<TaskFacts>& task) {
+  if (verdict.action != Action::kRun || verdict.is_bound()) return verdict;
+  if (verdict.error && !job.gpus.empty() && !is_step(job)) hold_gpus_alone(job, task);
+  if (task) keep_off_reserved_cpus(task->pid);
   return verdict;
+}
+
+// A job that runs in spite of an error still uses its GPUs. Its process is only watched.
+void Adapter::hold_gpus_alone(JobFacts job, const std::optional<TaskFacts>& task) {
+  if (has_called_ && !agent_) return;  // the job has waited for the agent once already
+  job.request = job.parent_request = "";
+  job.counted = 0;
+  const Result<AcquireCall> acquire = acquire_call(job);
+  if (acquire && call(*acquire) && task)
+    std::ignore = attach(job.id, {.pid = task->pid, .method = TaskFacts::Method::kMaskOnly});
 }
 
 void Adapter::keep_off_reserved_cpus(pid_t pid) const {

@@ -152,8 +152,9 @@ class Adapter {
                           std::optional<Milliseconds> grace = {});
 
   // The verdict on a failure that the adapter met itself. One to learn the facts is kUnreachable.
-  Verdict judge(const JobFacts& job, const Error& error) const;
-  // start() and task() do this for a process that runs unbound, even while the agent is down. It
+  Verdict give_up(const JobFacts& job, const Error& error,
+                  const std::optional<TaskFacts>& task = std::nullopt);
+  // Every verdict does this for a process that runs unbound, even while the agent is down. It
   // does nothing where the site is disabled or observes. Process 0 is the caller.
   void keep_off_reserved_cpus(pid_t pid) const;
 
@@ -162,6 +163,7 @@ class Adapter {
   // Any other call. The first connects, and the agent judges the caller by who that was.
   template <typename Call>
   Result<typename Call::Answer> call(const Call& call) {
+    has_called_ = true;
     if (!agent_) {
       BINDD_ASSIGN(agent_,
                    Agent::connect({.socket = socket_, .deadline = config_.adapters.timeout}));
@@ -179,14 +181,17 @@ class Adapter {
   Result<Grant> attach(const std::string& id, const TaskFacts& task);
   Verdict admit(const JobFacts& job, std::optional<TaskFacts> first);
   void take_back(const std::string& id, GrantNumber made);
+  void hold_gpus_alone(JobFacts job, const std::optional<TaskFacts>& task);
+  Verdict judge(const JobFacts& job, const Error& error) const;
   Verdict judge_exited(const JobFacts& job, const Error& error) const;
   bool stops(const JobFacts& job, const Error& error) const;
-  Verdict conclude(Verdict verdict, const std::optional<TaskFacts>& task) const;
+  Verdict conclude(const JobFacts& job, Verdict verdict, const std::optional<TaskFacts>& task);
 
   std::string source_;
   Config config_;
   std::string socket_;
   std::optional<Agent> agent_;
+  bool has_called_ = false;
 };
 
 // Refuses the one field that a user may not have root pass to the agent.

@@ -63,8 +63,7 @@ class JobStart {
     if (!record_.slurms_cpus.empty()) facts_.cpus = record_.slurms_cpus;
     const Result<> gathered = gather_share();
     const Verdict verdict = gathered ? adapter_.start(facts_, cgroup_to_confine())
-                                     : adapter_.judge(facts_, gathered.error());
-    if (verdict.action == Action::kRun && verdict.error) hold_gpus_alone(*verdict.error);
+                                     : adapter_.give_up(facts_, gathered.error());
     const std::string message = verdict.message.empty() ? "" : on_this_node(verdict.message);
     record_.decided = true;
     record_.is_bound = verdict.is_bound();
@@ -88,18 +87,6 @@ class JobStart {
       if (details_.het_group != 0) record_.request.clear();
     }
     return Done{};
-  }
-
-  // The agent holds nothing for a job that runs in spite of `error`, but the job uses its GPUs.
-  void hold_gpus_alone(const Error& error) {
-    if (facts_.gpus.empty() || error.kind == ErrorKind::kUnreachable) return;
-    const Verdict held = adapter_.start({.id = facts_.id,
-                                         .owner = facts_.owner,
-                                         .counted = 0,
-                                         .gpus = facts_.gpus,
-                                         .requeues = facts_.requeues,
-                                         .anchor_cgroup = facts_.anchor_cgroup});
-    if (held.error) log_error(held.error->message);
   }
 
   // Slurm cannot append to a comment, so the last of a job's nodes to write is the one that stays.

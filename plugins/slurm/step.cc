@@ -67,7 +67,7 @@ void Step::start(spank_t spank) {
   Result<> bound = read_job(spank);
   Adapter adapter = settings_.adapter(source());
   if (bound) bound = bind(spank, adapter);
-  if (!bound) take(adapter.judge(facts_, bound.error()));
+  if (!bound) take(adapter.give_up(facts_, bound.error()));
 }
 
 Result<> Step::read_job(spank_t spank) {

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from support.gpu_host import write_gpu_host
 from support.harness import REPORT_AND_STAY, ROOT, cpu_set, finish, read_line, wait_until
 
 JOB = ("-source", "s", "-job")
@@ -82,6 +83,25 @@ def test_a_process_that_has_exited_fails_alone(agent, words, request_word):
 def test_a_binding_that_was_made_for_such_a_process_is_taken_back(agent, event):
     agent.json("hook", event, *JOB, 1, "-counted", 4, "-pid", exited_pid(agent.sandbox), expect=66)
     assert not agent.jobs()
+
+
+@pytest.mark.parametrize("words", [
+    ["start", "-counted", 2, "-slots", 2, "-slot", 7],  # the attachment fails
+    ["start", "-cpus", 60000],  # Acquire fails
+    ["start", "-counted", 1, "-fault", "the scheduler is silent"],
+    ["task"]], ids=["attach", "acquire", "fault", "no count"])
+def test_a_job_that_runs_after_an_error_holds_its_gpus_while_it_has_a_process(sandbox, words):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"))
+    idle, facts = agent.free(), (*JOB, 1, "-gpus", "gpu:1")
+    first, second = (sandbox.launch(["cat"]) for _ in range(2))
+    verdict = agent.json("hook", *words, *facts, "-pid", first.pid)
+    assert verdict["action"] == "run" and verdict["message"]
+    assert agent.json("hook", "task", *facts, "-counted", 1, "-pid", second.pid)["action"] == "run"
+    finish(second)
+    agent.json("hook", "end", *JOB, 1)
+    assert agent.jobs()["1"]["gpus"] == ["gpu:1"] and agent.free() == idle
+    finish(first)
+    wait_until(lambda: not agent.jobs())
 
 
 def test_a_repeated_start_that_fails_ends_nothing(agent):

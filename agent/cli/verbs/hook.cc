@@ -174,14 +174,13 @@ Result<Verdict> HookCommand::admit(Adapter& adapter, Event event) {
   job_.may_requeue = !no_requeue_;
   BINDD_TRY(totals_.complete(job_));
 
-  if (fault_ || unbound_) {
-    Verdict verdict =
-        unbound_ ? unbound_verdict() : adapter.judge(job_, {ErrorKind::kUnreachable, fault_->text});
-    if (task_.pid != 0 && verdict.action == Action::kRun) adapter.keep_off_reserved_cpus(task_.pid);
-    return verdict;
+  const std::optional<TaskFacts> task = task_.pid != 0 ? std::optional(task_) : std::nullopt;
+  if (unbound_) {
+    if (task) adapter.keep_off_reserved_cpus(task->pid);
+    return unbound_verdict();
   }
-  if (event == Event::kTask) return adapter.task(job_, task_);
-  return adapter.start(job_, task_.pid != 0 ? std::optional(task_) : std::nullopt);
+  if (fault_) return adapter.give_up(job_, {ErrorKind::kUnreachable, fault_->text}, task);
+  return event == Event::kTask ? adapter.task(job_, task_) : adapter.start(job_, task);
 }
 
 Result<int> HookCommand::sync(Adapter& adapter, std::span<const std::string> operands) const {

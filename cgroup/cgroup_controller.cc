@@ -163,6 +163,7 @@ Result<> CgroupController::move_all(Attachment& attachment, const JobCgroup& cgr
       BINDD_TRY(may_move_under(cgroup.limits(), *at, attachment.options()));
       BINDD_TRY(masks_.check_no_gain(pid, attachment.confinement().cpus, attachment.options()));
     }
+    if (origins.empty() || *at != origins.back().second) BINDD_TRY(carry_mems_limit(*at, cgroup));
     BINDD_TRY(move_process(pid, cgroup.directory()));
     origins.emplace_back(pid, *std::move(at));
     return Done{};
@@ -176,6 +177,15 @@ Result<> CgroupController::move_all(Attachment& attachment, const JobCgroup& cgr
   }
   if (!bound) attachment.undo();
   return bound;
+}
+
+// Another grant's NUMA nodes follow its CPUs, so only the limit that came to that grant goes on.
+Result<> CgroupController::carry_mems_limit(const std::string& from, const JobCgroup& cgroup) {
+  const JobCgroup* const left = cgroups_.around(from);
+  const CpuSet limit = left ? mems_limit_of(left->directory())
+                            : carried_limits(hierarchy(), from, root_->directory()).mems;
+  if (keep_mems_limit(hierarchy(), cgroup.directory(), limit)) return Done{};
+  return errno_error(ErrorKind::kEnforcement, "cannot note the process's limit of NUMA nodes");
 }
 
 // Neither a cgroup above the agent's nor one of its own is a scheduler's, so a process that is in

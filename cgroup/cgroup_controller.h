@@ -65,6 +65,7 @@ class CgroupController final : public CpuController {
                           const AttachOptions& options);
   Result<CarriedLimits> may_move_all(const Attachment& attachment, const std::string& from);
   Result<> move_all(Attachment& attachment, const JobCgroup& cgroup);
+  Result<> carry_mems_limit(const std::string& from, const JobCgroup& cgroup);
   bool confines_in_place(const std::string& from, const AttachOptions& options);
   Result<std::string> cgroup_to_confine(pid_t pid, const std::string& from,
                                         const AttachOptions& options) const;

@@ -131,16 +131,17 @@ std::vector<pid_t> JobCgroup::strays(const WatchList& members) const {
     if (its && limits().is_as_strict_as(*its)) strays.insert(process.pid);
   }
   if (root_->directory() == hierarchy().mount) return {strays.begin(), strays.end()};
-  for (const pid_t pid : read_pids(root_->directory() + "/cgroup.procs")) {
-    if (members.nearest(pid) != nullptr || variable_of(pid, "BINDD_JOB") == confinement_.job) {
-      strays.insert(pid);
-    }
+  const std::vector<pid_t> in_root = read_pids(root_->directory() + "/cgroup.procs");
+  const auto nearest = members.nearest(in_root);
+  for (const pid_t pid : in_root) {
+    if (nearest.at(pid) || variable_of(pid, "BINDD_JOB") == confinement_.job) strays.insert(pid);
   }
   return {strays.begin(), strays.end()};
 }
 
-// Empty `mems` leave the memory as it is.
-Result<> JobCgroup::write(const CpuSet& cpus, const CpuSet& mems) {
+// Empty `wanted_mems` leave the memory as it is.
+Result<> JobCgroup::write(const CpuSet& cpus, const CpuSet& wanted_mems) {
+  const CpuSet mems = within_mems_limit(directory(), wanted_mems);
   BINDD_TRY(resize_cpuset(hierarchy(), directory(), "cpuset.cpus",
                           hierarchy().unified ? cpus : cpus & online_cpus()));
   if (!mems.empty()) BINDD_TRY(resize_cpuset(hierarchy(), directory(), "cpuset.mems", mems));

@@ -48,7 +48,7 @@ class JobCgroup {
  private:
   const Hierarchy& hierarchy() const { return root_->hierarchy(); }
   Result<> make(const CpuSet& mems);
-  Result<> write(const CpuSet& cpus, const CpuSet& mems);
+  Result<> write(const CpuSet& cpus, const CpuSet& wanted_mems);
   std::vector<pid_t> strays(const WatchList& members) const;
 
   CgroupRoot* root_;

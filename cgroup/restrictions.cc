@@ -17,6 +17,8 @@
 namespace bindd {
 namespace {
 
+constexpr std::string_view kMemsLimitLabel = "mems_limit";
+
 // The values of enum bpf_attach_type that belong to cgroups, up to Linux 6.12. They are numbers
 // because the kernel that runs may be newer than the headers.
 constexpr std::array kCgroupHooks = {0,  1,  2,  3,  6,  8,  9,  10, 11, 12, 13, 14, 15, 18, 19,
@@ -87,6 +89,26 @@ CarriedLimits carried_limits(const Hierarchy& hierarchy, const std::string& dire
       limits.max_tasks = std::min(limits.max_tasks, *tasks);
   }
   return limits;
+}
+
+CpuSet mems_limit_of(const std::string& directory) {
+  const Result<CpuSet> limit = CpuSet::parse(read_label(directory, kMemsLimitLabel).value_or(""));
+  return limit ? *limit : CpuSet();
+}
+
+bool keep_mems_limit(const Hierarchy& hierarchy, const std::string& directory,
+                     const CpuSet& limit) {
+  if (limit.empty()) return true;
+  // Root may move a process from one grant to another that has other nodes.
+  const Result<CpuSet> mems = hierarchy.effective_mems(directory);
+  if (mems && !limit.contains(*mems)) return true;
+  return write_label(directory, kMemsLimitLabel, within_mems_limit(directory, limit).to_string());
+}
+
+CpuSet within_mems_limit(const std::string& directory, const CpuSet& mems) {
+  const CpuSet limit = mems.empty() ? mems : mems_limit_of(directory);
+  if (limit.empty()) return mems;
+  return limit.intersects(mems) ? limit & mems : limit;
 }
 
 Result<> check_no_limit(const Hierarchy& hierarchy, const std::string& directory) {

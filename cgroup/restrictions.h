@@ -25,6 +25,14 @@ struct CarriedLimits {
 CarriedLimits carried_limits(const Hierarchy& hierarchy, const std::string& directory,
                              const std::string& root);
 
+// `-bmem local` rewrites a grant's NUMA nodes whenever its CPUs change. So the nodes that its
+// processes were limited to before they came are kept in a label. An empty set is no limit.
+CpuSet mems_limit_of(const std::string& directory);
+// Call it before a process with this limit enters. False if the label cannot be written.
+bool keep_mems_limit(const Hierarchy& hierarchy, const std::string& directory, const CpuSet& limit);
+// Those of `mems` that the limit allows. If it allows none, the limit's own nodes.
+CpuSet within_mems_limit(const std::string& directory, const CpuSet& mems);
+
 // Both fail, with the reason, if there is a restriction that cannot go along, or if the agent
 // cannot tell. The first reads one cgroup's own files. The second compares the BPF programs that
 // are in force in two cgroups of v2: systemd's DevicePolicy= and IPAddressDeny= are such programs.

@@ -45,8 +45,9 @@ Result<> bind_process(pid_t pid, const CpuSet& cpus) {
 std::vector<ThreadMask> plan_masks(std::span<const pid_t> pids, const CpuChange& change,
                                    const WatchList& watches) {
   std::vector<ThreadMask> plan;
+  const auto nearest = watches.nearest(pids);
   for (const pid_t pid : pids) {
-    const ProcessWatch* const watch = watches.nearest(pid);
+    const ProcessWatch* const watch = nearest.at(pid);
     const std::optional<CpuSet> slot = watch != nullptr ? watch->slot : std::nullopt;
     for (const ThreadMask& mask : masks_of(pid)) {
       plan.push_back({mask.thread, change.next_mask(mask.cpus, slot)});

@@ -84,11 +84,23 @@ std::vector<ProcessId> WatchList::processes() const {
   return processes;
 }
 
-const ProcessWatch* WatchList::nearest(pid_t pid) const {
-  for (auto stat = find_process(pid); stat; stat = find_process(stat->parent)) {
-    if (contains(stat->id)) return &watches_.at(stat->id.pid);
+// Each process is read once, since a job's processes may form one long line of descent.
+std::map<pid_t, const ProcessWatch*> WatchList::nearest(std::span<const pid_t> pids) const {
+  std::map<pid_t, const ProcessWatch*> found;
+  for (pid_t pid : pids) {
+    std::vector<pid_t> climbed;
+    while (found.try_emplace(pid).second) {
+      climbed.push_back(pid);
+      const std::optional<ProcessStat> stat = find_process(pid);
+      if (stat && contains(stat->id)) {
+        found[pid] = &watches_.at(pid);
+      } else if (stat) {
+        pid = stat->parent;
+      }
+    }
+    for (const pid_t descendant : climbed) found[descendant] = found[pid];
   }
-  return nullptr;
+  return found;
 }
 
 void WatchList::move_to(const CpuSet& cpus, const SlotMoves& moves) {

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -44,8 +45,8 @@ class WatchList {
   bool any_alive() const;
   bool contains(const ProcessId& process) const;
   std::vector<ProcessId> processes() const;
-  // The watch of the process, or of its nearest ancestor in the list.
-  const ProcessWatch* nearest(pid_t pid) const;
+  // For each pid, the watch of that process or of its nearest ancestor in the list, or null.
+  std::map<pid_t, const ProcessWatch*> nearest(std::span<const pid_t> pids) const;
 
   // The grant's CPUs. When they change, every slot gets those that take the place of its own.
   const CpuSet& cpus() const { return cpus_; }

@@ -4,6 +4,7 @@
 #include "agent/enforce/host_cpus.h"
 #include "cgroup/choose_controller.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/restrictions.h"
 #include "cgroup/tenancy.h"
 #include "tests/unit/enforce/real_host.h"
 
@@ -25,6 +26,18 @@ TEST_F(CgroupTest, AJobThatAsksForEveryCpuStaysInside) {
   EXPECT_EQ(mask_of(child.pid()), second_);
   EXPECT_EQ(cgroup_of(child.pid()), root_ + "/grant-7");
   EXPECT_EQ(controller_->cpuset_of(child.id()), second_);
+}
+
+// The limit is noted by hand, since a host with one NUMA node has none to carry.
+TEST_F(CgroupTest, ALimitOfNumaNodesOutlastsAMoveToAnotherGrantAndAResize) {
+  const Child child = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, child)));
+  const CpuSet limit = *hierarchy_.effective_mems(root_ + "/grant-1");
+  ASSERT_TRUE(keep_mems_limit(hierarchy_, root_ + "/grant-1", limit));
+  ASSERT_TRUE(ok(attach(2, first_, child)));
+  ASSERT_TRUE(ok(controller_->apply({.grant = 2, .cpus = second_, .mems = cpus("1023")})));
+  EXPECT_EQ(*hierarchy_.effective_mems(root_ + "/grant-2"), limit);
+  EXPECT_EQ(mask_of(child.pid()), second_);
 }
 
 TEST_F(CgroupTest, ForgettingRemovesTheCgroup) {

@@ -93,6 +93,18 @@ TEST_F(LimitFiles, TheTightestTaskLimitAndTheNumaNodesGoAlong) {
   EXPECT_FALSE((CarriedLimits{{}, 100}).is_as_strict_as(limits));
 }
 
+TEST_F(LimitFiles, AResizeKeepsToTheNumaNodesThatEveryProcessCameWith) {
+  write("/grant-1/cpuset.mems.effective", "1");
+  const Hierarchy hierarchy{.unified = true, .mount = top_};
+  const std::string grant = top_ + "/grant-1";
+  EXPECT_EQ(within_mems_limit(grant, cpus("3")), cpus("3"));
+  for (const char* limit : {"0-2", "1-3", "4"})  // the last one is of a grant that root overrules
+    ASSERT_TRUE(keep_mems_limit(hierarchy, grant, cpus(limit)));
+  EXPECT_EQ(within_mems_limit(grant, cpus("2-3")), cpus("2"));
+  EXPECT_EQ(within_mems_limit(grant, cpus("3")), cpus("1-2"));
+  EXPECT_EQ(within_mems_limit(grant, {}), CpuSet());
+}
+
 // Real programs on real cgroups of v2, which a host with v1 mounts beside its other hierarchies.
 class BpfPrograms : public testing::Test {
  protected:

@@ -13,6 +13,7 @@ import random
 import resource
 import select
 import selectors
+import signal
 import socket
 import statistics
 import subprocess
@@ -194,7 +195,7 @@ def watchers(build: Path) -> Iterator[Row]:
 
 
 def beside_a_user(host: Host, work: str, count: int, method: str, **parameters: Any) -> Row:
-    """The most CPU time that the agent uses while root connects and makes a call."""
+    """The most CPU time that the agent uses while root connects and makes four calls."""
     def used() -> float:
         return int(Path(f"/proc/{host.agent.pid}/schedstat").read_text().split()[0]) / 1e6
 
@@ -208,7 +209,8 @@ def beside_a_user(host: Host, work: str, count: int, method: str, **parameters: 
     while not waits or len(answers.poll(0)) < count:
         before, root = used(), Line(host.agent)
         with root.socket:
-            root.call("Release", job="root's")
+            for _ in range(4):
+                root.call("Release", job="root's")
         waits.append(used() - before)
     for line in lines:
         if "error" in (reply := line.receive()):
@@ -229,20 +231,36 @@ def users(build: Path) -> Iterator[Row]:
         yield beside_a_user(host, "300 tight Place calls", 300, "Place", bstrategy="tight",
                             slots=96, bamount=3)
 
-        script = "exec 3<&0; read go; for i in $(seq 4000); do cat <&3 & done; echo; wait"
-        crowd = host.stack.enter_context(subprocess.Popen(
-            ["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, user=NOBODY))
+
+def large_job(build: Path) -> Iterator[Row]:
+    if os.geteuid() != 0:
+        return
+    script = "exec 3<&0; read go; for i in $(seq 4000); do cat <&3 & done; echo; wait"
+    with private_agent(build, "-enforce", "affinity") as agent, ExitStack() as stack:
+        host = Host(agent, stack)
+        crowd = stack.enter_context(subprocess.Popen(
+            ["sh", "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, user=NOBODY,
+            start_new_session=True))
         assert crowd.stdin and crowd.stdout
-        grant = host.root.call("Acquire", job="crowd", uid=NOBODY)["grant"]
+        host.root.call("Acquire", job="parent", uid=NOBODY, bunit="T", bamount=2)
+        user = host.connect_as_user()
+        grant = user.call("Acquire", job="crowd", parent="parent", bunit="T")["grant"]
         host.root.call("Attach", job="crowd", pid=crowd.pid)
         os.write(crowd.stdin.fileno(), b"\n")
         crowd.stdout.readline()
         if "cpu_seconds" not in host.root.call("Usage", grants=[grant])["jobs"][0]:
             raise SystemExit("the agent did not read the 4,000 processes")
+        os.killpg(crowd.pid, signal.SIGSTOP)  # a user may suspend only a job that is stopped
+        stack.callback(os.killpg, crowd.pid, signal.SIGKILL)
         yield beside_a_user(host, "Usage of 4,000 processes, 64 times", 1, "Usage",
                             grants=[grant] * 64)
-        yield beside_a_user(host, "an Attach of 4,000 processes", 1, "Attach", job="crowd",
-                            pid=crowd.pid)
+        calls: list[tuple[int, str, Message]] = [
+            (1, "Attach", {"pid": crowd.pid}), (1, "Resize", {"bamount": 2}), (1, "Repair", {}),
+            (8, "Repair", {}), (1, "Suspend", {}), (1, "Resume", {}),
+            (1, "Release", {"force": True})]
+        for count, method, more in calls:
+            yield beside_a_user(host, f"{count} {method} of 4,000 processes", count, method,
+                                job="crowd", **more)
 
 
 def hard_requests() -> Iterator[Message]:
@@ -387,7 +405,8 @@ def launches(build: Path) -> Iterator[Row]:
 
 def main() -> None:
     parts = {part.__name__: part
-             for part in (waiters, watchers, users, longest, many_bindings, launches, status)}
+             for part in (waiters, watchers, users, large_job, longest, many_bindings, launches,
+                          status)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <chrono>
 
 #include "agent/base/text.h"
@@ -17,6 +18,7 @@ constexpr int kMostAcceptedAtOnce = 256;
 constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
 constexpr std::chrono::microseconds kForWaiters(2000);
 constexpr std::chrono::microseconds kForTurns(400);
+constexpr std::chrono::milliseconds kLongTurn(25);
 
 Reply over_the_memory_limit() {
   return to_reply(
@@ -257,10 +259,10 @@ void Server::advance() {
   if (is_time_for_slice || !is_behind_on_waiters_) serve_waiters();
   if (is_time_for_slice) make_report();
   // Even after the last turn, the events that are ready go first. Root's call may be among them.
-  const bool had_turns = !turns_.empty();
+  const bool had_turns = next_in_turn().has_value();
   if (is_time_for_slice) give_turns();
   verifier_.start_due();
-  if (had_turns || !turns_.empty() || service_.has_work() || is_making_report_ ||
+  if (had_turns || next_in_turn() || service_.has_work() || is_making_report_ ||
       !awaiting_report_.empty())
     next_slice_.set_time(0);
 }
@@ -305,15 +307,35 @@ void Server::await_turn(Peer& peer) {
   if (!std::exchange(peer.is_in_turns, true)) turns_[peer.caller.uid].push_back(peer.ticket);
 }
 
+std::optional<uid_t> Server::next_in_turn() const {
+  const auto is_awake = [this](const auto& user) { return !resting_.contains(user.first); };
+  auto user = std::find_if(turns_.upper_bound(last_in_turn_), turns_.end(), is_awake);
+  if (user == turns_.end()) user = std::ranges::find_if(turns_, is_awake);
+  return user == turns_.end() ? std::nullopt : std::optional(user->first);
+}
+
+// A call that moves a job's processes cannot be sliced. Its user then rests for as long as the call
+// took, so that a prologue's several calls wait for one such call, and not for one each.
+void Server::rest(uid_t user, Milliseconds began) {
+  Result<EventSource> timer =
+      loop_.timer(EventLoop::Clock::kSinceBoot, [this, user] { resting_.erase(uid_t{user}); });
+  if (!timer) return;
+  timer->set_time(2 * read_clocks().since_boot - began);
+  resting_[user] = *std::move(timer);
+}
+
 void Server::give_turns() {
-  for (Slice has_time(kForTurns); !turns_.empty() && has_time();) {
-    auto user = turns_.upper_bound(last_in_turn_);
-    if (user == turns_.end()) user = turns_.begin();
-    last_in_turn_ = user->first;
+  for (Slice has_time(kForTurns); next_in_turn() && has_time();) {
+    last_in_turn_ = *next_in_turn();
+    const auto user = turns_.find(last_in_turn_);
     const auto peer = peers_.find(user->second.front());
     user->second.pop_front();
     if (user->second.empty()) turns_.erase(user);
-    if (peer != peers_.end()) take_turn(peer->second, std::ref(has_time));
+    if (peer == peers_.end()) continue;
+    const bool may_rest = !peer->second.caller.privileged;
+    const Milliseconds began = read_clocks().since_boot;
+    take_turn(peer->second, std::ref(has_time));
+    if (may_rest && has_time.is_overdue_by(kLongTurn)) rest(last_in_turn_, began);
     // What that call has freed goes to the waiters before the next call can take it.
     if (service_.has_work() && !is_behind_on_waiters_) serve_waiters();
   }

@@ -101,6 +101,8 @@ class Server : private Subscriber {
   void make_report();
   void give_turns();
 
+  std::optional<uid_t> next_in_turn() const;
+  void rest(uid_t user, Milliseconds began);
   void await_turn(Peer& peer);
   void take_turn(Peer& peer, const HasTime& has_time);
 
@@ -133,6 +135,7 @@ class Server : private Subscriber {
   std::map<Ticket, Reported> awaiting_report_;
   std::map<uid_t, std::deque<Ticket>> turns_;
   uid_t last_in_turn_ = 0;
+  std::map<uid_t, EventSource> resting_;  // each with the timer that ends the rest
 };
 
 }  // namespace bindd

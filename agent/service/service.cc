@@ -168,7 +168,9 @@ Response Service::dispatch(CallContext& context, const json::object& parameters,
     if (!repeated) return to_reply(repeated.error());
     if (*repeated != kNoGrant) return grant_reply(context, *repeated, now);
   }
+  history_.set_patient(context.caller.privileged);
   Result<Response> response = call ? answer(context, *std::move(call), now) : call.error();
+  history_.set_patient(false);
   return response ? *std::move(response) : to_reply(response.error());
 }
 

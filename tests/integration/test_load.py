@@ -15,11 +15,16 @@ import pytest
 from support.harness import NOBODY, PATIENCE, acting_as, finish, read_line, wait_until
 
 LARGE_HOST = ("S" + ("X" + "CTT" * 8) * 32) * 128  # 65,536 threads
+CROWD = "exec 3<&0; for i in $(seq 600); do cat <&3 & done; echo; wait"
 
 
 def peak_mib(agent):
     status = Path(f"/proc/{agent.process.pid}/status").read_text()
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
+
+
+def reads(agent):
+    return int(re.search(r"syscr: (\d+)", Path(f"/proc/{agent.process.pid}/io").read_text())[1])
 
 
 def descriptors(agent):
@@ -75,10 +80,9 @@ def test_neither_root_nor_another_user_waits_for_all_of_a_users_calls(sandbox):
     assert max(grants[:2]) < 200 and sorted(grants) == list(range(1, 403))
 
 
-def test_a_large_jobs_use_is_read_in_slices_and_its_end_waits_for_no_reading(sandbox):
+def test_a_large_jobs_use_is_read_in_slices_and_whole_when_root_releases_it(sandbox):
     agent = sandbox.agent(topology="SCC")
-    job = agent.spawn("run", "-job", "large", "--", "sh", "-c",
-                      "exec 3<&0; for i in $(seq 600); do cat <&3 & done; echo; wait")
+    job = agent.spawn("run", "-job", "large", "--", "sh", "-c", CROWD)
     read_line(job)
     large, small = agent.jobs()["large"]["grant"], agent.call("Acquire", job="small")["grant"]
     with agent.connect() as reader, agent.connect() as other:
@@ -90,7 +94,23 @@ def test_a_large_jobs_use_is_read_in_slices_and_its_end_waits_for_no_reading(san
         [usage] = reader.receive()["parameters"]["jobs"]
     assert usage["grant"] == large and "cpu_seconds" in usage
     agent.call("Release", job="large")
+    assert agent.call("History", job="large")["jobs"][0]["cpu_seconds"] >= usage["cpu_seconds"]
+
+
+def test_a_users_release_waits_for_no_long_reading(sandbox):
+    agent = sandbox.agent(topology="SCC", config={"allow_users": True})
+    read_line(agent.spawn("run", "-job", "large", "--", "sh", "-c", CROWD, uid=NOBODY))
+    agent.ctl("release", "-job", "large", uid=NOBODY)
     assert "cpu_seconds" not in agent.call("History", job="large")["jobs"][0]
+
+
+def test_a_long_line_of_descent_is_read_once_and_not_once_for_each_process(sandbox):
+    agent = sandbox.agent(enforce="cgroup")
+    line = "f() { if [ $1 = 0 ]; then echo; cat; else (f $(($1 - 1))); fi; :; }; f 200"
+    read_line(agent.spawn("run", "-job", "deep", "--", "sh", "-c", line))
+    before = reads(agent)
+    agent.call("Repair", job="deep")
+    assert 200 < reads(agent) - before < 1000
 
 
 def test_every_call_of_a_user_has_a_limit_on_its_size(sandbox):

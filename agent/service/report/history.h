@@ -16,6 +16,8 @@ class History final : public Subscriber {
 
   // The time of the events that follow.
   void set_time(Moment now) { now_ = now; }
+  // Whether the events that follow come of root's own call.
+  void set_patient(bool is_patient) { meter_.set_patient(is_patient); }
   // The bindings that end between these two ended unseen, at some time after `last_seen`. The
   // second takes up the bindings that remain.
   void begin_recovery(Moment now, Milliseconds last_seen);

@@ -14,10 +14,6 @@ constexpr Milliseconds kTimeToAsk = 1000;
 // A reading that holds up a call gives up after so many files, of which a process has two or more.
 constexpr size_t kMostFilesAtOnce = 1024;
 
-void hurry(CpuTimeWalk& walk) {
-  for (size_t files = 0; files < kMostFilesAtOnce && walk.step();) ++files;
-}
-
 void add_time(std::optional<Milliseconds>& sum, std::optional<Milliseconds> time, int sign = 1) {
   sum = sum && time ? std::optional(*sum + sign * *time) : std::nullopt;
 }
@@ -149,6 +145,10 @@ JobCommand UsageMeter::read_command(const Binding& binding) {
   Account& account = entry == accounts_.end() ? closed : entry->second;
   refresh_command(account, binding);
   return account.command;
+}
+
+void UsageMeter::hurry(CpuTimeWalk& walk) const {
+  for (size_t files = 0; (is_patient_ || files < kMostFilesAtOnce) && walk.step();) ++files;
 }
 
 UsageMeter::Time UsageMeter::quick_time_of(const ProcessId& process) {

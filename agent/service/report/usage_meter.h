@@ -30,6 +30,9 @@ class UsageMeter {
  public:
   explicit UsageMeter(const Ledger& ledger) : ledger_(ledger) {}
 
+  // A reading that cannot be sliced gives up after 1,024 files, unless it is for root's own call.
+  void set_patient(bool is_patient) { is_patient_ = is_patient; }
+
   void note_attachment(const Binding& binding, const ProcessId& process, Moment now);
   void note_processes(const Binding& binding);
   // For a binding that an earlier agent left.
@@ -72,10 +75,12 @@ class UsageMeter {
   static bool has_counter(Account& account);
   static void refresh_command(Account& account, const Binding& binding);
   static void add_own_time(Reading& reading, Account& account);
+  void hurry(CpuTimeWalk& walk) const;
   Time quick_time_of(const ProcessId& process);
 
   const Ledger& ledger_;
   ProcessTree tree_;
+  bool is_patient_ = false;
   std::map<GrantNumber, Account>
       accounts_;  // of those that have had processes, and their ancestors
 };

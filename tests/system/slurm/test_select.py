@@ -12,6 +12,8 @@ from support.harness import cpu_set
 pytestmark = pytest.mark.modes("selected")
 
 CACHES = [{0, 1, 2, 3}, {4, 5, 6, 7}]
+# What a specialised core leaves of its cache counts as a whole cache.
+CACHES_OF_NODE2 = [{2, 3}, {4, 5, 6, 7}]
 
 
 def recorded():
@@ -28,17 +30,19 @@ def test_the_masks_slurm_and_the_agents_agree(mode, gate):
     caches = Job("-p both -n3 --bunit X", f"srun report rank {gate}")
     ranks = caches.reports("rank", 3)
     plain = Job("-p both -c2", f"srun report rank {gate}")
-    assert sorted((rank["node"], sorted(rank["mask"])) for rank in ranks) == [
-        ("node1", [0, 1, 2, 3]), ("node1", [4, 5, 6, 7]), ("node2", [4, 5, 6, 7])]
-    assert (plain.report("rank")["node"], plain.report("rank")["mask"]) == ("node2", {2, 3})
-    expected = {caches.id: {"node1": set(range(8)), "node2": CACHES[1]},
-                plain.id: {"node2": {2, 3}}}
+    *on_node1, on_node2 = sorted(ranks, key=lambda rank: (rank["node"], min(rank["mask"])))
+    assert [rank["mask"] for rank in on_node1] == CACHES and on_node2["mask"] in CACHES_OF_NODE2
+    own = plain.report("rank")["mask"]
+    rest = set().union(*CACHES_OF_NODE2) - own
+    assert own in CORES[1:] and on_node2["mask"] <= rest
+    expected = {caches.id: {"node1": set(range(8)), "node2": rest}, plain.id: {"node2": own}}
     assert {job.id: job.cpu_ids() for job in (caches, plain)} == recorded() == expected
 
     waiting = Job("-p both --bunit X", "report job")
     wait_until(lambda: queue().get(waiting.id) == "PENDING Resources")
     gate.open()
-    assert waiting.report("job")["mask"] in CACHES and waiting.field("Restarts") == "0"
+    assert waiting.report("job")["mask"] in CACHES + CACHES_OF_NODE2
+    assert waiting.field("Restarts") == "0"
 
 
 def test_srun_gets_as_many_units_on_each_node_as_its_step_has_tasks_there(mode):

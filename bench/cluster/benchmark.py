@@ -14,16 +14,17 @@ from slurm_cluster import Setup
 
 SETUPS = {
     "slurm": Setup(binds=False, selects=False),
+    "contain": Setup(binds=False, selects=False, more_conf="PrologFlags=Contain\n"),
     "tuned": Setup(binds=False, selects=False, cache_as_socket=True),
     "bindd": Setup(),
-    "wait": Setup(slurm={"unsplit_wait": 10}),
+    "wait": Setup(slurm={"unsplit_wait": 3}),
 }
 
 # Each measurement, and the setups that it compares by default.
 MEASUREMENTS: dict[str, tuple[Callable[[Setup, int], object], list[str]]] = {
     "queue": (full_queue.measure, ["slurm", "tuned", "bindd", "wait"]),
     "burst": (burst.measure, ["slurm", "tuned", "bindd"]),
-    "srun": (lambda setup, _: latency.measure(setup), ["slurm", "tuned", "bindd"]),
+    "srun": (lambda setup, _: latency.measure(setup), ["slurm", "contain", "bindd"]),
     "cost100": (lambda setup, seed: controller_cost.measure(setup, 100, seed), ["slurm", "bindd"]),
     "cost1000": (lambda setup, seed: controller_cost.measure(setup, 1000, seed),
                  ["slurm", "bindd"]),
@@ -42,7 +43,7 @@ def main() -> None:
         for setup in options.setup or setups:
             for seed in options.seed or [1]:
                 figures = measure(replace(SETUPS[setup], plugins=plugins), seed)
-                print(f"{name:8} {setup:5} seed {seed}: {figures} (load {os.getloadavg()[1]:.1f})",
+                print(f"{name:8} {setup:7} seed {seed}: {figures} (load {os.getloadavg()[1]:.1f})",
                       flush=True)
 
 

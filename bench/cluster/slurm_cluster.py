@@ -198,6 +198,8 @@ class Cluster:
         self.configure()
         self.start_controller()
         if not self.setup.has_slurmd:
+            # The controller calls each node once after its start, but not a future one.
+            time.sleep(5)
             names = f"NodeName=n[1-{len(self.nodes)}]"
             run("scontrol", "update", names, "State=DOWN", "Reason=bench")
             run("scontrol", "update", names, "State=IDLE")
@@ -230,6 +232,7 @@ class Cluster:
     def configure(self) -> None:
         setup = self.setup
         conf = SLURM_CONF.format(work=WORK) + BRISK * setup.brisk
+        conf += "NodeName=DEFAULT State=FUTURE\n" * (not setup.has_slurmd)
         for number, node in enumerate(self.nodes):
             sockets = node.shape.sockets * (node.shape.caches if setup.cache_as_socket else 1)
             conf += (f"NodeName={node.name} NodeAddr=127.0.0.1 Port={17001 + number} "

@@ -8,9 +8,10 @@ import random
 import re
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 from plugin_build import build_plugins
-from slurm_cluster import WORK, Cluster, Setup, Shape, allocated_cpus, run
+from slurm_cluster import ETC, WORK, Cluster, Setup, Shape, allocated_cpus, run
 from small_cluster import is_whole_caches
 
 SHAPE = Shape(nodes=4, sockets=2, caches=2, cores=4)
@@ -36,11 +37,36 @@ def attempt(*command):
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=WORK)
 
 
+def running_jobs():
+    records = run("scontrol", "--details", "--oneliner", "show", "job").splitlines()
+    return [record for record in records if "JobState=RUNNING" in record]
+
+
+def cores_of(record):
+    return {(node, cpu) for node, cpus in allocated_cpus(record).items() for cpu in cpus}
+
+
+class SanitizedCluster(Cluster):
+    """Every command of Slurm loads the select plugin, so the controller has its own slurm.conf."""
+
+    def __init__(self, plugins, setup):
+        runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
+        # Slurm itself frees little when it ends.
+        variables = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": f"detect_leaks=0:log_path={WORK}/asan",
+                     "SLURM_CONF": str(ETC / "controller.conf")}
+        super().__init__(SHAPE, replace(setup, controller_environment=variables))
+        self.plugins = plugins
+
+    def configure(self):
+        super().configure()
+        conf = (ETC / "slurm.conf").read_text().replace("PluginDir=", f"PluginDir={self.plugins}:")
+        (ETC / "controller.conf").write_text(conf)
+
+
 class Soak:
     def __init__(self, cluster, seed):
         self.cluster = cluster
         self.random = random.Random(seed)
-        self.ever_suspended = set()
         self.requests_checked = set()
 
     def some(self, state, most=1):
@@ -49,8 +75,10 @@ class Soak:
 
     def submit(self):
         has_request = self.random.random() < 0.5
-        options = self.random.choice(REQUESTS if has_request else PLAIN).split()
         partition = self.random.choices(["main", "urgent", "shared", "main,urgent"], [12, 2, 1, 1])
+        kinds = REQUESTS if has_request else PLAIN
+        # The first three kinds fit on the one node that is shared.
+        options = self.random.choice(kinds[:3] if partition == ["shared"] else kinds).split()
         attempt("sbatch", "-o/dev/null", f"-p{partition[0]}", f"-t{self.random.randint(30, 90)}",
                 f"--job-name={'request' if has_request else 'plain'}", *options, "--wrap=sleep 1d")
 
@@ -59,12 +87,20 @@ class Soak:
 
     def suspend(self):
         for job in self.some("running"):
-            self.ever_suspended.add(job)
             attempt("scontrol", "suspend", job)
 
     def resume(self):
+        """Slurm would resume a job even if others have taken its cores, so such a job is ended."""
+        self.set_partitions("DOWN")
         for job in self.some("suspended", 2):
-            attempt("scontrol", "resume", job)
+            record = run("scontrol", "--details", "--oneliner", "show", "job", job)
+            taken = {core for other in running_jobs() for core in cores_of(other)}
+            attempt(*(["scancel"] if taken & cores_of(record) else ["scontrol", "resume"]), job)
+        self.set_partitions("UP")
+
+    def set_partitions(self, state):
+        for name in "main", "urgent", "shared":
+            run("scontrol", "update", f"PartitionName={name}", f"State={state}")
 
     def fail_node(self):
         node = f"NodeName={self.random.choice(self.cluster.nodes).name}"
@@ -97,21 +133,24 @@ class Soak:
         self.random.choices(list(weights), list(weights.values()))[0]()
         self.check()
 
+    def story(self, job):
+        lines = re.findall(rf".*JobId={job['JobId']}\b.*", self.cluster.log())
+        return "\n".join([run("scontrol", "show", "job", job["JobId"]), *lines])
+
     def check(self):
         assert not list(WORK.glob("asan.*")), next(WORK.glob("asan.*")).read_text()
         assert self.cluster.controller.poll() is None, self.cluster.log()[-3000:]
         owners = {}
         for record in run("scontrol", "--details", "--oneliner", "show", "job").splitlines():
             job = dict(re.findall(r"(\w+)=(\S*)", record))
-            assert job.get("Reason") not in ("JobHeldAdmin", "BadConstraints"), record
+            assert job.get("Reason") not in ("JobHeldAdmin", "BadConstraints"), self.story(job)
             if job.get("JobState") != "RUNNING":
                 continue
             for node, cpus in allocated_cpus(record).items():
                 if job["JobName"] == "request":
                     assert is_whole_caches(cpus), record
                     self.requests_checked.add(job["JobId"])
-                # Slurm resumes a job even if others have taken its cores.
-                if job["Partition"] != "shared" and job["JobId"] not in self.ever_suspended:
+                if job["Partition"] != "shared":
                     for cpu in cpus:
                         assert owners.setdefault((node, cpu), record) == record
 
@@ -120,16 +159,13 @@ def test_the_controller_survives_and_keeps_every_shape():
     steps = int(os.environ.get("BINDD_SOAK_STEPS", 300))
     plugins = build_plugins("sanitized", "-Doptimization=0", "-Db_sanitize=address",
                             "-Db_lundef=false", "-Dcpp_args=-D_GLIBCXX_ASSERTIONS -g1")
-    runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
-    # Slurm itself frees little when it ends.
-    variables = {"LD_PRELOAD": runtime, "ASAN_OPTIONS": f"detect_leaks=0:log_path={WORK}/asan"}
-    setup = Setup(brisk=True, plugins=plugins, more_conf=CONF, node_options="Gres=disk:2",
-                  controller_environment=variables)
-    with Cluster(SHAPE, setup) as cluster:
+    setup = Setup(brisk=True, more_conf=CONF, node_options="Gres=disk:2")
+    with SanitizedCluster(plugins, setup) as cluster:
         soak = Soak(cluster, int(os.environ.get("BINDD_SOAK_SEED", 1)))
         for _ in range(steps):
             soak.step()
         log = cluster.log()
+        assert "/sanitized/" in Path(f"/proc/{cluster.controller.pid}/maps").read_text()
     assert not re.findall(r".*(?:error: bindd|job overflow|sync loop|Bad core count).*", log)
     assert log.count("bindd: choosing nodes and cores") > 2
     assert len(soak.requests_checked) > steps // 50

@@ -67,6 +67,7 @@ class Soak:
     def __init__(self, cluster, seed):
         self.cluster = cluster
         self.random = random.Random(seed)
+        self.ever_suspended = set()
         self.requests_checked = set()
 
     def some(self, state, most=1):
@@ -87,6 +88,7 @@ class Soak:
 
     def suspend(self):
         for job in self.some("running"):
+            self.ever_suspended.add(job)
             attempt("scontrol", "suspend", job)
 
     def resume(self):
@@ -143,7 +145,9 @@ class Soak:
         owners = {}
         for record in run("scontrol", "--details", "--oneliner", "show", "job").splitlines():
             job = dict(re.findall(r"(\w+)=(\S*)", record))
-            assert job.get("Reason") not in ("JobHeldAdmin", "BadConstraints"), self.story(job)
+            # Slurm itself holds a job whose node fails while the job is suspended.
+            if job.get("JobId") not in self.ever_suspended:
+                assert job.get("Reason") not in ("JobHeldAdmin", "BadConstraints"), self.story(job)
             if job.get("JobState") != "RUNNING":
                 continue
             for node, cpus in allocated_cpus(record).items():

@@ -137,7 +137,7 @@ GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices,
 
 GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
                            const GpuSurroundings& surroundings, GpusShown shown) {
-  if (!grant.is_bound() || grant.host_gpus.empty() || shown == GpusShown::kInherited) return {};
+  if (grant.host_gpus.empty() || shown == GpusShown::kInherited) return {};
   const GpuCensus census(grant.host_gpus, surroundings, grant.given_gpus);
   std::vector<int> numbers;
   if (grant.gpus.empty()) {

@@ -68,6 +68,7 @@ Variables job_environment(const Grant& grant, std::optional<int> slot) {
       {"SGE_BINDING_TOPOLOGY", bound ? grant.topology : "NONE"},
       {"SGE_BINDING_CPUSET", cpus.to_mask()},
   };
+  if (grant.cpus.empty() && grant.devices) add_devices(*grant.devices, variables);
   if (!bound) return variables;
   variables.emplace_back("BINDD_CORES", fmt::to_string(count_cores(grant, slot)));
   if (slot) variables.emplace_back("BINDD_SLOT", fmt::to_string(*slot));

@@ -300,3 +300,83 @@ def test_force_frees_a_survivors_cpus_and_its_gpu_only_when_it_ends(sandbox, enf
     finish(survivor)
     wait_until(lambda: forced not in agent.jobs())
     assert agent.json("place", *pool, "-bgpus", 1)["gpus"] == gpus(0)
+
+
+def start_job(agent, job, counted, *flags):
+    return agent.json("hook", "start", "-source", "pbs", "-job", job, "-counted", counted, *flags)
+
+
+def test_the_steps_of_an_unbound_job_divide_its_gpus(agent):
+    start_job(agent, "7", 999, "-gpus", "gpu:2,gpu:3")
+    # A scheduler's own step runs in the job's binding, and keeps no GPU from the others.
+    start_job(agent, "7.0", 1, "-parent", "7", "-gpus", "gpu:2,gpu:3")
+    step = ["run", "-parent", "7", "-bgpus", 1]
+    show = ["--", "sh", "-c", f"echo ${CUDA} $BINDD_GPUS $BINDD_CPUS; exec cat"]
+    first = agent.spawn(*step, *show)
+    assert read_line(first) == "2 gpu:2"
+    assert read_line(agent.spawn(*step, *show)) == "3 gpu:3"
+    agent.stop(signal.SIGKILL)
+    agent.start()
+    agent.ctl(*step, "true", expect=75)
+    agent.ctl("run", "-parent", "7", "-bgpus", 3, "true", expect=65)
+    third = agent.spawn(*step, "-wait", *show)
+    wait_until(lambda: agent.status()["waiters"])
+    finish(first)
+    assert read_line(third) == "2 gpu:2"
+    start_job(agent, "8", 999)
+    agent.ctl("run", "-parent", "8", "-bgpus", 1, "true", expect=65)
+    assert variables(agent, "-parent", "8", "-bgpus", "all")[CUDA] == "0,1,4,5,6,7"
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_the_ranks_of_an_unbound_job_divide_its_gpus(agent, rank):
+    start_job(agent, "7", 999, "-gpus", "gpu:2,gpu:3")
+    launch = {"OMPI_COMM_WORLD_LOCAL_RANK": str(rank), "OMPI_COMM_WORLD_LOCAL_SIZE": "2"}
+    shown = agent.ctl("rank", "-parent", "7", "--", "printenv", CUDA, "BINDD_GPUS", env=launch)
+    assert shown.stdout.split() == [f"{2 + rank}", f"gpu:{2 + rank}"]
+
+
+def test_a_job_may_ask_for_gpus_alone(agent):
+    held = agent.json("acquire", "-job", "a", "-bgpus", 7, "-bamount", 0)
+    assert (held["cpus"], held["slots"], held["gpus"]) == ("", [], gpus(*range(7)))
+    agent.ctl("place", "-bgpus", 2, "-bamount", 0, expect=75)
+    assert variables(agent, "-bgpus", 1, "-bamount", 0)[CUDA] == "7"
+
+
+def test_a_step_without_cpus_resumes_only_on_its_own_gpu(agent):
+    start_job(agent, "7", 999, "-gpus", "gpu:2")
+    step = ["acquire", "-parent", "7", "-bgpus", 1, "-job"]
+    agent.ctl(*step, "a")
+    agent.ctl("suspend", "-job", "a")
+    agent.ctl(*step, "b")
+    agent.ctl("resume", "-job", "a", expect=75)
+    agent.ctl("release", "-job", "b")
+    assert agent.json("resume", "-job", "a")["gpus"] == gpus(2)
+
+
+@pytest.mark.parametrize("config", [{"enabled": False}, {"observe": True}])
+def test_a_site_that_does_not_bind_refuses_and_hides_no_gpu(sandbox, config):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"), config=config)
+    start_job(agent, "7", 999, "-gpus", "gpu:2")
+    assert CUDA not in start_job(agent, "8", 999)["export"]
+    assert CUDA not in variables(agent, "-parent", "8", "-bgpus", 1)
+    assert CUDA not in variables(agent, "-bgpus", 1)
+
+
+def test_an_unbound_job_without_gpus_is_shown_only_the_free_ones(agent):
+    agent.ctl("acquire", "-job", "a", "-bgpus", 5, "-cores", 1, "-bsoft")
+    assert start_job(agent, "7", 999)["export"][CUDA] == "5,6,7"
+    assert variables(agent, "-bamount", 0)[CUDA] == "5,6,7"
+
+
+def test_a_job_without_a_request_prefers_the_cores_beside_its_gpus(agent):
+    assert start_job(agent, "7", 3, "-gpus", "gpu:5")["grant"]["cpus"] == "4-6"
+    assert variables(agent, "-parent", "7", "-bgpus", 1)["BINDD_GPUS"] == "gpu:5"
+    assert start_job(agent, "8", 2, "-gpus", "gpu:6")["grant"]["cpus"] == "0-1"
+
+
+@pytest.mark.parametrize("inherited", ["", "-1", "GPU-unknown"])
+@pytest.mark.parametrize("verb", [["rank"], ["rank", "-all_gpus"], ["run", "-slot", 0]])
+def test_no_gpu_is_listed_that_the_callers_variable_hides(agent, verb, inherited):
+    shown = agent.ctl(*verb, "--", "sh", "-c", "echo $BINDD_GPUS", env={CUDA: inherited})
+    assert shown.stdout == "\n"

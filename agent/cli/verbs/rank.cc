@@ -44,7 +44,7 @@ PartialRequest defaults_for(const Launch& launch, const GpusInSight& sight) {
 
 // Puts a brief answer in the usual form, with an empty layout for the other slots.
 Result<> unfold(Grant& grant, int slot) {
-  if (!grant.layout) return Done{};
+  if (!grant.layout || grant.slot_list.empty()) return Done{};
   for (const std::string_view list : split(grant.slot_list, ';')) {
     BINDD_ASSIGN(grant.slots.emplace_back(), CpuSet::parse(list));
   }

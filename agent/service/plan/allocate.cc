@@ -73,6 +73,12 @@ class Allocator {
     request.either_kind = true;
     request.per_host |= count.cpus % request.slots != 0;
     request.amount = request.per_host ? count.cpus : count.cpus / request.slots;
+    if (!pool.claim().gpus.empty() && !request.prefer && !request.prefer_idle) {
+      const Topology& topology = pool.site().topology();
+      CpuSet& beside_gpus = request.prefer.emplace();
+      for (const int gpu : gpu_numbers(topology, pool.claim().gpus))
+        beside_gpus |= topology.gpu(gpu).cpus;
+    }
     return place(pool, request);
   }
 
@@ -134,6 +140,23 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
   return allocation;
 }
 
+// Placement chooses the GPUs, as if each slot wanted any one thread of an idle host.
+OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& request, Reason reason) {
+  Spec spec;
+  spec.request = PartialRequest(Request{.unit = {'T'},
+                                        .either_kind = true,
+                                        .gpus = request.gpus,
+                                        .gpu_deal = request.gpu_deal,
+                                        .slots = request.slots,
+                                        .per_host = request.per_host,
+                                        .soft = true});
+  BINDD_ASSIGN(const Allocation placed,
+               allocate(pool.inside(pool.site().topology().cpus()), spec, reason));
+  Allocation allocation{{.gpus = placed.gpus}};
+  for (const Resources& slot : placed.slots) allocation.slots.push_back({.gpus = slot.gpus});
+  return allocation;
+}
+
 Waiting prospects_of(const Pool& pool, Spec spec) {
   const Pool idle = pool.idle();
   Request& request = spec.request.give(RequestKey::kStrategy);
@@ -147,7 +170,10 @@ Waiting prospects_of(const Pool& pool, Spec spec) {
 
 Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger) {
   const Binding* parent = ledger.find(binding.parent);
-  if (!binding.holds_given()) return {};
+  // A scheduler runs such a step in its job's binding, which holds the GPUs already.
+  const bool joins_job =
+      binding.unbound.cause == UnboundCause::kParentUnbound && !binding.key.source.empty();
+  if (!binding.holds_given() || joins_job) return {};
   return {parent ? binding.spec->given & parent->allocation : binding.spec->given};
 }
 

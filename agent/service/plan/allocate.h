@@ -12,6 +12,9 @@ enum class Reason { kWanted, kUnwanted };
 
 OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason = Reason::kWanted);
 
+// For a job that asks for GPUs and gets no CPUs. Its slots have only GPUs too.
+OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& request, Reason reason);
+
 // What waiting can do for a spec that the pool has refused as busy.
 Waiting prospects_of(const Pool& pool, Spec spec);
 

@@ -60,6 +60,30 @@ OrRefusal<Done> place_draft(const Ledger& ledger, const Site& site, NewBinding& 
   return refusal;
 }
 
+// A job without CPUs still gets the GPUs that it asks for, unless a scheduler decides on those.
+OrRefusal<Done> add_asked_gpus(const Ledger& ledger, const Site& site, NewBinding& spec,
+                               Moment now) {
+  Binding& draft = spec.draft;
+  const Request& request = draft.request();
+  if (request.gpus == 0 || !is_nothing(draft.allocation) || !draft.key.source.empty() ||
+      site.config().observe ||
+      (draft.unbound && draft.unbound.cause != UnboundCause::kParentUnbound)) {
+    return Done{};
+  }
+  const Pool pool = Pool::of(draft, ledger, site, now);
+  if (request.gpus == kAll && pool.offered().gpus.empty()) return Done{};
+  const OrRefusal<Done> open = check_parent_is_open(ledger, draft, now);
+  OrRefusal<Allocation> allocation =
+      open ? allocate_gpus_alone(pool, request, spec.reason) : open.error();
+  if (allocation) {
+    draft.allocation = *std::move(allocation);
+    return Done{};
+  }
+  Refusal refusal = allocation.error();
+  if (refusal.kind == ErrorKind::kBusy) refusal.waiting = Waiting::kMayHelp;
+  return refusal;
+}
+
 }  // namespace
 
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Moment now) {
@@ -70,6 +94,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Mo
   }
   if (!draft.unbound) BINDD_TRY(place_draft(ledger, site, spec, now));
   if (draft.unbound && draft.cpus().empty()) draft.allocation = unplaced_allocation(draft, ledger);
+  BINDD_TRY(add_asked_gpus(ledger, site, spec, now));
   draft.grant = ledger.next_grant();
   draft.since = now;
   if (draft.lifetime.ttl) draft.lifetime.expires = now.since_boot + *draft.lifetime.ttl;

@@ -106,8 +106,9 @@ class TreeWaker {
       found = find_room(binding, Pool::of(brief, rivals, site_, now_));
     }
     if (!found) {
-      // A job that is merely observed runs all the same.
-      if (!binding.unbound) return cannot_resume(binding, found.error().message);
+      // An unbound job runs all the same, unless the agent chose GPUs for it.
+      if (!binding.unbound || (binding.cpus().empty() && !binding.allocation.slots.empty()))
+        return cannot_resume(binding, found.error().message);
       if (!binding.cpus().empty())
         binding.unbound = {UnboundCause::kWouldBeRefused, found.error().message};
       binding.allocation = unplaced_allocation(binding, rivals);

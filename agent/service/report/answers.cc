@@ -161,7 +161,9 @@ Placement Answers::placement(const Holding& holding) const {
     placed.pairs = topology.socket_core_pairs(allocation.cpus);
   placed.gpus = gpu_names(topology, allocation.gpus);
   if (!lists_slots_) return placed;
-  for (const Resources& slot : allocation.slots) placed.slots.push_back(slot.cpus);
+  for (const Resources& slot : allocation.slots) {
+    if (!allocation.cpus.empty()) placed.slots.push_back(slot.cpus);
+  }
   if (!allocation.gpus.empty()) placed.layout = layout_of(site_, holding, now_);
   return placed;
 }
@@ -282,12 +284,18 @@ void Answers::add_detail(Grant& grant, std::optional<int> slot) const {
   add_gpus(grant);
   grant.cores = cores_of(topology, grant.cpus);
   grant.devices.emplace();
-  if (holding.cpus().empty()) return;
   const auto [slots, own] = slots_around(holding, slot);
+  if (holding.cpus().empty()) {
+    if (!grant.host_gpus.empty())
+      grant.devices = describe(topology, gpu_numbers(topology, slots[own].gpus), {});
+    return;
+  }
   GpuSet gpus = gpus_of_slot(topology, holding, slots, own);
   if (gpus.empty() && holding.gpus().empty()) {
+    const GpuSet in_sight = holding.spec->visible_gpus.value_or(topology.gpus()) &
+                            holding.spec->allowed_gpus.value_or(topology.gpus()) & topology.gpus();
     Devices free;
-    for (const int gpu : topology.gpus() - grant.others_gpus) free.push_back(&topology.gpu(gpu));
+    for (const int gpu : in_sight - grant.others_gpus) free.push_back(&topology.gpu(gpu));
     gpus = gpus_among(nearest_of(topology, slots[own].cpus, free));
   }
   grant.devices =
@@ -299,9 +307,12 @@ Grant Answers::brief_grant(GrantNumber number, ProcessTracker& tracker, int slot
   const Topology& topology = site_.topology();
   const Binding& binding = ledger_.at(number);
   Answers brief = *this;
-  brief.lists_slots_ = false;
+  brief.lists_slots_ = binding.cpus().empty();
   Grant answer = brief.grant(number, tracker, slot);
-  if (binding.cpus().empty()) return answer;
+  if (binding.cpus().empty()) {
+    add_detail(answer, slot);
+    return answer;
+  }
   // Under -btype host every rank has the one slot.
   const auto [slots, own] =
       slots_around(binding, std::min<int>(slot, binding.allocation.slots.size() - 1));
@@ -342,6 +353,8 @@ void Answers::add_gpus(Grant& grant) const {
        above = ledger_.find(above->parent)) {
     grant.given_gpus = gpu_numbers(topology, above->spec->given.gpus);
   }
+  // A site that does not bind leaves the variables alone too.
+  if (!grant.is_bound() && mode_of(site_.config()) != AgentMode::kEnforcing) return;
   if (binding && grant.gpus.empty()) {
     grant.others_gpus = gpus_kept_from(ledger_.find(binding->parent));
     // A scheduler may have given its job a GPU without telling the agent.

@@ -97,6 +97,8 @@ Verdict run_in(Grant grant, std::optional<int> slot, const JobFacts& job, const 
   return verdict;
 }
 
+bool is_suspended(const Grant& grant) { return grant.state == GrantState::kSuspended; }
+
 bool is_not_found(const Result<Grant>& grant) {
   return !grant && grant.error().kind == ErrorKind::kNotFound;
 }
@@ -278,11 +280,11 @@ bool Adapter::stops(const JobFacts& job, const Error& error) const {
   return config_.implicit && site.when_unbound == WhenUnbound::kRequeue;
 }
 
-Verdict Adapter::judge(const JobFacts& job, const Error& error) const {
+Verdict Adapter::judge(const JobFacts& job, const Error& error, bool must_stop) const {
   Verdict verdict = unbound_verdict();
   verdict.error = error;
   verdict.reason = reason_for(error);
-  if (stops(job, error)) {
+  if (must_stop || stops(job, error)) {
     // No other host would take such a request either.
     const bool is_wrong =
         has_request(job) && (error.kind == ErrorKind::kInvalid || error.kind == ErrorKind::kDenied);
@@ -319,6 +321,21 @@ Verdict Adapter::resume(const std::string& id) {
   return verdict;
 }
 
+Verdict Adapter::resuming(const JobFacts& job, const std::function<Verdict()>& launch) {
+  Verdict verdict = launch();
+  for (const std::string& id : {job.parent, job.id}) {
+    const bool is_busy = verdict.error && verdict.error->kind == ErrorKind::kBusy;
+    if (id.empty() || !(is_busy || (verdict.grant && is_suspended(*verdict.grant)))) continue;
+    if (const Result<Grant> grant = status_of(id); !grant || !is_suspended(*grant)) continue;
+    const Verdict resumed = resume(id);
+    // A user's own call cannot tell whether there is room, so it is no ground to end a task.
+    if (resumed.error && resumed.error->kind == ErrorKind::kDenied) break;
+    if (resumed.action != Action::kRun) return judge(job, *resumed.error, /*must_stop=*/true);
+    verdict = launch();
+  }
+  return verdict;
+}
+
 Result<SyncReport> Adapter::sync(std::span<const LiveJob> jobs, const HostStatus& host,
                                  std::optional<Milliseconds> grace) {
   ReconcileCall reconcile{.source = source_, .grace = grace};
@@ -333,7 +350,7 @@ Result<SyncReport> Adapter::sync(std::span<const LiveJob> jobs, const HostStatus
                            grant.state != GrantState::kLingering;
       const auto job = std::ranges::find(jobs, grant.job, &LiveJob::id);
       if (!is_ours || job == jobs.end() || job->suspended != suspends) continue;
-      if ((grant.state == GrantState::kSuspended) == suspends) continue;
+      if (is_suspended(grant) == suspends) continue;
       const JobCall name{named(grant.job)};
       const Result<Grant> changed = suspends ? call(SuspendCall{name}) : call(ResumeCall{name});
       if (changed) {

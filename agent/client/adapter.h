@@ -12,6 +12,7 @@
 #include <sys/types.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -146,6 +147,9 @@ class Adapter {
   // Takes them or others back. kHold: the agent has none or does not answer, so the job should stay
   // suspended.
   Verdict resume(const std::string& id);
+  // For an adapter that may miss a resumption, and takes a `launch` (a start or a task) for one.
+  // A job that finds no room does not run, even without a request.
+  Verdict resuming(const JobFacts& job, const std::function<Verdict()>& launch);
   // Suspends and resumes those of `jobs` that have changed, and releases the bindings of all
   // others that are older than `grace`. `host` is the status that the list was read against.
   Result<SyncReport> sync(std::span<const LiveJob> jobs, const HostStatus& host,
@@ -182,7 +186,7 @@ class Adapter {
   Verdict admit(const JobFacts& job, std::optional<TaskFacts> first);
   void take_back(const std::string& id, GrantNumber made);
   void hold_gpus_alone(JobFacts job, const std::optional<TaskFacts>& task);
-  Verdict judge(const JobFacts& job, const Error& error) const;
+  Verdict judge(const JobFacts& job, const Error& error, bool must_stop = false) const;
   Verdict judge_exited(const JobFacts& job, const Error& error) const;
   bool stops(const JobFacts& job, const Error& error) const;
   Verdict conclude(const JobFacts& job, Verdict verdict, const std::optional<TaskFacts>& task);

@@ -159,3 +159,24 @@ def test_a_binding_that_a_task_made_ends_with_the_last_task(sandbox):
     assert agent.jobs()["1"]["state"] == "running"
     finish(tasks[1])
     wait_until(lambda: not agent.jobs())
+
+
+@pytest.mark.parametrize("request_word", ["", "bunit=C"])
+@pytest.mark.parametrize("launch", ["start", "task", "step"])
+def test_a_suspended_job_runs_only_on_cpus_that_it_has_got_back(agent, launch, request_word):
+    facts = ("-counted", 1, f"-request={request_word}")
+    task = agent.sandbox.launch(["cat"])
+    again = {"start": ("start", *JOB, 1, *facts),
+             "task": ("task", *JOB, 1, "-pid", task.pid, "-no_requeue"),
+             "step": ("start", *JOB, "1.0", "-parent", 1, "-may_share", *facts)}[launch]
+    assert agent.json("hook", "start", *JOB, 1, *facts)["export"]["BINDD_CPUS"] == "0"
+    agent.ctl("hook", "suspend", *JOB, 1)
+    agent.ctl("acquire", "-job", "borrower", "-cpus", "0-2")
+    agent.ctl("acquire", "-job", "last", "-cpus", "3")
+
+    refused = agent.json("hook", *again, expect=75)
+    assert refused["action"] == ("requeue" if launch == "start" else "fail")
+    assert agent.jobs()["1"]["state"] == "suspended"
+    agent.ctl("release", "-job", "last")
+    assert agent.json("hook", *again)["export"]["BINDD_CPUS"] == "3"
+    assert agent.jobs()["1"]["state"] != "suspended"

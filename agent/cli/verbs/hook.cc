@@ -180,7 +180,9 @@ Result<Verdict> HookCommand::admit(Adapter& adapter, Event event) {
     return unbound_verdict();
   }
   if (fault_) return adapter.give_up(job_, {ErrorKind::kUnreachable, fault_->text}, task);
-  return event == Event::kTask ? adapter.task(job_, task_) : adapter.start(job_, task);
+  return adapter.resuming(job_, [&] {
+    return event == Event::kTask ? adapter.task(job_, task_) : adapter.start(job_, task);
+  });
 }
 
 Result<int> HookCommand::sync(Adapter& adapter, std::span<const std::string> operands) const {

@@ -172,7 +172,10 @@ def test_unusable_swf_and_json_rows_are_counted(sandbox):
     (zipped(sacct(), sacct()), "several files, or a workbook"),
     ('{"when":0}\n', "no submit time"),
     ("x" * (2 << 20), "longer than 1 MiB"),
-], ids=range(7))
+    ('{"jobs":[{"x":\n[' + "{},\n" * 11_000, "the first 10,000 lines have no job"),
+    ('JobID,Submit,Elapsed,NCPUS\n"' + "a\n" * 11_000, "the first 10,000 lines have no job"),
+    ("[\n" * 2000, "line 1001: the JSON is nested deeper than 1,000 levels"),
+], ids=range(10))
 def test_a_file_without_jobs_is_an_error_that_says_why(sandbox, trace, advice):
     assert advice in simulate(sandbox, trace, expect=64)["error"]
 

@@ -45,7 +45,7 @@ OrUnusable<Row> gridengine_record(std::string_view line) {
   const std::vector<std::string_view> pieces = split(line, ':');
   const std::vector<std::string> fields(pieces.begin(), pieces.end());
   if (fields.size() < kFewestFields || !parse_number(fields[kJobNumber])) {
-    return Unusable{kNoRecord, quote(line)};
+    return garbled(kNoRecord, quote(line));
   }
   // The category before the I/O wait may hold colons, as in "-l h_rt=1:00:00", but no fraction.
   auto io_wait = std::find_if(fields.begin() + kIoWait, fields.end() - 1, [](const auto& text) {

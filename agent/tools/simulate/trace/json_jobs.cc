@@ -12,6 +12,7 @@ namespace bindd {
 namespace {
 
 constexpr size_t kLargestObject = size_t{4} << 20;
+constexpr size_t kMostLevels = 1000;
 constexpr size_t kMostKeysNamed = 100;
 
 // Null if there is no value at that JSON pointer.
@@ -79,7 +80,7 @@ OrUnusable<Row> json_row(std::string_view text, int64_t line, Trace& trace) {
   auto object = parse_json_object(text, JsonDialect::kHandWritten);
   // Schedulers pass on the bytes of a job's name as they are.
   if (!object) object = parse_json_object(text, JsonDialect::kStored);
-  if (!object) return Unusable{"not a whole JSON object", quote(text)};
+  if (!object) return garbled("not a whole JSON object", quote(text));
   const json::value job = *std::move(object);
   if (value_at(job, "/time/submission")) {
     trace.format = "sacct";
@@ -107,7 +108,7 @@ class JsonCutter {
     if (line.starts_with('{') && !job_.empty()) end_job();
     line = trim(line);
     if (brackets_.empty() && line.find_first_of("{[") != 0) {
-      return in_.add(Unusable{kNoRecord, quote(line)}, in_.number());
+      return in_.add(garbled(kNoRecord, quote(line)), in_.number());
     }
     while (!line.empty()) {
       const std::string_view token = line.substr(0, line[0] == '"' ? string_length(line) : 1);
@@ -115,7 +116,9 @@ class JsonCutter {
       take(token);
     }
     if (!job_.empty()) job_ += '\n';
-    if (job_.size() + brackets_.size() <= kLargestObject) return;
+    if (job_.empty() && brackets_.size() > kMostLevels)
+      in_.refuse("the JSON is nested deeper than 1,000 levels", in_.number());
+    if (job_.size() <= kLargestObject) return;
     in_.refuse("a JSON object is larger than 4 MiB; sacct -X leaves out a job's steps",
                first_line_);
   }

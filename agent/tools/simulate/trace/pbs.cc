@@ -58,7 +58,7 @@ OrUnusable<Row> pbs_record(std::string_view line) {
   const std::vector<std::string_view> parts = split(line, ';');
   if (parts.size() < 4 || parts[1].size() != 1 || parts[0].find(':') == line.npos ||
       parts[0].find_first_not_of("0123456789/-: ") != line.npos) {
-    return Unusable{kNoRecord, quote(line)};
+    return garbled(kNoRecord, quote(line));
   }
   const std::string id(parts[2]);
   if (parts[1] != "E") return Unusable{"a record of something else than a job's end"};

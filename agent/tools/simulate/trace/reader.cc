@@ -8,6 +8,7 @@ namespace bindd {
 namespace {
 
 constexpr int64_t kLinesPerReport = 16384;
+constexpr int64_t kMostGarbledLines = 10'000;
 
 std::string why_empty(const Trace& trace) {
   if (trace.skipped.total == 0) return "it has no jobs";
@@ -59,6 +60,8 @@ void TraceReader::add(const OrUnusable<Row>& row, int64_t line) {
                   line);
   }
   OrUnusable<TraceJob> job = row ? job_of(*row) : row.error();
+  if (!job && job.error().is_garbled && trace_.jobs.empty() && line > kMostGarbledLines)
+    return refuse("the first 10,000 lines have no job; " + why_empty(trace_), line);
   if (!job) return trace_.skipped.add(job.error().reason, line, job.error().detail);
   if (const std::string_view id = row->text(kId); row->id_is_unique && !id.empty()) {
     const std::string run = fmt::format("{}|{}|{}", id, job->submit, row->text(kStart));

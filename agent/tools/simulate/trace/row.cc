@@ -150,7 +150,7 @@ OrUnusable<TraceJob> job_of(const Row& row) {
     return Unusable{"the job has not ended"};
   }
   const std::string_view submit = row.text(row.has(kSubmit) ? kSubmit : kStart);
-  if (submit.empty()) return Unusable{"no submit time"};
+  if (submit.empty()) return garbled("no submit time");
   TraceJob job;
   BINDD_ASSIGN(job.submit, read_time(submit));
   BINDD_ASSIGN(job.runtime, runtime_of(row));

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "agent/model/request.h"
 #include "agent/tools/simulate/trace/trace.h"
@@ -41,7 +42,11 @@ struct Row {
 struct Unusable {
   std::string_view reason;
   std::string detail;
+  bool is_garbled = false;  // and not a sound record of something else, such as a step
 };
+inline Unusable garbled(std::string_view reason, std::string detail = "") {
+  return {reason, std::move(detail), true};
+}
 template <typename T>
 using OrUnusable = Result<T, Unusable>;
 

@@ -15,7 +15,7 @@ OrUnusable<Row> swf_record(std::string_view line) {
   const std::vector<std::string> columns = split_cells(line, is_table ? gap : ' ');
   const auto is_number = [](const std::string& text) { return text.empty() || parse_number(text); };
   if (columns.size() <= kStatus || !std::all_of(&columns[0], &columns[kAllocated], is_number)) {
-    return Unusable{kNoRecord, quote(line)};
+    return garbled(kNoRecord, quote(line));
   }
   if (const auto status = parse_number(columns[kStatus]); status >= 2 && status <= 4) {
     return Unusable{"a part of a checkpointed job, which has a row of its own"};

@@ -81,14 +81,14 @@ class TableHeader {
   OrUnusable<Row> row_of(std::string_view text) const {
     const std::vector<std::string> cells = cells_of(text);
     if (cells.size() < size() || cells.size() > size() + kMostSurplusCells) {
-      return Unusable{kColumnsInDoubt, quote(text)};
+      return garbled(kColumnsInDoubt, quote(text));
     }
     Row row;
     for (size_t first = 0, end = 0; first < size(); first = ++end) {
       while (end < size() && columns_[end]) ++end;
       if (first == end) continue;
       const std::optional<size_t> shift = cells.size() == size() ? 0 : shift_of(first, end, cells);
-      if (!shift) return Unusable{kColumnsInDoubt, quote(text)};
+      if (!shift) return garbled(kColumnsInDoubt, quote(text));
       for (size_t i = first; i < end; ++i) row.fields[*columns_[i]] = cells[i + *shift];
     }
     return row;

@@ -50,7 +50,7 @@ Result<Trace> read_trace(int fd, const Progress& progress) {
   TraceReader in(std::move(bytes), progress);
   while (in.next_line()) {
     if (is_comment(in.line()) || read_json(in) || read_records(in) || read_table(in)) continue;
-    in.add(Unusable{"text before the data", quote(in.line())}, in.number());
+    in.add(garbled("text before the data", quote(in.line())), in.number());
   }
   return std::move(in).finish();
 }

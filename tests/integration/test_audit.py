@@ -228,6 +228,21 @@ def test_a_job_that_was_stopped_behind_the_agents_back_overlaps_nobody(sandbox, 
     agent.ctl(*AUDIT)
 
 
+def test_a_suspended_job_that_runs_on_lent_cpus_overlaps_their_borrower(sandbox, cpus):
+    agent = sandbox.agent()
+    agent.ctl("acquire", "-job", "a", "-cpus", cpus[0])
+    job = agent.spawn("run", "-job", "a", "--", *spin(1, cpus[0]))
+    wait_until_busy(job, 1)
+    job.send_signal(signal.SIGSTOP)
+    wait_until(lambda: all(") T " in stat.read_text()
+                           for stat in Path(f"/proc/{job.pid}/task").glob("*/stat")), "it to stop")
+    agent.ctl("suspend", "-job", "a")
+    agent.ctl("acquire", "-job", "b", "-cpus", cpus[0])
+    agent.ctl(*AUDIT)
+    job.send_signal(signal.SIGCONT)
+    assert summary(agent.json(*AUDIT, expect=1)["findings"]) == [("overlap", "a", None)]
+
+
 def test_a_job_that_runs_unbound_is_named(sandbox):
     agent = sandbox.agent(topology="SCC")
     agent.ctl("acquire", "-job", "full", "-bamount", "2")

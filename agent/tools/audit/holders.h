@@ -62,6 +62,7 @@ std::vector<Process> sample_processes(const std::vector<Holder>& holders, Millis
 
 // A scheduler may stop a job and give its CPUs to another before the agent hears of it. This takes
 // each job of which a process is stopped, and none but the scheduler's own runs, for suspended.
-void mark_stopped_jobs(std::vector<Holder>& holders, const Hierarchy* hierarchy);
+// A job with a busy thread is taken for running, since anybody may have continued it.
+void correct_suspensions(std::vector<Holder>& holders, const Hierarchy* hierarchy);
 
 }  // namespace bindd::cli

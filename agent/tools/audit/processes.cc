@@ -152,19 +152,23 @@ std::vector<Process> sample_processes(const std::vector<Holder>& holders, Millis
   return processes;
 }
 
-void mark_stopped_jobs(std::vector<Holder>& holders, const Hierarchy* hierarchy) {
-  std::set<const Holder*> stopped, running;
+void correct_suspensions(std::vector<Holder>& holders, const Hierarchy* hierarchy) {
+  std::set<const Holder*> stopped, running, busy;
   for (const Process& process : sample_processes(holders, 0)) {
     const Holder* holder = process.holder;
     if (holder == nullptr || is_slurms_own(process.stat)) continue;
     auto& group = is_stopped(process.stat, hierarchy) ? stopped : running;
-    while (holder != nullptr && group.insert(holder).second) {
+    const bool is_busy = std::ranges::any_of(process.threads, &Thread::is_busy);
+    while (holder != nullptr) {
+      group.insert(holder);
+      if (is_busy) busy.insert(holder);
       const auto parent = std::ranges::find(holders, holder->parent, &Holder::grant);
       holder = holder->parent == 0 || parent == holders.end() ? nullptr : &*parent;
     }
   }
   for (Holder& holder : holders) {
     if (stopped.contains(&holder) && !running.contains(&holder)) holder.is_scheduled = false;
+    if (busy.contains(&holder)) holder.is_scheduled = true;
   }
 }
 

@@ -64,7 +64,7 @@ Audit examine(std::vector<Holder> holders, const AuditOptions& options, bool hos
     }
   };
   const Result<Hierarchy> hierarchy = find_hierarchy();
-  if (host_is_real) mark_stopped_jobs(audit.holders, hierarchy ? &*hierarchy : nullptr);
+  if (host_is_real) correct_suspensions(audit.holders, hierarchy ? &*hierarchy : nullptr);
   note_unbound_slurm_jobs(options.slurm_state_dir, audit.holders);
   add(find_unbound(audit.holders));
   add(find_overlaps(audit.holders));

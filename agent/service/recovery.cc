@@ -6,6 +6,7 @@
 #include <climits>
 #include <utility>
 
+#include "agent/base/text.h"
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
 #include "agent/service/admit/naming.h"
@@ -181,7 +182,7 @@ void Recovery::resume_running(const Stored& stored, Moment now) {
   }
 }
 
-void Recovery::run(Moment now) {
+std::string Recovery::run(Moment now) {
   Stored stored = backends_.store.load(now);
   for (const std::string& warning : stored.warnings) log_(Severity::kWarning, warning);
   for (const FoundCgroup& found : backends_.controller.find_cgroups()) adopt(found, stored, now);
@@ -202,13 +203,14 @@ void Recovery::run(Moment now) {
   }
   reaper_.reap_all();
   reaper_.reap_expired(now);
-  if (!stored.damaged) return;
+  if (!stored.damaged) return "";
   // The records that are left may break the invariants. The service then confines every job anew.
   shrink_stale_children(stored);
   widen_parents(stored);
   settle_siblings(stored);
   resume_running(stored, now);
   (void)backends_.store.restore(ledger);
+  return "a binding may be missing, since at the start " + bindd::join(stored.warnings, "; ");
 }
 
 }  // namespace bindd

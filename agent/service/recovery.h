@@ -1,6 +1,8 @@
 // From what the last agent left, to a ledger that matches the live system.
 #pragma once
 
+#include <string>
+
 #include "agent/service/log.h"
 #include "agent/service/reaper.h"
 
@@ -12,7 +14,8 @@ class Recovery {
            const Log& log)
       : site_(site), backends_(backends), committer_(committer), reaper_(reaper), log_(log) {}
 
-  void run(Moment now);
+  // Returns what was damaged, or an empty text.
+  std::string run(Moment now);
 
  private:
   void adopt(const FoundCgroup& found, Stored& stored, Moment now) const;

@@ -86,6 +86,7 @@ def test_a_damaged_journal_is_set_aside_and_rebuilt(sandbox, damage):
     agent.start()
     assert journal.with_suffix(".damaged").read_bytes() == damaged
     assert "damaged" in agent.log()
+    assert "journal.damaged" in " ".join(agent.status()["warnings"])
     assert holdings(agent) == before
     finish(first)
     wait_until(lambda: "first" not in agent.jobs())

@@ -290,6 +290,8 @@ def test_force_frees_a_survivors_cpus_and_its_gpu_only_when_it_ends(sandbox, enf
     pool = ["-parent", "job"] if forced == "step" else ["-allowed", "0"]
 
     assert agent.json("release", "-job", forced, "-force")["state"] == "lingering"
+    told = agent.ctl("release", "-job", forced, "-force").stderr
+    assert told.endswith("its GPUs stay held until its processes end\n")
     for _ in ("before a restart", "and after"):
         assert agent.json("place", *pool)["cpus"] == "0"
         assert agent.json("place", *pool, "-bgpus", 1, expect=75)["refused"] == "busy"

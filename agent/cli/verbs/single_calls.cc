@@ -28,9 +28,9 @@ struct ReleaseCommand : Command {
     BINDD_ASSIGN(const Released answer, invocation.call(call));
     if (!prints_json && !answer.warning.empty()) warn(answer.warning);
     if (!prints_json && answer.state == ReleaseState::kLingering) {
-      warn(fmt::format(
-          "job {} is lingering: its CPUs stay held until its processes end, or until -force",
-          quote(call.job.id)));
+      warn(fmt::format("job {} is lingering: its {} stay held until its processes end{}",
+                       quote(call.job.id), call.force ? "GPUs" : "CPUs",
+                       call.force ? "" : ", or until -force"));
     }
     return print_answer(answer, "");
   }

@@ -71,7 +71,7 @@ struct Config {
   SlurmConfig slurm;
 };
 
-// What an empty file gives: the values above, and the built-in policies.
+// What a file with no keys gives: the values above, and the built-in policies.
 Config default_config();
 
 // Every error is kConfig. That the settings suit a given host is checked where that is known.

@@ -1,13 +1,27 @@
 // The running agent: its parts, its signals and its timers.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "agent/base/result.h"
-#include "agent/daemon/options.h"
+#include "agent/base/time_text.h"
 
 namespace bindd {
+
+// What bindd's command line says.
+struct Options {
+  std::string socket;
+  std::string state_dir;
+  std::string reservations_dir;
+  std::optional<std::string> config;
+  std::string topology;
+  std::string enforce;
+  std::string cgroup_root;
+  bool user = false;
+  std::optional<Milliseconds> idle_exit;
+};
 
 // Validates the configuration against the host, and gives warnings.
 Result<std::vector<std::string>> check_configuration(const Options& options);

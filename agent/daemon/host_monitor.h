@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/base/file.h"
-#include "agent/daemon/options.h"
+#include "agent/daemon/daemon.h"
 #include "agent/service/site.h"
 
 namespace bindd {

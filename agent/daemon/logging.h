@@ -11,7 +11,7 @@
 
 #include "agent/base/file.h"
 #include "agent/daemon/event_loop.h"
-#include "agent/service/log.h"
+#include "agent/service/report/event_log.h"
 
 namespace bindd {
 

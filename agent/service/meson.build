@@ -4,7 +4,6 @@ service_dep = declare_dependency(
   link_with: static_library(
     'service',
     'committer.cc',
-    'offline.cc',
     'reaper.cc',
     'reconciliation.cc',
     'recovery.cc',

@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "agent/service/log.h"
 #include "agent/service/reaper.h"
+#include "agent/service/report/event_log.h"
 
 namespace bindd {
 

@@ -1,6 +1,8 @@
 #include "agent/tools/host_query.h"
 
 #include "agent/discovery/discover.h"
+#include "agent/service/report/answers.h"
+#include "agent/service/report/queries.h"
 
 namespace bindd::cli {
 
@@ -23,10 +25,12 @@ Result<Agent*> HostQuery::agent() {
   return &*agent;
 }
 
-Result<const OfflineAgent*> HostQuery::described(const std::string& source) {
+Result<const Site*> HostQuery::described(const std::string& source) {
   if (!described_ || source != source_) {
-    BINDD_ASSIGN(Host host, load_host(source).context("-topology"));
-    BINDD_ASSIGN(described_, OfflineAgent::create(std::move(host), config_));
+    HostState state;
+    BINDD_ASSIGN(state.host, load_host(source).context("-topology"));
+    BINDD_TRY(check_config(config_, state));
+    described_.emplace(config_, std::move(state));
     source_ = source;
   }
   return &*described_;
@@ -41,8 +45,8 @@ Result<ExplainedPlacement> HostQuery::call(const PlaceCall& call,
     failure_ = connected->client().failure();
     return answer;
   }
-  BINDD_ASSIGN(const OfflineAgent* host, described(source ? *source : topology_->string()));
-  auto [placement, stages] = host->place(call);
+  BINDD_ASSIGN(const Site* site, described(source ? *source : topology_->string()));
+  auto [placement, stages] = preview(Ledger(), *site, {}, call, {});
   if (placement) return ExplainedPlacement{*std::move(placement), std::move(stages)};
   failure_ = Failure::of(placement.error());
   failure_->explain = std::move(stages);
@@ -51,8 +55,8 @@ Result<ExplainedPlacement> HostQuery::call(const PlaceCall& call,
 
 Result<HostDescription> HostQuery::call(const TopologyCall& call) {
   if (topology_) {
-    BINDD_ASSIGN(const OfflineAgent* host, described(topology_->string()));
-    return host->topology();
+    BINDD_ASSIGN(const Site* site, described(topology_->string()));
+    return describe_topology(site->topology());
   }
   BINDD_ASSIGN(Agent* const connected, agent());
   return connected->call(call);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "agent/cli/invocation.h"
-#include "agent/service/offline.h"
+#include "agent/service/site.h"
 
 namespace bindd::cli {
 
@@ -29,7 +29,7 @@ class HostQuery {
 
  private:
   Result<Agent*> agent();
-  Result<const OfflineAgent*> described(const std::string& source);
+  Result<const Site*> described(const std::string& source);
 
   std::optional<Path> topology_;
   std::optional<Path> config_file_;
@@ -38,7 +38,7 @@ class HostQuery {
   Config config_;
   std::optional<Result<Agent>> agent_;
   std::string source_;
-  std::optional<OfflineAgent> described_;
+  std::optional<Site> described_;
   std::optional<Failure> failure_;
 };
 

@@ -1,10 +1,15 @@
 // A line in the log for each event that an admin would look for.
 #pragma once
 
+#include <functional>
+#include <string>
+
 #include "agent/service/events.h"
-#include "agent/service/log.h"
 
 namespace bindd {
+
+enum class Severity { kInfo, kWarning };
+using Log = std::function<void(Severity, const std::string&)>;
 
 class EventLog final : public Subscriber {
  public:

@@ -7,8 +7,7 @@
 #include "agent/tools/doctor/checks.h"
 #include "agent/tools/doctor/command.h"
 #include "agent/tools/doctor/slurm/controller.h"
-#include "agent/tools/doctor/slurm/cores.h"
-#include "agent/tools/doctor/slurm/gpus.h"
+#include "agent/tools/doctor/slurm/numbering.h"
 #include "build_config.h"
 #include "cgroup/systemd.h"
 

@@ -1,9 +1,8 @@
-#include "agent/tools/doctor/slurm/cores.h"
-
 #include <algorithm>
 
 #include "agent/base/text.h"
 #include "agent/client/job_environment.h"
+#include "agent/tools/doctor/slurm/numbering.h"
 
 namespace bindd::cli {
 namespace {

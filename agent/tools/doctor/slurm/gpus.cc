@@ -1,11 +1,9 @@
-#include "agent/tools/doctor/slurm/gpus.h"
-
 #include <algorithm>
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
-#include "agent/tools/doctor/slurm/cores.h"
+#include "agent/tools/doctor/slurm/numbering.h"
 
 namespace bindd::cli {
 namespace {

@@ -1,4 +1,4 @@
-// Slurm's abstract core numbers, which count from the left and are not the kernel's.
+// Slurm's own numbers for a node's cores and GPUs, which are not the kernel's.
 #pragma once
 
 #include <vector>
@@ -12,5 +12,8 @@ namespace bindd::cli {
 std::vector<CpuSet> cpus_of_slurms_cores(const SlurmSetup& slurm, const HostDescription& host);
 // What Slurm may give out on its node, with the fix if it withholds other cores than the agent.
 SchedulerCount slurms_count(SlurmSetup& slurm, const CheckContext& context, Report& report);
+// Slurm names a job's GPUs by their index on the node, and the agent counts cards in PCI order.
+// bnear=auto is right only where the two agree.
+void check_gpus(const SlurmSetup& slurm, const HostDescription& host, Report& report);
 
 }  // namespace bindd::cli

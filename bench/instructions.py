@@ -63,7 +63,7 @@ class Row(NamedTuple):
 
 
 ROWS = (
-    Row("call", "Acquire and Release, the whole daemon", 50_000, "", partial(profile_calls, 24)),
+    Row("call", "Acquire and Release, the whole daemon", 125_000, "", partial(profile_calls, 24)),
     Row("call_8192", "The same on 8,192 threads", 2, "call", partial(profile_calls, 256)),
     Row("pack", "Decision, -bamount 4", 2_500),
     Row("pack_8192", "The same on 8,192 threads", 10_000),

@@ -30,7 +30,8 @@ Encoder::Encoder(std::string& out, BrokenText broken) : out_(out), broken_(broke
 }
 
 void Encoder::write(std::string_view text) {
-  if (text.size() > kRoomAhead) out_.reserve(out_.size() + text.size() + kRoomAhead);
+  const size_t quoted_size = out_.size() + text.size() + 2;
+  if (quoted_size > out_.capacity()) out_.reserve(quoted_size + kRoomAhead);
   if (needs_no_escape(text)) {
     ((out_ += '"') += text) += '"';
   } else {

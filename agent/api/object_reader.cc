@@ -29,8 +29,11 @@ Result<std::string> plain_text(const json::value& value) {
 
 const json::value* ObjectReader::value(std::string_view key) {
   known_.push_back(key);
-  const json::value* found = object_.if_contains(key);
-  return found && !found->is_null() ? found : nullptr;
+  for (const auto& entry : object_) {
+    if (std::string_view(entry.key()) == key)
+      return entry.value().is_null() ? nullptr : &entry.value();
+  }
+  return nullptr;
 }
 
 const json::object* ObjectReader::object(std::string_view key) {

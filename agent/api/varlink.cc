@@ -57,10 +57,13 @@ std::string reply_end(bool continues) {
 }
 
 std::string encode_reply(const Reply& reply, bool continues) {
-  if (reply.error.empty())
-    return std::string(kReplyStart) + reply.parameters + reply_end(continues);
-  return fmt::format(R"({{"error":"{}","parameters":{}{})", reply.error, reply.parameters,
-                     reply_end(continues));
+  constexpr size_t kEnvelope = 96;
+  std::string message = reply.error.empty()
+                            ? std::string(kReplyStart)
+                            : fmt::format(R"({{"error":"{}","parameters":)", reply.error);
+  message.reserve(reply.parameters.size() + kEnvelope);
+  (message += reply.parameters) += reply_end(continues);
+  return message;
 }
 
 Reply to_reply(const Error& error, std::vector<StageInfo> explain) {

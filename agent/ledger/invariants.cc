@@ -55,6 +55,13 @@ struct InvariantCheck {
       if (!lingered_beside(*sibling, binding))
         BINDD_TRY(unshared(binding, *sibling, double_booked(binding, *sibling)));
     }
+    // What is left to check is that the siblings' quantities fit together.
+    if (std::ranges::none_of(held_resources(), [&](const Resource* resource) {
+          return resource->is_in(binding.allocation) &&
+                 !resource->overlap(binding.allocation, binding.allocation);
+        })) {
+      return Done{};
+    }
     const Binding* parent = ledger.find(binding.parent);
     const Resources excess =
         contested(binding.allocation, ledger.resources_below(binding.parent) - binding.allocation,

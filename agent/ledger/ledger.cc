@@ -137,7 +137,9 @@ void Ledger::unindex(const Binding& binding) {
   }
 }
 
-const Binding* Ledger::find(GrantNumber grant) const { return value_at(bindings_, grant); }
+const Binding* Ledger::find(GrantNumber grant) const {
+  return grant == kNoGrant ? nullptr : value_at(bindings_, grant);
+}
 
 const Binding* Ledger::find(const JobKey& key) const {
   for (const Binding* binding : with_id(key.id)) {

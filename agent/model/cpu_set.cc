@@ -135,6 +135,7 @@ int CpuSet::last() const {
 
 CpuSet& CpuSet::operator|=(const CpuSet& other) {
   if (other.empty()) return *this;
+  if (empty()) return *this = other;
   cover(other.base_, other.limit() - 1);
   uint64_t* own = &words_[other.base_ - base_];
   for (const uint64_t bits : other.words_) *own++ |= bits;

@@ -123,8 +123,8 @@ Result<GrantNumber> Acquirer::join_existing(const Acquisition& asked) {
 }
 
 OrRefusal<Plan> Acquirer::plan_for(const Acquisition& asked, Moment now) {
-  BINDD_ASSIGN(Binding draft, draft_binding(ledger_, site_, asked.caller, asked.call, asked.above,
-                                            asked.ruling, now));
+  BINDD_ASSIGN(Binding && draft, draft_binding(ledger_, site_, asked.caller, asked.call,
+                                               asked.above, asked.ruling, now));
   draft.lifetime.anchor = asked.anchor;
   if (asked.call.wait) draft.queued = now - asked.arrival;
   const Binding* namesake = ledger_.find(draft.key);

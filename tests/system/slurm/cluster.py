@@ -77,6 +77,8 @@ def start(constrain_cores="yes", plugstack=None, selects=False, **settings):
     """Starts the site's Slurm with a few lines changed, and by default with the plugin."""
     if not NODE2.exists():
         run(HERE / "add_node2")
+    # The old slurmctld would drain a node that registered with a new shape.
+    systemctl("stop slurmctld slurmd slurmd-node2")
     shutil.copy(HERE / "slurm.conf", ETC)
     set_in_slurm_conf(**settings)
     reserve_on_node2("0-1" if selects else "4-7")
@@ -90,8 +92,6 @@ def start(constrain_cores="yes", plugstack=None, selects=False, **settings):
         (ETC / "plugstack.conf").write_text(plugstack)
     shutil.copy(HERE / "report", "/usr/local/bin")
     systemctl("start munge")
-    # The old slurmctld would drain a node that registered with a new shape.
-    systemctl("stop slurmctld slurmd slurmd-node2")
     systemctl("start slurmctld slurmd slurmd-node2")
     wait_for_nodes()
 

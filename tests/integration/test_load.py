@@ -237,7 +237,8 @@ def test_a_job_with_more_processes_than_descriptors_keeps_its_cpus_until_the_las
     assert agent.call("Release", job="a")["state"] == "lingering"
     job.kill()
     os.waitid(os.P_PID, job.pid, os.WEXITED | os.WNOWAIT)
-    assert len(agent.jobs()["a"]["pids"]) == 150
+    # The agent notes the endings in a crowd of processes together, a moment later.
+    wait_until(lambda: len(agent.jobs()["a"]["pids"]) == 150, "the agent to note the ending")
     job.stdin.close()
     wait_until(lambda: not agent.jobs(), "the job to end")
 

@@ -32,7 +32,7 @@ ENDLESS_HISTORIES = {
     "an object": (b"{\n", b'"a": 1,' * 100 + b"\n", "4 MiB"),
     "a job of sacct --json":
         (b'{"jobs": [\n {"steps": [\n', b' {"name": "%s"},\n' % (b"n" * 999), "4 MiB"),
-    "nested arrays": (b"[\n", b"[" * 1000 + b"\n", "4 MiB"),
+    "nested arrays": (b"[\n", b"[" * 1000 + b"\n", "1,000 levels"),
 }
 
 

@@ -90,9 +90,8 @@ bool Outlook::has_room_when_dealt(int node_count) const {
   if (large_enough < node_count) return false;
   int position = 0;
   for (const Room& room : rooms_) {
-    if (room.tasks >= dealt_tasks(job_, node_count, position) && ++position == node_count) {
-      return true;
-    }
+    if (room.tasks >= dealt_tasks(job_, node_count, position)) ++position;
+    if (position == node_count) return true;
   }
   return false;
 }

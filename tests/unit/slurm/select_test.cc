@@ -203,7 +203,8 @@ TEST(PlainJob, StartsWheneverSlurmWouldAndIsUnsplitWheneverItCanBe) {
     bool fits = false;
     bool fits_a_cache = false;
     for (int node = 0; node < 3; ++node) {
-      const uint64_t word = (random() | random()) & 0xffff;
+      const uint64_t bits = random();
+      const uint64_t word = (bits | random()) & 0xffff;
       const CoreSet held = CoreSet::from_words({&word, 1});
       busy.push_back(held.to_string());
       if (node == 1) continue;  // It lacks memory.

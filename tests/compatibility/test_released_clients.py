@@ -21,6 +21,15 @@ OUTDATED = {
     "test_a_bad_flag_of_the_daemon_exits_64": "it expects the words of the release's own daemon",
     "test_a_user_who_passes_the_limit_of_memory_leaves_no_waiter_behind":
         "it does not wait for the agent to read, and today's test of that name does",
+    "test_it_survives_kills_damage_and_later_versions": "it writes into the agent's own file",
+    "test_a_history_that_cannot_be_written_stops_no_job": "it blocks the release's file name",
+    # CHANGELOG.md has these changes.
+    "test_others_commands_are_shown_only_where_proc_shows_them": "ended commands are private",
+    "test_a_suspended_job_lends_its_gpus_and_resumes_on_no_others": "GPUs bring a share of cores",
+    "test_each_vendor_has_its_variable": "an inherited variable limits the pool",
+    "test_inside_a_job_the_ranks_divide_the_job": "an inherited variable limits the pool",
+    "test_a_launch_is_told_if_it_gets_gpus_that_its_variable_hid":
+        "an inherited variable limits the pool",
 }
 
 

@@ -15,7 +15,7 @@ Result<GpusInSight> add_callers_gpus(Call& call, auto& host, const Invocation& i
   const GpuSurroundings surroundings = GpuSurroundings::of_this_process();
   if (call.request->gpus == 0 && !surroundings.has_visibility_variable()) return GpusInSight{};
   BINDD_ASSIGN(const HostDescription description, host.call(TopologyCall{.devices_only = true}));
-  const GpusInSight sight = gpus_in_sight(description.devices, surroundings);
+  GpusInSight sight = gpus_in_sight(description.devices, surroundings);
   GpuSet shown;
   for (const int gpu : sight.visible.value_or(std::vector<int>())) {
     call.visible_gpus += fmt::format("{}gpu:{}", shown.empty() ? "" : ",", gpu);

@@ -106,7 +106,7 @@ def test_an_upgrade_stops_the_units_that_steered_and_leaves_none_failed(tmp_path
 
 def test_the_slurm_plugin_holds_slurm_to_the_release_that_it_was_built_for(tmp_path):
     """In a root of its own, with empty packages for Slurm's."""
-    dpkg = ["dpkg", f"--root={tmp_path}/root", "--install"]
+    dpkg = ["dpkg", f"--root={tmp_path}/root", "--force-script-chrootless", "--install"]
     (tmp_path / "root/var/lib/dpkg").mkdir(parents=True)
 
     def install_slurm(version):

@@ -14,6 +14,9 @@
 
 namespace bindd {
 
+// A client that sends a call again, not knowing what became of it, gives it the same random id.
+using CallId = uint64_t;  // 0 is no id
+
 enum class GrantState { kHeld, kRunning, kLingering, kSuspended, kEnded };
 constexpr auto names_of(GrantState) {
   return std::to_array<std::string_view>({"held", "running", "lingering", "suspended", "ended"});

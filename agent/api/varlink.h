@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "agent/api/answers.h"
-#include "agent/api/call_id.h"
 #include "agent/api/encode.h"
 #include "agent/api/json.h"
 

@@ -11,7 +11,6 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/api/call_id.h"
 #include "agent/ledger/binding.h"
 #include "agent/ledger/reservation.h"
 #include "agent/ledger/resources/resource.h"

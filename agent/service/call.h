@@ -6,13 +6,23 @@
 #include <variant>
 
 #include "agent/api/varlink.h"
+#include "agent/ledger/holding.h"
+#include "agent/model/process_id.h"
 #include "agent/service/admit/ruling.h"
-#include "agent/service/caller.h"
 
 namespace bindd {
 
 // The transport's name for a call that is answered later.
 using Ticket = uint64_t;
+
+// Who calls: from the peer's credentials and from the kernel, never from its message.
+struct Caller {
+  uid_t uid = 0;
+  bool privileged = true;
+  std::optional<ProcessId> process;  // nothing if it is gone, or in another pid namespace
+  std::optional<CpuSet> cpus;        // all that a top-level binding of it may have
+  GrantNumber runs_in = kNoGrant;    // the innermost binding, for calls that may nest in it
+};
 
 // All that is known of a call but its message.
 struct CallContext {

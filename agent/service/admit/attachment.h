@@ -1,7 +1,7 @@
 // From "bind this process to that job" to a plan, for `run` and for Attach.
 #pragma once
 
-#include "agent/service/caller.h"
+#include "agent/service/call.h"
 #include "agent/service/committer.h"
 
 namespace bindd {

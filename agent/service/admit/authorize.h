@@ -4,7 +4,7 @@
 #include "agent/api/messages.h"
 #include "agent/config/config.h"
 #include "agent/ledger/ledger.h"
-#include "agent/service/caller.h"
+#include "agent/service/call.h"
 
 namespace bindd {
 

@@ -7,7 +7,7 @@
 #include "agent/api/messages.h"
 #include "agent/ledger/ledger.h"
 #include "agent/service/admit/ruling.h"
-#include "agent/service/caller.h"
+#include "agent/service/call.h"
 #include "agent/service/plan/refusal.h"
 #include "agent/service/site.h"
 

@@ -1,5 +1,5 @@
-// Confinement by cpuset cgroups, which a process cannot undo. It chooses between moving a process
-// to its grant's cgroup, confining the cgroup that it is in, and masks with a warning.
+// Confines processes by cpuset cgroups, which a process cannot undo. The controller moves a process
+// to its grant's cgroup, or confines the process's present cgroup, or sets masks with a warning.
 #pragma once
 
 #include <memory>
@@ -16,7 +16,7 @@ namespace bindd {
 
 class CgroupController final : public CpuController {
  public:
-  // If `strict`, a cpuset that does not take is an error; otherwise masks stand in for it.
+  // If `strict`, a cpuset that has no effect is an error. Otherwise masks replace that cpuset.
   CgroupController(KernelTracker& tracker, std::unique_ptr<CgroupRoot> root, bool strict)
       : tracker_(tracker),
         root_(std::move(root)),

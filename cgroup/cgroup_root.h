@@ -1,6 +1,6 @@
-// The cgroup below which the agent makes its own, and what it takes to keep that usable: a
-// delegated scope under systemd, the cpuset controller on v2, and on v1 the CPUs that hotplug takes
-// from every cgroup for good. What the agent made, it removes on destruction if it is empty.
+// The cgroup below which the agent makes its own cgroups. This class keeps that root usable. It
+// delegates a scope under systemd, enables the cpuset controller on v2, and on v1 restores the CPUs
+// that hotplug took. The destructor removes the empty cgroups that the agent made.
 #pragma once
 
 #include <memory>
@@ -16,8 +16,8 @@ namespace bindd {
 
 class CgroupRoot {
  public:
-  // `given` is -cgroup_root; without it, the name follows from `state_dir`. Succeeds only if a
-  // cpuset can really be made there.
+  // `given` is -cgroup_root. If it is empty, the name is derived from `state_dir`. This succeeds
+  // only if a cpuset can really be made below the root.
   static Result<std::unique_ptr<CgroupRoot>> open(const Hierarchy& hierarchy,
                                                   const std::string& given,
                                                   const std::string& state_dir);
@@ -29,14 +29,14 @@ class CgroupRoot {
   const Hierarchy& hierarchy() const { return hierarchy_; }
   const std::string& directory() const { return directory_; }
 
-  // Makes whatever is missing. Harmless when nothing is.
+  // Makes whatever is missing of the root. A repeat is harmless.
   Result<> prepare();
 
  private:
   // A cgroup on the way from the mount to the root.
   struct Level {
     std::string directory;
-    // On v1, the CPUs that an admin limited it to; nothing if it should have all of its parent's.
+    // On v1, an admin's limit on the cgroup's CPUs. Without a limit, it gets all of its parent's.
     std::optional<CpuSet> limit;
   };
 

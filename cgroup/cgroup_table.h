@@ -1,5 +1,5 @@
-// The cgroup of each grant that has one. The tracker watches a cgroup for as long as it is here. On
-// destruction, those of the agent's own that are empty are removed.
+// The cgroup of each grant that has one. The tracker watches every cgroup in this table. The
+// destructor removes the empty cgroups that the agent made.
 #pragma once
 
 #include <map>
@@ -20,16 +20,16 @@ class CgroupTable {
 
   const std::map<GrantNumber, JobCgroup>& all() const { return cgroups_; }
   JobCgroup* find(GrantNumber grant);
-  // The one that is this directory, or the nearest above it.
+  // The grant's cgroup that is this directory or its nearest ancestor.
   JobCgroup* around(const std::string& directory);
 
-  // Takes one that was just made or confined. If it cannot be watched, it is released again.
+  // Adds a cgroup that was just made or confined. If the watch fails, the cgroup is released.
   Result<JobCgroup*> add(Result<JobCgroup> made);
-  // Takes one that an earlier agent left. It stays even if that fails.
+  // Adds a cgroup that an earlier agent left. The cgroup stays even if the watch fails.
   Result<> adopt(JobCgroup cgroup);
-  // Removes the grant's cgroup, now or once it is empty, or restores one that is confined in place.
+  // Removes the grant's cgroup once it is empty. A cgroup that is confined in place is restored.
   void release(GrantNumber grant);
-  // The grants' cgroups below `root` that have processes. The rest are removed.
+  // Lists the grants' cgroups below `root` that have processes, and removes the others.
   std::vector<FoundCgroup> scan(const std::string& root);
 
  private:
@@ -37,7 +37,7 @@ class CgroupTable {
 
   KernelTracker& tracker_;
   std::map<GrantNumber, JobCgroup> cgroups_;
-  std::vector<std::string> leftovers_;  // no grant's any more, but not empty when last tried
+  std::vector<std::string> leftovers_;  // released cgroups that were not empty at the last try
 };
 
 }  // namespace bindd

@@ -13,7 +13,7 @@ namespace bindd {
 struct ControllerOptions {
   std::string mode;  // auto, cgroup, affinity or none
   std::string cgroup_root;
-  std::string state_dir;  // keeps apart the cgroups of agents that have no cgroup_root
+  std::string state_dir;  // names the root cgroup if cgroup_root is empty
 };
 
 struct Enforcers {
@@ -23,7 +23,7 @@ struct Enforcers {
   std::string warning;            // why `auto` had to do without cgroups, and the fix
 };
 
-// With `none` no process is changed, but processes and anchors are watched as ever.
+// With `none`, no process is changed, but processes and anchors are still watched.
 Result<Enforcers> choose_controller(const ControllerOptions& options);
 
 }  // namespace bindd

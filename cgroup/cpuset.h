@@ -1,6 +1,6 @@
-// Finding, making and writing cpuset cgroups, on v1 and v2. libcgroup finds the hierarchy, creates
-// on v1 and modifies. The rest goes to the files: on v2 its create changes ancestors that are not
-// ours, its attach moves one thread on v1, and its delete moves live processes.
+// Finds, makes and writes cpuset cgroups, on v1 and v2. libcgroup finds the hierarchy, modifies
+// cgroups, and creates them on v1. The rest uses the files, because libcgroup's create changes
+// ancestors on v2, its attach moves only one thread on v1, and its delete moves live processes.
 #pragma once
 
 #include <sys/types.h>
@@ -15,34 +15,34 @@ namespace bindd {
 
 Result<Hierarchy> find_hierarchy();
 
-// On v1 it starts with `cpus` and `mems`, which may not be empty there. On v2 an empty set stands
-// for the parent's. Nothing is left behind by a failure.
+// The cpuset starts with `cpus` and `mems`. On v1 neither set may be empty, and on v2 an empty set
+// stands for the parent's set. A failure leaves nothing behind.
 Result<> create_cpuset(const Hierarchy& hierarchy, const std::string& directory, const CpuSet& cpus,
                        const CpuSet& mems);
-// `file` is cpuset.cpus or cpuset.mems. Nothing is written if it has that value, because a write
-// resets the masks of the cgroup's threads.
+// `file` is cpuset.cpus or cpuset.mems. Nothing is written if the file already has that value,
+// because a write resets the masks of the cgroup's threads.
 Result<> write_list(const Hierarchy& hierarchy, const std::string& directory, const char* file,
                     const CpuSet& list);
-// The same for a cgroup that may have others below it.
+// Like write_list(), for a cgroup that may have child cgroups.
 Result<> resize_cpuset(const Hierarchy& hierarchy, const std::string& directory, const char* file,
                        const CpuSet& list);
-// Fails unless the kernel gives the cgroup just the online ones of `cpus`. A write that v2 accepts
-// need not have that effect.
+// Fails unless the kernel gives the cgroup exactly the online CPUs of `cpus`. On v2, the kernel may
+// accept a write that does not have this effect.
 Result<> check_effective(const Hierarchy& hierarchy, const std::string& directory,
                          const CpuSet& cpus, const CpuSet& mems);
 
 Result<> write_control(const std::string& directory, std::string_view file, std::string_view value);
-// Without the line end; empty if it cannot be read.
+// The file's text without its line end. The text is empty if the file cannot be read.
 std::string read_control(const std::string& directory, std::string_view file);
-// Whether a list of controllers, such as cgroup.controllers, has this one.
+// Whether a list of controllers, such as cgroup.controllers, contains `name`.
 bool lists_controller(const std::string& directory, std::string_view file, std::string_view name);
 
-// With all of its threads.
+// Moves all threads of the process.
 Result<> move_process(pid_t pid, const std::string& directory);
-// With all below it. False if it is still there, as it is while it has processes.
+// Removes the cgroup and its descendants. Returns false if it remains, as it does with processes.
 bool remove_cgroup(const std::string& directory);
 
-// Text that is kept with a cgroup, in an extended attribute.
+// A label is text that is kept with a cgroup, in an extended attribute.
 bool write_label(const std::string& directory, std::string_view name, std::string_view text);
 std::optional<std::string> read_label(const std::string& directory, std::string_view name);
 void remove_label(const std::string& directory, std::string_view name);

@@ -1,5 +1,5 @@
-// One grant's cpuset: a cgroup that the agent made for it, or somebody else's that is confined in
-// place. The agent's own all lie directly below the root, a child binding's too.
+// One grant's cpuset: a cgroup that the agent made, or another program's cgroup that is confined in
+// place. Every cgroup that the agent makes lies directly below the root, even for a child binding.
 #pragma once
 
 #include <optional>
@@ -20,13 +20,13 @@ class JobCgroup {
                                   const CarriedLimits& limits);
   static Result<JobCgroup> confine_in_place(CgroupRoot& root, const Confinement& confinement,
                                             const std::string& directory);
-  // One that exists already.
+  // Wraps a cgroup that already exists.
   JobCgroup(CgroupRoot& root, Confinement confinement, CgroupRecord record)
       : root_(&root), confinement_(std::move(confinement)), record_(std::move(record)) {}
 
-  // What it takes to give back a cgroup that is about to be confined in place.
+  // Records what release() needs to restore a cgroup that is about to be confined in place.
   static CgroupRecord record_in_place(const std::string& directory);
-  // What create() wrote into the directory; nothing if it is not a grant's, or was abandoned.
+  // Reads back what create() wrote. Returns nothing for a foreign or an abandoned cgroup.
   static std::optional<Confinement> describe(const std::string& directory);
 
   const Confinement& confinement() const { return confinement_; }
@@ -40,9 +40,9 @@ class JobCgroup {
 
   // Writes the cpuset anew, and carries every thread's mask over.
   Result<> apply(const Confinement& confinement, WatchList& members);
-  // Leaves the processes where they are, on `cpus`, as no grant's.
+  // Leaves the processes in the cgroup, on `cpus`. The cgroup then belongs to no grant.
   Result<> abandon(const CpuSet& cpus);
-  // Removes the cgroup, or restores a borrowed one's cpuset. False if it has to be tried again.
+  // Removes the cgroup, or restores an in-place cgroup's cpuset. Returns false if it needs a retry.
   bool release();
 
  private:

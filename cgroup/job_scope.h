@@ -1,6 +1,6 @@
-// The systemd unit that holds the jobs on cgroup v2. It is apart from the agent's own service, so
-// jobs outlive that, and delegated, so daemon-reload leaves their cpusets alone. systemd drops a
-// scope that has no process; a sleeping *keeper* in a leaf of its own prevents that.
+// The systemd scope that holds the jobs on cgroup v2. It is apart from the agent's service, so jobs
+// outlive the agent. It is delegated, so daemon-reload leaves the cpusets alone. systemd drops a
+// scope that has no process, so a sleeping *keeper* process stays in a leaf of the scope.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ class JobScope {
   JobScope(const Hierarchy& hierarchy, const std::string& name);
 
   const std::string& directory() const { return directory_; }
-  // Starts the scope and its keeper, unless they run.
+  // Starts the scope and its keeper, unless they are already running.
   Result<> start();
   // Lets the scope end, if no job is in it.
   void stop_if_unused();

@@ -21,16 +21,16 @@ struct CarriedLimits {
   }
 };
 
-// Those that hold in `directory`, but not below `root` anyway.
+// The limits that hold in `directory`, except those that also hold below `root`.
 CarriedLimits carried_limits(const Hierarchy& hierarchy, const std::string& directory,
                              const std::string& root);
 
-// `-bmem local` rewrites a grant's NUMA nodes whenever its CPUs change. So the nodes that its
-// processes were limited to before they came are kept in a label. An empty set is no limit.
+// `-bmem local` rewrites a grant's NUMA nodes whenever its CPUs change. So a label keeps the nodes
+// that the processes were limited to before they entered the grant. An empty set is no limit.
 CpuSet mems_limit_of(const std::string& directory);
-// Call it before a process with this limit enters. False if the label cannot be written.
+// Call this before a process with this limit enters. Returns false if the label cannot be written.
 bool keep_mems_limit(const Hierarchy& hierarchy, const std::string& directory, const CpuSet& limit);
-// Those of `mems` that the limit allows. If it allows none, the limit's own nodes.
+// The nodes of `mems` that the limit allows. If it allows none of them, the limit's own nodes.
 CpuSet within_mems_limit(const std::string& directory, const CpuSet& mems);
 
 // Both fail, with the reason, if there is a restriction that cannot go along, or if the agent

@@ -1,4 +1,4 @@
-// The few requests that the agent makes of systemd, over the system bus. Each one blocks.
+// The agent's few requests to systemd, over the system bus. Each request blocks.
 #pragma once
 
 #include <sys/types.h>
@@ -13,10 +13,10 @@ namespace bindd {
 bool booted_with_systemd();
 
 // Starts a transient scope around `pid`, with the cpuset and pids controllers delegated to it, and
-// waits until it runs. kBusy if a unit of that name exists.
+// waits until the scope runs. Returns kBusy if a unit of that name exists.
 Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid);
 
-// Until the next boot. `cpus` may not be empty.
+// The setting lasts until the next boot. `cpus` must not be empty.
 Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus);
 
 // systemctl daemon-reload, with the new cgroup settings applied to the services that run.

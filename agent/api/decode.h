@@ -1,4 +1,4 @@
-// From JSON to a message, by its table of fields.
+// Reads a message from JSON, by the message's table of fields.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace bindd {
 template <Message T>
 Result<T> decode_answer(const json::object& object);
 
-// Each reads one member. Numbers and flags may be quoted.
+// Each overload reads one member of a message. Numbers and booleans may be quoted.
 Result<> decode_value(const json::value& value, const Field& field, std::string& text);
 Result<> decode_value(const json::value& value, const Field& field, bool& flag);
 Result<> decode_value(const json::value& value, const Field& field, CpuSet& cpus);
@@ -84,7 +84,7 @@ Result<Call> decode_call(const json::object& parameters) {
   return call;
 }
 
-// Unknown keys are passed over, since a later agent may say more.
+// Unknown keys are ignored, since a newer agent may send more keys.
 template <Message T>
 Result<T> decode_answer(const json::object& object) {
   T answer;

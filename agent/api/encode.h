@@ -1,4 +1,4 @@
-// From a message to JSON text, by its table of fields.
+// Writes a message as JSON text, by the message's table of fields.
 #pragma once
 
 #include <concepts>
@@ -28,19 +28,19 @@ bool is_left_out(const T& member) {
 
 class Encoder;
 
-// A type that is no message may say how it is written, with encode_value(Encoder&, const T&).
+// A type that is not a message can define encode_value(Encoder&, const T&) to write itself.
 template <typename T>
 concept HasOwnEncoding = requires(Encoder& out, const T& value) { encode_value(out, value); };
 
-// It writes text directly, as a tree of values would cost more than the rest of a call.
+// The encoder writes text directly, as a tree of values would cost more than the rest of a call.
 class Encoder {
  public:
-  // What becomes of text that is not UTF-8. JsonDialect::kStored reads what was kept.
+  // How to write text that is not UTF-8. Only JsonDialect::kStored reads kKept text back.
   enum class BrokenText { kMadePrintable, kKept };
 
   explicit Encoder(std::string& out, BrokenText broken = BrokenText::kMadePrintable);
 
-  // `write_rows()` calls this encoder for each.
+  // `write_rows()` must call this encoder once for each row.
   void write_object(const auto& write_rows) {
     out_ += '{';
     write_rows();
@@ -96,7 +96,7 @@ class Encoder {
     close(']');
   }
 
-  // A row of a message's table.
+  // Writes one row of a message's table.
   template <typename T>
   void operator()(const Field& field, const T& member) {
     if (!field.is_required && is_left_out(member)) return;
@@ -112,7 +112,7 @@ class Encoder {
 
  private:
   void open_key(std::string_view name);
-  // Every element ends in a comma, which this takes from the last.
+  // Every element ends in a comma. This removes the last comma, and adds the bracket.
   void close(char bracket);
   void write_seconds(Milliseconds duration);
 

@@ -28,14 +28,14 @@ struct Field {
     kId,        // text that check_job_id() accepts
     kUser,      // a uid, which a flag may give by name
     kDuration,  // Milliseconds in the struct, and seconds in JSON
-    kSeconds,   // the same for what was measured, which has no limit and no other spelling
+    kSeconds,   // like kDuration, but measured: it has no limit and no other spelling
   };
 
   std::string_view name;
   std::string_view value_name = {};  // for the flag; empty for a switch
   std::string_view help = {};
   Form form = Form::kPlain;
-  bool is_required = false;  // others are left out while they have their type's default
+  bool is_required = false;  // An optional field is left out while it has its type's default.
   int64_t least = INT64_MIN;
   int64_t most = INT64_MAX;
 
@@ -44,7 +44,7 @@ struct Field {
   constexpr Field within(int64_t low, int64_t high) && { return least = low, most = high, *this; }
 };
 
-// For answers, which have no flags: a key that is always there, and one that is not.
+// Rows for answers, which have no flags. An `if_any` key is left out while it has its default.
 constexpr Field always(std::string_view name, std::string_view help = {}) {
   return Field{name, {}, help}.required();
 }

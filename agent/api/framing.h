@@ -16,8 +16,8 @@ class FrameReader {
   explicit FrameReader(size_t largest = kLargestRequest) : largest_(largest) {}
 
   void feed(std::string_view bytes);
-  // The next whole message, valid until the next call; nothing if it has not all come. After the
-  // error for one that is too large, the stream cannot be read further.
+  // The next whole message, which is valid until the next call. Returns nothing until all of it has
+  // arrived. A message that is too large is an error, and the stream is then unusable.
   Result<std::optional<std::string_view>> next();
   size_t buffered() const { return buffer_.size() - start_; }
 
@@ -25,7 +25,7 @@ class FrameReader {
   size_t largest_;
   std::string buffer_;
   size_t start_ = 0;     // of the next message
-  size_t searched_ = 0;  // no NUL lies between start_ and this
+  size_t searched_ = 0;  // No NUL lies between start_ and this offset.
 };
 
 }  // namespace bindd

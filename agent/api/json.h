@@ -17,8 +17,8 @@ namespace json = boost::json;
 
 enum class JsonDialect {
   kStrict,
-  kHandWritten,  // comments, trailing commas, and what decode_text() reads
-  kStored,       // strings need not be UTF-8, as the paths of cgroups need not be
+  kHandWritten,  // allows comments, trailing commas, and the encodings of decode_text()
+  kStored,       // allows strings that are not UTF-8, such as the paths of some cgroups
 };
 
 // One object of at most 32 levels. An error names the line and column, or the repeated key.

@@ -1,5 +1,5 @@
-// The calls of io.bindd.Agent. Each names its method and its answer, and field.h explains the
-// tables. check() says what is wrong with a call whose fields are each valid.
+// The calls of io.bindd.Agent. Each call names its method and its answer, and field.h explains the
+// tables. A call's check() refuses fields that are valid alone but contradict each other.
 #pragma once
 
 #include <climits>
@@ -304,7 +304,7 @@ struct StatusCall {
 using HostStatusCall = StatusCall<HostStatus>;
 using JobStatusCall = StatusCall<Grant>;
 
-// Status does not say this, as it takes reading the kernel, and depends on who asks.
+// Usage is apart from Status, because its answer reads the kernel and depends on who asks.
 struct UsageCall {
   static constexpr std::string_view kMethod = "Usage";
   static constexpr std::string_view kSummary = "The commands and the CPU time of live bindings.";
@@ -367,7 +367,7 @@ struct StatsCall {
   static void fields(auto& /*self*/, auto&& /*field*/) {}
 };
 
-// One for each method.
+// The list has one call for each method.
 using AllCalls =
     std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
                ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall,

@@ -38,7 +38,7 @@ class ObjectReader {
   }
 
   Result<> finish() const;
-  // The same, but keys that nobody asked for are no fault.
+  // Like finish(), but allows keys that nobody asked for.
   Result<> first_failure() const { return error_ ? Result<>(*error_) : Done{}; }
 
  private:
@@ -48,7 +48,7 @@ class ObjectReader {
   std::optional<Error> error_;
 };
 
-// A string, number or boolean as one would type it; an array of those, joined by commas.
+// A string, number or boolean as a user would type it. An array's elements are joined by commas.
 Result<std::string> plain_text(const json::value& value);
 
 }  // namespace bindd

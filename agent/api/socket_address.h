@@ -1,4 +1,3 @@
-// The address of a Unix socket.
 #pragma once
 
 #include <sys/socket.h>

@@ -14,7 +14,7 @@ namespace bindd {
 inline constexpr std::string_view kInterface = "io.bindd.Agent";
 
 struct MethodCall {
-  std::string method;  // with its interface
+  std::string method;  // includes the interface's name
   json::object parameters;
   bool more = false;
   bool oneway = false;
@@ -31,20 +31,20 @@ Reply to_reply(const Answer& answer) {
   return {encode(answer)};
 }
 Reply to_reply(const Error& error, std::vector<StageInfo> explain = {});
-// One of org.varlink.service's own, which have one parameter each.
+// An error of org.varlink.service. Each of those errors has one parameter.
 Reply varlink_error(std::string_view name, std::string_view key, std::string_view value);
 
-// Each ends in its NUL byte.
+// Both messages end in their NUL byte.
 std::string encode_call(std::string_view method, std::string_view parameters, bool more,
                         CallId id = 0);
 std::string encode_reply(const Reply& reply, bool continues = false);
-// What goes around the parameters of a successful reply that is sent in pieces.
+// The text before and after the parameters of a successful reply that is sent in pieces.
 inline constexpr std::string_view kReplyStart = R"({"parameters":)";
 std::string reply_end(bool continues);
 
-// These take a message without its NUL byte.
+// Both functions take a message without its NUL byte.
 Result<MethodCall> open_envelope(std::string_view message);
-// Gives its parameters. If it is an error, `failure` gets those instead.
+// Returns the reply's parameters. If the reply is an error, its parameters go into `failure`.
 Result<json::object> open_reply(std::string_view message, std::optional<Failure>& failure);
 
 }  // namespace bindd

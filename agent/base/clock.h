@@ -15,15 +15,15 @@ struct Moment {
   Moment operator+(Milliseconds time) const { return {wall + time, since_boot + time}; }
   Milliseconds operator-(Moment earlier) const { return since_boot - earlier.since_boot; }
 
-  // What the wall clock, as it is set now, reads at the other moment.
+  // The wall time of `other`, corrected for any step of the wall clock between the two moments.
   Milliseconds wall_at(Moment other) const {
     const Milliseconds projected = wall + (other - *this);
-    // The two clocks are not read at the same instant, and that is no step.
+    // The two clocks are not read at the same instant, so a small difference is not a step.
     return std::abs(projected - other.wall) < 1000 ? other.wall : projected;
   }
 };
 
-// For a client's deadlines.
+// The monotonic clock, for a client's deadlines.
 inline Milliseconds steady_now() {
   timespec now{};
   clock_gettime(CLOCK_MONOTONIC, &now);

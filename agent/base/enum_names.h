@@ -21,7 +21,7 @@ constexpr std::string_view to_string(Enum value) {
   return names_of(value).at(static_cast<size_t>(value));
 }
 
-// In any case, and with - for _.
+// Ignores case, and accepts - for _.
 template <NamedEnum Enum>
 Result<Enum> parse_enum(std::string_view text) {
   std::string word = to_lower(trim(text));

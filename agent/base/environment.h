@@ -1,4 +1,3 @@
-// The caller's environment.
 #pragma once
 
 #include <cstdlib>

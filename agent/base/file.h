@@ -36,26 +36,26 @@ class UniqueFd {
   int fd_ = -1;
 };
 
-// A missing file is kNotFound, a forbidden one kDenied.
+// A missing file gives kNotFound, and a forbidden file gives kDenied.
 Result<UniqueFd> open_to_read(const std::string& path, int directory = AT_FDCWD);
-// The same errors, and more than 256 MiB is one too.
+// Fails as open_to_read() does, and also if the file has more than 256 MiB.
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
-// For a file of settings, whose parsed form is many times larger: more than 4 MiB is an error.
+// Refuses a file of more than 4 MiB, because parsed settings are many times larger than their text.
 Result<std::string> read_settings_file(const std::string& path);
 // Writes all of `data`, or fails with errno set.
 bool write_all(int fd, std::string_view data);
-// In one step, so that a reader sees all of the old text or all of the new. Fails with errno set.
+// A reader sees either all of the old text or all of the new text. Fails with errno set.
 bool replace_file(const std::string& path, std::string_view text, mode_t mode);
-// Like mkdir -p. New directories get `mode`, whatever the umask, which it changes for a moment.
+// Like mkdir -p. New directories get exactly `mode`, so the umask is changed for a moment.
 Result<> make_directories(const std::string& path, mode_t mode = 0755);
 
-// Tells whether a path still leads to a file that is open, with one system call each time.
+// Tells whether a path still leads to a file that is open. Each check costs one system call.
 class FileIdentity {
  public:
   FileIdentity() = default;
   explicit FileIdentity(int fd);
 
-  // The file's size, unless `path` leads elsewhere.
+  // The file's size, or nothing if `path` now leads to another file.
   std::optional<size_t> size_at(const std::string& path) const;
 
  private:

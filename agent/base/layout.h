@@ -31,9 +31,9 @@ class Table {
 
   explicit Table(std::vector<Column> columns);
   void add(std::vector<std::string> row) { rows_.push_back(std::move(row)); }
-  // With a cell for each row that there is.
+  // `cells` must have one cell for each row.
   void add_column(Column column, std::vector<std::string> cells);
-  // The headings come first. The widest of the wrapped columns give way until the table fits.
+  // The first line has the headings. The widest wrapped columns are narrowed until the table fits.
   std::vector<std::string> lines(int width) const;
   std::string to_string(int width = kPageWidth) const;
 

@@ -18,7 +18,7 @@ namespace bindd {
 
 class LineReader {
  public:
-  // Gives the next bytes, or none at the end.
+  // Returns the next bytes of the input, or no bytes at its end.
   using Source = std::function<Result<std::string>()>;
 
   explicit LineReader(Source source) : source_(std::move(source)) {}
@@ -26,10 +26,10 @@ class LineReader {
 
   // Waits for input, or for its end.
   bool at_end();
-  // The next line as decode_text() gives it, without its LF, CRLF or CR. After a line of over
-  // 1 MiB, which is an error, the next can still be read; any other error ends the input.
+  // The next line as decode_text() gives it, without its LF, CRLF or CR. A line of over 1 MiB is an
+  // error, but the following line can still be read. Any other error ends the input.
   Result<std::string> next();
-  // That of the last line read, from 1.
+  // The number of the last line read, counted from 1.
   int64_t number() const { return number_; }
 
  private:
@@ -42,7 +42,7 @@ class LineReader {
   std::string block_;
   size_t used_ = 0;
   int64_t number_ = 0;
-  char line_end_ = '\n';  // of the last line; 0 while inside one
+  char line_end_ = '\n';  // the last line's end, or 0 in the middle of a line
   bool started_ = false;
   bool ended_ = false;
   std::optional<Error> failure_;

@@ -41,7 +41,7 @@ Error errno_error(ErrorKind kind, std::string_view what);
 
 struct Done {};
 
-// `E` may be a kind of Error that says more.
+// `E` may be a subclass of Error that has more detail.
 template <typename T = Done, typename E = Error>
 class [[nodiscard]] Result {
  public:
@@ -77,7 +77,7 @@ class [[nodiscard]] Result {
 #define BINDD_TRY(expression) \
   if (const auto& tried = (expression); !tried) return tried.error()
 
-// The same, and otherwise moves the value into `target`, which may be a declaration.
+// Like BINDD_TRY, and on success moves the value into `target`, which may be a declaration.
 #define BINDD_ASSIGN(target, expression) \
   BINDD_ASSIGN_VIA(BINDD_PASTE(result_, __LINE__), target, expression)
 

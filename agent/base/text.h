@@ -14,11 +14,11 @@
 
 namespace bindd {
 
-// What a person saved, as UTF-8 without a byte-order mark. UTF-16 is known by its mark, and its
-// broken characters become U+FFFD. Any other bytes stay as they are.
+// Converts a saved file to UTF-8 without a byte-order mark. UTF-16 is recognised by its mark, and
+// its broken characters become U+FFFD. Any other bytes stay as they are.
 std::string decode_text(std::string bytes);
 
-// Without blanks, line ends, no-break spaces or a byte-order mark at either end.
+// Removes blanks, line ends, no-break spaces and byte-order marks from both ends.
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 // Empty pieces are kept.
@@ -33,18 +33,18 @@ struct Character {
 };
 Character first_character(std::string_view text);
 bool is_utf8(std::string_view text);
-// Safe in a log line or a terminal: control and bidirectional characters and broken UTF-8 become
-// \xNN.
+// Makes text safe for a log or a terminal. Control characters, bidirectional marks and broken UTF-8
+// become \xNN.
 std::string printable(std::string_view text);
-// printable(), in single quotes, and cut short if it is long. For naming bad input in an error.
+// Names bad input in an error: printable(), in single quotes, and cut short if it is long.
 std::string quote(std::string_view text);
-// The candidate of which `word` is most likely a slip or the beginning; empty if none is close.
+// The candidate that `word` most likely misspells or abbreviates. Empty if no candidate is close.
 std::string_view nearest(std::string_view word, std::span<const std::string_view> candidates);
 
 Result<int64_t> parse_integer(std::string_view text, int64_t least, int64_t most);
 // true, false, yes, no, on, off, 1 or 0, in any case.
 Result<bool> parse_boolean(std::string_view text);
-// 1 to 255 bytes of UTF-8 without control characters.
+// A valid id has 1 to 255 bytes of UTF-8, and no control characters.
 Result<> check_job_id(std::string_view id);
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// What a call must say of the GPUs that its caller sees, since the agent cannot look.
+// Tells the agent which GPUs a caller sees, since the agent cannot look for itself.
 #pragma once
 
 #include <cstdlib>
@@ -9,7 +9,7 @@
 
 namespace bindd::cli {
 
-// `host` is an Agent or a HostQuery. It is asked only where GPUs are in question.
+// `host` is an Agent or a HostQuery. It is called only if the request or a variable names GPUs.
 template <typename Call>
 Result<GpusInSight> add_callers_gpus(Call& call, auto& host, const Invocation& invocation) {
   const GpuSurroundings surroundings = GpuSurroundings::of_this_process();
@@ -21,7 +21,7 @@ Result<GpusInSight> add_callers_gpus(Call& call, auto& host, const Invocation& i
     call.visible_gpus += fmt::format("{}gpu:{}", shown.empty() ? "" : ",", gpu);
     shown.insert(gpu);
   }
-  // A hook or a tool that asks for another process has not that process's devices.
+  // A hook or a tool that asks on behalf of another process does not see that process's devices.
   if constexpr (requires { call.run; }) {
     if (call.run) call.allowed_gpus = sight.reachable;
   }
@@ -39,7 +39,7 @@ inline Result<Grant> acquire(
   BINDD_ASSIGN(Agent agent, invocation.connect());
   BINDD_ASSIGN(const GpusInSight sight, add_callers_gpus(call, agent, invocation));
   if (complete) complete(call, sight);
-  // A program that this process becomes could not work out where a user's agent listens.
+  // The command that this process execs could not work out where a user's agent listens.
   if (invocation.user) setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
   return agent.call(call);
 }

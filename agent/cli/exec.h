@@ -1,4 +1,4 @@
-// Becoming a job's command.
+// Replaces this process with a job's command.
 #pragma once
 
 #include <string>
@@ -8,11 +8,11 @@
 
 namespace bindd::cli {
 
-// Looks as a shell does, but before the job queues for CPUs that it could not use.
+// Searches PATH as a shell does. Call it first, so that a missing command does not queue for CPUs.
 Result<std::string> find_command(const std::string& name);
-// Returns only if it fails.
+// Returns only if the exec fails.
 Error become(const std::string& file, std::vector<std::string> words);
-// Reports an error of either, and gives a shell's exit code for it.
+// Reports an error of the two functions above, and returns a shell's exit code for that error.
 int report_failed_start(const Error& error);
 
 }  // namespace bindd::cli

@@ -30,13 +30,13 @@ std::string field_text(const T& member, std::string_view separator) {
 
 using FieldTexts = std::vector<std::pair<std::string_view, std::string>>;
 
-// The name and text of each field that has something to say. `separator` goes between elements.
+// The name and text of each field that is not empty. `separator` goes between a list's elements.
 template <Message T>
 FieldTexts field_texts(const T& message, std::string_view separator) {
   FieldTexts texts;
   T::fields(message, [&](const Field& field, const auto& member) {
     if (!field.is_required && is_left_out(member)) return;
-    // Beside the slots, their separator would make it look like one GPU for each.
+    // With the slots' separator, the GPUs would look like one GPU for each slot.
     std::string text = field_text(member, field.name == "gpus" ? "," : separator);
     if constexpr (std::same_as<decltype(member), const std::optional<Milliseconds>&>) {
       if (field.is_in_seconds()) text = fmt::format("{}.{:03}", *member / 1000, *member % 1000);

@@ -14,19 +14,19 @@
 
 namespace bindd::cli {
 
-// For a flag that may name a file. Unlike text, it need not be UTF-8.
+// The type of a flag that may name a file. Unlike text, a path need not be UTF-8.
 using Path = std::filesystem::path;
 
-// A switch has no value name, and one in brackets may be left out.
+// A switch has no value name. A value whose name is in brackets is optional.
 struct Flag : Field {
   // An error names the flag.
   std::function<Result<>(std::string_view text)> set;
   bool is_of_request = false;
 };
 
-// A user's number. Each program defines this, as a static one cannot ask the name service.
+// Finds a user's uid. Each program defines this, as a static program cannot use the name service.
 Result<int64_t> look_up_user(const std::string& name);
-// From that number or a name.
+// Reads a uid or a user's name.
 Result<int64_t> parse_user(std::string_view text);
 
 // Each reads a flag's text as the agent would read it from a JSON string.
@@ -45,7 +45,7 @@ Result<> read_flag(std::string_view text, const Field& field, std::optional<T>& 
   return read_flag(text, field, maybe.emplace());
 }
 
-// With commas between the elements.
+// The elements are separated by commas.
 template <typename T>
 Result<> read_flag(std::string_view text, const Field& field, std::vector<T>& elements) {
   for (const std::string_view piece : split(text, ',')) {
@@ -54,7 +54,7 @@ Result<> read_flag(std::string_view text, const Field& field, std::vector<T>& el
   return Done{};
 }
 
-// The members must outlive it.
+// The members that are added must outlive this object.
 class Flags {
  public:
   // Giving a flag two different values is an error.
@@ -71,10 +71,10 @@ class Flags {
     };
     add_named(field, std::move(set));
   }
-  // Every field of a request, and -binding.
+  // Adds every field of a request, and -binding.
   void add(const Field& field, PartialRequest& request);
 
-  // Every row of a message's table, but those that the verb fills in or has no use for.
+  // Adds every row of a message's table, except the rows that the verb fills in or does not use.
   template <Message T>
   void add(T& message, std::initializer_list<std::string_view> except = {}) {
     T::fields(message, [&](const Field& field, auto& member) {

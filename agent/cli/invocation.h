@@ -18,7 +18,7 @@ struct Invocation {
   bool help = false;
   bool version = false;
 
-  // The flags of every verb.
+  // Adds the flags that every verb has.
   void declare(Flags& flags);
 
   std::string socket_path() const { return socket ? socket->string() : default_socket_path(); }
@@ -35,7 +35,7 @@ struct Invocation {
 // Rows that several verbs have.
 inline constexpr Field kConfigField{"config", "FILE",
                                     "the file; else $BINDD_CONFIG, else the system's"};
-// -config, else $BINDD_CONFIG; nothing means the system's file.
+// Returns -config, or else $BINDD_CONFIG. No path means the system's file.
 std::optional<std::string> config_path(const std::optional<Path>& flag);
 
 }  // namespace bindd::cli

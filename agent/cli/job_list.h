@@ -1,6 +1,6 @@
-// A scheduler's list of live jobs, as people and programs write it. A misread list would release
-// live jobs, and an id may have any character in it. So the list is read against the ids that the
-// agent holds, and refused if that leaves a doubt about one that would be released.
+// A scheduler's list of live jobs, as people and programs write it. An id may contain any
+// character, and a misread list would release live jobs. So the list is compared with the ids that
+// the agent holds, and is refused if there is doubt about a job that would be released.
 #pragma once
 
 #include <optional>
@@ -22,11 +22,11 @@ inline constexpr Field kJobsFromField{"jobs_from", "FILE",
 
 class JobList {
  public:
-  // The operands, and the file if there is one.
+  // Reads the operands, and the file if a path is given.
   static Result<JobList> read(std::span<const std::string> operands,
                               const std::optional<Path>& path);
 
-  // Lines, or a JSON array. `origin` names the text in errors.
+  // `text` is lines or a JSON array. `origin` names the text in errors.
   Result<> add(std::string_view text, std::string_view origin);
 
   Result<std::vector<std::string>> ids(const HostStatus& host, std::string_view source,
@@ -36,13 +36,13 @@ class JobList {
   struct Entry {
     std::string text;
     std::string where;
-    bool is_one_id = false;  // an element of an array, and not a line
+    bool is_one_id = false;  // true for an element of an array, and false for a line
   };
 
   std::vector<Entry> entries_;
 };
 
-// An answer whose fields are all lists, as JSON or as lines like "released 43".
+// Prints an answer whose fields are all lists, as JSON or as lines like "released 43".
 template <Message Answer>
 Result<int> print_lists(const Answer& answer) {
   std::string text;

@@ -1,4 +1,4 @@
-// Flags that do something else than a newcomer expects. Each still does it, after a warning.
+// Warns of flags that do not do what a newcomer expects. The flags still take effect.
 #pragma once
 
 #include <string_view>
@@ -7,7 +7,7 @@
 
 namespace bindd::cli {
 
-// A scheduler, which names itself with -source, is taken at its word.
+// A scheduler, which names itself with -source, gets no warning.
 void warn_of_counts(const AcquireCall& call);
 void warn_of_gpu_count(std::string_view gpus);
 void warn_of_ignored_request(const Grant& grant);

@@ -28,7 +28,7 @@ namespace bindd::cli {
 struct Command {
   virtual ~Command() = default;
   virtual void declare(Flags& flags) = 0;
-  // Gives the exit code. An error is reported by the caller, as text or as JSON.
+  // Returns the exit code. The caller reports an error, as text or as JSON.
   virtual Result<int> run(const Invocation& invocation) = 0;
 };
 
@@ -39,8 +39,8 @@ std::unique_ptr<Command> make_command() {
 
 enum class Operands {
   kNone,
-  kWords,    // anywhere among the flags
-  kCommand,  // the first one ends the flags
+  kWords,    // The operands may stand anywhere among the flags.
+  kCommand,  // The first operand ends the flags.
 };
 
 struct Verb {
@@ -50,7 +50,7 @@ struct Verb {
   std::string_view description;  // lines of at most 80 columns
   Operands operands = Operands::kNone;
   std::string_view example;
-  std::string_view adapter_flags;  // which the help lists apart, with blanks between them
+  std::string_view adapter_flags;  // names between blanks, which the help lists apart
   std::string_view default_request = "one core";
   std::unique_ptr<Command> (*command)() = nullptr;
 };

@@ -1,5 +1,5 @@
-// The policy that every scheduler's adapter shares. A job's facts go in, and out comes what the
-// scheduler is to do with it. Nothing here fails: an agent that is down is one more case.
+// The policy that every scheduler's adapter shares. It takes a job's facts, and says what the
+// scheduler should do with the job. Nothing here fails: even an agent that is down gets a verdict.
 //
 //   Adapter adapter("slurm", config, socket);
 //   const Verdict verdict = adapter.start({.id = "42", .request = "bunit=X", .counted = 8});
@@ -37,24 +37,24 @@ struct JobFacts {
   std::optional<uid_t> owner;
   // The one-word form as the user typed it; empty if the job asked for nothing.
   std::string request;
-  // Its tasks here. A job's request may give another number; a step's may not.
+  // The number of tasks on this host. A job's request may override it, but a step's may not.
   std::optional<int> slots;
   // The CPUs that the scheduler counted, by default in the site's scheduler_cpu. It may be 0.
   std::optional<int> counted;
   std::optional<CpuUnit> counted_unit;
-  // CPUs that are chosen already, and are only recorded: by the scheduler, which may give them to
-  // other jobs too, or with `user_chose` by the job's user, who is refused any that are held.
+  // CPUs that are already chosen, and are only recorded. A scheduler may give its choice to other
+  // jobs too. With `user_chose`, the job's user chose the CPUs, and is refused if any is held.
   std::optional<CpuSet> cpus;
   bool user_chose = false;
-  // Where the scheduler says whether its choice is enforced or left to the job.
+  // Set if the scheduler says whether its choice is enforced or left to the job.
   std::optional<Instance> instance;
-  // Where the scheduler's own options name one, and the request does not.
+  // Set if the scheduler's own options name a strategy. The request's own strategy wins.
   std::optional<Strategy> strategy;
   std::optional<Milliseconds> walltime;
   std::string gpus;
   std::string reservation;
 
-  // How often the job has been sent back. A later start replaces an earlier one's binding.
+  // How often the job has been requeued. A later start replaces the binding of an earlier start.
   int requeues = 0;
   // False for an interactive job, a step, and any task of a job that is running already.
   bool may_requeue = true;
@@ -64,23 +64,23 @@ struct JobFacts {
   std::string anchor_cgroup;
   bool ends_with_tasks = false;
 
-  // For a step: its job's id, and the CPUs that the scheduler chose for the step. A step that gets
-  // no CPUs of its own and may still run shares its job's.
+  // For a step, the id of its job. A step that gets no CPUs of its own, and may still run, shares
+  // the job's CPUs. `allowed` is the CPUs that the scheduler chose for the step.
   std::string parent;
-  // The step inherits its job's request, and its own overrides single fields.
+  // The step inherits its job's request, and the step's own request overrides single fields.
   std::string parent_request;
   std::optional<CpuSet> allowed;
-  // A busy step queues for adapters.timeout.
+  // If true, a step that is refused as busy waits for up to adapters.timeout.
   bool waits = false;
-  // Not even a step with a request is refused.
+  // If true, even a step with a request shares its job's CPUs rather than being refused.
   bool may_share = false;
 };
 
 // A process to bind.
 struct TaskFacts {
   enum class Method {
-    kMove,      // into the binding's own cgroup, if there is one
-    kInPlace,   // confine the scheduler's cgroup that it is in, or that one's ancestor `cgroup`
+    kMove,      // move the process into the binding's own cgroup, if there is one
+    kInPlace,   // confine the scheduler's cgroup of the process, or its ancestor `cgroup`
     kMaskOnly,  // touch no cgroup
   };
 
@@ -94,14 +94,14 @@ struct Verdict {
   Action action = Action::kRun;
   // What went wrong, if anything did.
   std::optional<Error> error;
-  // Why the job is not bound, as in "busy: 2 cores needed, 1 found"; empty if it is.
+  // Why the job is not bound, as in "busy: 2 cores needed, 1 found". Empty for a bound job.
   std::string reason;
-  // What its user must be told: the reason and what comes of it. Empty if the job is bound, or if
-  // the site or the user chose that it is not.
+  // What the job's user must be told: the reason and its consequence. Empty if the job is bound, or
+  // if the site or the user chose to leave the job unbound.
   std::string message;
-  // The binding that the job is to run in: for a step that shares, its job's. It may hold no CPUs.
+  // The binding that the job will run in, which may hold no CPUs. A step that shares has its job's.
   std::optional<Grant> grant;
-  // Unset the one, then set the other.
+  // Unset the variables in `unset` first, and then set those in `set`.
   std::vector<std::string> unset;
   Variables set;
 
@@ -111,7 +111,7 @@ struct Verdict {
 // A job that the scheduler still has on this host.
 struct LiveJob {
   std::string id;
-  // Nothing where the scheduler does not say.
+  // Empty if the scheduler does not say.
   std::optional<bool> suspended;
 };
 
@@ -134,28 +134,28 @@ class Adapter {
   // `source` names the scheduler. No call to the agent takes longer than adapters.timeout.
   Adapter(std::string source, Config config, std::string socket);
 
-  // Holds CPUs for a job or a step, and binds `first` to them if it is given. If the job is
-  // not to run in it, a binding that this call made is released, and no other.
+  // Holds CPUs for a job or a step, and binds `first` to them if it is given. If the job will not
+  // run in the binding after all, the binding is released, provided that this call made it.
   Verdict start(const JobFacts& job, const std::optional<TaskFacts>& first = std::nullopt);
-  // Binds one more process. If the job has no binding yet, and has `counted` or `cpus`, it starts.
+  // Binds one more process. A job that has no binding starts, given `counted` or `cpus`.
   Verdict task(const JobFacts& job, const TaskFacts& task);
   // With `force`, processes that outlived the job are moved off its CPUs.
   Result<> end(const std::string& id, bool force = false);
 
   // Lends a job's CPUs out. A job without a binding is no error.
   Result<> suspend(const std::string& id);
-  // Takes them or others back. kHold: the agent has none or does not answer, so the job should stay
-  // suspended.
+  // Gives a suspended job its old CPUs or others. The verdict is kHold if the agent has no room or
+  // does not answer, and the job should then stay suspended.
   Verdict resume(const std::string& id);
-  // For an adapter that may miss a resumption, and takes a `launch` (a start or a task) for one.
-  // A job that finds no room does not run, even without a request.
+  // For an adapter that may miss a resumption. Runs `launch`, a start or a task, and repeats it
+  // after a resumption if the job was suspended. A job that finds no room never runs unbound.
   Verdict resuming(const JobFacts& job, const std::function<Verdict()>& launch);
-  // Suspends and resumes those of `jobs` that have changed, and releases the bindings of all
-  // others that are older than `grace`. `host` is the status that the list was read against.
+  // Suspends or resumes each of `jobs` whose state has changed. Releases the bindings that are not
+  // listed and are older than `grace`. `host` is the status that the list was compared with.
   Result<SyncReport> sync(std::span<const LiveJob> jobs, const HostStatus& host,
                           std::optional<Milliseconds> grace = {});
 
-  // The verdict on a failure that the adapter met itself. One to learn the facts is kUnreachable.
+  // The verdict on the adapter's own failure. A failure to learn the job's facts is kUnreachable.
   Verdict give_up(const JobFacts& job, const Error& error,
                   const std::optional<TaskFacts>& task = std::nullopt);
   // Every verdict does this for a process that runs unbound, even while the agent is down. It
@@ -164,7 +164,7 @@ class Adapter {
 
   // What the job's request would get if it started now, whatever the scheduler counted.
   Result<Placement> place(const JobFacts& job);
-  // Any other call. The first connects, and the agent judges the caller by who that was.
+  // Makes any other call. The first call connects, and its user counts for all later calls.
   template <typename Call>
   Result<typename Call::Answer> call(const Call& call) {
     has_called_ = true;
@@ -173,7 +173,7 @@ class Adapter {
                    Agent::connect({.socket = socket_, .deadline = config_.adapters.timeout}));
     }
     Result<typename Call::Answer> answer = agent_->call(call);
-    // A late answer must not pass for that of the next call.
+    // A late answer must not be mistaken for the answer to the next call.
     if (!answer && answer.error().kind == ErrorKind::kUnreachable) agent_.reset();
     return answer;
   }
@@ -198,10 +198,10 @@ class Adapter {
   bool has_called_ = false;
 };
 
-// Refuses the one field that a user may not have root pass to the agent.
+// Parses a user's request, and refuses `parent`, which root must not pass on for a user.
 Result<PartialRequest> read_users_request(std::string_view word);
 
-// Runs a job that has no binding, and tells nobody.
+// The verdict that runs a job without a binding, and without a message.
 Verdict unbound_verdict();
 
 // "bamount=2,...,bunit=C SccCC CPUs 0-1", for the user of a job that is bound.

@@ -1,4 +1,4 @@
-// A connection to the agent that outlasts its restart.
+// A connection to the agent that survives a restart of the agent.
 //
 //   BINDD_ASSIGN(Agent agent, Agent::connect({.deadline = 5000}));
 //   BINDD_ASSIGN(const Grant grant, agent.call(AcquireCall{.job = "42"}));
@@ -15,9 +15,9 @@ namespace bindd {
 
 struct AgentOptions {
   std::string socket = default_socket_path();
-  // The caller's own agent, started on demand, unless the one at `socket` has bound the caller.
+  // Start or use the caller's own agent, unless the agent at `socket` has bound the caller.
   bool user = false;
-  // How long a call may take, with all its repeats but without its time in the agent's queue.
+  // How long a call may take. Its repeats count, but its time in the agent's queue does not.
   std::optional<Milliseconds> deadline;
 };
 
@@ -25,8 +25,8 @@ class Agent {
  public:
   static Result<Agent> connect(const AgentOptions& options);
 
-  // If the connection breaks, the call is sent again until the deadline. It keeps its id, so it
-  // has its effect once. `more` asks for a stream of answers, of which this is the first.
+  // If the connection breaks, the call is sent again until the deadline. The call keeps its id, so
+  // it takes effect once. `more` asks for a stream of answers, and the first answer is returned.
   template <typename Call>
   Result<typename Call::Answer> call(const Call& first, bool more = false) {
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): a timeout shrinks
@@ -46,7 +46,7 @@ class Agent {
     }
   }
 
-  // The present connection: for a stream of answers, and for the details of an error.
+  // The present connection, for reading a stream of answers or the details of an error.
   Client& client() { return *client_; }
   const std::string& socket() const { return socket_; }
 
@@ -58,9 +58,9 @@ class Agent {
         : deadline_(deadline), backoff_(steady_now() + deadline) {}
     void queue(std::optional<Milliseconds> timeout);
 
-    // Starts an attempt, and gives how long it may wait for its answer.
+    // Starts an attempt, and returns how long the attempt may wait for its answer.
     std::optional<Milliseconds> begin();
-    // Sleeps after an attempt that failed. False if there is no time for another.
+    // Sleeps after a failed attempt. Returns false if there is no time for another attempt.
     bool pause();
     Milliseconds until() const { return steady_now() + backoff_.left(); }
     Milliseconds queue_time_left() const { return queue_time_ ? queue_time_->left() : 0; }
@@ -77,7 +77,7 @@ class Agent {
   Agent() = default;
   Result<> open(Milliseconds until);
   Result<> reopen(Milliseconds until);
-  // Whether the call failed without a word from the agent.
+  // Whether the call failed without an answer from the agent.
   bool is_lost(const Error& error) const;
 
   std::string socket_;

@@ -1,4 +1,4 @@
-// Trying again, ever less often, until a time on the monotonic clock.
+// Paces attempts with growing pauses, until a time on the monotonic clock.
 #pragma once
 
 #include <algorithm>
@@ -12,12 +12,12 @@ class Backoff {
  public:
   explicit Backoff(Milliseconds until) : until_(until) {}
 
-  // Never 0, which would leave a last attempt no time at all.
+  // The result is never 0, which would leave the last attempt no time at all.
   Milliseconds left() const { return std::max<Milliseconds>(until_ - steady_now(), 1); }
 
   void extend(Milliseconds time) { until_ += time; }
 
-  // Sleeps before the next attempt. False if there is no time for one.
+  // Sleeps before the next attempt. Returns false if there is no time for that attempt.
   bool pause() {
     if (left() <= pause_) return false;
     const timespec length{0, pause_ * 1'000'000};

@@ -22,21 +22,21 @@ namespace bindd {
 
 inline constexpr std::string_view kSystemSocket = "/run/bindd/bindd.sock";
 
-// $BINDD_SOCKET, else the system agent's.
+// Returns $BINDD_SOCKET, or else the socket of the system's agent.
 std::string default_socket_path();
 
-// For a call that may be sent more than once.
+// A random id for a call that may be sent more than once.
 CallId new_call_id();
 
 struct CallOptions {
   CallId id = 0;
-  bool more = false;  // ask for a stream of answers; receive() gives those after the first
+  bool more = false;  // asks for a stream of answers; receive() returns the later answers
 };
 
 class Client {
  public:
-  // `timeout` bounds the connection and then each call; nothing means no limit. A timeout, like a
-  // lost connection, is kUnreachable.
+  // `timeout` limits the connecting, and then each call. No timeout means no limit. A timeout and a
+  // lost connection are both kUnreachable.
   static Result<Client> connect(const std::string& path, std::optional<Milliseconds> timeout);
   void set_timeout(std::optional<Milliseconds> timeout) { timeout_ = timeout; }
 
@@ -52,7 +52,7 @@ class Client {
     return decode_answer<Answer>(parameters).context("the agent's answer");
   }
 
-  // What the agent said with its last error; nothing if the error was not the agent's.
+  // The details of the last error, or nothing if the error did not come from the agent.
   const std::optional<Failure>& failure() const { return failure_; }
 
   int fd() const { return socket_.get(); }

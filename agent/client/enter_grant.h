@@ -8,13 +8,13 @@
 
 namespace bindd {
 
-// Only a thread itself can choose its memory policy. Its children and exec keep it.
+// Only a thread itself can set its memory policy. The policy survives fork and exec.
 Result<> adopt_memory_policy(const Grant& grant);
-// The job's variables, and what keeps MPI launchers inside the grant.
+// Sets the job's variables, and the variables that keep MPI launchers inside the grant.
 void adopt_environment(const Grant& grant, std::optional<int> slot,
                        GpusShown shown = GpusShown::kOwn);
-// A thread for each core, unless the user has chosen. The grant must have `cores`. Places bind a
-// program's first thread, and so its child processes, to one core: they are set only on request.
+// Asks OpenMP for a thread on each core, unless the user has chosen. The grant must have `cores`.
+// Places are set only on request, as they bind the first thread and its children to one core.
 void adopt_openmp_settings(const Grant& grant, std::optional<int> slot, bool wants_places);
 
 }  // namespace bindd

@@ -10,24 +10,24 @@
 namespace bindd {
 
 struct GpusInSight {
-  GpuSet reachable;  // A container or a scheduler's device cgroup hides the others.
-  // What an inherited variable names, in its order, and how many entries the variable has.
+  GpuSet reachable;  // A container or a scheduler's device cgroup hides the other GPUs.
+  // The GPUs that an inherited variable names, in its order, and the variable's number of entries.
   std::optional<std::vector<int>> visible;
   int entries = 0;
   int per_device = 1;  // how many GPUs a program takes for one device
 };
 
-// `devices` are the host's.
+// `devices` lists the host's devices.
 GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings);
 
 enum class GpusShown {
   kOwn,
-  kByRank,     // a GPU of each slot, so that device K is slot K's, and then the rest
+  kByRank,     // one GPU of each slot, so that device K belongs to slot K, and then the other GPUs
   kInherited,  // the variables stay as they are
 };
 
-// A grant that holds no GPU is shown the GPUs that no other job holds. Nothing changes where the
-// grant holds a GPU that is out of the process's reach.
+// A grant that holds no GPU is shown the GPUs that no other job holds. No variable changes if the
+// grant holds a GPU that the process cannot open.
 GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
                            const GpuSurroundings& surroundings, GpusShown shown = GpusShown::kOwn);
 

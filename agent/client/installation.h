@@ -8,8 +8,8 @@
 
 namespace bindd {
 
-// Beside this program in a build tree, else in `directory` (where it is installed), which moves
-// along if the whole installation was moved.
+// Looks beside this program in a build tree, and otherwise in the installed `directory`. If the
+// whole installation was moved, `directory` is taken to have moved with it.
 Result<std::string> find_program(std::string_view name, std::string_view directory);
 
 }  // namespace bindd

@@ -18,26 +18,26 @@ namespace bindd {
 // BINDD_JOB, BINDD_CPUS and the rest. They replace whatever the job inherited.
 Variables job_environment(const Grant& grant, std::optional<int> slot);
 
-// Those that job_environment() gives only where they apply. Unset them before setting its result.
+// The variables that job_environment() sets only where they apply. Unset them beforehand.
 inline constexpr std::array<const char*, 7> kOccasionalVariables = {
     "BINDD_SLOT",       "BINDD_PAIRS",   "BINDD_GPUS",  "BINDD_NICS",
     "BINDD_INFINIBAND", "BINDD_DEVICES", "BINDD_CORES",
 };
 
-// What keeps an MPI launcher inside a grant that no cpuset guards. Set only those that the user
-// has not.
+// The variables that keep an MPI launcher inside a grant that has no cpuset. Set each variable only
+// if the user has not set it.
 Variables launcher_defaults(const Grant& grant);
 
-// For HYDRA_BINDING: "user:0+1,2+3", one rank a slot; "none" if the job is unbound.
+// The value of HYDRA_BINDING, with a rank for each slot: "user:0+1,2+3", or "none" if unbound.
 std::string hydra_binding(const Grant& grant, std::optional<int> slot);
-// For OMP_PLACES: "{0,4},{1,5}", one place a core. The grant must have `cores`.
+// The value of OMP_PLACES, with a place for each core: "{0,4},{1,5}". The grant must have `cores`.
 std::string omp_places(const Grant& grant, std::optional<int> slot);
-// How many places that is.
+// The number of places in omp_places().
 int count_cores(const Grant& grant, std::optional<int> slot);
 // The CPUs of each unit that has one of `letters`, left to right.
 std::vector<CpuSet> units_of(const HostDescription& host, std::string_view letters);
 inline std::vector<CpuSet> cores_of(const HostDescription& host) { return units_of(host, "CE"); }
-// One rank a slot. Open MPI numbers the cores that its cpuset shows it: `visible_cores`, in order.
+// Gives each slot one rank. Open MPI numbers the cores of its cpuset, which are `visible_cores`.
 std::string open_mpi_rankfile(const Grant& grant, std::optional<int> slot, std::string_view host,
                               std::span<const CpuSet> visible_cores);
 

@@ -1,4 +1,4 @@
-// Linux lets only a thread itself set its memory policy. Children and exec keep it.
+// Linux lets only a thread itself set its memory policy. The policy survives fork and exec.
 #pragma once
 
 #include "agent/base/result.h"

@@ -1,4 +1,4 @@
-// What can be done for the host without the agent, when a job runs unbound.
+// Protects the reserved CPUs without the agent's help, when a job runs unbound.
 #pragma once
 
 #include <sys/types.h>

@@ -18,16 +18,16 @@ Result<std::vector<int>> parse_cpus_per_host(std::string_view text);
 std::vector<int> room_for_tasks(std::span<const int> cpus_per_host, int cpus_per_task,
                                 std::optional<int> most_per_host = std::nullopt);
 
-// How many of a job's tasks run on one host. Slurm settles that only for each step.
+// How many of a job's tasks run on one host. Slurm decides that only when a step starts.
 struct TaskCount {
-  int usual = 1;  // by the block and cyclic distributions
-  int most = 1;   // by any
+  int usual = 1;  // under the block and cyclic distributions
+  int most = 1;   // under any distribution
 
   bool operator==(const TaskCount&) const = default;
 };
 TaskCount tasks_on_host(int tasks, std::span<const int> room, size_t host);
 
-// How a step that asks for nothing divides what the scheduler counted for it among its tasks.
+// How the CPUs that were counted for a step without a request are divided among its tasks.
 struct TaskShare {
   int each = 1;
   CpuUnit unit = CpuUnit::kCore;

@@ -7,10 +7,10 @@
 
 namespace bindd {
 
-// Where that agent listens. Its directory is made, and checked to be the caller's alone.
+// The socket of that agent. This makes its directory, and checks that only the caller can use it.
 Result<std::string> user_agent_socket();
 
-// Connects to it, after starting it if nobody listens. `until` is on the monotonic clock.
+// Connects to the agent, and starts it if nobody listens. `until` is on the monotonic clock.
 Result<Client> connect_user_agent(const std::string& socket, Milliseconds until);
 
 }  // namespace bindd

@@ -46,7 +46,7 @@ struct VerifierConfig {
 
 // For bindd's plugins in Slurm's controller.
 struct SlurmConfig {
-  std::optional<std::vector<std::string>> partitions;  // all, unless they are named
+  std::optional<std::vector<std::string>> partitions;  // If unset, all partitions count.
   Milliseconds unsplit_wait = 0;
 };
 
@@ -58,7 +58,7 @@ struct Config {
   Unit default_unit;
   std::string filter;
   CpuSet reserved_cpus;
-  std::string reserved_gpus;  // as for -bnear
+  std::string reserved_gpus;  // device names, as for -bnear
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
   int cores_per_gpu = 0;
@@ -71,15 +71,15 @@ struct Config {
   SlurmConfig slurm;
 };
 
-// What a file with no keys gives: the values above, and the built-in policies.
+// The configuration of an empty file: the values above, and the built-in policies.
 Config default_config();
 
-// Every error is kConfig. That the settings suit a given host is checked where that is known.
+// Every error is kConfig. check_config() later checks that the settings suit the host.
 Result<Config> parse_config(std::string_view text);
-// Without a path, the system's file, which may be absent.
+// Without a path, this reads the system's file, which may be absent.
 Result<Config> load_config(const std::optional<std::string>& path);
 
-// In the file's own form.
+// The result has the form of the configuration file.
 json::object to_json(const Config& config);
 
 }  // namespace bindd

@@ -1,9 +1,9 @@
-// A line of slurm-nodes.jsonl, which tells a scheduler's controller what some idle nodes are like:
+// A line of slurm-nodes.jsonl, which describes a group of idle nodes to a scheduler's controller:
 //
 //   {"nodes":"n[1-4]","host":{"tree":"S4C2C2","cpus":[0,2,1,3],"memory":[...]}}
 //
-// Each letter of the tree is followed by its number of threads. What differs between like hosts,
-// such as the size of their memory, is left out.
+// Each letter of the tree is followed by its number of threads. Facts that differ between hosts of
+// one model, such as the exact size of their memory, are left out.
 #pragma once
 
 #include <string>
@@ -21,15 +21,15 @@ inline constexpr std::string_view kDoctorsWord = "bindd-doctor";
 
 struct NodeDescription {
   std::string nodes;  // a host list
-  std::string host;   // JSON, which is the same text for like hosts
+  std::string host;   // JSON, which is the same text for hosts of one model
 
   static NodeDescription of(std::string nodes, const Occupancy& idle);
   static Result<NodeDescription> parse(std::string_view line);
 
   std::string line() const;
-  // Anybody may have edited the file, so this checks all that placement relies on.
+  // Anybody may have edited the file, so this checks everything that placement relies on.
   Result<Occupancy> compile() const;
-  // Short, and the same for like hosts.
+  // A short text that is equal for hosts of one model.
   std::string checksum() const;
 };
 

@@ -15,21 +15,21 @@ class Connection {
   explicit Connection(UniqueFd socket) : socket_(std::move(socket)) {}
 
   int fd() const { return socket_.get(); }
-  // The next message, valid until the next call. It reads the socket at most once.
+  // The next message, which is valid until the next call. This reads the socket at most once.
   Result<std::optional<std::string_view>> next_message();
   void send(std::string_view message);
   void flush();
 
   bool has_unsent() const { return !unsent_.empty(); }
-  // Whether next_message() may have one without the socket becoming readable.
+  // Whether next_message() may return a message although the socket is not readable.
   bool may_have_message() const { return may_have_message_; }
-  // The client sends no more, though it may still listen.
+  // Whether the client has stopped sending. It may still read answers.
   bool at_end() const { return at_end_; }
   bool has_hung_up() const;
   size_t buffered() const { return frames_.buffered() + unsent_.size(); }
 
  private:
-  // How many of them need not be sent again.
+  // Returns how many of the bytes need not be sent again.
   size_t send_some(std::string_view bytes) const;
 
   UniqueFd socket_;

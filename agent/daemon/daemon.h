@@ -23,9 +23,9 @@ struct Options {
   std::optional<Milliseconds> idle_exit;
 };
 
-// Validates the configuration against the host, and gives warnings.
+// Validates the configuration against the host, and returns warnings.
 Result<std::vector<std::string>> check_configuration(const Options& options);
-// Serves until it is told to stop, or is idle for long enough.
+// Serves calls until the agent is told to stop, or has been idle for `idle_exit`.
 Result<> serve(const Options& options);
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// Tells when somebody removes, moves or overwrites the agent's files, so that it can put them back.
+// Tells when somebody removes, moves or overwrites the agent's files, so that it can restore them.
 #pragma once
 
 #include <string>
@@ -12,11 +12,11 @@ class DirectoryWatch {
  public:
   explicit DirectoryWatch(std::vector<std::string> directories);
 
-  // -1 if the kernel will not tell. The store still notices at its next write.
+  // Returns -1 without inotify. The store then notices a lost file at its next write.
   int fd() const { return inotify_.get(); }
-  // Reads the news, and says whether any of it is somebody else's doing.
+  // Reads the pending events, and says whether another program caused any of them.
   bool take_news();
-  // Watches those that have been made again.
+  // Watches the directories that have been made again.
   void renew();
 
  private:

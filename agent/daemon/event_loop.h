@@ -1,4 +1,4 @@
-// sd-event, with sources that end with their owners. A callback may destroy its own source.
+// Wraps sd-event, so that a source ends with its owner. A callback may destroy its own source.
 #pragma once
 
 #include <systemd/sd-event.h>
@@ -20,11 +20,11 @@ class EventSource {
   EventSource() = default;
   explicit operator bool() const { return source_ != nullptr; }
 
-  // For a file descriptor.
+  // The source must be a file descriptor.
   void set_events(uint32_t events);
-  // It goes before all others that are ready.
+  // Puts this source before all other sources that are ready.
   void make_urgent();
-  // For a timer: it rings once at this time, or never.
+  // The source must be a timer. It rings once at `time`, or never if there is no time.
   void set_time(std::optional<Milliseconds> time);
   bool is_set() const;
 
@@ -50,7 +50,7 @@ class EventLoop {
   Result<EventSource> on_ready(int fd, uint32_t events, std::function<void(uint32_t)> callback);
   // The signal must be blocked.
   Result<EventSource> on_signal(int signal, std::function<void()> callback);
-  // It starts unset.
+  // The timer starts unset.
   Result<EventSource> timer(Clock clock, std::function<void()> callback);
 
   // Sleeps until a source is ready, and runs its callback.

@@ -12,11 +12,11 @@ class HostMonitor {
   static Result<HostMonitor> open(const Options& options);
 
   const HostState& state() const { return state_; }
-  // Readable when a device has changed; -1 for a described host, or if the kernel will not tell.
+  // Readable when a device has changed. It is -1 for a described host, or without uevents.
   int fd() const { return uevents_.get(); }
-  // Reads the news, and says whether any of it concerns CPUs.
+  // Reads the pending uevents, and says whether any of them concerns CPUs.
   bool take_news();
-  // For a user's agent. If any of them is new, it says so, and refresh() is due.
+  // Adds CPUs to a user's agent. Returns true if any CPU is new, and refresh() must then be called.
   bool add_own_cpus(const CpuSet& cpus);
   // Brings state() up to date.
   Result<> refresh();
@@ -24,7 +24,7 @@ class HostMonitor {
  private:
   HostState state_;
   bool is_described_ = false;
-  std::optional<CpuSet> own_cpus_;  // of a user's agent
+  std::optional<CpuSet> own_cpus_;  // set only in a user's agent
   CpuSet seen_online_;
   UniqueFd uevents_;
 };

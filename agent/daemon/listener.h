@@ -1,4 +1,4 @@
-// The listening socket: systemd's, or one of the agent's own that is removed at the end.
+// The listening socket. It comes from systemd, or the agent makes it and removes it at the end.
 #pragma once
 
 #include <memory>
@@ -17,17 +17,17 @@ class Listener {
   ~Listener();
 
   int fd() const { return socket_.get(); }
-  // The next connection, if there is one and a descriptor can be had for it.
+  // The next connection. The result is invalid if no client waits or no descriptor is free.
   UniqueFd accept();
 
-  // Whether somebody has removed its file, so that no client can reach it.
+  // Whether somebody has removed the socket's file, so that no client can reach the agent.
   bool is_lost() const;
-  // Afterwards fd() is another.
+  // Makes a new socket, so fd() changes.
   Result<> listen_again();
 
  private:
   UniqueFd socket_;
-  UniqueFd lost_;  // the event loop may still watch it
+  UniqueFd lost_;  // the earlier socket, which the event loop may still watch
   std::string path_;
   mode_t mode_;
   bool is_own_;

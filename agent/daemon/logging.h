@@ -1,5 +1,5 @@
-// One line on standard error for each event, through glog and with no log files. A reader who
-// stalls holds nothing up: lines wait in a backlog, and beyond that they are dropped.
+// Writes one line on standard error for each event, through glog. A stalled reader never blocks the
+// agent: lines wait in a backlog, and are dropped when the backlog is full.
 #pragma once
 
 #include <glog/logging.h>
@@ -15,11 +15,11 @@
 
 namespace bindd {
 
-// Lines are written while this lives. There is one in a process.
+// Lines are written while this object lives. A process has only one such object.
 class Logging : google::LogSink {
  public:
   Logging(EventLoop& loop, std::function<void()> count_dropped_line);
-  // Gives a slow reader a second for the backlog.
+  // Gives a slow reader one second to take the backlog.
   ~Logging() override;
 
  private:
@@ -39,7 +39,7 @@ class Logging : google::LogSink {
   int fd_ = STDERR_FILENO;
   bool is_socket_ = false;
   std::string backlog_;
-  int64_t unnoted_ = 0;  // dropped since the backlog's last line
+  int64_t unnoted_ = 0;  // the number of lines dropped since the backlog's last line
   EventSource writable_;
 };
 

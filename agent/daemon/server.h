@@ -23,19 +23,19 @@ class Server : private Subscriber {
  public:
   Server(EventLoop& loop, Listener& listener, Service& service, ProcessTracker& tracker);
 
-  // Gives Caller::cpus for each process that connects.
+  // Finds Caller::cpus for each process that connects.
   using CallersCpus = std::function<std::optional<CpuSet>(pid_t)>;
 
   Result<> start(CallersCpus callers_cpus);
-  // Works on the answers that have come due. Call it after every event.
+  // Works on the answers that have come due. Call this after every event.
   void advance();
-  // Tells the watchers of the present state.
+  // Sends the present state to the watchers.
   void publish();
 
-  // The listener has a new socket.
+  // Call this when the listener has a new socket.
   Result<> accept_from_listener();
 
-  // It rises whenever Status may say something new.
+  // The revision rises whenever Status may say something new.
   uint64_t revision() const { return revision_; }
   bool has_clients() const { return !peers_.empty(); }
   bool has_watchers() const { return !watchers_.empty(); }
@@ -48,10 +48,10 @@ class Server : private Subscriber {
     size_t bytes = 0;
     bool has_new_ruling = false;
     std::optional<Unfinished> unfinished;
-    std::optional<size_t> last_answer;  // its hash, so that a watcher hears only news
+    std::optional<size_t> last_answer;  // a hash, so that a watcher gets no answer twice
   };
 
-  // On the process whose end ends a call's wait.
+  // Watches the process whose end also ends a call's wait.
   struct AnchorWatch {
     UniqueFd pidfd;
     QuotaShare share;
@@ -64,14 +64,14 @@ class Server : private Subscriber {
     Caller caller;
     EventSource source;
     QuotaShare share;
-    std::optional<PendingCall> pending;  // not answered yet, or a watch
+    std::optional<PendingCall> pending;  // a call that is not answered yet, or a watch
     std::optional<AnchorWatch> anchor;
-    std::optional<HostReport::Reader> reader;  // of the answer that is being sent
+    std::optional<HostReport::Reader> reader;  // reads the report that is being sent
     bool oneway = false;
     bool is_watching = false;
     bool is_in_turns = false;
-    uint64_t published = 0;  // the revision that it has seen
-    size_t charged = 0;      // of its user's buffered bytes
+    uint64_t published = 0;  // the last revision that this peer has seen
+    size_t charged = 0;      // this peer's part of its user's buffered bytes
   };
   struct Usage {
     size_t connections = 0;
@@ -84,7 +84,7 @@ class Server : private Subscriber {
   void on_site() override { ++revision_; }
   void on_notice() override { ++revision_; }
 
-  // False if nobody was there.
+  // Returns false if no client was waiting.
   bool accept();
   Result<> check_room_for(const Caller& caller);
   void on_ready(Ticket ticket, uint32_t events);
@@ -96,7 +96,7 @@ class Server : private Subscriber {
   void answer(Peer& peer, const Reply& reply);
   void stop_watching(Peer& peer);
 
-  // Each of these three does one slice of its work.
+  // Each of these three functions does one slice of its work.
   void serve_waiters();
   void make_report();
   void give_turns();
@@ -129,13 +129,13 @@ class Server : private Subscriber {
   std::map<uid_t, Usage> usage_;  // of unprivileged users
 
   uint64_t revision_ = 0;
-  uint64_t announced_ = 0;  // the revision that watchers are to have seen
+  uint64_t announced_ = 0;  // the revision that every watcher should get
   bool is_behind_on_waiters_ = false;
   bool is_making_report_ = false;
   std::map<Ticket, Reported> awaiting_report_;
   std::map<uid_t, std::deque<Ticket>> turns_;
   uid_t last_in_turn_ = 0;
-  std::map<uid_t, EventSource> resting_;  // each with the timer that ends the rest
+  std::map<uid_t, EventSource> resting_;  // for each resting user, the timer that ends the rest
 };
 
 }  // namespace bindd

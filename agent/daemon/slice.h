@@ -1,5 +1,5 @@
-// How long work for waiters and watchers may go on before the callers get a turn. It counts CPU
-// time, so that as much gets done on a loaded host.
+// Limits how long the work for waiters and watchers may run before callers get a turn. A slice
+// counts CPU time, so that it gets as much done on a loaded host.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,7 @@ class Slice {
  public:
   explicit Slice(std::chrono::nanoseconds length) : length_(length) {}
 
-  // Whether there is time for more. It starts with the first question, so it is free without work.
+  // Whether there is time for more work. The first call starts the slice, so idleness is free.
   bool operator()() { return !is_overdue_by({}); }
   bool is_overdue_by(std::chrono::nanoseconds excess) {
     timespec used{};

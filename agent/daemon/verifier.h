@@ -1,5 +1,5 @@
-// Runs the site's verifier beside the event loop, a few at a time for each user and each to a
-// deadline.
+// Runs the site's verifier beside the event loop. Each user gets a few runs at a time, and each run
+// has a deadline.
 #pragma once
 
 #include <functional>
@@ -23,9 +23,9 @@ class Verifier {
   ~Verifier();
 
   void ask(Ticket ticket, uid_t user, const VerifierConfig& config, std::string question);
-  // The ruling is no longer wanted.
+  // Call this when the ruling is no longer wanted.
   void cancel(Ticket ticket);
-  // Starts the runs that there is room for. It may deliver a ruling.
+  // Starts the waiting runs that there is room for. This may deliver a ruling.
   void start_due();
 
  private:
@@ -44,7 +44,7 @@ class Verifier {
     VerifierConfig config;
     std::string question;
     pid_t pid = 0;
-    std::optional<int> status;  // once it has exited
+    std::optional<int> status;  // set once the verifier has exited
     bool answered = false;
     Stream output;
     Stream errors;

@@ -10,11 +10,11 @@
 
 namespace bindd {
 
-// This host's online CPUs, whatever the caller's own mask and cpuset; or just those in `only`.
+// Discovers this host's online CPUs, whatever the caller's mask and cpuset. `only` narrows them.
 Result<std::shared_ptr<const Topology>> discover_this_host(
     const std::optional<CpuSet>& only = std::nullopt);
 
-// An hwloc XML file, a topology string, or "synthetic:" and an hwloc synthetic description.
+// `source` is an hwloc XML file, a topology string, or "synthetic:" and an hwloc description.
 // A file that is missing is kNotFound.
 Result<Host> load_host(std::string_view source);
 

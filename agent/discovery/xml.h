@@ -1,4 +1,4 @@
-// XML as people and other tools save it, rewritten for hwloc. hwloc's own parser reads only the
+// Rewrites XML, as people and other tools save it, for hwloc. hwloc's own parser reads only the
 // form that hwloc writes, and sets no limit on nesting or size.
 #pragma once
 
@@ -9,7 +9,7 @@
 
 namespace bindd {
 
-// Levels of XML elements, or of a synthetic description. Real hosts have about 20.
+// The deepest nesting of XML or of a synthetic description. Real hosts have about 20 levels.
 inline constexpr int kMaxTopologyDepth = 100;
 
 struct HwlocXml {

@@ -8,12 +8,12 @@
 
 namespace bindd {
 
-// Both give kNotFound for a thread that has ended.
+// These functions return kNotFound for a thread that has ended.
 Result<CpuSet> affinity_of(pid_t thread);
 // The kernel silently drops CPUs that are offline or outside the thread's cpuset.
 Result<> set_affinity(pid_t thread, const CpuSet& cpus);
 
-// Sets the mask and reads it back: it fails unless the thread has just the online ones of `cpus`.
+// Sets the mask and reads it back. Fails unless the thread got exactly the online CPUs of `cpus`.
 Result<> bind_thread(pid_t thread, const CpuSet& cpus);
 
 }  // namespace bindd

@@ -1,5 +1,5 @@
-// Confinement by masks alone, which needs no privilege and which a process can undo. The cgroup
-// controller uses one for the processes that it may not move.
+// Confines processes by affinity masks alone. Masks need no privilege, but a process can undo them.
+// The cgroup controller also uses this class, for the processes that it may not move.
 #pragma once
 
 #include <map>
@@ -16,8 +16,8 @@ namespace bindd {
 class AffinityController final : public CpuController {
  public:
   struct Options {
-    bool binds = true;                 // if not, processes are only watched
-    std::optional<Hierarchy> cpusets;  // only ever read
+    bool binds = true;                 // If false, processes are only watched.
+    std::optional<Hierarchy> cpusets;  // This controller never writes to a cpuset.
     std::string warning;               // given with every attachment that asked for a cgroup
   };
 
@@ -56,7 +56,7 @@ class AffinityController final : public CpuController {
 
   KernelTracker& tracker_;
   Options options_;
-  // For each grant that has masks, those of its CPUs that were to be had when they were last set.
+  // For each grant that has masks, the CPUs that were usable when the masks were last set.
   std::map<GrantNumber, CpuSet> usable_;
 };
 

@@ -1,5 +1,5 @@
-// The processes and cgroups whose end ends an acquired binding. A cgroup is gone when it has been
-// removed, not when it is empty; inotify on its parent tells of that on cgroup v1 and v2 alike.
+// Watches the processes and cgroups whose end ends an acquired binding. A cgroup is gone when it is
+// removed, not when it is empty. inotify on its parent reports the removal on cgroup v1 and v2.
 #pragma once
 
 #include <sys/types.h>
@@ -19,10 +19,10 @@ namespace bindd {
 
 class Anchors {
  public:
-  // Fires when some cgroup was removed; take_removed() then says whose.
+  // This tag fires when a cgroup was removed. take_removed() then names the grants.
   static constexpr EventQueue::Tag kRemovalTag = EventQueue::kFirstSpecialTag;
 
-  // Replaces the grant's earlier anchor. kNotFound if the new one is gone already.
+  // Replaces the grant's earlier anchor. Returns kNotFound if the new anchor is already gone.
   Result<> watch(GrantNumber grant, const Anchor& anchor, const std::optional<Hierarchy>& cpusets,
                  EventQueue& events);
   void forget(GrantNumber grant);
@@ -35,7 +35,7 @@ class Anchors {
     UniqueFd pidfd;
     QuotaShare share;
     std::string directory;
-    ino_t inode = 0;  // a later cgroup of the same name is another one
+    ino_t inode = 0;  // tells this cgroup from a later cgroup of the same name
     int parent_watch = -1;
 
     bool cgroup_gone() const;

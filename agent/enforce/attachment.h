@@ -19,7 +19,7 @@ namespace bindd {
 
 class Attachment {
  public:
-  // Fails if any of the processes may not be touched. The arguments must outlive it.
+  // Fails if the caller may not touch one of the processes. The arguments must outlive the result.
   static Result<Attachment> begin(KernelTracker& tracker, const Confinement& confinement,
                                   const ProcessId& process, const AttachOptions& options);
   Attachment(Attachment&&) = default;
@@ -29,18 +29,18 @@ class Attachment {
   const Confinement& confinement() const { return confinement_; }
   const AttachOptions& options() const { return options_; }
   const CpuSet& mask() const { return options_.slot ? *options_.slot : confinement_.cpus; }
-  // The process that was named. It comes first in processes().
+  // The process that the call named. It comes first in processes().
   pid_t pid() const { return processes_.front().id.pid; }
   const std::vector<ProcessStat>& processes() const { return processes_; }
 
-  // Has the other controllers make the cgroup ready, or learn that there is none.
+  // Lets the other controllers prepare the cgroup. An empty record tells them that there is none.
   Result<> announce_entry(const CgroupRecord& cgroup) const {
     return options_.before_entry ? options_.before_entry(cgroup) : Done{};
   }
-  // Calls `prepare`, if given, for each process and then binds it. Children born meanwhile join.
+  // Calls `prepare`, if given, and binds each process. Children born meanwhile are bound too.
   Result<> bind(const std::function<Result<>(pid_t)>& prepare = {});
   void undo() { restore_masks(std::exchange(masks_before_, {})); }
-  // Keeps the masks, and gives up the processes for the tracker.
+  // Keeps the new masks, and returns the processes for the tracker to take.
   Arrival commit();
 
  private:

@@ -1,5 +1,5 @@
-// Whether a grant's cgroup has processes. cgroup v2 tells of that in cgroup.events; on v1, some of
-// the members are watched, and the cgroup is listed again when they have ended.
+// Watches whether a grant's cgroup has processes. cgroup v2 reports that in cgroup.events. On v1,
+// some members are watched, and the cgroup is listed again when those members have ended.
 #pragma once
 
 #include <string>
@@ -17,13 +17,13 @@ class CgroupWatch {
         directory_(std::move(directory)),
         members_(events, grant, cpus) {}
 
-  // For cgroup v2. If it fails, the members are watched as on v1.
+  // Opens cgroup.events, on cgroup v2. If that fails, the members are watched as on v1.
   Result<> open_events();
 
   const std::string& directory() const { return directory_; }
   WatchList& members() { return members_; }
   const WatchList& members() const { return members_; }
-  // Looks at the kernel, and sees to it that an event follows when the answer changes.
+  // Asks the kernel, and makes sure that an event follows when the answer changes.
   bool has_processes();
 
  private:

@@ -20,13 +20,13 @@ struct Confinement {
   CpuSet mems;  // empty: all memory
   // Opaque text that is kept with the cgroup, for CpuController::find_cgroups().
   std::string note;
-  // $BINDD_JOB, by which processes that outlive their parents are recognised without a cgroup.
+  // The job's $BINDD_JOB. Without a cgroup, orphaned processes are recognised by this value.
   std::string job;
-  // Only while the grant's CPUs change.
+  // This is set only while the grant's CPUs change.
   SlotMoves moves;
-  // All that the grant holds, of which each controller takes its part.
+  // Everything that the grant holds. Each controller enforces its own part.
   Resources held;
-  // The cgroup that has the grant's processes. Its directory is empty where they have only masks.
+  // The cgroup of the grant's processes. The directory is empty if the processes have only masks.
   CgroupRecord cgroup;
 };
 
@@ -34,13 +34,13 @@ class Controller {
  public:
   virtual ~Controller() = default;
 
-  // Makes the kernel agree with the confinement: before a process enters the grant, and whenever
-  // the allocation or the host changes. Repeating it must be harmless. If any controller fails, all
-  // are given the earlier confinement again, or remove() where there was none.
+  // Makes the kernel agree with the confinement. It is called before a process enters the grant,
+  // and whenever the allocation or the host changes, so a repeat must be harmless. If one
+  // controller fails, all get the earlier confinement again, or remove() if there was none.
   virtual Result<> apply(const Confinement& confinement) = 0;
-  // Drops all that was made for the grant. The grant may be one that apply() never saw.
+  // Removes whatever the controller made for the grant, even if apply() never saw that grant.
   virtual void remove(GrantNumber grant) = 0;
-  // Takes up a grant that an earlier agent left, from what the journal kept of it.
+  // Takes over a grant that an earlier agent left, using the journal's record of the grant.
   virtual void recover(const Confinement& confinement, std::span<const ProcessId> processes) = 0;
 };
 

@@ -1,4 +1,4 @@
-// Which CPUs a thread or a slot gets when those of its grant change.
+// Which CPUs a thread or a slot gets when its grant's CPUs change.
 #pragma once
 
 #include <optional>
@@ -8,20 +8,19 @@
 
 namespace bindd {
 
-// If `to` is as large as `from`, the CPUs that have the same ranks in `to`; else `part` itself.
+// Maps `part` of `from` to the CPUs of the same ranks in `to`. Returns `part` if the sizes differ.
 CpuSet translate(const CpuSet& part, const CpuSet& from, const CpuSet& to);
 
-// A slot's CPUs before and after.
 struct SlotMove {
   CpuSet from;
   CpuSet to;
 };
 using SlotMoves = std::vector<SlotMove>;
 
-// What becomes of a slot's CPUs: what `moves` says, and otherwise what translate() does.
+// A slot's new CPUs. They come from `moves` if it lists the slot, and otherwise from translate().
 CpuSet next_slot(const CpuSet& slot, const SlotMoves& moves, const CpuSet& from, const CpuSet& to);
 
-// A grant's CPUs before and after, and which of them were and are to be had.
+// A grant's CPUs before and after a change, and which of them are usable at each time.
 struct CpuChange {
   CpuSet from;
   CpuSet usable_before;
@@ -30,8 +29,8 @@ struct CpuChange {
   SlotMoves moves;
 
   // The mask for a thread that had `mask`, in a process that was given `slot`. A thread that
-  // narrowed itself stays narrow; any other gets its whole slot or grant, so that a CPU that has
-  // come back is used again.
+  // narrowed its own mask stays narrow. Any other thread gets its whole slot or grant, so that a
+  // CPU that came back online is used again.
   CpuSet next_mask(const CpuSet& mask, const std::optional<CpuSet>& slot) const;
 };
 

@@ -1,5 +1,5 @@
-// The controller of CPUs, which also takes processes into a grant and out of it: it decides whether
-// they get a cgroup, and makes that cgroup. It tells the tracker which processes it has bound.
+// The controller of CPUs also takes processes into a grant and out of it. It decides whether the
+// processes get a cgroup, makes that cgroup, and tells the tracker which processes it has bound.
 #pragma once
 
 #include <sys/types.h>
@@ -15,8 +15,8 @@ namespace bindd {
 
 struct AttachOptions {
   enum class Method {
-    kStrongest,  // a cgroup of the grant's own, unless that would take it out of a scheduler's
-    kInPlace,    // write the cpuset of the cgroup that it is in (or of `cgroup`), and set masks
+    kStrongest,  // a cgroup of the grant's own, unless the process is in a scheduler's cgroup
+    kInPlace,    // write the cpuset of the process's cgroup (or of `cgroup`), and set masks
     kMaskOnly,
     kWatchOnly,  // change nothing: -binstance env and pe
   };
@@ -26,10 +26,10 @@ struct AttachOptions {
   std::optional<CpuSet> slot;  // a mask narrower than the grant
   // The process is waiting for the answer before it execs, so it has no descendants to look for.
   bool is_caller = false;
-  // Set for an unprivileged caller: every process touched must be this user's, gains no CPU outside
-  // its present cpuset, and leaves no cgroup that root put it in to limit or track it.
+  // This is set for an unprivileged caller. Every process must then belong to this user. No process
+  // may gain a CPU outside its cpuset, or leave a cgroup by which root limits or tracks it.
   std::optional<uid_t> on_behalf_of;
-  // More of the job's processes are about to come, so this one's end will not be the job's.
+  // More of the job's processes are about to come, so the end of this process does not end the job.
   bool others_follow = false;
   // Called with the cgroup that the process will be in, if any, before a process is changed. A
   // failure fails the attachment.
@@ -38,13 +38,13 @@ struct AttachOptions {
 
 struct Attached {
   Enforcement enforcement = Enforcement::kNone;
-  std::string warning;  // why it is weaker than a cgroup, and the fix
+  std::string warning;  // why the enforcement is weaker than a cgroup, and how to fix that
 };
 
 // Where the processes of a grant go when they are forced off its CPUs.
 struct Eviction {
-  CpuSet cpus;                      // empty: they stay as they are
-  std::optional<Confinement> heir;  // the parent, whose processes they become
+  CpuSet cpus;                      // If this is empty, the processes keep their CPUs.
+  std::optional<Confinement> heir;  // the parent binding, which inherits the processes
 };
 
 struct FoundCgroup {
@@ -55,28 +55,28 @@ struct FoundCgroup {
 class CpuController : public Controller {
  public:
   virtual Enforcement strongest() const = 0;
-  // The CPUs of the process's cpuset; nothing if it is the host's root cpuset.
+  // The CPUs of the process's cpuset, or nothing if the process is in the host's root cpuset.
   virtual std::optional<CpuSet> cpuset_of(const ProcessId& process) = 0;
   virtual CgroupRecord cgroup_of(GrantNumber grant) const = 0;
 
-  // Somebody else's cgroup that attach() would newly confine in place, with the CPUs that it has
-  // now, so that the journal can have it first. It changes nothing.
+  // The cgroup that attach() would newly confine in place, with its present CPUs. This changes
+  // nothing, so the journal can record the cgroup before attach() touches it.
   virtual std::optional<CgroupRecord> cgroup_to_take(GrantNumber grant, const ProcessId& process,
                                                      const AttachOptions& options) = 0;
   // Binds the process, its threads and its descendants. A process that was in another grant leaves
-  // that one. A failure leaves all as it was.
+  // that grant. A failure changes nothing.
   virtual Result<Attached> attach(const Confinement& confinement, const ProcessId& process,
                                   const AttachOptions& options) = 0;
-  // Some CPU went offline or came online. Call it before the apply() of each grant.
+  // Call this when a CPU went offline or came online, before calling apply() for each grant.
   virtual void notice_hotplug() {}
   // Where the process is now, for detach().
   virtual Origin origin_of(const ProcessId& process) = 0;
   // Takes one process out of the grant, and gives it the mask and the cgroup of `origin`. Its
   // descendants stay.
   virtual Result<> detach(GrantNumber grant, const Origin& origin) = 0;
-  // Leaves the grant without processes.
+  // Moves every process out of the grant.
   virtual Result<> evict(GrantNumber grant, const Eviction& eviction) = 0;
-  // This agent's cgroups that still have processes; empty ones are removed.
+  // Lists this agent's cgroups that still have processes, and removes the empty cgroups.
   virtual std::vector<FoundCgroup> find_cgroups() = 0;
 };
 

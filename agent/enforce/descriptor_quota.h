@@ -1,5 +1,5 @@
-// Users decide how often they connect, and how many processes their jobs have. So their connections
-// and the watching of jobs share half of the agent's descriptors, and only root may go past that.
+// Users decide how often they connect, and how many processes their jobs have. So connections and
+// watches of jobs share a quota of half of the agent's descriptors. Only root may exceed the quota.
 #pragma once
 
 #include <cstddef>
@@ -9,10 +9,10 @@
 
 namespace bindd {
 
-// Counts one descriptor while it lives. Like the descriptors, the count is the whole process's.
+// A share counts as one descriptor while it lives. There is one count for the whole process.
 class QuotaShare {
  public:
-  QuotaShare() = default;  // counts none
+  QuotaShare() = default;  // counts as no descriptor
   static QuotaShare take();
 
  private:
@@ -23,7 +23,7 @@ class QuotaShare {
   std::unique_ptr<size_t, GiveBack> taken_;
 };
 
-// kDenied once the shares have reached that half.
+// Returns kDenied once the shares have used up the quota.
 Result<> check_quota();
 
 }  // namespace bindd

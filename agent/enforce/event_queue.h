@@ -1,5 +1,5 @@
-// One epoll descriptor for all that the tracker waits on. Each source carries a tag, as a rule its
-// grant's number, and fires once for each change. Closing a source removes it.
+// One epoll descriptor for everything that the tracker waits on. Each source has a tag, usually its
+// grant's number, and fires once for each change. Closing a source removes it from the queue.
 #pragma once
 
 #include <cstdint>
@@ -22,12 +22,12 @@ class EventQueue {
   Result<> add(const UniqueFd& source, uint32_t events, Tag tag);
   // Reports a change for which the kernel has no event.
   void announce(Tag tag);
-  // The same within a second, for what cannot be looked at until a descriptor comes free.
+  // Like announce(), but within a second. It retries a check that found no free descriptor.
   void announce_later(Tag tag);
   const std::set<Tag>& postponed() const { return postponed_; }
 
   int fd() const { return epoll_.get(); }
-  // Each tag that fired. Never blocks.
+  // Returns each tag that fired. Never blocks.
   std::set<Tag> take();
 
  private:

@@ -1,5 +1,5 @@
-// The mounted cgroup hierarchy that has the cpuset controller, and reading from it. A *path* is
-// what /proc/PID/cgroup shows; a *directory* is where that is mounted.
+// Reads the mounted cgroup hierarchy that has the cpuset controller. A *path* names a cgroup as
+// /proc/PID/cgroup does. A *directory* is the place where that cgroup is mounted.
 #pragma once
 
 #include <sys/types.h>
@@ -17,16 +17,16 @@ namespace bindd {
 struct Hierarchy {
   bool unified = false;      // cgroup v2
   std::string mount;         // /sys/fs/cgroup/cpuset
-  std::string mounted_path;  // empty, unless a container shows only this part
+  std::string mounted_path;  // empty, unless a container mounts only this part of the hierarchy
 
-  // Takes a path, or a directory as people type it. It need not exist.
+  // Takes a path, or a directory as people type it. The cgroup need not exist.
   Result<std::string> directory(std::string_view path_or_directory) const;
   std::optional<std::string> directory_of(pid_t pid) const;
 
   Result<CpuSet> effective_cpus(const std::string& directory) const;
   Result<CpuSet> effective_mems(const std::string& directory) const;
-  // The CPUs that the cpuset of the process, or of its nearest ancestor with one, allows; nothing
-  // if that is every CPU.
+  // The CPUs that the process's cpuset allows. A cgroup without a cpuset has that of its nearest
+  // ancestor. Returns nothing if every CPU is allowed.
   std::optional<CpuSet> limit_of(pid_t pid) const;
 };
 
@@ -37,7 +37,7 @@ std::string_view name_of(std::string_view directory);
 bool exists(const std::string& path);
 
 std::vector<std::string> child_cgroups(const std::string& directory);
-// The cgroup and all below it, parents first.
+// The cgroup and all cgroups below it, parents first.
 std::vector<std::string> cgroup_subtree(const std::string& directory);
 std::vector<pid_t> processes_below(const std::string& directory);
 

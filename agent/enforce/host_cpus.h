@@ -9,10 +9,10 @@
 namespace bindd {
 
 CpuSet online_cpus();
-// Those that isolcpus= took from the scheduler.
+// The CPUs that isolcpus= took from the kernel's scheduler.
 CpuSet isolated_cpus();
 
-// A file that holds one list of CPUs or memory nodes.
+// Reads a file that holds one list of CPUs or memory nodes.
 Result<CpuSet> read_list(const std::string& path);
 
 }  // namespace bindd

@@ -1,6 +1,6 @@
-// The tracker of real processes. A grant's processes are those in its cgroup, if it has one, and
-// its *loose* ones: those that were attached without a cgroup, their descendants and their orphans.
-// Controllers say what they have bound, and ask which processes to bind again.
+// The tracker of real processes. A grant has the processes in its cgroup, and its *loose*
+// processes, which were attached without a cgroup. Their descendants and orphans are loose too.
+// Controllers tell the tracker what they have bound, and ask it which processes to bind again.
 #pragma once
 
 #include <map>
@@ -23,7 +23,7 @@ namespace bindd {
 struct Arrival {
   ProcessWatch watch;
   std::span<const ProcessStat> family;  // the process and its descendants
-  bool others_follow = false;           // so its end will not be the job's
+  bool others_follow = false;           // The end of this process does not end the job.
 };
 
 class KernelTracker final : public ProcessTracker {
@@ -50,7 +50,7 @@ class KernelTracker final : public ProcessTracker {
   std::vector<GrantNumber> take_events() override;
   std::vector<GrantNumber> unsure() const override;
 
-  // An end at any time from now on raises the grant's event.
+  // From now on, the end of the process raises the grant's event.
   Result<ProcessWatch> open_watch(const ProcessId& process, GrantNumber grant) {
     return ProcessWatch::open(process, events_, grant);
   }
@@ -60,7 +60,7 @@ class KernelTracker final : public ProcessTracker {
   void add_loose(const Confinement& confinement, Arrival arrival, bool is_bound);
   void add_to_cgroup(GrantNumber grant, Arrival arrival);
 
-  // Takes over from an earlier agent or from another grant. Those that ended may have left orphans.
+  // Adopts processes from an earlier agent or another grant. A dead process may have left orphans.
   void adopt_loose(const Confinement& confinement, std::span<const ProcessId> processes,
                    bool is_bound);
   // Null if the grant has no loose process.
@@ -70,11 +70,11 @@ class KernelTracker final : public ProcessTracker {
   void remove_loose(GrantNumber grant, pid_t pid);
   void forget_loose(GrantNumber grant);
 
-  // The cgroup is the grant's even if this fails; it is then watched as on v1.
+  // Even after a failure the cgroup belongs to the grant, and it is then watched as on v1.
   Result<> watch_cgroup(const Confinement& confinement, const std::string& directory);
-  // The grant must have one.
+  // The grant must have a cgroup.
   CgroupWatch& cgroup_watch(GrantNumber grant) { return cgroups_.at(grant); }
-  // The grant whose cgroup is this directory, or the nearest above it.
+  // The grant whose cgroup is this directory or its nearest ancestor.
   std::optional<GrantNumber> grant_around(std::string directory) const;
   void forget_cgroup(GrantNumber grant);
 

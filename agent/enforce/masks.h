@@ -1,5 +1,4 @@
-// The masks of whole processes: setting them with a way back, and carrying them over when a grant's
-// CPUs change.
+// Sets and restores the masks of whole processes, and carries them over when a grant's CPUs change.
 #pragma once
 
 #include <functional>
@@ -16,22 +15,22 @@ struct ThreadMask {
   CpuSet cpus;
 };
 
-// Of the threads that have not exited.
+// The masks of the process's threads that have not exited.
 std::vector<ThreadMask> masks_of(pid_t pid);
-// As far as the threads still exist.
+// Threads that have ended are skipped.
 void restore_masks(const std::vector<ThreadMask>& masks);
 
-// Binds every thread, even those started meanwhile, and reads each back. A thread that ends is no
-// failure.
+// Binds every thread, even a thread that starts meanwhile, and reads each mask back. A thread that
+// ends meanwhile is not a failure.
 Result<> bind_process(pid_t pid, const CpuSet& cpus);
 
 // The masks that the processes' threads should have after the change, given the slots in `watches`.
-// Call it before a cpuset is written, which resets them.
+// Call this before a cpuset is written, because the write resets the masks.
 std::vector<ThreadMask> plan_masks(std::span<const pid_t> pids, const CpuChange& change,
                                    const WatchList& watches);
-// Goes on after a failure, and returns the first.
+// Continues after a failure, and returns the first failure.
 Result<> apply_masks(const std::vector<ThreadMask>& plan);
-// The same, and then for the threads that were born meanwhile with a mask that was out of date.
+// Also corrects the threads that were born meanwhile and inherited an outdated mask.
 Result<> apply_masks(std::vector<ThreadMask> plan, const CpuChange& change,
                      const std::function<std::vector<pid_t>()>& list_processes);
 

@@ -1,8 +1,8 @@
-// Finding what a job left running, without a cgroup to list it. An orphan is adopted by init or by
-// a subreaper among the job's ancestors, so only their children are looked at. One that is no older
-// than the job is the job's if it is in a session or process group that the job led, or has the
-// job's $BINDD_JOB, or has no such variable and a mask within the grant that it cannot have
-// inherited from its present parent. This is best effort: a process can shed all three.
+// Finds the processes that a job left running, where no cgroup lists them. Init or a subreaper
+// among the job's ancestors adopts an orphan, so only their children are examined. An orphan that
+// is no older than the job belongs to the job if it shows one of three signs. It is in a session or
+// process group that the job led. It has the job's $BINDD_JOB. Or it lacks that variable, and has a
+// mask within the grant that did not come from its present parent. A process can shed every sign.
 #pragma once
 
 #include <functional>
@@ -20,14 +20,14 @@ class OrphanFinder {
  public:
   explicit OrphanFinder(std::string job) : job_(std::move(job)) {}
 
-  // Notes a process of the job, while it lives.
+  // Records a live process of the job.
   void add(const ProcessStat& process);
-  // Notes one that ended while the agent was down.
+  // Records a process that ended while the agent was down.
   void add_ended(const ProcessId& process);
-  // The job was given masks, so that a mask within its CPUs is a sign of it.
+  // Call this if the job was given masks. A mask within the job's CPUs then counts as a sign.
   void trust_masks() { is_bound_ = true; }
 
-  // The job's live orphans, but for those that are `known`.
+  // The job's live orphans, except those for which `known` is true.
   std::vector<ProcessStat> find(const CpuSet& cpus, ProcessTree& tree,
                                 const std::function<bool(pid_t)>& known) const;
 

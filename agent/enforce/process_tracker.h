@@ -1,4 +1,4 @@
-// Which processes each grant has, and when they and its anchor end. It changes no process.
+// Knows each grant's processes, and when they or the grant's anchor end. It changes no process.
 #pragma once
 
 #include <sys/types.h>
@@ -17,26 +17,26 @@ class ProcessTracker {
  public:
   virtual ~ProcessTracker() = default;
 
-  // The live process with this pid. Later calls fail rather than touch a reuser of the pid.
+  // The live process with this pid. Later calls fail rather than touch a new process with that pid.
   virtual Result<ProcessId> identify(pid_t pid) = 0;
-  // The innermost grant that the process runs in. Cheap while no grant has a process.
+  // The innermost grant that the process runs in. This is cheap while no grant has a process.
   virtual std::optional<GrantNumber> grant_of(const ProcessId& process) = 0;
-  // The processes that the journal must keep, to find the rest after a restart.
+  // The processes that the journal must keep, so that a restarted agent can find the others.
   virtual std::vector<ProcessId> watched(GrantNumber grant) const = 0;
-  // Every process that the grant has now. It reads /proc for each.
+  // Every process that the grant has now. This reads /proc for each process.
   virtual Result<std::vector<ProcessStat>> processes_of(GrantNumber grant) = 0;
 
-  // Watches the process or cgroup whose end ends an acquired binding. kNotFound if it is gone.
+  // Watches the process or cgroup whose end ends a binding. Returns kNotFound if it is gone.
   virtual Result<> watch_anchor(GrantNumber grant, const Anchor& anchor) = 0;
-  // Takes over from an earlier agent. What cannot be watched now is tried again until it can.
+  // Takes an anchor over from an earlier agent. A watch that fails is retried until it works.
   virtual void adopt_anchor(GrantNumber grant, const Anchor& anchor) = 0;
-  // Both look at the kernel now, so they are right even while events are unread.
+  // Both functions ask the kernel, so they are right even while events are unread.
   virtual bool anchor_gone(GrantNumber grant) = 0;
   virtual bool has_processes(GrantNumber grant) = 0;
   // Stops watching the grant's processes and its anchor. Call it after Controller::remove().
   virtual void forget(GrantNumber grant) = 0;
 
-  // Readable when take_events() has news; -1 if it never has.
+  // This descriptor is readable when take_events() has news. It is -1 if there are never events.
   virtual int event_fd() const = 0;
   // The grants whose processes or anchor changed. Never blocks, and costs one system call if idle.
   virtual std::vector<GrantNumber> take_events() = 0;

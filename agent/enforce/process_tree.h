@@ -1,6 +1,6 @@
-// Who descends from whom. Most kernels list each thread's children (CONFIG_PROC_CHILDREN). For the
-// others, a table of parents is read from all of /proc, and for a second after that only the pids
-// handed out since are read, so that a burst of calls costs one scan.
+// Finds the descendants of processes. Most kernels list each thread's children
+// (CONFIG_PROC_CHILDREN). On other kernels, a table of parents is read from all of /proc. For one
+// second after that, only new pids are read, so that a burst of calls costs one scan.
 #pragma once
 
 #include <sys/types.h>
@@ -20,9 +20,9 @@ class ProcessTree {
 
   // Parents come before their children.
   std::vector<ProcessStat> descendants_of(const ProcessId& root);
-  // At least the children of `parents` that started at `start_time` or later.
+  // The children of `parents` that started at `start_time` or later, and perhaps other processes.
   std::vector<pid_t> possible_children(std::span<const pid_t> parents, uint64_t start_time);
-  // For a walk in small steps. A kernel without lists gives all children to the first thread.
+  // Lets a walk take small steps. Without the kernel's lists, the first thread has all children.
   std::vector<pid_t> children_of_thread(pid_t process, pid_t thread);
 
  private:
@@ -41,7 +41,7 @@ class ProcessTree {
   std::chrono::steady_clock::time_point scanned_at_;
 };
 
-// Every pid handed out after that of `elder`, if it is young and they are few.
+// The pids that were handed out after `elder`. Returns nothing if `elder` is old or they are many.
 std::optional<std::vector<pid_t>> pids_since(const ProcessId& elder);
 
 }  // namespace bindd

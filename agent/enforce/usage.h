@@ -12,25 +12,25 @@
 
 namespace bindd {
 
-// Its words with blanks between them, and cut short if they are many. For a bindctl that is about
-// to become a command, it is that command. Empty if the process has ended.
+// The process's command line, cut short if it is long. For a bindctl that is about to exec a
+// command, this is that command. The result is empty if the process has ended.
 std::string command_of(const ProcessId& process);
-// Whether the /proc that this process sees shows other users' processes.
+// Whether the /proc of `viewer` shows other users' processes.
 bool sees_all_processes(const ProcessId& viewer);
 
-// On the clock that counts from boot.
+// The process's start, on the clock that counts from boot.
 Milliseconds start_of(const ProcessId& process);
 
-// Adds up the CPU time of processes, their descendants, and all that they have waited for. The
-// kernel can tell a process's time until the parent has collected its exit status.
+// Adds up the CPU time of processes, their descendants, and the children that they have waited for.
+// The kernel can tell a process's time until the parent has collected its exit status.
 class CpuTimeWalk {
  public:
   explicit CpuTimeWalk(ProcessTree& tree) : tree_(&tree) {}
 
   void add(const ProcessId& root) { roots_.push_back(root); }
-  // Reads one more process or thread. False if none was left.
+  // Reads one more process or thread. Returns false if the walk is complete.
   bool step();
-  // Nothing while steps are left, or if a root had gone.
+  // Returns nothing while steps are left, or if one of the root processes was gone.
   std::optional<Milliseconds> time() const;
 
  private:
@@ -38,13 +38,13 @@ class CpuTimeWalk {
 
   ProcessTree* tree_;
   std::vector<ProcessId> roots_;
-  std::vector<std::pair<pid_t, pid_t>> threads_;   // each after its process
-  std::vector<std::pair<pid_t, pid_t>> children_;  // each after its parent
+  std::vector<std::pair<pid_t, pid_t>> threads_;   // pairs of process and thread
+  std::vector<std::pair<pid_t, pid_t>> children_;  // pairs of parent and child
   int64_t ticks_ = 0;
   bool is_known_ = true;
 };
 
-// Of all that ever ran in a cgroup. Only cgroup v2 counts this beside a cpuset.
+// The CPU time of all that ever ran in a cgroup. On v1, a cpuset's cgroup has no such counter.
 std::optional<Milliseconds> cpu_time_of(const std::string& cgroup);
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// Processes of one grant whose ends raise its event, each with the slot that it was attached to.
+// Watches processes of one grant, and remembers their slots. Each end raises the grant's event.
 #pragma once
 
 #include <map>
@@ -17,11 +17,11 @@ namespace bindd {
 
 struct ProcessWatch {
   ProcessId id;
-  UniqueFd pidfd;  // none while the agent has no descriptor to spare
+  UniqueFd pidfd;  // invalid while the agent has no descriptor to spare
   std::optional<CpuSet> slot;
   QuotaShare share;
 
-  // With a pidfd that fires `grant` in `events`.
+  // Opens a pidfd that fires the tag `grant` in `events`.
   static Result<ProcessWatch> open(const ProcessId& process, EventQueue& events, GrantNumber grant);
 };
 
@@ -31,13 +31,13 @@ class WatchList {
       : events_(&events), grant_(grant), cpus_(std::move(cpus)) {}
 
   void add(ProcessWatch watch);
-  // False if the process has ended. One that gets no pidfd counts as alive, and is tried again.
+  // Returns false if the process has ended. If no pidfd can be had, the watch is retried later.
   bool watch(const ProcessId& process, std::optional<CpuSet> slot = std::nullopt);
-  // The process has joined another grant.
+  // Call this when the process has joined another grant.
   void remove(pid_t pid);
-  // Returns their pids.
+  // Returns the pids of the removed processes.
   std::vector<pid_t> remove_ended();
-  // The same, but it stops at the first process that is alive.
+  // Like remove_ended(), but stops at the first process that is alive.
   std::vector<pid_t> remove_first_ended();
 
   size_t size() const { return watches_.size(); }
@@ -48,7 +48,7 @@ class WatchList {
   // For each pid, the watch of that process or of its nearest ancestor in the list, or null.
   std::map<pid_t, const ProcessWatch*> nearest(std::span<const pid_t> pids) const;
 
-  // The grant's CPUs. When they change, every slot gets those that take the place of its own.
+  // The grant's CPUs. When they change, each watch's slot moves to the CPUs that replace it.
   const CpuSet& cpus() const { return cpus_; }
   void move_to(const CpuSet& cpus, const SlotMoves& moves = {});
 

@@ -13,15 +13,15 @@
 
 namespace bindd {
 
-// For an environment, by name.
+// Environment variables, as pairs of name and value.
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
-// What a process knows of GPUs. The default knows nothing, and takes every GPU to be open to it.
+// What a process knows of GPUs. The default knows nothing, and assumes that it can open every GPU.
 struct GpuSurroundings {
   std::function<std::optional<std::string>(const char* name)> variable = [](const char*) {
     return std::optional<std::string>();
   };
-  std::optional<std::string> root;  // of /proc, /sys and /dev
+  std::optional<std::string> root;  // the directory that holds proc, sys and dev
 
   static GpuSurroundings of_this_process();
   bool has_visibility_variable() const;
@@ -38,9 +38,9 @@ struct Gpu {
   std::string pci;
   int partition = 0;
   std::vector<std::string> names;  // as hwloc gives them
-  std::string node;                // in /dev; empty if the driver does not have this GPU
+  std::string node;                // the file in /dev; empty if the driver does not have this GPU
   std::string uuid;                // as the driver or a scheduler gives it, or empty
-  int index = 0;                   // among the GPUs that the process can open
+  int index = 0;                   // the position among the GPUs that the process can open
 };
 using Gpus = std::vector<Gpu>;
 
@@ -49,7 +49,7 @@ class GpuRuntime {
   static const GpuRuntime& of(GpuVendor vendor);
   virtual ~GpuRuntime() = default;
 
-  // The visibility variable.
+  // The name of the visibility variable.
   virtual const char* variable() const = 0;
   // How many GPUs the driver makes of the card at this address.
   virtual int count_partitions(const std::string& /*root*/, const std::string& /*pci*/) const {
@@ -59,7 +59,7 @@ class GpuRuntime {
   virtual void ask_driver(const std::optional<std::string>& root, Gpus& gpus) const = 0;
   // The GPUs of `open` that the inherited variables name, or nothing if they set no limit.
   virtual std::optional<Gpus> visible(const Gpus& open, const GpuSurroundings& surroundings) const;
-  // The variables that show a program just the GPUs `shown`, of those that are `open` to it.
+  // The variables that make a program see only `shown`, where it can open the GPUs in `open`.
   virtual GpuVariables show(const Gpus& shown, const Gpus& open,
                             const GpuSurroundings& surroundings) const = 0;
   // Whether a program's device K is the Kth entry of the variable.
@@ -71,7 +71,7 @@ class GpuRuntime {
   // Reads indexes and UUIDs as CUDA and ROCm do: the list ends at an entry that names no new GPU.
   static Gpus select(std::string_view list, const Gpus& from);
   static std::string render_node(const std::string& root, const std::string& pci);
-  // The names in a folder that begin with `prefix`. A missing folder has none.
+  // The names in a folder that begin with `prefix`. A missing folder gives an empty list.
   static std::vector<std::string> list_folder(const std::string& path, std::string_view prefix);
 };
 

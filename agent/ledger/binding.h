@@ -13,9 +13,9 @@ namespace bindd {
 
 enum class BindingState {
   kActive,
-  kSuspended,            // it lends its CPUs out, by a call of its own
-  kSuspendedWithParent,  // the same, and it must resume when its parent does
-  kLingering,            // it has ended, and stays until its processes are gone
+  kSuspended,            // A Suspend of this binding made it lend its CPUs out.
+  kSuspendedWithParent,  // It was suspended with its parent, and must resume with its parent.
+  kLingering,            // It has ended, and stays until its processes are gone.
 };
 constexpr auto names_of(BindingState) {
   return std::to_array<std::string_view>(
@@ -25,19 +25,18 @@ constexpr auto names_of(BindingState) {
 // Why a binding confines nothing.
 struct Unbound {
   UnboundCause cause = UnboundCause::kNone;
-  std::string refusal;  // that it was spared, if any
+  std::string refusal;  // the refusal that the job was spared, if any
 
   explicit operator bool() const { return cause != UnboundCause::kNone; }
   bool operator==(const Unbound&) const = default;
 
-  // A sentence for people.
   std::string to_string() const;
 };
 
 // What ends a binding, besides a call.
 struct Lifetime {
   bool ends_when_empty = false;  // made by `run`
-  CpuSet awaited;  // the slots whose ranks are yet to come; with the last, it ends when empty
+  CpuSet awaited;  // the slots whose ranks are yet to come; the last rank sets ends_when_empty
   Anchor anchor;
   std::optional<Milliseconds> ttl;
   std::optional<Milliseconds> expires;  // on the clock that counts from boot
@@ -48,13 +47,13 @@ struct Lifetime {
   }
 };
 
-// How its processes are confined and found again after a restart.
+// How a binding's processes are confined, and how they are found again after a restart.
 struct Presence {
   Enforcement enforcement = Enforcement::kNone;
-  std::string warning;  // why that is no cgroup
+  std::string warning;  // why the enforcement is weaker than a cgroup
   CgroupRecord cgroup;
   std::vector<ProcessId> processes;
-  // The CPUs and slots that the processes may still be on, until a move to others is complete.
+  // Until a move is complete, the processes may still be on these earlier CPUs and slots.
   CpuSet moving_from;
   std::vector<Resources> moving_from_slots;
 
@@ -63,21 +62,20 @@ struct Presence {
 
 struct Binding : Holding {
   GrantNumber parent = kNoGrant;
-  GrantNumber reservation = kNoGrant;  // only where it has no parent
+  GrantNumber reservation = kNoGrant;  // set only for a binding without a parent
   int64_t attempt = 0;
   Unbound unbound;
   Lifetime lifetime;
   std::optional<Moment> walltime_ends;
   BindingState state = BindingState::kActive;
   Moment suspended_at;
-  int64_t suspension = 0;  // counts up, since two may fall in one tick of the clock
+  int64_t suspension = 0;  // orders suspensions, since two may fall in one tick of the clock
   Presence presence;
   Origin origin;
   bool is_resized = false;
   Milliseconds queued = 0;
-  Milliseconds held_time_offset = 0;  // makes up for its other sizes, and for its suspensions
+  Milliseconds held_time_offset = 0;  // corrects held_time() for earlier sizes and suspensions
 
-  // The binding or the reservation that it draws from.
   GrantNumber drawn_from() const { return parent != kNoGrant ? parent : reservation; }
   bool is_lingering() const { return state == BindingState::kLingering; }
   bool is_suspended() const { return state != BindingState::kActive && !is_lingering(); }
@@ -85,14 +83,14 @@ struct Binding : Holding {
   bool holds_given() const {
     return !spec->given.gpus.empty() && (parent == kNoGrant || request().gpus == 0);
   }
-  // Any other binding shares nothing with its siblings.
+  // A binding for which this is false shares nothing with its siblings.
   bool may_share() const { return !key.source.empty() || asked().overlap || unbound; }
   bool is_bound() const { return !unbound && !cpus().empty(); }
 
-  // Roughly the agent's memory for the parts that its creator can make large.
+  // Roughly how much of the agent's memory is taken by the parts that a caller can make large.
   size_t variable_bytes() const;
 
-  // The time for which it has held each CPU, summed.
+  // The sum, over all CPUs, of the time for which the binding has held the CPU.
   Milliseconds held_time(Moment now) const {
     return cpus().size() * ((is_suspended() ? suspended_at : now) - since) + held_time_offset;
   }

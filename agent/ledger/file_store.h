@@ -1,5 +1,5 @@
 // The ledger on disk. Bindings end with the boot, so their journal must survive a killed agent but
-// is never synced. Reservations must survive a power cut, so their file is.
+// is never synced. Reservations must survive a power cut, so their file is synced.
 #pragma once
 
 #include <memory>

@@ -3,8 +3,8 @@
 //   {"version":1,"job":"42","grant":7,"cpus":"0-3","since":1800000000,"ended":1800003600,...}
 //
 // The jobs of each owner go to PATH.UID, and a full file becomes PATH.UID.old. So a user displaces
-// only their own jobs. Nothing here can fail a call: what cannot be written is dropped, and what
-// cannot be read is passed over.
+// only their own jobs. The history never fails a call: a line that cannot be written is dropped,
+// and a line that cannot be read is skipped.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ namespace bindd {
 
 inline constexpr int kHistoryVersion = 1;
 
-// Renaming a key is a change of format. A new one with a default is not.
+// Renaming a key changes the format's version. Adding a key with a default does not.
 struct EndedBinding {
   int version = kHistoryVersion;
   std::string job;
@@ -28,7 +28,7 @@ struct EndedBinding {
   int64_t ended = 0;
   std::string binding;
   CpuSet mems;
-  std::vector<CpuSet> slots;  // none where there is one, with all the CPUs
+  std::vector<CpuSet> slots;  // empty if a single slot has all the CPUs
   std::vector<std::string> gpus;
   std::string source;
   uid_t uid = 0;
@@ -43,7 +43,7 @@ struct EndedBinding {
   std::optional<Milliseconds> cpu_time;
   std::optional<Milliseconds> held_time;
   bool ended_unseen = false;
-  uint64_t order = 0;  // counts up through all the files
+  uint64_t order = 0;  // orders the endings across all users' files
 
   static void fields(auto& self, auto&& field) {
     field(always("version"), self.version);
@@ -75,17 +75,17 @@ struct EndedBinding {
 
 class HistoryFile {
  public:
-  // Reads every file whose name begins with `path`. Without a path it keeps nothing.
+  // Reads every file whose name begins with `path`. If `path` is empty, no history is kept.
   explicit HistoryFile(std::string path);
   HistoryFile(const HistoryFile&) = delete;
   HistoryFile& operator=(const HistoryFile&) = delete;
   ~HistoryFile() { flush(); }
 
-  // This does no I/O.
+  // This does no I/O. flush() writes the line.
   void add(EndedBinding ended);
   void flush();
 
-  // Newest first, and so few that the agent can make grants between the pages.
+  // Returns the newest endings first. A page is short, so the agent can make grants between pages.
   std::vector<EndedBinding> page(const HistoryCall& call);
 
  private:
@@ -94,7 +94,7 @@ class HistoryFile {
     JobKey job;
     GrantNumber grant = kNoGrant;
     uint64_t order = 0;
-    std::string suffix;  // of its file's name
+    std::string suffix;  // the end of the file's name, after the path
     off_t offset = 0;
     size_t bytes = 0;
   };

@@ -19,7 +19,7 @@ namespace bindd {
 // Grant numbers start at 1.
 inline constexpr GrantNumber kNoGrant = 0;
 
-// Ids are separate for each creator and source.
+// Each creator and each source has its own set of job ids.
 struct JobKey {
   std::string id;
   std::string source;
@@ -31,12 +31,12 @@ struct JobKey {
 // What a scheduler counted for a job on this host.
 struct Count {
   int cpus = 0;
-  bool threads = false;  // else cores
+  bool threads = false;  // If false, the scheduler counted cores.
 
   bool operator==(const Count&) const = default;
 };
 
-// All that a caller asked for, so that a repeated call can be told from a different one.
+// Everything that a caller asked for, so that a repeated call can be told from a different call.
 struct Ask {
   PartialRequest request;
   std::optional<CpuSet> cpus;  // chosen by a scheduler
@@ -47,14 +47,14 @@ struct Ask {
   bool operator==(const Ask&) const = default;
 };
 
-// What is to be placed. It never changes, so copies of a holding share it.
+// What is to be placed. A spec never changes, so the copies of a holding share one spec.
 struct Spec {
   Ask asked;
   PartialRequest request;            // as site policy left it
   std::vector<std::string> changed;  // "defaults: bstrategy=tight"
-  Resources given;                   // by a scheduler, beside the CPUs
-  // The GPUs that the caller can open, and those that its variable names. GPUs are chosen only
-  // once, so these are not stored.
+  Resources given;                   // what a scheduler gave the job besides CPUs
+  // The GPUs that the caller can open, and the GPUs that its visibility variable names. GPUs are
+  // chosen only once, so these sets are not stored.
   std::optional<GpuSet> allowed_gpus;
   std::optional<GpuSet> visible_gpus;
 };

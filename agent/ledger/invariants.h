@@ -1,4 +1,4 @@
-// What must hold of a ledger, whatever planned its change.
+// The rules that a ledger must obey, whichever plan changed it.
 #pragma once
 
 #include "agent/base/result.h"
@@ -9,11 +9,11 @@ namespace bindd {
 
 // What the binding has that its parent or its reservation lacks.
 Resources outside_parent(const Ledger& ledger, const Binding& binding);
-// The units that both siblings have, although neither may share them with the other.
+// The units that two siblings both hold although they may not share them.
 Resources double_booked(const Binding& one, const Binding& other);
 
-// Checks a change that `ledger` has just taken, by the change that undoes it: nothing has gained a
-// second owner, and each child lies inside its parent. Giving resources up never fails.
+// Checks the change that `ledger` has just taken, given the transaction that undoes it. No unit may
+// gain a second owner, and each child must lie inside its parent. Giving up resources never fails.
 Result<> check_invariants(const Ledger& ledger, const Transaction& undo, const Topology& host);
 
 }  // namespace bindd

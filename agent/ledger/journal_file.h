@@ -22,13 +22,13 @@ class JournalFile {
 
   // Whoever reads the path finds all of the old text or all of the new.
   Result<> replace(std::string_view text, size_t spare_bytes);
-  // Carries on with the undamaged file that is there.
+  // Continues to append to the existing file, which must be undamaged.
   void reopen();
-  // It fails, and adds nothing, unless `spare_bytes` are left afterwards.
+  // Fails and adds nothing, unless `spare_bytes` of disk space remain after the line.
   Result<> append(std::string_view line, size_t spare_bytes);
 
  private:
-  // A node with a full disk should send jobs elsewhere, so this is a refusal.
+  // A node with a full disk should send jobs elsewhere, so this error is a refusal.
   Error cannot_write() const;
   bool sync(int fd) const;
 
@@ -38,7 +38,7 @@ class JournalFile {
   FileIdentity identity_;
   size_t size_ = 0;
   size_t allocated_ = 0;
-  size_t refused_ = 0;  // the allocation that last failed
+  size_t refused_ = 0;  // the size of the last disk allocation that failed
   size_t compact_at_ = 0;
 };
 

@@ -8,7 +8,7 @@
 
 namespace bindd {
 
-// Each holding names its version, since a file's header can be lost and a cgroup's note has none.
+// Each holding names its version, since a file can lose its header and a cgroup's note has none.
 inline constexpr int kStoredVersion = 2;
 
 void encode_value(Encoder& out, const Binding& binding);
@@ -22,8 +22,8 @@ std::string to_record(const auto& stored) {
   return text;
 }
 
-// Each adds what it reads to `change`. A holding of version 1 is converted, as of `now`. A
-// binding's `parent` may yet turn out to be its reservation.
+// Each function adds what it reads to `change`. A holding of version 1 is converted as of `now`. A
+// binding's stored `parent` may later turn out to be a reservation.
 Result<> read_holding(const json::value& record, Moment now, Transaction& change);
 Result<> read_receipt(const json::value& record, Transaction& change);
 Result<> read_turnover(const json::value& record, Transaction& change);

@@ -1,4 +1,4 @@
-// Resources that are promised for a time. It only keeps others off them; its jobs hold them.
+// Resources that are promised for a time. A reservation only keeps other jobs off them.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace bindd {
 
-// By the wall clock, since a reservation outlives the boot.
+// A period follows the wall clock, since a reservation outlives the boot.
 struct Period {
   Milliseconds from = 0;
   Milliseconds until = 0;

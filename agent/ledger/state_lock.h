@@ -11,7 +11,7 @@ namespace bindd {
 
 class StateLock {
  public:
-  // Makes the directory if need be. Fails if another agent has it.
+  // Makes the directory if it is missing. Fails if another agent has locked the directory.
   static Result<StateLock> take(const std::string& directory);
 
   // Makes the directory and its lock file again, if they are gone.

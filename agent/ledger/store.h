@@ -1,4 +1,4 @@
-// Where the ledger outlives the agent.
+// The interface by which the ledger outlives the agent.
 #pragma once
 
 #include <map>
@@ -11,19 +11,19 @@
 namespace bindd {
 
 struct Stored {
-  Ledger bindings;      // of this boot
-  Ledger reservations;  // of any
+  Ledger bindings;      // only those of this boot
+  Ledger reservations;  // from any boot
   bool damaged = false;
-  // Where damage leaves two records that contradict each other, the later one is true.
+  // Damage can leave two records that contradict each other. The later line is then believed.
   std::map<GrantNumber, int> last_lines;
   std::vector<std::string> warnings;
 };
 
 // What becomes of a change when the disk is full.
 enum class Urgency {
-  kClaim,    // a new holding: refused, so that the room which is left serves those that exist
-  kRequest,  // refused only if even that room is used up
-  kFact,     // it has happened, and cannot be refused; the store catches up when it can
+  kClaim,    // a new holding: refused, so that the spare room serves the existing holdings
+  kRequest,  // refused only if the spare room is used up too
+  kFact,     // something that has happened: never refused, and written when there is room
 };
 
 class Store {
@@ -32,11 +32,11 @@ class Store {
 
   // Damaged files are set aside. Call restore() once the ledger is rebuilt.
   virtual Stored load(Moment now) = 0;
-  // Records a change that `ledger` already shows. After an error the caller undoes it there.
+  // Records a change that `ledger` already shows. After an error, the caller undoes the change.
   virtual Result<> record(const Ledger& ledger, const Transaction& change, Urgency urgency) = 0;
-  // Whether it lacks something that the ledger has: a write failed, or its files were removed.
+  // Whether the store lacks part of the ledger, because a write failed or its files were removed.
   virtual bool is_behind() const = 0;
-  // Writes what it lacks.
+  // Writes the part of the ledger that the store lacks.
   virtual Result<> restore(const Ledger& ledger) = 0;
 };
 

@@ -6,8 +6,8 @@
 
 namespace bindd {
 
-// A stored holding of version 1, as version 2 has it. `now` dates the times that have only the wall
-// clock. A malformed value is passed on, for the reader to refuse.
+// Converts a stored holding from version 1 to version 2. Version 1 has only wall times, and `now`
+// relates them to the boot clock. A malformed value is passed on, for the reader to refuse.
 json::object from_version_1(json::object record, Moment now);
 
 }  // namespace bindd

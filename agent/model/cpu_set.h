@@ -21,7 +21,7 @@ class CpuSet {
  public:
   class Iterator {
    public:
-    Iterator() = default;  // the end
+    Iterator() = default;  // the end iterator
     explicit Iterator(const CpuSet* set) : set_(set), index_(set->base_ - 1) { skip_empty_words(); }
     int operator*() const { return index_ * 64 + std::countr_zero(bits_); }
     Iterator& operator++() {
@@ -40,13 +40,13 @@ class CpuSet {
 
     const CpuSet* set_ = nullptr;
     int index_ = 0;
-    uint64_t bits_ = 0;  // what remains of that word
+    uint64_t bits_ = 0;  // the bits of word index_ that are still to visit
   };
 
-  // Far above any kernel's numbers; it keeps a mistyped range from taking the machine's memory.
+  // This limit is far above any kernel's. It keeps a mistyped range from exhausting memory.
   static constexpr int kLargestParsed = (1 << 20) - 1;
 
-  // "0-3,8", with stray blanks and in any order. Empty text is the empty set.
+  // Reads "0-3,8". Blanks are ignored, and the order is free. Empty text is the empty set.
   static Result<CpuSet> parse(std::string_view list);
   static CpuSet range(int first, int last);
   // The words of a kernel mask, lowest CPU first.
@@ -64,7 +64,7 @@ class CpuSet {
   bool empty() const { return words_.empty(); }
   int size() const;
 
-  // These three give -1 where there is none.
+  // These three return -1 if there is no such CPU.
   int first() const { return next(-1); }
   int next(int after) const;
   int last() const;
@@ -80,7 +80,7 @@ class CpuSet {
   std::string to_string() const;
   // hwloc's mask form: "0x00000013", or "0x0".
   std::string to_mask() const;
-  // A kernel mask, lowest CPU first. It lasts until the set next changes or moves.
+  // A kernel mask, lowest CPU first. The span is valid until the set changes or moves.
   std::span<const uint64_t> words() const;
 
  private:
@@ -90,10 +90,10 @@ class CpuSet {
   void cover(int first_word, int last_word);
   void shrink();
 
-  // The words from base_ on, of which the last is never zero. Leaving out those below keeps each of
-  // a large host's many slots small; words() puts them back when a whole mask is wanted.
+  // words_ starts at word base_, and its last word is never zero. Omitting the lower words keeps
+  // the many slots of a large host small. words() restores them when a whole mask is needed.
   mutable int base_ = 0;
-  // Six hold both threads of a core on a host of several hundred, however they are numbered.
+  // Six words hold both threads of a core on a host of several hundred CPUs, in any numbering.
   mutable boost::container::small_vector<uint64_t, 6> words_;
 };
 

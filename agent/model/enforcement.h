@@ -22,8 +22,8 @@ constexpr auto names_of(Enforcement) {
 // The cpuset that confines a grant.
 struct CgroupRecord {
   std::string directory;  // empty if there is none
-  bool in_place = false;  // the cgroup is somebody else's
-  CpuSet original_cpus;   // what it had before, if so
+  bool in_place = false;  // The agent did not make this cgroup.
+  CpuSet original_cpus;   // the CPUs that an in-place cgroup had before
 
   bool operator==(const CgroupRecord&) const = default;
 };
@@ -31,7 +31,7 @@ struct CgroupRecord {
 // Where a process was before it bound itself, so that it can go back.
 struct Origin {
   std::optional<ProcessId> process;
-  CpuSet mask;  // empty if it had the whole of `grant`
+  CpuSet mask;  // empty if the process had all the CPUs of `grant`
   std::string cgroup;
   GrantNumber grant = 0;  // the binding that it ran in, if any
 };

@@ -8,7 +8,7 @@
 
 namespace bindd {
 
-// Pids are reused; a pid and its start time are not.
+// The kernel reuses pids, but a pid with its start time names only one process.
 struct ProcessId {
   int pid = 0;
   uint64_t start_time = 0;  // clock ticks since boot
@@ -16,7 +16,7 @@ struct ProcessId {
   auto operator<=>(const ProcessId&) const = default;
 };
 
-// A binding ends when either of these is gone.
+// A binding ends when its anchor's process or cgroup is gone.
 struct Anchor {
   std::optional<ProcessId> process;
   std::string cgroup;  // a directory below /sys/fs/cgroup, or a path as in /proc/PID/cgroup

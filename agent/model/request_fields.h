@@ -1,5 +1,5 @@
-// The one table of request fields. Each reads its text into a Request and writes it back, and what
-// it writes is the text's clean form.
+// The one table of request fields. Each row reads a field's text into a Request, and writes the
+// field back as clean text.
 #pragma once
 
 #include <span>
@@ -17,7 +17,7 @@ struct FieldCodec {
   void (*copy)(const Request& from, Request& to);
 };
 
-// In the order of the help.
+// The rows are in the order of the help.
 std::span<const FieldCodec> field_codecs();
 
 }  // namespace bindd

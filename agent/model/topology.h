@@ -23,20 +23,20 @@ struct MemoryNode {
   CpuSet cpus;
   uint64_t bytes = 0;
   std::string kind;            // "DRAM", "HBM", "GPUMemory", ...
-  bool has_memory = true;      // `bytes` is also 0 where a description gives no sizes
+  bool has_memory = true;      // `bytes` cannot tell: a description may give no sizes.
   std::vector<int> distances;  // to each of Topology::memory(), or empty without a table
 };
 
 // GPUs by their numbers on this host.
 using GpuSet = CpuSet;
 
-// In the order of precedence, where a host has GPUs of several.
+// On a host with GPUs of several vendors, the earlier vendor takes precedence.
 enum class GpuVendor { kNone, kNvidia, kAmd, kIntel };
 constexpr auto names_of(GpuVendor) {
   return std::to_array<std::string_view>({"none", "nvidia", "amd", "intel"});
 }
 
-// A network adapter is passed over for one of a later kind that is as fast.
+// Between network adapters of equal speed, the later kind in this list is preferred.
 enum class Network { kEthernet, kRdmaEthernet, kFabric, kEfa };
 
 struct Device {
@@ -44,19 +44,19 @@ struct Device {
   std::string pci;                 // "0000:c1:00.0"
   std::vector<std::string> names;  // "gpu:0", "cuda0", "mlx5_0", ...; the one to use comes first
   CpuSet cpus;
-  std::vector<uint64_t> bridges;  // those that it hangs below, outermost first
+  std::vector<uint64_t> bridges;  // the PCI bridges above the device, outermost first
 
   GpuVendor vendor = GpuVendor::kNone;
   int gpu = -1;       // the K of gpu:K
-  int partition = 0;  // which of its card's GPUs it is
+  int partition = 0;  // this GPU's index among the partitions of its card
 
   Network network = Network::kEthernet;
   float link_speed = 0;  // in GB/s, or 0
-  // An adapter had no active port when it was discovered, or a GPU was kept for a virtual machine.
+  // True for an adapter that had no active port at discovery, or a GPU kept for a virtual machine.
   bool is_down = false;
-  std::vector<std::string> port_states;  // the kernel's files; a described host has none
+  std::vector<std::string> port_states;  // paths of the kernel's files; none for a described host
 
-  // A GPU keeps this when another is lost and the numbers change.
+  // A GPU keeps its id when another GPU is lost and the numbers change.
   std::string id() const { return partition == 0 ? pci : fmt::format("{}/{}", pci, partition); }
 };
 
@@ -78,7 +78,7 @@ class Topology {
     std::vector<CpuSet> dies;
   };
 
-  // One way to write the host in a filter: its string, less every N, X, Y or T of some of those.
+  // One way to write the host in a filter: its string without some of the levels N, X, Y and T.
   struct Spelling {
     std::string letters;
     std::vector<int> nodes;  // for each letter, an index into nodes()
@@ -97,12 +97,12 @@ class Topology {
   std::span<const MemoryNode> memory() const { return memory_; }
   // GPUs, NICs and InfiniBand adapters.
   std::span<const Device> devices() const { return all_devices().first(listed_devices_); }
-  // Those, and then the disks and all else that -bnear may name.
+  // devices(), followed by the disks and every other device that -bnear may name.
   std::span<const Device> all_devices() const { return devices_; }
   int gpu_count() const { return static_cast<int>(gpus_.size()); }
   const Device& gpu(int number) const { return devices_[gpus_[number]]; }
   GpuSet gpus() const { return gpus_.empty() ? GpuSet() : GpuSet::range(0, gpu_count() - 1); }
-  // Dies are not placed on; they only tell how much of a host is awake.
+  // Placement takes no die as a unit. Dies only tell how much of a host is awake.
   std::span<const CpuSet> dies() const { return dies_; }
 
   // The topology string, with `marked` in lowercase.
@@ -111,13 +111,13 @@ class Topology {
   std::string socket_core_pairs(const CpuSet& cpus) const;
 
   int thread_count() const { return static_cast<int>(cpu_order_.size()); }
-  // -1 for a CPU that the host lacks.
+  // Returns -1 for a CPU that the host lacks.
   int position_of(int cpu) const {
     return static_cast<size_t>(cpu) < positions_.size() ? positions_[cpu] : -1;
   }
   std::span<const Domain> domains() const { return domains_; }
   const Domain& core_at(int position) const { return domains_[cores_[position]]; }
-  // The level that a unit's letter means here: its own, or its stand-in if the host lacks it.
+  // The level that a unit's letter means on this host. A level that the host lacks has a stand-in.
   Level level_for(char letter) const { return stand_ins_[level_of(letter)]; }
   // The host's levels down to kCore, outermost first.
   std::span<const Level> nesting() const { return nesting_; }
@@ -148,8 +148,8 @@ class Topology {
   std::vector<Spelling> spellings_;
 };
 
-// Puts containers and cores in pre-order, with those of the same threads as N S X Y and the core.
-// Drops any that a tree cannot hold: one inside a core or inside its like, or across another.
+// Puts containers and cores in pre-order. Units with the same threads nest as N, S, X, Y and core.
+// Drops a unit that lies inside a core or a unit of its own level, or that crosses another unit.
 void arrange_units(std::vector<Topology::Node>& units);
 
 // A host, and the threads that its description says are held.
@@ -163,7 +163,7 @@ Result<Host> parse_topology_string(std::string_view text);
 // The same tree, with the cores that `efficiency_cpus` touches as E and all others as C.
 std::shared_ptr<const Topology> with_efficiency_cpus(const Topology& topology,
                                                      const CpuSet& efficiency_cpus);
-// `seen`, with the CPUs that only `known` has (they are offline now) back in their places.
+// Adds to `seen` the offline CPUs that only `known` has, each in its old place.
 std::shared_ptr<const Topology> merge_topologies(const Topology& known, const Topology& seen);
 
 }  // namespace bindd

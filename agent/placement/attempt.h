@@ -1,4 +1,4 @@
-// One try at a request under fixed terms. -bprefer and -bsoft make several.
+// One try at a request under fixed terms. -bprefer and -bsoft make several tries.
 #pragma once
 
 #include <vector>
@@ -11,10 +11,10 @@ struct Terms {
   Strategy strategy = Strategy::kPack;
   char within = 0;
   bool window = false;
-  // Slot i may have only the CPUs of zones[zone_order[i mod its size]]. Any, if there are no zones.
+  // Slot i may have only the CPUs of zones[zone_of(i)]. Without zones, it may have any CPUs.
   std::vector<CpuSet> zones;
   std::vector<int> zone_order;
-  std::vector<CpuSet> origins;  // the zones before -bsoft widened them; empty until it does
+  std::vector<CpuSet> origins;  // the zones before -bsoft widened them; empty until then
   bool even = false;            // slots share GPUs, so equal shares matter more than whole domains
 
   int zone_of(size_t slot) const {
@@ -22,7 +22,7 @@ struct Terms {
   }
 };
 
-// The CPUs of each slot, up to the first that does not fit.
+// The CPUs of each slot. The list stops before the first slot that does not fit.
 std::vector<CpuSet> attempt(const View& view, const Terms& terms);
 
 }  // namespace bindd

@@ -24,7 +24,7 @@ inline Range threads_of(const Domain& domain) { return {domain.first, domain.end
 class Bitmap {
  public:
   Bitmap() = default;
-  // The positions of `cpus`, less those that the host lacks.
+  // Sets the positions of `cpus`. CPUs that the host lacks are ignored.
   explicit Bitmap(const Topology& topology, const CpuSet& cpus = {})
       : words_((topology.thread_count() + 63) / 64) {
     for (const int cpu : cpus) {
@@ -36,7 +36,7 @@ class Bitmap {
   void set(unsigned position) { words_[position / 64] |= uint64_t{1} << position % 64; }
   void reset(unsigned position) { words_[position / 64] &= ~(uint64_t{1} << position % 64); }
 
-  // A range is never empty.
+  // `range` must not be empty, here and below.
   void set(Range range) {
     any_word(range, [&](unsigned i, uint64_t mask) {
       words_[i] |= mask;

@@ -1,7 +1,7 @@
-// What fits on a host, in a few numbers that a scheduler can compare, and what a request needs of
-// them. A host that lacks any of a need refuses the request. One that has all grants it, unless it
-// also has a filter, a device, GPUs, -cores, a -bstop, or several slots that must each lie in one
-// domain.
+// What fits on a host, in a few numbers that a scheduler can compare with a request's need. A host
+// that lacks any part of the need refuses the request. A host that meets the need grants the
+// request, unless the request also has a filter, a device, GPUs, -cores, a -bstop, or several slots
+// that must each lie in one domain.
 #pragma once
 
 #include <span>
@@ -21,20 +21,20 @@ struct FitMeasure {
 };
 // "X", "C_in_S"
 std::string to_string(FitMeasure measure);
-// Every unit, and then threads, cores and L3 caches within what is larger.
+// A measure for every unit, and then for threads, cores and L3 caches within each larger unit.
 std::span<const FitMeasure> all_measures();
 
 int count_available(const Occupancy& occupancy, FitMeasure measure);
 
 // The numbers of power cores that could be granted in no more L3 caches and sockets than on the
-// idle host. They have gaps: with 5 and 4 free in two caches of 8, they are 1-5 and 9.
+// idle host. The set can have gaps: with 5 and 4 cores free in two caches of 8, it is 1-5 and 9.
 CpuSet unsplit_sizes(const Occupancy& occupancy);
 
 struct UnitSize {
   int cores = 0;
   int threads = 0;
 };
-// The most that one such unit grants, and so what a scheduler must count for it.
+// The most CPUs that one such unit grants, which is what a scheduler must count for the unit.
 UnitSize largest_unit(const Occupancy& occupancy, Unit unit);
 
 struct Need {
@@ -44,7 +44,7 @@ struct Need {
   };
 
   std::vector<Term> terms;
-  // False if any free cores will do, which a scheduler counts by itself.
+  // False if any free cores will do, since a scheduler counts free cores by itself.
   bool has_shape = false;
 };
 Need need_of(const Request& request);

@@ -16,15 +16,15 @@ namespace bindd {
 struct SiteRules {
   CpuSet offline;
   CpuSet isolated;
-  CpuSet reserved;        // withholds every core that it touches
+  CpuSet reserved;        // Every core that this set touches is withheld.
   std::string filter;     // empty, "first_core" or a topology string
-  int cores_per_gpu = 0;  // kept near each free GPU from jobs that hold none
+  int cores_per_gpu = 0;  // Near each free GPU, this many cores are kept from jobs without GPUs.
 };
 
 // Fails if the filter is malformed or is not of this host's shape.
 Result<> check_site_filter(const Topology& topology, std::string_view filter);
 
-// Cheap to copy. CPUs that the topology lacks are ignored everywhere.
+// An occupancy is cheap to copy. Every function ignores CPUs that the topology lacks.
 class Occupancy {
  public:
   explicit Occupancy(std::shared_ptr<const Topology> topology, const SiteRules& rules = {});
@@ -38,30 +38,30 @@ class Occupancy {
   const SiteRules& rules() const { return site_->rules; }
   CpuSet held() const { return held_.to_cpus(topology()); }
   CpuSet withheld() const { return site_->withheld.to_cpus(topology()); }
-  // Neither held nor withheld.
+  // The CPUs that are neither held nor withheld.
   CpuSet free() const;
   // How many of this unit a plain request could have now.
   int available(Unit unit) const { return count(available_, unit); }
-  // The same, if no job held anything.
+  // How many of this unit there would be if no job held anything.
   int capacity(Unit unit) const { return count(site_->capacity, unit); }
-  // The same two, for a request's own units.
+  // These overloads count in the request's own unit.
   int available(const Request& request) const { return count(available_, request); }
   int capacity(const Request& request) const { return count(site_->capacity, request); }
 
-  // Held, or masked by the site's filter.
+  // The threads that are held, or masked by the site's filter.
   const Bitmap& busy() const { return busy_; }
-  // Masked by the site's filter.
+  // The threads that the site's filter masks.
   const Bitmap& masked() const { return site_->masked; }
-  // Of this kind, and not withheld.
+  // The threads of this kind of core that are not withheld.
   const Bitmap& grantable(CoreKind kind) const { return site_->grantable[static_cast<int>(kind)]; }
-  // Of either kind.
+  // The threads of both kinds of core that are not withheld.
   const Bitmap& grantable() const { return site_->any_grantable; }
 
  private:
   // Available units, by kind of core and by level.
   using Counters = std::array<std::array<int, kLevelCount>, 2>;
 
-  // What no job changes, and copies therefore share.
+  // No job changes these facts, so the copies of an occupancy share them.
   struct Site {
     Site(std::shared_ptr<const Topology> host, SiteRules site_rules);
 

@@ -15,16 +15,16 @@
 namespace bindd {
 
 struct Scope {
-  // The parent binding's CPUs. All others are busy, and stay so when `never` is judged.
+  // The parent binding's CPUs. All other CPUs are busy, even when `never` is judged.
   const CpuSet* pool = nullptr;
-  // Busy for this request alone, as if a job held them.
+  // These CPUs are busy for this request alone, as if a job held them.
   const CpuSet* also_busy = nullptr;
-  // The GPUs that it may draw from, if not all of the host's, and those of them that others hold.
+  // The GPUs that the request may draw from (null for all), and the GPUs that other jobs hold.
   const GpuSet* gpu_pool = nullptr;
   const GpuSet* gpus_held = nullptr;
   // The GPUs that share the pool's cores, if the caller has narrowed gpu_pool.
   const GpuSet* gpu_sharers = nullptr;
-  // It has GPUs by other means than -bgpus, so it may use the cores that are kept for them.
+  // The job has GPUs by other means than -bgpus, so it may use the cores that are kept for GPUs.
   bool has_gpus = false;
 };
 
@@ -37,12 +37,12 @@ struct Decision {
   CpuSet cpus;
   std::vector<CpuSet> slots;
   std::vector<std::string> relaxed;
-  std::vector<GpuSet> gpus;  // of each slot; empty if it gets none
+  std::vector<GpuSet> gpus;  // for each slot; empty if the request gets no GPU
 
   bool granted() const { return outcome == Outcome::kGranted; }
 };
 
-// The sets of CPUs that a grant has, and the fewest units that do for all of them.
+// How many sets of CPUs a grant has, and the fewest units that fill all of those sets.
 inline int set_count(const Request& request) { return request.per_host ? 1 : request.slots; }
 inline int64_t units_needed(const Request& request) {
   return int64_t{request.amount == kAll ? 1 : request.amount} * set_count(request);
@@ -52,7 +52,7 @@ inline GpuSet gpu_pool_of(const Topology& topology, const Scope& scope) {
   return scope.gpu_pool != nullptr ? *scope.gpu_pool : topology.gpus();
 }
 
-// For a child binding, `occupancy` holds its siblings and not its ancestors.
+// For a child binding, `occupancy` holds the CPUs of its siblings, and not of its ancestors.
 Decision place(const Occupancy& occupancy, const Request& request, const Scope& scope = {});
 
 }  // namespace bindd

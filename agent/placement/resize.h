@@ -1,5 +1,5 @@
-// A live job's CPUs at another size. Its caches and its memory are where it runs, so it keeps what
-// it can, and grows into the nearest units.
+// Chooses a live job's CPUs at another size. The job's caches and memory are where it runs now, so
+// it keeps as many CPUs as it can, and grows into the nearest units.
 #pragma once
 
 #include <vector>
@@ -9,14 +9,14 @@
 namespace bindd {
 
 struct ResizeChoice {
-  CpuSet offered;  // what the request's available units would grant, the job's own among them
+  CpuSet offered;  // the CPUs of the request's available units, including the job's own
   CpuSet own;
-  CpuSet needed;              // by its children; these are taken first
-  std::vector<CpuSet> slots;  // as they are now; without them, the slots are laid out anew
-  Terms terms;                // of which `within` and the zones count
+  CpuSet needed;              // the CPUs of the job's children, which are taken first
+  std::vector<CpuSet> slots;  // the present slots; if empty, the slots are laid out anew
+  Terms terms;                // Only `within` and the zones are read.
 };
 
-// The CPUs of each slot, or nothing if one does not fit. The amount must be a number.
+// The CPUs of each slot, or nothing if a slot does not fit. The amount must not be `all`.
 std::vector<CpuSet> resize_slots(const Topology& topology, const Request& request,
                                  const ResizeChoice& choice);
 

@@ -1,4 +1,4 @@
-// The attempts that -bprefer and -bsoft allow a request, from the strictest on.
+// Makes the attempts that -bprefer and -bsoft allow a request, the strictest first.
 #pragma once
 
 #include <optional>
@@ -12,7 +12,7 @@ namespace bindd {
 
 // The first device of -bnear that the host lacks, or null.
 const std::string* unknown_device(const Topology& topology, const Request& request);
-// That, or the memory of -bmem hbm.
+// Whether the host lacks a device of -bnear, or the memory of -bmem hbm.
 inline bool lacks_hardware(const Topology& topology, const Request& request) {
   return (!request.near.empty() && unknown_device(topology, request) != nullptr) ||
          (request.memory == MemoryMode::kHbm && !has_hbm(topology));
@@ -21,7 +21,7 @@ inline bool lacks_hardware(const Topology& topology, const Request& request) {
 // The CPUs that -bprefer tries first, if it was given.
 std::optional<CpuSet> preferred_cpus(const View& view);
 
-// Every part of the request as a requirement. Its devices must exist.
+// Terms that require every part of the request. The request's devices must exist.
 Terms strict_terms(const Topology& topology, const Request& request);
 
 inline bool is_complete(const View& view, const std::vector<CpuSet>& slots) {
@@ -31,7 +31,7 @@ inline bool is_complete(const View& view, const std::vector<CpuSet>& slots) {
 // Whether the whole request fits under these terms, wherever it would go.
 bool fits(const View& view, Terms terms);
 
-// Fills in the decision's slots and what was relaxed for them, or returns false.
+// Fills in the decision's `slots` and `relaxed`. Returns false if the request does not fit.
 bool search(const View& view, Terms terms, Decision& decision);
 
 }  // namespace bindd

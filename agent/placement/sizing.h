@@ -1,6 +1,6 @@
 // Sizing: how many CPUs a scheduler must count for a job, so that the job's binding fits in them.
 // A scheduler counts a job in equal *parts*: Slurm's tasks, PBS's chunks, or a Grid Engine job's
-// share of a host. It has one count for all of them, however much the hosts' units differ.
+// share of a host. It has one count for all the parts, however much the hosts' units differ.
 #pragma once
 
 #include <climits>
@@ -19,7 +19,7 @@ namespace bindd {
 class IdleHost {
  public:
   static IdleHost of(const Occupancy& occupancy, bool counts_threads);
-  // As a host publishes it: "C=16x1/X=2x8".
+  // Reads the text that a host publishes: "C=16x1/X=2x8".
   static Result<IdleHost> parse(std::string_view text);
 
   int64_t count(FitMeasure measure) const { return row(measure).count; }
@@ -43,19 +43,20 @@ class IdleHost {
 struct HostGroup {
   const IdleHost* idle = nullptr;
   int hosts = 1;
-  int listed = 0;         // those of them that the job names
+  int listed = 0;         // how many of these hosts the job names
   int cpus_per_core = 1;  // as the scheduler counts them for this job, where `idle` counts cores
 };
 
 // What the job asks of its scheduler.
 struct JobDemand {
   int tasks_per_part = 1;
-  bool has_slot_per_task = true;  // or else the request has its own number of slots
+  bool has_slot_per_task = true;  // If false, the request has its own number of slots.
   int own_cpus = 1;               // for each part, before sizing
   int parts = 1;
   int fewest_hosts = 1;
   int most_hosts = INT_MAX;
-  int parts_on_fullest_host = 1;  // these two are the least that those hosts can get
+  // This and the next are the fewest parts that those hosts can get.
+  int parts_on_fullest_host = 1;
   int parts_on_emptiest_host = 1;
   int most_tasks_on_a_host = 1;
   // Slurm's plugin can pass over any host, and take hosts whole. Other schedulers can only be told
@@ -66,18 +67,17 @@ struct JobDemand {
 struct Sizing {
   int64_t cpus = 0;  // for each part; 0 if the request binds nothing
   bool takes_whole_hosts = false;
-  std::optional<size_t> only_group;  // if the count is too small for the other groups
+  std::optional<size_t> only_group;  // set if the count is too small for the other groups
   // What must be available on a host at the job's start. Empty if any free CPUs will do.
   Need need;
 };
 
-// The error is kNever, and says why none of the groups, of which there must be one, could ever
-// grant the request.
+// `groups` must not be empty. An error is kNever, and says why no group can grant the request.
 Result<Sizing> size_job(Request request, std::span<const HostGroup> groups,
                         const JobDemand& demand);
 
-// What an amount of "all" takes: every unit of the "host", or those of a "part" that only the host
-// knows. It is empty for another amount.
+// Returns "host" if an amount of "all" takes every unit of a host, or "part" if it takes a part
+// that only the host knows. The result is empty for any other amount.
 std::string_view extent_of_all(const Request& request);
 
 }  // namespace bindd

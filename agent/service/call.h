@@ -15,35 +15,35 @@ namespace bindd {
 // The transport's name for a call that is answered later.
 using Ticket = uint64_t;
 
-// Who calls: from the peer's credentials and from the kernel, never from its message.
+// Who makes a call. These facts come from the kernel, never from the caller's message.
 struct Caller {
   uid_t uid = 0;
   bool privileged = true;
-  std::optional<ProcessId> process;  // nothing if it is gone, or in another pid namespace
-  std::optional<CpuSet> cpus;        // all that a top-level binding of it may have
-  GrantNumber runs_in = kNoGrant;    // the innermost binding, for calls that may nest in it
+  std::optional<ProcessId> process;  // nothing if the process is gone, or in another pid namespace
+  std::optional<CpuSet> cpus;        // the only CPUs that the caller's top-level bindings may have
+  GrantNumber runs_in = kNoGrant;  // the caller's innermost binding, for calls that may nest in it
 };
 
-// All that is known of a call but its message.
+// Everything that is known of a call, apart from its message.
 struct CallContext {
   Ticket ticket = 0;
   Caller caller;
   CallId id = 0;
-  Moment arrival;  // when it was first made, as it is made again with a ruling
+  Moment arrival;  // the first arrival, even when the call is made again with a ruling
   std::optional<Ruling> ruling;
 };
 
 // The call waits, and Service::advance() will give its answer.
 struct Queued {
-  std::optional<ProcessId> anchor;  // if it ends, the transport calls Service::turn_away()
+  std::optional<ProcessId> anchor;  // If it ends, the transport calls Service::turn_away().
 };
 
-// The answer is the next that Service::report() gives.
+// The answer is the next report that Service::report() gives.
 struct Reported {
   bool brief = false;
 };
 
-// Work that can be long asks this between its steps, and stops if others should have a turn.
+// Long work calls this between its steps, and stops when other work should have a turn.
 using HasTime = std::function<bool()>;
 // Whether a waiter's client is gone, even if its cancellation has yet to come.
 using HasLeft = std::function<bool(Ticket)>;
@@ -56,7 +56,7 @@ struct Unfinished {
 // A Question goes to the site's verifier; then the call is made again, with the ruling.
 using Response = std::variant<Reply, Queued, Reported, Unfinished, Question>;
 
-// For a call that was queued. No reply means that it is to be made again, without its ruling.
+// The answer to a queued call. Without a reply, the call is made again, without its old ruling.
 struct LateAnswer {
   Ticket ticket = 0;
   std::optional<Reply> reply;

@@ -20,7 +20,7 @@ struct Backends {
   std::span<const std::unique_ptr<Controller>> controllers;
 };
 
-// Adds to the plan that `binding` has this presence from now on, unless it has already.
+// Adds the binding's new presence to the plan, unless the binding already has that presence.
 void plan_presence(Plan& planned, const Binding& binding, Presence presence);
 
 class Committer {
@@ -29,18 +29,18 @@ class Committer {
       : site_(site), backends_(backends), events_(events) {}
 
   const Ledger& ledger() const { return ledger_; }
-  // Takes up what recovery has rebuilt.
+  // Takes over the ledger that recovery has rebuilt.
   void start_from(Ledger ledger) { ledger_ = std::move(ledger); }
 
   // Checks the invariants, journals, enforces, and emits the events, in that order. If any step
-  // fails, all is as it was.
+  // fails, the earlier steps are undone.
   Result<> commit(Plan plan);
 
   // Records the processes and the cgroup that a binding has now.
   void commit_presence(GrantNumber grant) {
     (void)commit_presence(grant, std::nullopt, Urgency::kFact);
   }
-  // The same for a binding that has inherited the processes of an evicted child.
+  // This overload is for a binding that has inherited the processes of an evicted child.
   void commit_presence(GrantNumber grant, Attached inherited);
   // Has every controller apply a binding's confinement again, and stops at the first that fails.
   Result<> confine(const Binding& binding, SlotMoves moves = {}) const;

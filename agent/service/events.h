@@ -1,5 +1,5 @@
-// What has happened, for all that follows from it: the log, statistics, waiters and watchers.
-// A subscriber takes note and returns. It changes no holding, as a commit is still under way.
+// Events tell the log, the statistics, the waiters and the watchers what has happened. A subscriber
+// must not change a holding, because a commit is still under way.
 #pragma once
 
 #include <vector>
@@ -24,22 +24,22 @@ enum class EndCause {
 struct Event {
   enum class Kind {
     kGranted,
-    kBegan,  // a reservation's period
+    kBegan,  // A reservation's period has begun.
     kProcessesChanged,
     kSuspended,
     kResumed,
     kResized,
     kEnded,
     kEndedAndLingers,
-    kEvicted,  // it lingers on without its CPUs
-    kFreed,    // it lingers no longer
+    kEvicted,  // The binding lingers on without its CPUs.
+    kFreed,    // A lingering binding is gone.
   };
 
   Kind kind;
   GrantNumber grant;
   EndCause cause = EndCause::kReleased;
   uid_t released_by = 0;
-  bool are_all_new = false;  // Of kProcessesChanged: no process has left.
+  bool are_all_new = false;  // For kProcessesChanged: processes came, and none left.
 
   bool is_ending() const { return kind == Kind::kEnded || kind == Kind::kEndedAndLingers; }
 };
@@ -55,7 +55,7 @@ class Subscriber {
   virtual void on_refusal(const JobKey& /*job*/, uid_t /*owner*/, const Refusal& /*refusal*/) {}
   // The configuration or the host's CPUs have changed.
   virtual void on_site() {}
-  // Status has something else to show that is new, such as a waiter or a warning.
+  // Status has other news to show, such as a waiter or a warning.
   virtual void on_notice() {}
 };
 

@@ -13,23 +13,24 @@ class Reaper {
   Reaper(const Site& site, Backends backends, Committer& committer)
       : site_(site), backends_(backends), committer_(committer), ledger_(committer.ledger()) {}
 
-  // Each ends the holding and its descendants; those with processes linger. What a caller asks for
-  // fails if it cannot be recorded. What has happened cannot fail, and is found again at a restart.
+  // Both functions end the holding and its descendants, but bindings with processes linger. A
+  // caller's request fails if the journal cannot record it. end() cannot fail, because a restarted
+  // agent would find the same cause again.
   Result<> end_on_request(Ending ending, std::optional<Receipt> receipt = std::nullopt);
   void end(GrantNumber grant, EndCause cause);
-  // Moves the processes of a lingering binding and its descendants off its CPUs. What cannot
-  // move stays held until those processes have ended.
+  // Moves the processes of a lingering binding and its descendants off their CPUs. Immovable
+  // resources stay held until those processes have ended.
   Result<> evict(GrantNumber grant);
 
-  // Each ends what should have ended: among those that the tracker reports, those whose time is
-  // up, one binding and its ancestors, those of one id, or all.
+  // These end the holdings that are due to end. In order, they check the grants that the tracker
+  // reports, expired holdings, one binding and its ancestors, the bindings of one id, and all.
   void reap_reported();
   void reap_expired(Moment now);
   void reap(GrantNumber grant);
   void reap_named(std::string_view id);
   void reap_all();
-  // Finds all that reap_all() would, but looks only where the tracker's events may be late. Says
-  // whether it found any.
+  // Ends whatever reap_all() would end, but checks only the grants whose events may be late.
+  // Returns whether anything ended.
   bool reap_overdue();
 
  private:
@@ -43,7 +44,7 @@ class Reaper {
   const Ledger& ledger_;
 };
 
-// Whether the holding or any descendant has one.
+// Whether the holding or any of its descendants has a process.
 bool tree_has_processes(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant);
 // Whether every process of the binding and its descendants is stopped, so that its CPUs are idle.
 Result<> check_tree_is_stopped(const Ledger& ledger, ProcessTracker& tracker, GrantNumber grant);

@@ -1,4 +1,4 @@
-// A scheduler's list of its live jobs, held against the ledger.
+// Compares a scheduler's list of its live jobs with the ledger.
 #pragma once
 
 #include <vector>
@@ -13,7 +13,7 @@ struct Reconciliation {
   std::vector<GrantNumber> dead;
 };
 
-// Each listed id is exact. bindctl has judged the text that they came from.
+// Each listed id is taken literally. bindctl has already checked the text of the list.
 Reconciliation reconcile(const Ledger& ledger, uid_t caller, const ReconcileCall& call, Moment now);
 
 }  // namespace bindd

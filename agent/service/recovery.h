@@ -1,4 +1,4 @@
-// From what the last agent left, to a ledger that matches the live system.
+// Turns what the last agent left into a ledger that matches the live system.
 #pragma once
 
 #include <string>
@@ -14,7 +14,7 @@ class Recovery {
            const Log& log)
       : site_(site), backends_(backends), committer_(committer), reaper_(reaper), log_(log) {}
 
-  // Returns what was damaged, or an empty text.
+  // Returns a description of the damage, which is empty if the files were sound.
   std::string run(Moment now);
 
  private:

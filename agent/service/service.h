@@ -19,22 +19,21 @@ namespace bindd {
 
 class Service {
  public:
-  // Without a path it keeps no history.
+  // If `history_path` is empty, no history is kept.
   Service(Site site, Backends backends, Log log, std::string history_path = {});
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
   void subscribe(Subscriber& subscriber) { events_.subscribe(subscriber); }
-  // Call this first. `last_seen` is when an earlier agent is last known to have run, by the wall
-  // clock.
+  // Call this first. `last_seen` is the last wall time at which an earlier agent was running.
   void recover(Moment now, Milliseconds last_seen = 0);
-  // The configuration or the host has changed. Jobs keep their CPUs.
+  // Call this when the configuration or the host has changed. Jobs keep their CPUs.
   void change_site(Site site);
-  // A fault of the host as a whole, for status to show. Empty text takes it back.
+  // Sets a warning about the whole host, which status shows. Empty text withdraws the warning.
   void set_warning(const std::string& topic, std::string text);
   // Writes what the store lacks, after a failure or the loss of its files.
   void restore_store();
-  // Call it once the answers have gone out, so that none waits for it.
+  // Call this once the answers have gone out, so that no answer waits for the disk.
   void write_history() { history_.flush(); }
 
   // Acts on the processes that have ended and the time that has passed. Call it before handle(),
@@ -43,16 +42,16 @@ class Service {
   // `method` is without the interface's name.
   Response handle(CallContext context, std::string_view method, const json::object& parameters,
                   Moment now);
-  // Serves the waiters. Call it after anything has happened, and again while it has work left.
+  // Serves the waiters. Call this after any event, and again while has_work() is true.
   std::vector<LateAnswer> advance(Moment now, const HasLeft& has_left, const HasTime& has_time);
   bool has_work() const { return queue_.has_work(); }
-  // These take a waiter out of the queue: without an answer, or with this one.
+  // Both take a waiter out of the queue. cancel() gives no answer, and turn_away() gives `error`.
   void cancel(Ticket ticket) { queue_.remove(ticket); }
   Reply turn_away(Ticket ticket, const Error& error);
-  // The host's status. Null if the time ran out; call it again until it is not.
+  // The host's status. Returns null if the time ran out, and the next call then continues.
   std::shared_ptr<const HostReport> report(Moment now, const HasTime& has_time);
 
-  // When advance() is next needed though nothing happens, by either clock.
+  // The next time, on each clock, at which advance() must be called even if nothing happens.
   struct Alarms {
     std::optional<Milliseconds> wall;
     std::optional<Milliseconds> since_boot;

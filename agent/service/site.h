@@ -16,7 +16,7 @@ struct HostState {
   CpuSet possible;  // CPUs that the configuration may name besides the topology's own
 };
 
-// That the settings suit this host.
+// Checks that the settings suit this host.
 Result<> check_config(const Config& config, const HostState& state);
 
 class Site {
@@ -27,21 +27,21 @@ class Site {
   const HostState& state() const { return state_; }
   const Topology& topology() const { return occupancy_.topology(); }
   const CpuSet& withheld() const { return withheld_; }
-  // Reserved by the site, or kept for a virtual machine.
+  // The GPUs that the site reserves, or that are kept for a virtual machine.
   const GpuSet& withheld_gpus() const { return withheld_gpus_; }
   // How many of this unit there are to grant, if no job held anything.
   int capacity(Unit unit) const { return occupancy_.capacity(unit); }
   CpuSet online() const { return topology().cpus() - state_.offline; }
 
-  // The occupancy in which exactly `held` is held, valid until the next call. It costs only the
-  // difference from the last one.
+  // The occupancy in which exactly `held` is held, which is valid until the next call. The cost
+  // depends only on the difference from the previous call.
   const Occupancy& with_held(const CpuSet& held) const;
   // The network adapters that have an active port. Asking a port can take a millisecond, so an
   // answer is kept for a second, though never from before `since`.
   const Devices& working_adapters(Moment since, Moment now) const;
 
  private:
-  std::shared_ptr<const Config> config_;  // a simulated cluster has many copies
+  std::shared_ptr<const Config> config_;  // shared, since a simulated cluster copies its sites
   HostState state_;
   mutable Occupancy occupancy_;
   mutable CpuSet held_;

@@ -1,4 +1,4 @@
-// This host, as a scheduler's controller is to know it.
+// Describes this host for a scheduler's controller.
 #pragma once
 
 #include <optional>

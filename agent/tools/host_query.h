@@ -1,5 +1,5 @@
-// Calls that need no state. The agent answers them for this host, and the same code inside this
-// program for a host that -topology describes.
+// Makes calls that need no state. The agent answers them for this host. For a host that -topology
+// describes, the agent's code answers them inside this program.
 #pragma once
 
 #include <optional>
@@ -17,14 +17,14 @@ inline constexpr Field kTopologyField{
 class HostQuery {
  public:
   void declare(Flags& flags);
-  // Comes before the calls. Described hosts get the settings of -config, and never this host's.
+  // Call this first. A described host gets the settings of -config, and never this host's settings.
   Result<> prepare(const Invocation& invocation);
 
   // `source` describes the host, in place of -topology. The host is kept for the next call.
   Result<ExplainedPlacement> call(const PlaceCall& call,
                                   const std::optional<std::string>& source = {});
   Result<HostDescription> call(const TopologyCall& call);
-  // What was said with the last call's error.
+  // The details of the last call's error.
   const std::optional<Failure>& failure() const { return failure_; }
 
  private:

@@ -1,6 +1,6 @@
 // What the plugin knows of a job on this node. Slurm runs the prolog, each step and the epilog in
-// processes of their own and tells each something else, so they share a file, which only root can
-// read. A job outlives an upgrade, so a key keeps its name and its meaning.
+// separate processes, and tells each of them different facts. So they share a file that only root
+// can read. A job can outlive an upgrade, so a key must keep its name and its meaning.
 #pragma once
 
 #include <sys/types.h>
@@ -27,7 +27,7 @@ struct JobRecord {
 
   uint32_t job = 0;
 
-  // From the prolog.
+  // The prolog sets these.
   bool has_prolog = false;
   std::string node_name;
   std::string request;
@@ -37,22 +37,22 @@ struct JobRecord {
   int tasks = 0;
   int restarts = 0;
 
-  // From the extern step.
+  // The extern step sets these.
   pid_t daemon = 0;
   uid_t owner = 0;
-  int node = 0;  // among the job's
+  int node = 0;  // this node's index among the job's nodes
   CpuSet cores;  // Slurm's abstract numbers
   std::string cgroup;
   bool slurm_sets_masks = false;
-  CpuSet slurms_cpus;  // empty if Slurm only counts
+  CpuSet slurms_cpus;  // empty if Slurm only counts CPUs, and chooses none
 
-  // From whichever of the two came second.
+  // The prolog or the extern step sets these, whichever runs second.
   bool decided = false;
   uint32_t het_leader = 0;
   int het_group = 0;
   int cpus_per_task = 0;
   bool is_bound = false;
-  bool slurm_chose = false;  // the CPUs, whether or not the agent could record them
+  bool slurm_chose = false;  // Slurm chose the CPUs, whether or not the agent could record them.
   // For the user: why the job may not run, or else why it runs without its binding.
   std::string refusal;
   std::string unbound;

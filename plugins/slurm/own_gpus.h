@@ -1,5 +1,5 @@
 // With --gpus-per-task or --gpu-bind, Slurm gives each task of a step GPUs of its own, and tells
-// only the task itself. So each task picks its place among the step's when it starts.
+// only the task itself. So each task picks one of the step's places when it starts.
 #pragma once
 
 #include <atomic>
@@ -14,7 +14,7 @@
 
 namespace bindd::slurm {
 
-// Those of the step's GPUs that Slurm shows to this task. Empty if it shows all of them.
+// The step's GPUs that Slurm shows to this task. The list is empty if Slurm shows all of them.
 std::vector<DeviceInfo> own_gpus(const Grant& step, const GpuSurroundings& task);
 
 // Which of a step's places are taken, in memory that the daemon shares with the tasks that it
@@ -23,7 +23,7 @@ class PlaceClaims {
  public:
   static Result<PlaceClaims> make(size_t places);
 
-  // Takes the free place that suits `gpus` best, and among equals `usual`. `step` has its layout.
+  // Takes the free place that suits `gpus` best, and `usual` in a tie. `step` must have its layout.
   size_t take(std::span<const TaskPlace> places, size_t usual, std::span<const DeviceInfo> gpus,
               const Grant& step) const;
 

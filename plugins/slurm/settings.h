@@ -10,14 +10,14 @@
 
 namespace bindd::slurm {
 
-// The `source` of the bindings of jobs, and of their steps.
+// The `source` of the bindings of jobs and steps.
 inline constexpr std::string_view kSource = "slurm";
 
 // Which jobs get their request and CPUs written into their AdminComment.
 enum class Recording { kNone, kRequests, kAll };
 
 struct Settings {
-  // A bad argument or configuration file is logged, and the defaults stand in for it.
+  // A bad argument or configuration file is logged, and the defaults are used instead.
   static Settings load(std::span<char*> arguments);
 
   Adapter adapter(std::string_view source = kSource) const {

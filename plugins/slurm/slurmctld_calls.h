@@ -1,4 +1,4 @@
-// The calls to slurmctld, in the form that the headers' release has. MessageTimeout bounds each.
+// The calls to slurmctld, for the release of Slurm's headers. MessageTimeout limits each call.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,7 @@ namespace bindd::slurm {
 
 // What Slurm tells neither the prolog nor a step daemon.
 struct JobDetails {
-  // The first part of a heterogeneous job, which alone can be requeued or ended; else 0.
+  // The first part of a heterogeneous job, or 0. Only that part can be requeued or ended.
   uint32_t het_leader = 0;
   int het_group = 0;
   std::optional<Milliseconds> time_limit;
@@ -25,17 +25,17 @@ struct JobDetails {
   bool requeueable = false;
   bool suspended = false;
   std::string admin_comment;
-  // A prolog is told these too.
+  // Slurm does tell these to a prolog.
   int tasks = 0;
   int restarts = 0;
   std::string reservation;
 };
 
-// A step daemon can call slurmctld as it is. A prolog must do this first.
+// A prolog must call this before it calls slurmctld. A step daemon need not.
 void prepare_calls();
 
 Result<JobDetails> load_job_details(uint32_t job);
-// Ends the job's AdminComment with `note`, in place of any earlier one.
+// Puts `note` at the end of the job's AdminComment, in place of any earlier note.
 Result<> leave_note(uint32_t job, const JobDetails& details, std::string_view note);
 Result<> requeue(uint32_t job, bool hold);
 // Ends a job on all its nodes, as FAILED. Its srun, salloc or batch script prints `reason`.

@@ -41,7 +41,7 @@ inline std::string step_variable(spank_t spank, std::string_view name) {
   return "";
 }
 
-// Goes to the terminal of sbatch, salloc or srun, and on a node to slurmd's log.
+// Writes to the terminal of sbatch, salloc or srun. On a node, it writes to slurmd's log.
 inline void log_error(std::string_view message) {
   slurm_error("bindd: %s", printable(message).c_str());
 }

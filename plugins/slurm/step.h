@@ -1,6 +1,6 @@
-// One step in its step daemon. It joins its job's binding, or is a child of it with a slot for each
-// task. Slurm drains the node if a callback of the daemon fails, so a failure is only remembered
-// there, and it is the tasks that report it and end.
+// One step, inside its step daemon. The step joins its job's binding, or gets a child binding with
+// a slot for each task. Slurm drains the node if a callback of the daemon fails. So the daemon only
+// remembers a failure, and the tasks report it and end.
 #pragma once
 
 #include <map>
@@ -26,13 +26,13 @@ class Step {
  public:
   explicit Step(Settings settings) : settings_(std::move(settings)) {}
 
-  // As root, in the daemon itself: under contain_spank the later calls come in short-lived clones.
+  // Runs as root in the daemon itself. Under contain_spank, later calls run in short-lived clones.
   void start(spank_t spank);
-  // As root, for each task: has the agent watch it.
+  // Runs as root for each task, and has the agent watch the task.
   Result<> watch_task(spank_t spank);
-  // In the task, before it execs. An error ends the task.
+  // Runs in the task, before it execs. An error ends the task.
   Result<> enter_task(spank_t spank) const;
-  // As root, after the last task.
+  // Runs as root, after the last task.
   Result<> end(spank_t spank) const;
 
  private:
@@ -43,9 +43,9 @@ class Step {
   void take(const Verdict& verdict);
 
   bool has_request() const { return !facts_.request.empty() || !facts_.parent_request.empty(); }
-  // The step of an unbound job has no parent, and must not pass for a job that Slurm does not list.
+  // An unbound job's step has no parent. Its own source keeps it from looking like an unlisted job.
   std::string_view source() const { return record_.is_bound ? kSource : "slurm-step"; }
-  // Nothing if the task keeps the mask that Slurm gave it.
+  // Returns null if the task keeps the mask that Slurm gave it.
   const TaskPlace* place_of_task(spank_t spank) const;
   const TaskPlace& claim_place(spank_t spank, std::span<const DeviceInfo> gpus) const;
   Result<> attach(pid_t task, const TaskPlace* place, TaskFacts::Method method) const;
@@ -59,7 +59,7 @@ class Step {
   JobFacts facts_;
 
   std::string refusal_;
-  std::optional<Grant> grant_;  // nothing: unbound
+  std::optional<Grant> grant_;  // empty for an unbound step
   bool has_own_binding_ = false;
   std::vector<TaskPlace> places_;
   std::optional<PlaceClaims> claims_;  // where the step has several GPUs

@@ -1,4 +1,4 @@
-// The plugin inside sbatch, salloc and srun: it adds the options, checks them, and sends them on.
+// The plugin inside sbatch, salloc and srun, which adds, checks and sends bindd's options.
 #pragma once
 
 #include <string>
@@ -11,29 +11,28 @@ namespace bindd::slurm {
 
 // The job's request, in the one-word form. Slurm shows it to the prolog with SPANK_ in front.
 inline constexpr const char* kJobRequestVariable = "BINDD_REQUEST";
-// The copy of it that the job's own environment has.
+// The copy of that variable in the job's own environment.
 inline constexpr const char* kJobRequestCopy = "SLURM_SPANK_BINDD_REQUEST";
 
 Result<> register_options(spank_t spank);
-// Slurm calls for this once for each part of a job or a step. It fails for a malformed request,
-// which rejects the submission.
+// Slurm calls this once for each part of a job or a step. A malformed request is an error, which
+// rejects the submission.
 Result<> submit_part(spank_t spank);
 
-// slurmctld may have raised the job's --cpus-per-task to fit its request, which sbatch never
-// learns. This gives the number to the script's steps, so that Slurm lays them out as it did the
-// job.
+// slurmctld may have raised the job's --cpus-per-task to fit its request, but sbatch never learns
+// that. This passes the number to the script's steps, so that Slurm lays them out like the job.
 void pass_size_to_steps(spank_t spank, int cpus_per_task);
-// In srun, before it reads its environment: a step with units of its own does not take that number.
+// Runs before srun reads its environment. A step with its own units must not inherit that size.
 Result<> drop_inherited_size();
 
 // What srun tells the daemons of one part of its step.
 struct StepOrder {
-  // In the step's daemon. The tasks do not inherit it.
+  // Reads the order in the step's daemon, and removes it so that the tasks do not inherit it.
   static StepOrder take(spank_t spank, int het_group);
 
   std::string request;
   bool overlaps = false;
-  // Typed by the user, and not only implied by --hint or --ntasks-per-socket.
+  // True if the user typed --cpu-bind, and not if --hint or --ntasks-per-socket only implies it.
   bool has_cpu_bind = false;
 };
 

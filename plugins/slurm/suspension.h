@@ -1,4 +1,4 @@
-// Slurm gives a suspended job's cores to others, and has no callback to say so.
+// Slurm gives a suspended job's cores to other jobs, and has no callback to say so.
 #pragma once
 
 #include <cstdint>
@@ -12,9 +12,9 @@
 
 namespace bindd::slurm {
 
-// For a job that is about to start on `cores`: it may get here before the one that made room for
-// it has been stopped. Asks slurmctld about the jobs that Slurm counted on the same cores, and
-// about those that the agent has as suspended.
+// Call this for a job that is about to start on `cores`. The job may arrive before the job that
+// made room for it has been stopped. So this asks slurmctld about the jobs that Slurm counted on
+// the same cores, and about the jobs that the agent has as suspended.
 Result<> catch_up_on_suspensions(Adapter& adapter, const Settings& settings, const CpuSet& cores);
 
 // A thread in the extern step's daemon, which sleeps until Slurm freezes or thaws that step. Only

@@ -1,5 +1,6 @@
-// Slurm's own options for laying out tasks, followed inside a grant: --cpu-bind, --hint,
-// --threads-per-core and the socket level of --distribution. What cannot be followed is a note.
+// Follows Slurm's own options for laying out tasks inside a grant: --cpu-bind, --hint,
+// --threads-per-core and the socket level of --distribution. An option that cannot be followed
+// gives a note.
 #pragma once
 
 #include <optional>
@@ -16,11 +17,11 @@ namespace bindd::slurm {
 struct LayoutOptions {
   enum class Bind { kUnset, kNone, kThreads, kCores, kSockets, kNumaNodes, kListed, kOther };
 
-  // From what srun makes of them: SLURM_CPU_BIND, SLURM_THREADS_PER_CORE and SLURM_DISTRIBUTION.
+  // Reads the variables that srun sets: SLURM_CPU_BIND, SLURM_THREADS_PER_CORE, SLURM_DISTRIBUTION.
   static LayoutOptions parse(std::string_view cpu_bind, std::string_view threads_per_core,
                              std::string_view distribution);
 
-  // Such a step has no use for slots.
+  // A step that names its CPUs has no use for slots.
   bool names_its_cpus() const { return bind == Bind::kNone || bind >= Bind::kListed; }
   bool wants_whole_cores() const { return bind == Bind::kCores || threads_per_core > 0; }
 
@@ -28,7 +29,7 @@ struct LayoutOptions {
   std::string bind_word;
   std::vector<CpuSet> listed;
   bool verbose = false;
-  int threads_per_core = 0;  // 0: all
+  int threads_per_core = 0;  // 0 for all threads
   int cpus_per_task = 1;
   bool cyclic = false;  // over sockets
   std::string unfollowed_distribution;

@@ -1,11 +1,11 @@
-// Every verb.
+// The functions that describe each verb.
 #pragma once
 
 #include "agent/cli/verb.h"
 
 namespace bindd::cli {
 
-// In bindctl itself.
+// These verbs are in bindctl itself.
 Verb run_verb();
 Verb rank_verb();
 Verb acquire_verb();
@@ -21,7 +21,7 @@ Verb reserve_verb();
 Verb check_verb();
 Verb config_verb();
 
-// Only in bindctl-tools.
+// These verbs are only in bindctl-tools.
 Verb status_verb();
 Verb history_verb();
 Verb place_verb();

@@ -5,7 +5,7 @@
 
 namespace bindd {
 
-// As search(), for a request with such a part. The decision already has its GPUs.
+// Like search(), for a request that asks for such a part. The decision already has its GPUs.
 void search_in_share(const Occupancy& occupancy, const View& view, const Scope& scope,
                      const Terms& terms, Decision& decision);
 

@@ -18,9 +18,9 @@ struct SlotPlace {
   bool operator==(const SlotPlace&) const = default;
 };
 
-// For each slot, the best of `adapters`. An Ethernet adapter is passed over if another kind is as
-// fast. Of the rest a slot gets the nearest by NUMA node, then the fastest, then the closest to its
-// GPUs. Slots that are left with the same adapters take turns.
+// Chooses the best of `adapters` for each slot. An Ethernet adapter is skipped if another kind is
+// as fast. A slot prefers the nearest adapters by NUMA node, then the fastest, then the closest to
+// its GPUs. Slots that are left with the same adapters take turns.
 std::vector<Devices> deal_adapters(const Topology& topology, const Devices& adapters,
                                    std::span<const SlotPlace> slots);
 

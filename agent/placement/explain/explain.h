@@ -1,4 +1,4 @@
-// A decision in words. Nothing here runs unless somebody asks.
+// Puts a decision into words. This code runs only when somebody asks for the words.
 #pragma once
 
 #include <optional>
@@ -16,14 +16,14 @@ struct Holder {
   GpuSet gpus;
 };
 
-// What was missing, and who holds it or why it is withheld.
+// Says what the request lacked, and who holds that or why it is withheld.
 std::string refusal_reason(const Occupancy& occupancy, const Request& request, const Scope& scope,
                            const Decision& decision, std::span<const Holder> holders);
 
 struct ExplainedStage {
   std::string stage;  // "host", "filter", "sort", "window", ...
   std::string detail;
-  std::optional<CpuSet> cpus;  // those that are still in question after it
+  std::optional<CpuSet> cpus;  // the CPUs that are still candidates after this stage
   std::vector<int> order;      // after a sort, the first CPU of each core
 };
 std::vector<ExplainedStage> explain(const Occupancy& occupancy, const Request& request,

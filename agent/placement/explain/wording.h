@@ -10,7 +10,7 @@ namespace bindd {
 
 // "L3 cache"
 std::string_view level_name(Level level);
-// Of the request's unit: "1 core", "2 free L3 caches".
+// Counts in the request's unit: "1 core", "2 free L3 caches".
 std::string count_units(const Topology& topology, const Request& request, int64_t count,
                         std::string_view adjective = "");
 // "CPU 3" or "CPUs 0-3,8", cut short if the list is long.

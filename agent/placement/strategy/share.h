@@ -7,7 +7,7 @@
 
 namespace bindd {
 
-// The CPUs of each slot, or nothing if one would go without.
+// The CPUs of each slot, or nothing if a slot would get no unit.
 std::vector<CpuSet> share_out(const View& view, const Terms& terms);
 
 // The zones that have fewer units than slots.

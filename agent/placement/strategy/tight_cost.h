@@ -9,18 +9,18 @@
 
 namespace bindd {
 
-// A number for each level of the host, the outermost in the highest bits, so that one addition or
-// comparison deals with them all.
+// A number for each level of the host, with the outermost level in the highest bits. So one
+// addition or comparison handles every level.
 using Tally = __uint128_t;
 
-// Compared in this order.
+// Costs are compared member by member, in this order.
 struct Cost {
-  Tally touched = 0;      // domains
-  Tally fresh = 0;        // those that the job's earlier slots do not touch
-  Tally slots_unfit = 0;  // of the job's remaining slots, those that would not fit in each
-  Tally units_left = 0;   // the available units that stay behind in each
+  Tally touched = 0;      // the domains that the slot touches
+  Tally fresh = 0;        // the touched domains that the job's earlier slots do not touch
+  Tally slots_unfit = 0;  // how many of the job's remaining slots would not fit in each domain
+  Tally units_left = 0;   // the available units that stay behind in each domain
 
-  // Above every real cost.
+  // This cost is above every real cost.
   static constexpr Cost impossible() { return {~Tally{0}}; }
   bool possible() const { return touched != impossible().touched; }
 
@@ -44,7 +44,7 @@ class Tariff {
     }
   }
 
-  // For a job of several slots, before each.
+  // For a job of several slots, call this before each slot.
   void begin_slot(int count, int slots_left) {
     count_ = count;
     slots_left_ = slots_left;
@@ -59,7 +59,7 @@ class Tariff {
 
   bool is_for_one_slot() const { return slots_left_ == 0; }
 
-  // Of one domain itself, if the slot takes `taken` of its `available` units.
+  // The cost of one domain itself, if the slot takes `taken` of its `available` units.
   Cost of_domain(int index, int available, int taken) const {
     const Tally one = ones(view_.domains()[index]);
     Cost cost{.touched = one, .units_left = one * static_cast<unsigned>(available - taken)};
@@ -69,7 +69,7 @@ class Tariff {
     return cost;
   }
 
-  // Of the domains inside a unit, which differ between two L3 caches of different sizes.
+  // The cost of the domains inside a unit. It differs between two L3 caches of different sizes.
   Cost of_contents(int index) const {
     Cost cost;
     for (int inner = index + 1; inner < index + view_.domains()[index].size; ++inner) {

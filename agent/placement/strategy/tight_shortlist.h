@@ -1,9 +1,9 @@
 // Where the next slot of a job can lie under -bstrategy tight, so that the solver need not see the
-// whole host for each.
+// whole host for each slot.
 //
-// Under a layered domain, any child that holds the slot is cheaper than two. So only the children
-// that touch the fewest domains, and of those the fewest fresh ones, are worth solving. Those two
-// numbers change only where a slot has gone, so they are kept for all others.
+// Under a layered domain, one child that holds the slot is cheaper than two children. So it is
+// enough to solve the children with the least `touched`, and among them the least `fresh`. Those
+// two numbers change only in a child that took a slot, so they are cached for the other children.
 #pragma once
 
 #include <functional>
@@ -16,22 +16,22 @@ namespace bindd {
 
 class Shortlist {
  public:
-  // Gives the cheapest slot in a range of offers, or none.
+  // Returns the offers of the cheapest slot in a range, or no offers if no slot fits.
   using Solve = std::function<std::vector<int>(Range)>;
 
-  // For slots of `count` units.
+  // Each slot has `count` units.
   Shortlist(const Catalog& catalog, Stock& stock, const Tariff& tariff, int count, Solve solve);
 
-  // Parts of the window, in order, that have all of its cheapest choices.
+  // The parts of the window, in order, that contain all of the window's cheapest choices.
   std::vector<Range> parts(Range window, int slots_left);
   void note_taken(int offer);
 
  private:
-  // Of one domain.
+  // What is known of one domain.
   struct Rating {
-    Range offers{-1, -1};  // those that it was made for
+    Range offers{-1, -1};  // the offers that this rating was made for
     int available = 0;
-    Cost cost;  // of its cheapest slot; only `touched` and `fresh` count
+    Cost cost;  // the cost of the domain's cheapest slot; only `touched` and `fresh` count
   };
 
   Range offers_of(int domain, Range window) const;
@@ -45,7 +45,7 @@ class Shortlist {
   const Tariff& tariff_;
   int count_;
   Solve solve_;
-  std::vector<int> first_offer_;  // in each domain, or after it
+  std::vector<int> first_offer_;  // for each domain, the first offer in it or after it
   std::vector<Rating> ratings_;
 };
 

@@ -14,24 +14,24 @@ class Catalog {
  public:
   enum class Homes { kKept, kIgnored };
 
-  // With a `within` letter, each unit's home is the one such domain that it lies in, and units with
-  // none are left out. Homes are ignored where each unit will be a slot by itself.
+  // With a `within` letter, a unit's *home* is the domain of that level that contains the unit.
+  // Units without a home are left out. Homes are ignored where each unit will be a slot by itself.
   Catalog(const View& view, char within, Homes homes);
 
   const View& view() const { return view_; }
   int size() const { return size_; }
   Offer operator[](int offer) const { return unpack(entries_[offer]); }
 
-  // The offers that a window of domains has whole.
+  // The offers that lie wholly in a window of domains.
   Range in_window(Range window) const;
   // The offers in a domain's subtree.
   Range below(int domain) const;
-  // The offers that may share a slot with this one.
+  // The offers that may share a slot with `offer`.
   Range home_of(int offer) const { return homes_.empty() ? Range{0, size()} : homes_[offer]; }
   bool share_a_home(int offer, int later) const { return later < home_of(offer).end; }
 
  private:
-  // An offer in less room, and with nothing to initialise.
+  // A compact form of an offer, which needs no initialisation.
   struct Entry {
     int domain;
     int first_thread;

@@ -8,10 +8,10 @@
 
 namespace bindd {
 
-// Adds the threads that `filter` masks. False if its letters are not this host's.
+// Adds the threads that `filter` masks. Returns false if the filter's letters are not this host's.
 bool apply_filter(const Topology& topology, std::string_view filter, Bitmap& masked);
 
-// Why apply_filter() refused it.
+// Says why apply_filter() refused the filter.
 std::string filter_mismatch(const Topology& topology, std::string_view filter);
 
 }  // namespace bindd

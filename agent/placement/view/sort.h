@@ -1,4 +1,4 @@
-// -bsort: siblings in the order of their busy threads.
+// -bsort: orders sibling domains by their busy threads.
 #pragma once
 
 #include <memory>

@@ -1,4 +1,4 @@
-// The host as one request sees it: what is busy for it, in the order of its sort.
+// The host as one request sees it: which threads are busy for the request, in its sort order.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,7 @@ namespace bindd {
 // An available unit.
 struct Offer {
   int domain;     // an index into View::domains(); for a thread, its core
-  Range threads;  // those of them that are grantable are granted
+  Range threads;  // Only the grantable threads in this range are granted.
 };
 
 // `never` is judged on the idle host.
@@ -24,14 +24,14 @@ enum class Load { kPresent, kIdle };
 bool is_kept_from_gpus(const Occupancy& occupancy, const Request& request, const Scope& scope);
 // The GPUs of the pool that nobody holds.
 GpuSet free_gpus(const Topology& topology, const Scope& scope, Load load);
-// What jobs hold and the site masks or keeps, with all that the request's filter and pools add.
-// Empty if the filter is not this host's.
+// The threads that jobs hold, that the site masks or keeps, or that the request's filter and pool
+// exclude. Returns nothing if the filter is not this host's.
 std::optional<Bitmap> busy_for(const Occupancy& occupancy, const Request& request,
                                const Scope& scope, Load load);
 
 class View {
  public:
-  // Keeps references to all three.
+  // The view keeps references to all three arguments.
   View(const Occupancy& occupancy, const Request& request, const Bitmap& busy);
 
   const Topology& topology() const { return topology_; }

@@ -12,7 +12,7 @@ namespace bindd {
 inline bool has_window(const Request& request) { return request.start != 0 || request.stop != 0; }
 
 // Finds each slot's window in turn. Threads only ever become busy, so a window never opens earlier
-// than the one before, and all of a request's slots together read the string once.
+// than the previous window. All of a request's slots together therefore read the string once.
 class WindowFinder {
  public:
   explicit WindowFinder(const View& view);
@@ -23,7 +23,7 @@ class WindowFinder {
   void take(const Offer& offer);
 
  private:
-  // A letter of the sorted string: its domain's index times kLettersPerDomain, plus its own.
+  // A letter of the sorted string: its domain's index times kLettersPerDomain, plus its own index.
   using Mark = int;
   static constexpr int kLettersPerDomain = 8;
 

@@ -8,16 +8,16 @@
 
 namespace bindd {
 
-// Joining a holding, attaching to it, and making children of it.
+// The caller wants to join a holding, attach to it, or make children of it.
 Result<> check_may_use(const Ledger& ledger, const Caller& caller, GrantNumber grant);
-// Releasing, suspending, resuming and repairing it.
+// The caller wants to release, suspend, resume or repair a holding.
 Result<> check_may_manage(const Ledger& ledger, const Caller& caller, GrantNumber grant);
-// Binding a process that now runs in the binding `around`, if any.
+// The caller wants to bind a process that now runs in the binding `around`, if in any.
 Result<> check_may_attach(const Ledger& ledger, const Caller& caller, GrantNumber grant,
                           const ProcessId& process, GrantNumber around);
-// Taking more of the agent's memory, with a new binding or a larger one.
+// The caller wants more of the agent's memory, for a new binding or a larger binding.
 Result<> check_may_grow(const Ledger& ledger, const Caller& caller);
-// Making a binding that draws from `above`, or else from the host.
+// The caller wants a binding that draws from `above`, or from the host if that is kNoGrant.
 Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Caller& caller,
                            const AcquireCall& call, GrantNumber above);
 

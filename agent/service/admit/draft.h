@@ -1,5 +1,5 @@
-// From a call to the binding that it asks for, as yet without CPUs. Acquire and Place share this,
-// so that Place says just what Acquire would do.
+// Turns a call into a draft: the binding that the call asks for, still without CPUs. Acquire and
+// Place share this code, so that Place says exactly what Acquire would do.
 #pragma once
 
 #include <optional>
@@ -17,11 +17,11 @@ Ask ask_of(const AcquireCall& call, const Config& config);
 // The Acquire that a Place asks about.
 AcquireCall acquire_of(const PlaceCall& call);
 
-// For a job that has GPUs to draw on: if it asks for GPUs and names no CPUs, it gets -cores share.
-// A scheduler's count or choice of CPUs stands as it is.
+// Gives -cores share to a job that asks for GPUs and names no CPUs. Call this only if the job has
+// GPUs to draw on. A scheduler's count or choice of CPUs is left alone.
 void share_cores_with_gpus(Spec& spec);
 
-// The holding that the call names or that the caller runs in; kNoGrant for the host itself.
+// The holding that the call names or that the caller runs in. kNoGrant stands for the host.
 Result<GrantNumber> find_parent(const Ledger& ledger, const Caller& caller,
                                 const AcquireCall& call);
 

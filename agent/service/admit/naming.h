@@ -1,4 +1,4 @@
-// From a job's name to its holding, and back to words.
+// Finds a holding by a job's name, and names holdings in messages.
 #pragma once
 
 #include <string>
@@ -11,8 +11,9 @@ namespace bindd {
 
 enum class Include { kLive, kLingering };
 
-// The caller's own binding or reservation of that name, else one that is open to the caller, else
-// the only other one. So no user can shadow another's. None is kNotFound, and several are kInvalid.
+// Prefers the caller's own holding of that name, then a holding that is open to the caller, then
+// any other. So no user can shadow another user's job. No match is kNotFound, and a tie is
+// kInvalid.
 Result<GrantNumber> find_job(const Ledger& ledger, const Caller& caller, const JobName& name,
                              Include include = Include::kLive);
 
@@ -24,7 +25,7 @@ std::string name_of(const Binding& binding);
 std::string name_of(const Reservation& reservation);
 std::string name_of(const Ledger& ledger, GrantNumber grant);
 
-// job="812" source="slurm" uid=1000 cpus=0-3, where an id cannot pose as another field.
+// Gives job="812" source="slurm" uid=1000 cpus=0-3. Quoting keeps an id from posing as a field.
 std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus);
 std::string log_fields(const Holding& holding);
 

@@ -1,5 +1,5 @@
-// Site policy. What the caller left out comes from its -bpolicy, then from the site's defaults.
-// The verifier sees that, and may change it. The overrides come last, and so always win.
+// Site policy. The fields that the caller left out come from its -bpolicy, then from the site's
+// defaults. The verifier sees the result, and may change it. The overrides come last, and win.
 #pragma once
 
 #include <optional>
@@ -20,7 +20,7 @@ Result<Spec> apply_policy(const Config& config, Ask asked,
                           const std::optional<Ruling>& ruling = std::nullopt,
                           std::string_view devices = {});
 
-// For the end of a refusal, as a caller cannot mend what it does not know that it asked for.
+// Ends a refusal with what site policy changed, since the caller does not know of those changes.
 std::string changes_in_words(std::span<const std::string> changed);
 
 // Says which of the defaults and the policies would be refused even on the idle host.

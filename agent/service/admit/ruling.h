@@ -39,10 +39,10 @@ struct VerifierAnswer {
   std::vector<RequestKey> removed;
 };
 
-// Its answer, or how it failed to give one.
+// The verifier's answer, or the reason why there is no answer.
 using Ruling = Result<VerifierAnswer>;
 
-// Silence accepts, and anything else that is no answer is a failure.
+// Empty output accepts the request. Any other output that is not a valid answer is a failure.
 Ruling read_ruling(std::string_view output);
 
 }  // namespace bindd

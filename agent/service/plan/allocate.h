@@ -1,5 +1,5 @@
-// From a spec to its allocation: by placement, by a scheduler's choice, or by a scheduler's count.
-// Every plan that gives out CPUs gets them here.
+// Turns a spec into its allocation, by placement or by a scheduler's choice or count. Every plan
+// that gives out CPUs gets them here.
 #pragma once
 
 #include "agent/service/plan/pool.h"
@@ -12,19 +12,19 @@ enum class Reason { kWanted, kUnwanted };
 
 OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason = Reason::kWanted);
 
-// For a job that asks for GPUs and gets no CPUs. Its slots have only GPUs too.
+// Allocates GPUs to a job that gets no CPUs. The job's slots have only GPUs too.
 OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& request, Reason reason);
 
 // What waiting can do for a spec that the pool has refused as busy.
 Waiting prospects_of(const Pool& pool, Spec spec);
 
-// What a binding holds although it is not placed: the job will use what its scheduler gave it.
+// What an unplaced binding still holds, since the job will use what its scheduler gave it.
 Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger);
 
-// A process keeps what cannot move, so `next` takes that over from `before`, slot by slot.
+// A process keeps the resources that cannot move, so `next` takes them from `before`, slot by slot.
 void keep_immovable(Allocation& next, const Allocation& before);
 
-// Sets the memory nodes that follow from its CPUs.
+// Sets the allocation's memory nodes, which follow from its CPUs.
 void add_memory(const Topology& topology, Allocation& allocation);
 
 }  // namespace bindd

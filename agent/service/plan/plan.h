@@ -1,5 +1,5 @@
-// Planning is pure: it reads the ledger and the site, and says what would change. Committer makes
-// it so.
+// Planning is pure: it reads the ledger and the site, and says what would change. The Committer
+// then makes the change.
 //
 //   BINDD_ASSIGN(Plan planned, plan(ledger, site, Suspension{grant}, now));
 //   BINDD_TRY(committer.commit(std::move(planned)));
@@ -26,15 +26,15 @@ struct Plan {
   Transaction change;
   std::vector<Event> events;
   Urgency urgency = Urgency::kRequest;
-  // A process to bind. If that fails, so does the whole plan.
+  // A process to bind. If binding it fails, the whole plan fails.
   std::optional<ProcessToBind> attachment;
 };
 
-// Its plan puts one binding. Where the site or the job prefers that to a refusal, it is unbound.
+// The plan puts one binding. That binding is unbound if the site or job prefers that to a refusal.
 struct NewBinding {
-  Binding draft;  // all but its grant number and its allocation
+  Binding draft;  // complete, except for the grant number and the allocation
   CpuSet also_busy;
-  bool would_wait = false;  // so a refusal should say whether that helps
+  bool would_wait = false;  // If true, a refusal should say whether waiting helps.
   Reason reason = Reason::kWanted;
 };
 
@@ -42,7 +42,7 @@ struct NewReservation {
   Reservation draft;
 };
 
-// These take the whole tree. The plan is empty if there is nothing to do.
+// Suspension and Resumption include the descendants. The plan is empty if there is nothing to do.
 struct Suspension {
   GrantNumber grant;
 };
@@ -52,18 +52,18 @@ struct Resumption {
   GrantNumber grant;
 };
 
-// It keeps what cannot move, its children's CPUs, and as many of its own as it can. The plan is
-// empty where the site binds nothing and prefers that to a refusal.
+// The binding keeps its immovable resources, its children's CPUs, and as many of its own CPUs as it
+// can. The plan is empty where the site binds nothing and prefers that to a refusal.
 struct Resizing {
   GrantNumber grant;
   Spec spec;
 };
 
 struct Ending {
-  GrantNumber grant;  // of a binding or a reservation
+  GrantNumber grant;  // a binding or a reservation
   EndCause cause;
   uid_t released_by = 0;
-  std::set<GrantNumber> with_processes;  // these linger, and so do their ancestors
+  std::set<GrantNumber> with_processes;  // These bindings linger, and so do their ancestors.
 };
 
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewBinding spec, Moment now);

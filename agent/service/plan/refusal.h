@@ -15,10 +15,10 @@ constexpr auto names_of(Stage) {
 
 enum class Waiting {
   kCannotHelp,
-  kOnPool,      // only a change of the reservations, the parent or the site can help
-  kMayHelp,     // though it would not fit even if nothing were held, so it must hold nobody up
-  kWillHelp,    // once enough is released
-  kOnVerifier,  // the verifier said "busy", and may relent
+  kOnPool,      // Only a change of the reservations, the parent or the site can help.
+  kMayHelp,     // The request does not fit an idle pool either, so it must block no other waiter.
+  kWillHelp,    // The request fits once enough is released.
+  kOnVerifier,  // The verifier said "busy", and may relent.
 };
 
 struct Refusal : Error {

@@ -1,4 +1,4 @@
-// The agent's state as the messages of its interface. It changes nothing.
+// Describes the agent's state in the messages of its interface. Nothing here changes the state.
 #pragma once
 
 #include <map>
@@ -17,9 +17,9 @@ std::vector<DeviceInfo> describe_devices(const Topology& topology);
 // The jobs that still hold CPUs of a reservation that has begun.
 std::vector<const Binding*> overrunning(const Ledger& ledger, const Reservation& reservation);
 
-// What the ranks of a launch are told is worked out once, and kept until the last rank has come.
+// The answer for a launch's ranks is worked out once, and kept until the last rank has come.
 struct LaunchAnswers {
-  std::shared_ptr<const Spec> spec;  // these two tell whether the binding has changed since
+  std::shared_ptr<const Spec> spec;  // `spec` and `cpus` tell whether the binding has changed.
   CpuSet cpus;
   std::string slot_list;
   std::vector<std::vector<size_t>> adapters;  // for each slot, indexes into Topology::devices()
@@ -31,30 +31,30 @@ class Answers {
   Answers(const Ledger& ledger, const Site& site, Moment now)
       : ledger_(ledger), site_(site), now_(now) {}
 
-  // The same, with an empty topology in each grant.
+  // A copy whose grants have an empty topology string.
   Answers without_topology() const {
     Answers brief = *this;
     brief.spells_topology_ = false;
     return brief;
   }
 
-  // Of a binding that need not be in the ledger.
+  // The binding need not be in the ledger.
   Placement preview(const Binding& binding) const;
-  // Of a binding or a reservation. With `slot`, its memory policy is that slot's.
+  // Describes a binding or a reservation. With `slot`, the memory policy is that slot's.
   Grant grant(GrantNumber grant, ProcessTracker& tracker,
               std::optional<int> slot = std::nullopt) const;
-  // For one of a launch's ranks, at a cost that does not grow with their number. Its `mems`,
-  // `cores`, `devices` and `layout` are that slot's alone.
+  // The grant for one rank of a launch, at a cost that does not grow with the number of ranks. Its
+  // `mems`, `cores`, `devices` and `layout` describe that rank's slot alone.
   Grant brief_grant(GrantNumber number, ProcessTracker& tracker, int slot,
                     Launches& launches) const;
-  // Adds its cores, and the devices of the whole or of one slot.
+  // Adds the grant's cores, and the devices of the whole grant or of one slot.
   void add_detail(Grant& grant, std::optional<int> slot) const;
-  // What a client needs to write the vendor's variables. add_detail() includes it.
+  // Adds what a client needs to write the vendor's variables. add_detail() calls this too.
   void add_gpus(Grant& grant) const;
 
   FreeCpus free_cpus() const;
   HostFit fit() const;
-  // The host and its reservations. JobLister has the jobs.
+  // Describes the host and its reservations. JobLister describes the jobs.
   HostStatus status(ProcessTracker& tracker) const;
 
  private:
@@ -74,7 +74,7 @@ class Answers {
   const Site& site_;
   Moment now_;
   bool spells_topology_ = true;
-  bool lists_slots_ = true;  // and processes
+  bool lists_slots_ = true;  // If false, the processes are left out too.
 };
 
 }  // namespace bindd

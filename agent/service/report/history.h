@@ -1,5 +1,5 @@
-// What jobs did: a record of each binding that ends, and the command and the use of those that
-// live. It listens to events, and sets no timer.
+// Keeps a record of each binding that ends, and reports the commands and the CPU time of live
+// bindings. The history listens to events, and sets no timer.
 #pragma once
 
 #include "agent/api/messages.h"
@@ -14,16 +14,16 @@ class History final : public Subscriber {
  public:
   History(const Ledger& ledger, std::string path) : ledger_(ledger), file_(std::move(path)) {}
 
-  // The time of the events that follow.
+  // Sets the time of the events that follow.
   void set_time(Moment now) { now_ = now; }
-  // Whether the events that follow come of root's own call.
+  // Says whether root's own call causes the events that follow.
   void set_patient(bool is_patient) { meter_.set_patient(is_patient); }
-  // The bindings that end between these two ended unseen, at some time after `last_seen`. The
-  // second takes up the bindings that remain.
+  // A binding that ends between these two calls ended unseen, at some time after `last_seen`.
+  // end_recovery() starts to meter the bindings that remain.
   void begin_recovery(Moment now, Milliseconds last_seen);
   void end_recovery();
 
-  // Records wait for this, so that no answer waits for them.
+  // Records are written only here, so that no answer waits for the disk.
   void flush() { file_.flush(); }
 
   EndedJobs find(const HistoryCall& call, const Caller& caller, const Topology& topology);
@@ -41,7 +41,7 @@ class History final : public Subscriber {
   HistoryFile file_;
   UsageMeter meter_{ledger_};
   Moment now_;
-  std::optional<Milliseconds> down_since_;  // during recovery, by the wall clock
+  std::optional<Milliseconds> down_since_;  // a wall time, set only during recovery
 };
 
 }  // namespace bindd

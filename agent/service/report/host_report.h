@@ -21,7 +21,7 @@ class HostReport {
     explicit Job(const Grant& grant);
 
     CpuSet cpus;
-    std::string text;  // up to the value of its topology
+    std::string text;  // the job's JSON, up to the value of its topology
   };
   using Jobs = std::map<GrantNumber, Job>;
 
@@ -30,7 +30,7 @@ class HostReport {
     Reader(std::shared_ptr<const HostReport> report, bool brief)
         : report_(std::move(report)), next_(report_->jobs_.begin()), brief_(brief) {}
 
-    // Adds the next few pages of JSON to `out`, and says whether they were the last.
+    // Adds the next few pages of JSON to `out`, and says whether the report is complete.
     bool read(std::string& out);
     bool has_begun() const { return next_ != report_->jobs_.begin(); }
     const HostReport* report() const { return report_.get(); }
@@ -43,12 +43,12 @@ class HostReport {
 
   HostReport(Site site, const HostStatus& status, Jobs jobs);
 
-  // The memory that it takes, roughly.
+  // Roughly how much memory the report takes.
   size_t bytes() const { return bytes_; }
 
  private:
   Site site_;
-  std::string text_;  // up to the list of jobs
+  std::string text_;  // the report's JSON, up to the list of jobs
   Jobs jobs_;
   size_t bytes_ = 0;
 };
@@ -60,7 +60,7 @@ class JobLister final : public Subscriber {
   JobLister(const Ledger& ledger, const Site& site, ProcessTracker& tracker)
       : ledger_(ledger), site_(site), tracker_(tracker) {}
 
-  // Nothing if the time ran out; the next call goes on from there.
+  // Returns nothing if the time ran out. The next call continues the list.
   std::optional<HostReport::Jobs> list(Moment now, const HasTime& has_time);
 
   void on_binding(const Event& event, const Binding& binding) override;

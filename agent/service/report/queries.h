@@ -1,4 +1,4 @@
-// Questions about a request that nobody holds yet. They take the ledger as it is, and end nothing.
+// Answers questions about a request that holds nothing yet. A query never ends a holding.
 #pragma once
 
 #include "agent/api/messages.h"
@@ -8,12 +8,12 @@
 
 namespace bindd {
 
-// Whether the call must first go to the site's verifier, and what that is asked.
+// Whether the call must first go to the site's verifier, and the question for the verifier.
 bool needs_ruling(const Config& config, const CallContext& context);
 Result<Response> question_for(std::string_view method, const Ledger& ledger, const Site& site,
                               const Caller& caller, const AcquireCall& call, Moment now);
 
-// What Acquire would answer. A refusal has its explanation too, if that is asked for.
+// What Acquire would answer. With -explain, even a refusal has its explanation.
 struct Preview {
   Result<Placement> placement;
   std::vector<StageInfo> explain;

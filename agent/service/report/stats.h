@@ -23,7 +23,7 @@ class Stats final : public Subscriber {
     count(refusal);
   }
 
-  // Also for a call that is too malformed to name a job.
+  // Counts a refusal, even of a call that is too malformed to name a job.
   void count(const Refusal& refusal);
   void count_latency(int64_t microseconds);
   void count_dropped_log_line() { ++dropped_log_lines_; }

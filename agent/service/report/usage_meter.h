@@ -1,8 +1,8 @@
 // Each binding's command, and the CPU time that it has used. The meter takes notes when processes
 // come and go, and otherwise reads the kernel only when it is asked.
 //
-// A v2 cgroup counts all that ever ran in it. Without one, the time is that of the attached
-// processes and their descendants, and it is unknown once one of those has vanished unread.
+// A v2 cgroup counts all that ever ran in it. Without such a cgroup, the meter adds up the attached
+// processes and their descendants. The time is unknown once one of them has vanished unread.
 #pragma once
 
 #include <map>
@@ -18,12 +18,13 @@ namespace bindd {
 struct JobCommand {
   std::string words;
   uid_t user = 0;
-  bool is_current = false;  // the last reading found the process, so the words are not from memory
+  // The last reading found the process, so `words` is not a remembered value.
+  bool is_current = false;
 };
 
 struct Usage {
   JobCommand command;
-  std::optional<Milliseconds> cpu_time;  // with that of its descendants
+  std::optional<Milliseconds> cpu_time;  // includes the binding's descendants
 };
 
 class UsageMeter {
@@ -35,39 +36,40 @@ class UsageMeter {
 
   void note_attachment(const Binding& binding, const ProcessId& process, Moment now);
   void note_processes(const Binding& binding);
-  // For a binding that an earlier agent left.
+  // Starts to meter a binding that an earlier agent left.
   void recover(const Binding& binding);
 
   // A reading goes a file at a time, since a job may have thousands of processes.
   struct Reading {
-    std::optional<Milliseconds> sum;    // without the walk's
-    std::vector<GrantNumber> accounts;  // that are yet to be added
+    std::optional<Milliseconds> sum;    // the time found so far, without the walk's time
+    std::vector<GrantNumber> accounts;  // the accounts that are yet to be added
     CpuTimeWalk walk;
 
     std::optional<Milliseconds> cpu_time() const;
   };
   Reading begin_reading(const Binding& binding);
-  // False once the reading is whole.
+  // Takes one step. Returns false once the reading is complete.
   bool go_on(Reading& reading);
   JobCommand read_command(const Binding& binding);
 
-  // Reads a binding for the last time, and at once. Its descendants must come before it.
+  // Reads a binding for the last time, without slices. Its descendants must be finished first.
   Usage finish(const Binding& binding);
 
  private:
-  // Nothing stands for a time that is unknown.
+  // An empty value means that the time is unknown.
   using Time = std::optional<Milliseconds>;
 
   struct Account {
     GrantNumber parent = kNoGrant;
-    GrantNumber counted_by = kNoGrant;  // the nearest ancestor whose own time includes this one's
+    // the nearest ancestor whose own time includes this binding's
+    GrantNumber counted_by = kNoGrant;
     JobCommand command;
-    std::vector<ProcessId> roots;  // none descends from another
-    Time settled = 0;              // of the roots that are gone, less what all had used beforehand
+    std::vector<ProcessId> roots;  // No root process descends from another.
+    Time settled = 0;              // the time of ended roots, less all time used before attachment
     std::string cgroup;
     Time cgroup_before = 0;
-    Time cgroup_latest;    // a scheduler may remove its cgroup before it releases the job
-    Time descendants = 0;  // of those that have ended
+    Time cgroup_latest;    // A scheduler may remove its cgroup before it releases the job.
+    Time descendants = 0;  // the time of the descendant bindings that have ended
   };
 
   Account& account_of(const Binding& binding);
@@ -82,7 +84,7 @@ class UsageMeter {
   ProcessTree tree_;
   bool is_patient_ = false;
   std::map<GrantNumber, Account>
-      accounts_;  // of those that have had processes, and their ancestors
+      accounts_;  // for bindings that have had processes, and their ancestors
 };
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// Where what runs differs from what was granted.
+// Finds where the running processes differ from the grants.
 #pragma once
 
 #include <array>
@@ -18,18 +18,18 @@ constexpr auto names_of(FindingKind) {
 
 struct Finding {
   FindingKind kind = FindingKind::kCpuset;
-  const Holder* holder = nullptr;  // none if it is about the agent
-  pid_t pid = 0;                   // 0 if it is about no one process
-  CpuSet cpus;                     // those at fault
+  const Holder* holder = nullptr;  // null for a finding about the agent
+  pid_t pid = 0;                   // 0 if the finding concerns no single process
+  CpuSet cpus;                     // the CPUs that are at fault
   std::string message;
 
-  // Whether applying the grant again should end it.
+  // Whether applying the grant again should remove the fault.
   bool is_repairable() const {
     return (kind == FindingKind::kCpuset || kind == FindingKind::kEscape) && holder->creator &&
            holder->is_bound;
   }
 
-  // It is only ever written.
+  // A finding is only ever written, never read.
   static void fields(const Finding& self, auto&& field) {
     field(always("kind"), self.kind);
     field(always("job"), self.holder != nullptr ? self.holder->job : "");
@@ -43,9 +43,9 @@ struct Finding {
 
 // Jobs that run without the binding that they should have.
 std::vector<Finding> find_unbound(const std::vector<Holder>& holders);
-// Jobs that share CPUs, of which neither is the other's ancestor.
+// Jobs that share CPUs although neither job is the other's ancestor.
 std::vector<Finding> find_overlaps(const std::vector<Holder>& holders);
-// Cgroups whose effective CPUs are not the granted ones.
+// Cgroups whose effective CPUs differ from the granted CPUs.
 std::vector<Finding> find_wrong_cpusets(const std::vector<Holder>& holders,
                                         const Hierarchy& hierarchy);
 // Escapes, crowding and strangers.

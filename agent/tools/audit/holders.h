@@ -1,4 +1,4 @@
-// The jobs that hold CPUs, and their processes: the audit's view of the host. It only reads.
+// The audit's view of the host: the jobs that hold CPUs, and their processes. Nothing is changed.
 #pragma once
 
 #include <sys/types.h>
@@ -17,52 +17,52 @@
 
 namespace bindd::cli {
 
-// A job that holds CPUs, by the agent's word or by a scheduler's cgroup.
+// A job that holds CPUs, according to the agent or to a scheduler's cgroup.
 struct Holder {
   std::string job;
   std::string source;
   std::optional<uid_t> creator;  // only the agent's jobs have one
   GrantNumber grant = 0;
-  GrantNumber parent = 0;  // 0: none
+  GrantNumber parent = 0;  // 0 for a top-level job
   CpuSet cpus;
   std::string cgroup;
-  std::vector<pid_t> pids;    // the heads of its process trees, beside those in `cgroup`
-  bool has_cpuset = false;    // `cgroup` should confine all of its processes
-  bool is_bound = false;      // if not, only its busy threads should be on `cpus`
-  bool is_scheduled = true;   // false while it is suspended
-  std::string unbound;        // why it holds nothing, though it should
-  std::vector<pid_t> exempt;  // a scheduler's own helpers, which it does not bind
+  std::vector<pid_t> pids;    // the roots of its process trees, besides the processes in `cgroup`
+  bool has_cpuset = false;    // `cgroup` should confine all of the job's processes.
+  bool is_bound = false;      // If false, only the job's busy threads should be on `cpus`.
+  bool is_scheduled = true;   // false while the job is suspended
+  std::string unbound;        // why the job holds nothing although it should
+  std::vector<pid_t> exempt;  // the scheduler's own helpers, which the scheduler does not bind
 
   std::string label() const;
 };
 
 std::vector<Holder> holders_from_status(const HostStatus& status);
-// Slurm's and PBS's jobs below `directory`. One without a cpuset holds what its tasks are bound to.
+// Slurm's and PBS's jobs below `directory`. A job without a cpuset holds the CPUs of its tasks.
 std::vector<Holder> holders_from_cgroups(const Hierarchy& hierarchy, const std::string& directory);
-// Slurm's adapters leave a file JOB.unbound in `directory` for each such job, even with no agent.
+// Slurm's adapters leave JOB.unbound in `directory` for each unbound job, even with no agent.
 void note_unbound_slurm_jobs(const std::filesystem::path& directory, std::vector<Holder>& holders);
 
 struct Thread {
   pid_t id = 0;
   CpuSet mask;
   bool is_busy = false;
-  std::vector<int> ran_on;  // a CPU for each time that it was seen running
+  std::vector<int> ran_on;  // a CPU for each time that the thread was seen running
 };
 
 struct Process {
   ProcessStat stat;
   std::vector<Thread> threads;
-  const Holder* holder = nullptr;  // the innermost
-  bool is_in_cgroup = false;       // its holder's
+  const Holder* holder = nullptr;  // the innermost job that has the process
+  bool is_in_cgroup = false;       // whether the process is in its holder's cgroup
 };
 
-// Every process but kernel threads and this one. A thread is busy if it runs, or waits for a CPU,
-// nearly every time that it is looked at during `interval`.
+// Samples every process except kernel threads and the audit itself. A thread is busy if it runs, or
+// waits for a CPU, in nearly every sample during `interval`.
 std::vector<Process> sample_processes(const std::vector<Holder>& holders, Milliseconds interval);
 
-// A scheduler may stop a job and give its CPUs to another before the agent hears of it. This takes
-// each job of which a process is stopped, and none but the scheduler's own runs, for suspended.
-// A job with a busy thread is taken for running, since anybody may have continued it.
+// A scheduler may stop a job and give its CPUs to another job before the agent hears of it. So a
+// job counts as suspended if one of its processes is stopped and only the scheduler's helpers run.
+// A job with a busy thread counts as running, since anybody may have continued it.
 void correct_suspensions(std::vector<Holder>& holders, const Hierarchy* hierarchy);
 
 }  // namespace bindd::cli

@@ -1,4 +1,4 @@
-// The doctor's checks. Each adds what it finds to a report, and every fault comes with its fix.
+// The doctor's checks. Each check adds its findings to a report, and gives a fix for each fault.
 #pragma once
 
 #include <optional>
@@ -15,13 +15,13 @@ namespace bindd::cli {
 // How many CPUs a scheduler believes that it may give out on this host.
 struct SchedulerCount {
   std::string scheduler;
-  int64_t threads = 0;  // what it counts if the site's scheduler_cpu is "thread"
-  int64_t cores = 0;    // and if that is "core"
-  std::string setting;  // where to change it
+  int64_t threads = 0;  // the count if the site's scheduler_cpu is "thread"
+  int64_t cores = 0;    // the count if scheduler_cpu is "core"
+  std::string setting;  // where to change the count
 
-  CpuSet unseen;    // CPUs that it does not know of
-  CpuSet withheld;  // and those that it keeps from jobs
-  // Only if those are not the cores that the agent withholds.
+  CpuSet unseen;    // CPUs that the scheduler does not know of
+  CpuSet withheld;  // CPUs that the scheduler keeps from jobs
+  // These are set only if the scheduler withholds other cores than the agent does.
   std::string fix;
   Edits changes;
 };
@@ -29,7 +29,7 @@ struct SchedulerCount {
 struct DoctorOptions {
   std::optional<Path> config;
   std::string host;
-  Path slurm_conf;  // these three are empty for the usual places
+  Path slurm_conf;  // An empty path, here and below, means the usual places.
   Path pbs_conf;
   Path qconf;
 
@@ -44,13 +44,13 @@ struct DoctorOptions {
   }
 };
 
-// What the checks know of the host. Each may use what those before it have learnt.
+// What the checks know of the host. Each check may use what the earlier checks have learnt.
 struct CheckContext {
   const Invocation& invocation;
   const DoctorOptions& options;
 
   Config config = default_config();
-  std::optional<Agent> agent;  // the next two are its answers
+  std::optional<Agent> agent;  // `status` and `description` are this agent's answers.
   HostStatus status;
   HostDescription description;
   std::string job_cgroup;  // where the test binding was confined

@@ -1,4 +1,4 @@
-// Asking a scheduler's own programs.
+// Runs a scheduler's own programs.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@
 
 namespace bindd::cli {
 
-// The standard output of a command that succeeds within a few seconds.
+// Returns the command's standard output. The command must succeed within a few seconds.
 Result<std::string> output_of(std::vector<std::string> command);
 
 }  // namespace bindd::cli

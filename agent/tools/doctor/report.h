@@ -14,7 +14,7 @@ struct Edit {
   std::string file;
   int line = 0;          // where `old_text` begins; 0 adds `new_text` at the end of the file
   std::string old_text;  // whole lines, without the last line end
-  std::string new_text;  // empty to remove them
+  std::string new_text;  // empty to remove those lines
 
   static void fields(auto& self, auto&& field) {
     field(always("file"), self.file);
@@ -24,7 +24,7 @@ struct Edit {
   }
 };
 
-// To be made in order: a later one may change a line again.
+// Edits must be made in order, since a later edit may change the same line again.
 using Edits = std::vector<Edit>;
 
 enum class Health { kOk, kWarning, kFault, kSkipped };
@@ -48,16 +48,16 @@ struct Diagnosis {
   }
 };
 
-// That of one check. Its words hold text from the site's files, so it makes them printable.
+// The report of one check. It makes its text printable, because it quotes the site's files.
 class Report {
  public:
   explicit Report(std::string_view check) : check_(check) {}
 
   void fault(std::string_view detail, std::string_view fix, Edits changes = {});
-  // Jobs are bound all the same.
+  // A warning means that jobs are still bound.
   void warn(std::string_view detail, std::string_view fix, Edits changes = {});
   void skip(std::string_view why);
-  // Says nothing if the check has found a fault, or had to skip a part. A fault takes it back.
+  // Has no effect if the check found a fault or skipped a part. A later fault withdraws the "ok".
   void ok(std::string_view detail);
 
   const std::vector<Diagnosis>& diagnoses() const { return diagnoses_; }

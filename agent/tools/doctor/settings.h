@@ -1,4 +1,4 @@
-// Reading the schedulers' configuration: files of KEY=value, and the output of their commands.
+// Reads the schedulers' configuration, from files of KEY=value and from their commands' output.
 #pragma once
 
 #include <cstdint>
@@ -12,20 +12,20 @@ namespace bindd::cli {
 // Keys match in any case.
 class Settings {
  public:
-  // One "key SEPARATOR value" a line; a line that ends in a backslash goes on. scontrol's
-  // "(null)" is no value.
+  // Reads one "key SEPARATOR value" from each line. A backslash at the end continues the line, and
+  // scontrol's "(null)" means no value.
   static Settings from_lines(std::string_view text, char separator);
   // "Key=value" words, as scontrol prints them.
   static Settings from_words(std::string_view line);
 
   void set(std::string_view key, std::string_view value);
-  // Those of `later` win.
+  // The values of `later` win.
   void merge(const Settings& later);
 
   bool has(std::string_view key) const;
   std::string text(std::string_view key) const;
   int64_t number(std::string_view key, int64_t otherwise) const;
-  // Whether the value has `part` in it, in any case.
+  // Whether the key's value contains `part`, ignoring case.
   bool mentions(std::string_view key, std::string_view part) const;
   bool is_on(std::string_view key) const;
 

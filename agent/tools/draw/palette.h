@@ -25,7 +25,7 @@ struct Colour {
   }
 };
 
-// Neighbours differ in hue. The colours repeat after 24.
+// Neighbouring colours differ in hue. The colours repeat after 24.
 inline Colour nth_colour(int index) {
   constexpr std::array<Colour, 24> kColours = {
       {{1, 3, 5}, {5, 3, 1}, {2, 4, 2}, {5, 2, 2}, {3, 2, 5}, {5, 4, 1}, {1, 4, 4}, {5, 3, 4},

@@ -13,7 +13,7 @@ namespace bindd {
 struct Study {
   const Scenario& scenario;
   const Trace& trace;
-  std::string counting;  // a sentence that says what the trace's CPUs were taken for
+  std::string counting;  // a sentence that says how the trace's CPUs were interpreted
   bool is_comparison = false;
   std::vector<Outcome> outcomes;
 };

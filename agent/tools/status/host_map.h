@@ -1,4 +1,4 @@
-// Who runs where, as rows of cores: what the terminal and the picture both draw.
+// Who runs where, as rows of cores. The terminal and the picture both draw this map.
 #pragma once
 
 #include <functional>
@@ -13,7 +13,7 @@
 namespace bindd {
 
 // Gives each binding the number of its letter and colour. A binding keeps its number from one
-// update to the next, so that a map that is being watched holds still.
+// update to the next, so that a watched map does not change its letters.
 class Marks {
  public:
   void update(const HostStatus& status);
@@ -37,7 +37,7 @@ enum class Use : char {
   kOffline = '-',
   kShared = '!',
   kHeldElsewhere = '*',
-  kRuledOut = '_',  // for one request
+  kRuledOut = '_',  // excluded for the request that is being explained
   kHeld = 'A',
 };
 std::string_view describe(Use use);
@@ -46,7 +46,7 @@ struct HostMap {
   struct Thread {
     int cpu = 0;
     Use use = Use::kFree;
-    int mark = -1;  // if held
+    int mark = -1;  // set only for a held thread
   };
   struct Core {
     bool efficiency = false;
@@ -54,12 +54,12 @@ struct HostMap {
   };
   // Neighbouring cores of one kind that share their socket, NUMA node and L3 cache.
   struct Row {
-    std::vector<int> domains;  // a number for each level, or -1 outside all of that level
+    std::vector<int> domains;  // a number for each level, or -1 outside every domain of that level
     std::vector<Core> cores;
     CpuSet cpus;
   };
 
-  std::string levels;  // those of S, N and X that the host has, outermost first
+  std::string levels;  // the letters among S, N and X that the host has, outermost first
   std::vector<Row> rows;
   std::set<Use, std::greater<>> legend;  // the symbols that occur
 };

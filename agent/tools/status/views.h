@@ -1,4 +1,4 @@
-// A host's status for people. All text that comes out is printable().
+// Shows a host's status to people. All the text that comes out is printable().
 #pragma once
 
 #include <cstdint>
@@ -17,9 +17,9 @@ namespace bindd {
 // What standard output can show.
 struct Screen {
   int columns = 80;
-  int rows = 0;  // that a page must fit into; 0 where it may scroll
+  int rows = 0;  // the height that a page must fit, or 0 if the page may scroll
   bool colour = false;
-  bool is_terminal = false;  // and one that can move its cursor
+  bool is_terminal = false;  // true only for a terminal that can move its cursor
 
   // A page that is drawn again and again must not scroll.
   static Screen present(bool is_redrawn = false);
@@ -27,28 +27,28 @@ struct Screen {
 
 std::string status_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
                         const Screen& screen);
-// What that page has below the map: the jobs, the waiters, the reservations and the warnings.
+// The part of the status below the map: the jobs, the waiters, the reservations and the warnings.
 std::string lists_text(const HostDescription& host, const HostStatus& status, const Marks& marks,
                        const Screen& screen, size_t most_jobs = SIZE_MAX);
 std::string status_svg(const HostDescription& host, const HostStatus& status, const Marks& marks);
-// One binding, a key a line.
+// Describes one binding, with one key on each line.
 std::string grant_text(const Grant& grant, const Screen& screen);
-// The stages of a decision, with the map after each that changes it.
+// The stages of a decision, with a map after each stage that changes the map.
 std::string explanation_text(const HostDescription& host, std::span<const StageInfo> stages,
                              std::span<const CpuSet> slots, const Screen& screen);
 
 // The map alone, with its legend.
 std::string map_text(const HostMap& map, const Marks& marks, const Screen& screen);
-// The same in few lines, with a character for each core.
+// A shorter map, with one character for each core.
 std::string dense_map_text(const HostMap& map, const Marks& marks, const Screen& screen);
 // `text` in the colour of `mark`, if the screen has colours.
 std::string marked(std::string_view text, int mark, const Screen& screen);
 
 // "2 sockets, 8 cores, 16 threads: 10 free, 2 jobs"
 std::string headline(const HostDescription& host, const HostStatus& status);
-// Nothing for a string that is too long to show.
+// Returns empty text for a topology string that is too long to show.
 std::string topology_text(std::string_view label, std::string_view letters, const Screen& screen);
-// Each job under the grants on the way down to it, so that a child comes right after its parent.
+// Keys each job by its ancestors' grants and its own, so that a child sorts right after its parent.
 std::map<std::vector<GrantNumber>, const Grant*> jobs_by_lineage(const HostStatus& status);
 // "slurm:812"
 std::string job_name(const Grant& grant);
@@ -56,10 +56,10 @@ std::string job_name(const Grant& grant);
 std::string holding_text(const Grant& job);
 std::string user_name(int64_t uid);
 
-// Where the agent does not tell, the jobs stay as they are.
+// Fills in each job's usage. If the agent does not answer, the jobs are left unchanged.
 void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs);
-// USE and COMMAND, for a table with a row for each job, unless no job has either. The commands are
-// cut to what the other columns leave of `width`.
+// Adds USE and COMMAND to a table that has a row for each job, unless no job has either. The
+// commands are cut to the part of `width` that the other columns leave.
 void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int width);
 
 }  // namespace bindd

@@ -1,4 +1,4 @@
-// What like nodes have in common: a host to place on, and Slurm's numbers for its cores.
+// What identical nodes have in common: a host to place on, and Slurm's numbers for its cores.
 #pragma once
 
 #include <vector>
@@ -17,8 +17,8 @@ using CoreSet = CpuSet;
 struct Geometry {
   int sockets = 0;      // tot_sockets
   int cores = 0;        // tot_cores
-  int threads = 0;      // of each core
-  int cpus = 0;         // the number of cores, where slurm.conf counts no threads
+  int threads = 0;      // in each core
+  int cpus = 0;         // equals `cores` where slurm.conf counts no threads
   CoreSet specialised;  // by CoreSpecCount or CpuSpecList
 
   bool operator==(const Geometry&) const = default;
@@ -29,11 +29,11 @@ class NodeKind {
   // Fails, with the difference in words, if slurmd would not give this host such a geometry.
   static Result<NodeKind> create(const Occupancy& host, const Geometry& geometry);
 
-  // The node without jobs; copy it, and hold the CPUs of the cores that are in use. Efficiency
-  // cores that Slurm hides are withheld. Specialised cores are held unless the agent withholds
-  // them too, as the node will find them outside every job's CPUs.
+  // The node without jobs. Copy it, and hold the CPUs of the cores that are in use. Efficiency
+  // cores that Slurm hides are withheld. Specialised cores are held unless the agent withholds them
+  // too, because the node's agent will find them outside every job's CPUs.
   const Occupancy& idle() const { return idle_; }
-  // The same for sizing, counted in Slurm's cores.
+  // The idle node for sizing, counted in Slurm's cores.
   const IdleHost& summary() const { return summary_; }
   const Geometry& geometry() const { return geometry_; }
   // Where slurm.conf gives a node only CPUs=, Slurm takes each thread for a core.

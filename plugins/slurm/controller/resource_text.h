@@ -1,4 +1,4 @@
-// Slurm's text for features and generic resources. Nothing here calls Slurm.
+// Reads Slurm's text for features and generic resources. Nothing here calls Slurm.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +19,7 @@ struct Gres {
 };
 // A node's "gpu:a100:4(S:0-1),disk:2G", or a job's "gres/gpu:a100=2,gres/disk:1G".
 std::vector<Gres> read_gres(std::string_view list);
-// How many of `list` have this name, and this type unless it is empty.
+// Sums the resources in `list` that have this name, and this type unless `type` is empty.
 int64_t count_gres(const std::vector<Gres>& list, std::string_view name,
                    std::string_view type = {});
 

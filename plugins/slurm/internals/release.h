@@ -1,5 +1,5 @@
 // Any release of Slurm, even one that changes only the last number, may change the structures
-// inside slurmctld. These functions touch none of them.
+// inside slurmctld. These functions use none of those structures.
 #pragma once
 
 #include <cstdint>

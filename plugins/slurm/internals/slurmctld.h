@@ -1,8 +1,8 @@
-// The structures and functions of slurmctld, for C++. They hold only if is_built_for_this_slurm().
+// The structures and functions of slurmctld, for C++. Use them only if is_built_for_this_slurm().
 // Include this header last: Slurm defines macros with common names, such as MIN and xfree.
 #pragma once
 
-// Slurm includes these, and in C++ they must not see the macro below.
+// Slurm's headers include these headers, which must not see the macro below.
 #include <math.h>
 #include <stdlib.h>
 

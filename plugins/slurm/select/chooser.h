@@ -23,13 +23,13 @@ class Chooser {
   Chooser(const Job& job, ConsTres& slurm, Placer& placer)
       : job_(job), slurm_(slurm), placer_(placer), nodes_(slurm.nodes()) {}
 
-  // For a job without a request, to which Slurm has just given `own`. If the job has one node and
-  // would be split, `may_wait` is asked whether the job waits instead.
+  // Starts a job without a request, to which Slurm has just given `own`. If the job has one node
+  // and would be split, `may_wait` decides whether the job waits instead.
   Verdict start_plain(const Allocation& own, const std::function<bool()>& may_wait);
-  // Whether such a job would be split on every node that is no heavier than `node`.
+  // Whether a job without a request would be split on every node that is no heavier than `node`.
   bool would_be_split(int node);
 
-  // For a job with a request. `own` is Slurm's last answer, for which it preempted nothing.
+  // Starts a job with a request. `own` is Slurm's last answer, for which Slurm preempted nothing.
   Verdict start_request(const std::optional<Allocation>& own);
   std::optional<Forecast> forecast_request();
 

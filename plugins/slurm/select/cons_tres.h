@@ -1,6 +1,6 @@
-// Slurm's select/cons_tres, as the decisions see it during one test of one job. bindd never
-// allocates. It offers cons_tres some cores of some nodes, and cons_tres checks all else: memory,
-// GRES, licences, reservations, the network and the job's own options.
+// Slurm's select/cons_tres, as bindd sees it during one test of one job. bindd never allocates. It
+// offers cons_tres some cores of some nodes, and cons_tres checks everything else: memory, GRES,
+// licences, reservations, the network and the job's own options.
 #pragma once
 
 #include <cstdint>
@@ -17,13 +17,13 @@ namespace bindd::slurm {
 struct Node {
   const NodeKind* kind = nullptr;  // null for a node that is left to Slurm
   CoreSet busy;                    // allocated, specialised, or reserved for other jobs
-  int free = 0;                    // the number of other cores
-  int cpus_per_core = 1;           // that this job would use
+  int free = 0;                    // the number of cores that are not busy
+  int cpus_per_core = 1;           // how many CPUs of each core this job would use
   std::uint64_t weight = 0;        // Slurm takes lighter nodes first
 };
 
-// srun does not learn that a request has raised its CPUs for each task. So it deals the tasks to
-// the job's nodes whatever CPUs the job has on each, and the allocation must match that dealing.
+// srun does not learn that a request has raised the CPUs per task. So srun deals tasks to nodes
+// without regard to the job's CPUs on each node, and the allocation must match that dealing.
 enum class Dealing {
   kAny,
   kEvenly,  // 7 tasks on 3 nodes are 3+2+2
@@ -83,12 +83,12 @@ class ConsTres {
 
   // The nodes that the controller lets this job choose from.
   virtual std::span<const Node> nodes() = 0;
-  // The running jobs in the order in which they would make way: for a job that is to start now,
-  // those that it may preempt or share cores with, and for a forecast all of them.
+  // The running jobs, in the order in which they would make way. For a forecast, all jobs count.
+  // For a job that starts now, only the jobs that it may preempt or share cores with count.
   virtual bool has_departures() = 0;
   virtual std::optional<Departure> next_departure() = 0;
 
-  // Each of these three replaces the answer before it. The controller gets the last answer.
+  // Each of these three calls replaces the previous answer. The controller gets the last answer.
   virtual std::optional<Allocation> allocate(std::span<const Offer> offers, int node_count) = 0;
   // The allocation is empty if the victims must end first. The controller then tests the job again.
   virtual std::optional<Allocation> preempt(std::span<const Offer> offers, int node_count,

@@ -1,4 +1,4 @@
-// How many tasks of a job with a request each node has room for, now and as running jobs leave.
+// How many tasks of a job with a request fit on each node, now and as running jobs leave.
 #pragma once
 
 #include <ctime>
@@ -13,9 +13,9 @@
 
 namespace bindd::slurm {
 
-// The fewest cores that Slurm counts for so many tasks on the node.
+// The fewest cores that Slurm counts for this many tasks on the node.
 int cores_for(const Job& job, const Node& node, int tasks);
-// The numbers of tasks that one node of the job may have.
+// The fewest and the most tasks that one node of the job may have.
 int least_tasks(const Job& job);
 int most_tasks(const Job& job);
 // The tasks that the job deals to one of its nodes, which are counted from 0.
@@ -27,19 +27,19 @@ class Outlook {
 
   Outlook(const Job& job, ConsTres& slurm, Placer& placer);
 
-  // The first few numbers of nodes on which the job has room. For a job that deals no tasks, that
-  // is kAnyNodeCount or nothing.
+  // The first few node counts at which the job has room. For a job that deals no tasks, the list
+  // has only kAnyNodeCount, or is empty.
   std::vector<int> node_counts() const;
   // Lets jobs leave until there is room. Returns false if there never is.
   bool advance_to_room();
-  // Lets the jobs leave that do so by `time`. Returns whether any node has gained room.
+  // Removes the jobs that end by `time`. Returns whether any node has gained room.
   bool advance_to(std::time_t time);
 
   // For each node that has room, the cores on which its tasks would lie.
   std::vector<Offer> exact_offers(int node_count);
-  // The same, but the whole node wherever Slurm could not put more tasks there than fit.
+  // Like exact_offers(), but offers a whole node where Slurm cannot put too many tasks on it.
   std::vector<Offer> wide_offers(int node_count);
-  // When the node gained the room that it has; 0 if it has that room now.
+  // When the node gains its room. The time is 0 if the node has that room now.
   std::time_t since(int node) const { return rooms_[node].since; }
 
  private:
@@ -63,7 +63,7 @@ class Outlook {
   std::span<const Node> nodes_;
   std::vector<Room> rooms_;
   std::map<int, int, std::greater<>> nodes_by_tasks_;
-  std::map<int, CoreSet> busy_later_;  // of the nodes that a job has left
+  std::map<int, CoreSet> busy_later_;  // for each node that a job has left
   std::optional<Departure> next_;
   int gains_ = 0;
 };

@@ -27,7 +27,7 @@ class Patience {
   explicit Patience(Milliseconds longest) : longest_(longest) {}
 
   bool allows_waiting() const { return longest_ > 0; }
-  // The job could start split now. Returns the time at which its wait ends.
+  // Call this when the job could start split. Returns the time at which the job's wait ends.
   Time deadline(const Waiter& waiter, Time now);
   // Forgets the jobs for which `is_pending` is false, once there are many.
   template <typename Predicate>

@@ -16,7 +16,7 @@ namespace bindd::slurm {
 struct Demand {
   std::string request;
   int tasks = 1;
-  int cores = 1;  // that Slurm counts
+  int cores = 1;  // as Slurm counts them
   std::string gpus;
 
   bool operator==(const Demand&) const = default;
@@ -33,7 +33,7 @@ struct Split {
 // Lower is better. Every placement by a strategy other than tight has the best rank.
 struct Rank {
   Split split;
-  int left_in_caches = 0;  // the free cores that stay behind in the caches that it touches
+  int left_in_caches = 0;  // the free cores that stay behind in the touched caches
   int left_on_node = 0;
 
   auto operator<=>(const Rank&) const = default;

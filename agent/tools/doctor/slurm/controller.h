@@ -1,4 +1,4 @@
-// bindd's plugins in Slurm's controller. The checks say the same on every host of the cluster.
+// Checks bindd's plugins in Slurm's controller. The result is the same on every host.
 #pragma once
 
 #include "agent/tools/doctor/checks.h"
@@ -6,7 +6,7 @@
 
 namespace bindd::cli {
 
-// Gives whether the site has the select plugin. A site that has neither plugin is not checked.
+// Returns whether the site has the select plugin. A site with neither plugin is not checked.
 bool check_controller(SlurmSetup& slurm, const Config& config, Report& report);
 
 }  // namespace bindd::cli

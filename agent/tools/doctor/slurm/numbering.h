@@ -8,12 +8,12 @@
 
 namespace bindd::cli {
 
-// The CPUs of each of Slurm's cores; none if its node has another shape than the host.
+// The CPUs of each of Slurm's cores. Empty if Slurm's node has another shape than the host.
 std::vector<CpuSet> cpus_of_slurms_cores(const SlurmSetup& slurm, const HostDescription& host);
-// What Slurm may give out on its node, with the fix if it withholds other cores than the agent.
+// What Slurm may give out on this node, with a fix if Slurm and the agent withhold different cores.
 SchedulerCount slurms_count(SlurmSetup& slurm, const CheckContext& context, Report& report);
 // Slurm names a job's GPUs by their index on the node, and the agent counts cards in PCI order.
-// bnear=auto is right only where the two agree.
+// bnear=auto is right only where the two orders agree.
 void check_gpus(const SlurmSetup& slurm, const HostDescription& host, Report& report);
 
 }  // namespace bindd::cli

@@ -20,7 +20,7 @@ struct SlurmRelease {
   std::string to_string() const;
 };
 
-// The plugin's path as plugstack.conf or a file that it includes gives it, if one does.
+// The plugin's path, if plugstack.conf or one of its included files names the plugin.
 Result<std::optional<std::string>> find_in_plugstack(const std::string& path);
 // The release that the plugin was built for. The file is read and not loaded.
 Result<SlurmRelease> release_of_plugin(const std::string& path);

@@ -1,5 +1,5 @@
-// How a site has set Slurm up. The values are those that scontrol reports where it answers, and
-// otherwise those of the files. Changes always start from the files, as the site wrote them.
+// How a site has set Slurm up. The values come from scontrol if it answers, and otherwise from the
+// files. Proposed changes always start from the files, as the site wrote them.
 #pragma once
 
 #include <optional>
@@ -14,10 +14,10 @@
 
 namespace bindd::cli {
 
-// This host as Slurm describes it, with what slurm.conf may leave out filled in.
+// This host as Slurm describes it, with defaults for whatever slurm.conf leaves out.
 struct SlurmNode {
   std::string name;
-  int cpus = 1;  // as many as its threads, its cores or its sockets
+  int cpus = 1;  // Slurm may count the node's threads, cores or sockets here.
   int sockets = 1;
   int cores_per_socket = 1;
   int threads_per_core = 1;
@@ -32,13 +32,13 @@ struct SlurmNode {
 
 class SlurmSetup {
  public:
-  // An empty `path` means the usual places. Nothing if this host has no Slurm.
+  // An empty `path` means the usual places. Returns nothing if this host has no Slurm.
   static Result<std::optional<SlurmSetup>> read(std::string path, const std::string& host);
 
-  // Of the programs on this host, if one of them says.
+  // The release of Slurm's programs on this host, if one of them reports it.
   std::optional<SlurmRelease> release() const { return release_; }
   const std::optional<SlurmNode>& node() const { return node_; }
-  // Those that have this node.
+  // The partitions that contain this node.
   const std::vector<Settings>& partitions() const { return partitions_; }
   bool constrains_cores() const { return constrains_cores_; }
 
@@ -52,14 +52,14 @@ class SlurmSetup {
   // The output of one of Slurm's commands, run with this slurm.conf.
   Result<std::string> ask(std::vector<std::string> command) const;
 
-  // A file beside slurm.conf. Nothing if this host has no copy of the files.
+  // The path of a file beside slurm.conf, or nothing if this host has no copy of Slurm's files.
   std::optional<std::string> path_of(std::string_view name) const;
-  // Whether the files here are copies, which slurmd has from the controller.
+  // Whether the files on this host are copies that slurmd fetched from the controller.
   bool is_configless() const;
 
-  // As the files have it, after the changes so far.
+  // The key's value in the files, after the changes proposed so far.
   std::string written(std::string_view key) const;
-  // Each gives no change if the files say so already. Later changes start from earlier ones.
+  // These return no edit if the files are already right. Later edits build on earlier edits.
   Edits set(std::string_view key, std::string_view value);
   Edits repeat(std::string_view key, std::string_view value);
   Edits edit_list(std::string_view key, std::string_view added,
@@ -76,7 +76,7 @@ class SlurmSetup {
 
   std::string path_;  // empty if there is no file
   std::vector<SlurmLine> lines_;
-  std::vector<SlurmLine> edited_;  // the same after the changes so far
+  std::vector<SlurmLine> edited_;  // lines_ after the changes proposed so far
   std::optional<size_t> node_line_;
   std::optional<Settings> running_;
 

@@ -13,22 +13,22 @@
 
 namespace bindd::cli {
 
-// A line of Key=value pairs, with the lines that continue it. It keeps its text as the site wrote
-// it, so that one value can be changed and the rest, comments too, stay.
+// A line of Key=value pairs, with its continuation lines. The text is kept as the site wrote it, so
+// that changing one value preserves the other values and the comments.
 class SlurmLine {
  public:
   // An empty line, to be added to `file`.
   explicit SlurmLine(std::string file) : file_(std::move(file)) {}
   static Result<SlurmLine> parse(const std::string& file, int number, std::string text);
 
-  // Keys match in any case. The first says what the line is about, such as NodeName.
+  // Keys match in any case. The first key, such as NodeName, says what the line is about.
   bool starts_with(std::string_view key) const;
   std::optional<std::string> value(std::string_view key) const;
   Settings settings() const;
   // "slurm.conf:12"
   std::string where() const;
 
-  // Adds the pair if the line lacks it, and removes it if `value` is empty.
+  // Adds the pair if the line lacks it, and removes the pair if `value` is empty.
   Edit set(std::string_view key, std::string_view value);
   Edit replace_with(std::string text) const { return {file_, number_, text_, std::move(text)}; }
 
@@ -49,7 +49,7 @@ class SlurmLine {
   std::vector<Pair> pairs_;
 };
 
-// Each Include is replaced by the lines of its file. What Slurm could not read is an error.
+// Each Include is replaced by the lines of its file. Text that Slurm could not read is an error.
 Result<std::vector<SlurmLine>> read_slurm_file(const std::string& path);
 
 }  // namespace bindd::cli

@@ -1,4 +1,4 @@
-// Many like hosts, each with the agent's own ledger and planning.
+// Many identical hosts, each with the agent's own ledger and planning.
 #pragma once
 
 #include <map>
@@ -24,8 +24,8 @@ struct Piece {
 
 // How a job's host is chosen.
 enum class Dispatch {
-  kCount,  // the first that can grant it
-  kFit,    // the first where it need not be split, and else as kCount
+  kCount,  // the first host that can grant the job
+  kFit,    // the first host where the job is not split, or else as kCount
   kBest,   // the host with the lowest Rank
 };
 constexpr auto names_of(Dispatch) {
@@ -34,8 +34,8 @@ constexpr auto names_of(Dispatch) {
 
 class Cluster {
  public:
-  // `alike` promises that all requests differ only in their size. Then a host that refuses one is
-  // not asked for as much again until its jobs change.
+  // `alike` promises that all requests differ only in size. A host that refuses a request is then
+  // not asked for that size or more until the host's jobs change.
   Cluster(const Site& idle, const Meter& meter, int hosts, bool alike,
           Dispatch dispatch = Dispatch::kCount);
 
@@ -49,7 +49,7 @@ class Cluster {
   struct Host {
     Site site;
     Ledger ledger;
-    // For the requests that were tried since its jobs last changed. No rank means a refusal.
+    // The rank of each request tried since the host's jobs last changed. No rank means a refusal.
     std::map<std::shared_ptr<const Spec>, std::optional<Rank>> ranks;
 
     const Occupancy& occupancy() const {
@@ -74,7 +74,7 @@ class Cluster {
   std::vector<Host> hosts_;
   std::set<int> idle_hosts_;
   std::vector<std::pair<Unit, HostIndex>> summaries_;  // one for each unit that has been asked for
-  // For each number of cores that has been asked for, 1 where it is unsplit.
+  // For each number of cores that was asked for, an index with 1 for each host that has it unsplit.
   std::map<int, HostIndex> unsplit_;
   bool alike_;
   Dispatch dispatch_;

@@ -1,4 +1,4 @@
-// From a job's count of CPUs to the requests that it makes of one host or of several.
+// Turns a job's count of CPUs into its requests to one or more hosts.
 #pragma once
 
 #include <memory>
@@ -12,19 +12,19 @@
 namespace bindd {
 
 struct Demand {
-  // A job that is larger than a host takes this many idle ones, asking each for `whole`,
+  // A job that is larger than a host takes this many idle hosts, and asks each for `whole`.
   int whole_hosts = 0;
   std::shared_ptr<const Spec> whole;
-  // and puts what is left on the first other host that fits.
+  // The remainder of the job goes to the first other host that fits.
   std::shared_ptr<const Spec> rest;  // may be null
-  CpuSet rest_when_idle;             // what an idle host grants for it
+  CpuSet rest_when_idle;             // what an idle host grants for `rest`
 };
 
-// What a trace's CPUs are. Without a value they are threads to a request for threads, else cores.
+// What a trace counts as a CPU. By default, that is a thread for a request of threads, else a core.
 using CountedUnit = std::optional<CpuUnit>;
 
-// The job is one slot, unless `text` gives -bamount or -slots to divide it by. With no `cpus`, they
-// are its size. It is an error if the job cannot run on idle hosts.
+// The job is one slot, unless `text` gives -bamount or -slots to divide it by. If `cpus` is 0,
+// those options give the job's size. Fails if the job cannot run on idle hosts.
 Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
                            CountedUnit counted);
 

@@ -1,5 +1,5 @@
-// Summaries of groups of hosts, and of groups of groups, so that finding the first host with room
-// skips all that have none without looking at them.
+// Summarises groups of hosts, and groups of groups. A search for the first host with room can then
+// skip a whole group that has no room.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +19,7 @@ class HostIndex {
     while ((group /= 2) > 0) most_[group] = std::max(most_[2 * group], most_[2 * group + 1]);
   }
 
-  // The first host from `from` on with room for `need`, which is positive; or -1.
+  // The first host from `from` on with room for `need`, or -1. `need` must be positive.
   int first_with_room(int need, int from = 0) const {
     size_t group = leaves_ + from;
     if (most_[1] < need || group >= most_.size()) return -1;

@@ -1,4 +1,4 @@
-// Measures a cluster as virtual time passes: how full it is, how much is awake, how jobs lie.
+// Measures a cluster over virtual time: how full it is, how much is awake, and how jobs are placed.
 #pragma once
 
 #include <array>
@@ -23,13 +23,13 @@ struct Rank {
   auto operator<=>(const Rank&) const = default;
 };
 
-// One way to divide each host, into its sockets say.
+// One way to divide each host, such as into its sockets.
 class Domains {
  public:
   // The CPUs that lie in none of `sets` make one more domain.
   Domains(const Occupancy& idle, std::vector<CpuSet> sets, int hosts);
 
-  // How many more domains `cpus` touch than so many threads need on an idle host.
+  // How many more domains `cpus` touch than that number of threads needs on an idle host.
   int excess(const CpuSet& cpus, CoreKind kind) const;
   // How many of `others` lie in the domains that `cpus` touch.
   int count_beside(const CpuSet& cpus, const CpuSet& others) const;
@@ -58,7 +58,7 @@ class Meter {
   void let_pass(Milliseconds time);
   // `change` is 1 when a job takes these CPUs, and -1 when it leaves them.
   void add_jobs(int host, const CpuSet& cpus, int change);
-  // The span, the utilisation, and the sockets and dies.
+  // Fills in the outcome's span, utilisation, sockets and dies.
   void report(Outcome& outcome) const;
 
  private:

@@ -13,11 +13,11 @@
 namespace bindd {
 
 struct Scenario {
-  // A simulation binds its jobs even where the site does not yet.
+  // A simulation binds its jobs even if the site's configuration turns binding off.
   static Scenario of(Host host, Config config, int hosts);
 
-  Site site;       // of every host
-  Occupancy idle;  // before any job
+  Site site;       // shared by every host
+  Occupancy idle;  // a host before any job
   int hosts = 1;
   CountedUnit counted;
   Dispatch dispatch = Dispatch::kCount;
@@ -27,7 +27,7 @@ struct Scenario {
 struct Candidate {
   std::string name;
   PartialRequest request;  // fills the gaps in a job's own request
-  PartialRequest forced;   // and this wins over both
+  PartialRequest forced;   // overrides both `request` and the job's own request
   Milliseconds unsplit_wait = 0;
 };
 
@@ -42,11 +42,11 @@ struct Outcome {
   Milliseconds p95_wait = 0;
   Milliseconds longest_wait = 0;
   double utilisation = 0;
-  // Jobs of several cores, and those of them that touch more domains than their size needs.
+  // The jobs of several cores, and how many of them touch more domains than their size needs.
   int64_t multi_core = 0;
   int64_t split_l3 = 0;
   int64_t crossed_sockets = 0;
-  // In the cluster, and the mean number that have a job.
+  // How many sockets and dies the cluster has, and the mean number that have a job.
   int64_t sockets = 0;
   double sockets_awake = 0;
   int64_t dies = 0;

@@ -9,13 +9,13 @@
 
 namespace bindd {
 
-// In these formats each line is a record. A line of another format is unusable for this reason.
+// In these formats each line is a record. A line of any other format is skipped with this reason.
 inline constexpr std::string_view kNoRecord = "not a record in the file's format";
 OrUnusable<Row> swf_record(std::string_view line);
 OrUnusable<Row> pbs_record(std::string_view line);
 OrUnusable<Row> gridengine_record(std::string_view line);
 
-// Each reads the rest of the file if the present line begins its format, and says whether it did.
+// If the present line begins its format, each reads the rest of the file and returns true.
 bool read_json(TraceReader& in);
 bool read_table(TraceReader& in);
 

@@ -16,7 +16,7 @@ namespace bindd {
 inline constexpr std::string_view kSacctCommand =
     "sacct -a -X -P -o JobID,Submit,Start,End,Elapsed,NCPUS";
 
-// The bytes of a file that may be compressed, or alone in a zip or tar archive.
+// Reads a file that may be compressed, or may be the only member of a zip or tar archive.
 Result<LineReader::Source> unpack(int fd);
 
 bool is_comment(std::string_view line);
@@ -26,14 +26,14 @@ class TraceReader {
   TraceReader(LineReader::Source source, Progress progress)
       : lines_(std::move(source)), progress_(std::move(progress)) {}
 
-  // Moves to the next line that is not blank. False at the end, and once the file is refused.
+  // Moves to the next line that is not blank. Returns false at the end, or after refuse().
   bool next_line();
   std::string_view line() const { return line_; }
   int64_t number() const { return lines_.number(); }
 
   // The row that began on `line` becomes a job, or is counted as skipped.
   void add(const OrUnusable<Row>& row, int64_t line);
-  // For a fault that leaves the whole file in doubt.
+  // Refuses the whole file, for a fault that leaves all of it in doubt.
   void refuse(std::string_view why, int64_t line);
   Trace& trace() { return trace_; }
   Result<Trace> finish() &&;

@@ -19,7 +19,7 @@ enum class TraceField {
   kStart,
   kEnd,
   kRuntime,
-  kElapsed,  // the run time under the name for which sacct writes HH:MM:SS
+  kElapsed,  // the run time in sacct's column Elapsed, which is written as HH:MM:SS
   kCpus,
   kSlurmCpus,
   kTres,
@@ -35,14 +35,14 @@ struct Row {
 
   std::map<TraceField, std::string> fields;
   PartialRequest request;
-  bool id_is_unique = true;  // so a second row with the same id and times only repeats the job
+  bool id_is_unique = true;  // If true, a second row with the same id and times is a repeat.
 };
 
 // Why a line is not a job.
 struct Unusable {
   std::string_view reason;
   std::string detail;
-  bool is_garbled = false;  // and not a sound record of something else, such as a step
+  bool is_garbled = false;  // false for a valid record of something else, such as a step
 };
 inline Unusable garbled(std::string_view reason, std::string detail = "") {
   return {reason, std::move(detail), true};
@@ -52,11 +52,11 @@ using OrUnusable = Result<T, Unusable>;
 
 // The times and the size of the row's job.
 OrUnusable<TraceJob> job_of(const Row& row);
-// Whether sacct could have written `text` for that field, if only as Unknown.
+// Whether sacct could have written `text` for that field. "Unknown" counts.
 bool is_readable(TraceField field, std::string_view text);
-// A spreadsheet turns 01:00:00 into 0.041666667 days, which would pass for seconds.
+// A spreadsheet turns 01:00:00 into 0.041666667 days, which would be mistaken for seconds.
 bool counts_days(std::string_view elapsed);
-// A finite decimal number, and nothing else.
+// Accepts only a finite decimal number.
 std::optional<double> parse_number(std::string_view text);
 
 }  // namespace bindd

@@ -22,7 +22,7 @@ struct Tally {
     std::string first_detail;
   };
 
-  // `reason` is one of a fixed few; what varies from case to case belongs in `detail`.
+  // `reason` must come from a small fixed set. Text that varies belongs in `detail`.
   void add(std::string_view reason, int64_t line, std::string_view detail = {});
 
   std::vector<Entry> entries;
@@ -35,7 +35,7 @@ struct TraceJob {
   Milliseconds submit = 0;
   Milliseconds runtime = 0;
   int64_t line = 0;
-  int cpus = 0;     // 0 if its own request gives its size
+  int cpus = 0;     // 0 if the job's own request gives its size
   int request = 0;  // an index into Trace::requests
 };
 
@@ -43,18 +43,18 @@ struct Trace {
   std::string_view format;      // swf, jsonl, sacct, pbs or gridengine
   bool has_slurm_cpus = false;  // the CPUs stand under one of Slurm's names, such as NCPUS
   std::vector<TraceJob> jobs;   // in order of submission
-  // What jobs ask for themselves. The first request is empty.
+  // The jobs' own requests. The first request is empty.
   std::vector<PartialRequest> requests = {PartialRequest()};
   // Every line that is not a job, blank, a comment or a header.
   Tally skipped;
-  // Keys of JSON that mean nothing here, in jobs that were read without them.
+  // The unknown JSON keys of jobs that were read anyway.
   Tally ignored;
 };
 
 // Called now and then with the number of lines read, or of jobs replayed.
 using Progress = std::function<void(int64_t)>;
 
-// Tells the format from the content. Fails if no job can be read.
+// Recognises the format from the content. Fails if no job can be read.
 Result<Trace> read_trace(int fd, const Progress& progress = {});
 
 }  // namespace bindd

@@ -33,18 +33,18 @@ std::optional<int> given(Number number) {
 struct UsableNodes {
   struct Count {
     int nodes = 0;
-    int listed = 0;  // by --nodelist
+    int listed = 0;  // the nodes that --nodelist names
   };
 
-  // In the order of their first nodes.
+  // The kinds come in the order of their first nodes.
   std::vector<std::pair<const NodeKind*, Count>> kinds;
-  // Those that are left to Slurm.
+  // The nodes that are left to Slurm.
   Count others;
   std::vector<const part_record_t*> partitions;
 };
 UsableNodes usable_nodes(const Cluster& cluster, const job_desc_msg_t& job);
 
-// Has Slurm count what the job's binding will hold. An error rejects the job, and is for its user.
+// Makes Slurm count what the job's binding will hold. An error rejects the job, and is shown.
 Result<> size_for_request(const Cluster& cluster, const std::string& word, job_desc_msg_t& job);
 
 // The answer to `bindctl doctor`, which runs on `node`.

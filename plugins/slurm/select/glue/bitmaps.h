@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "plugins/slurm/controller/node_kind.h"
-// After bindd's headers.
+// Slurm's header must come after bindd's headers.
 #include "plugins/slurm/internals/slurmctld.h"
 
 namespace bindd::slurm {
@@ -20,7 +20,7 @@ using OwnedBits = std::unique_ptr<bitstr_t, SlurmDeleter>;
 using OwnedCoreArray = std::unique_ptr<bitstr_t*[], SlurmDeleter>;  // a bitmap for each node
 using OwnedList = std::unique_ptr<list_t, SlurmDeleter>;
 
-// The bits from `first` on, counted from there.
+// Reads `count` bits from `first` on. Bit `first` becomes core 0.
 inline CoreSet read_bits(bitstr_t* bits, int first, int count) {
   CoreSet set;
   for (bitoff_t bit = first; bit < first + count; ++bit) {

@@ -1,4 +1,4 @@
-// What the decisions need of a job's record.
+// Reads the parts of a job's record that bindd's decisions need.
 #pragma once
 
 #include <cstdint>

@@ -16,7 +16,7 @@ using JobTestFunction = int(job_record_t*, bitstr_t*, std::uint32_t, std::uint32
 struct Call {
   JobTestFunction* real;
   job_record_t* job;
-  bitstr_t* nodes;  // those to choose from, and afterwards those chosen
+  bitstr_t* nodes;  // the nodes to choose from, and afterwards the chosen nodes
   std::uint32_t min_nodes;
   std::uint32_t max_nodes;
   std::uint32_t wanted_nodes;
@@ -36,10 +36,10 @@ class JobTest final : public ConsTres {
  public:
   JobTest(const Call& call, NodeTable& table);
 
-  // Slurm's own answer. It is not worked out again if it is still the last one.
+  // Slurm's own answer. It is not worked out again while it is still the last answer.
   int slurms_own();
   int slurms_own_without_preemption();
-  // What the last answer allocated. There is nothing if it failed, or has victims that must end.
+  // What the last answer allocated. Returns nothing if the answer failed, or its victims must end.
   std::optional<Allocation> allocation();
   // The nodes of the last answer.
   std::vector<int> chosen_nodes();

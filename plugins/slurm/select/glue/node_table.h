@@ -26,7 +26,7 @@ class NodeTable {
   const NodeKind* kind_of(const node_record_t& record) { return entry_of(record).kind; }
 
  private:
-  // Converting a bitmap is slow and comparing it is quick, so each is kept in both forms.
+  // Converting a bitmap is slow and comparing it is quick, so `busy` is kept in both forms.
   struct Entry {
     std::string name;
     Geometry geometry;

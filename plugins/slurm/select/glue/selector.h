@@ -1,4 +1,4 @@
-// Answers select_p_job_test for the jobs that bindd places, and passes all others on.
+// Answers select_p_job_test for the jobs that bindd places, and passes other jobs to cons_tres.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@ class Selector {
  public:
   explicit Selector(std::unique_ptr<Cluster> cluster);
 
-  // It may throw, and leave the call's nodes changed.
+  // This may throw, and may then leave the call's nodes changed.
   int answer(const Call& call);
 
  private:

@@ -61,6 +61,7 @@ Result<> UsageCall::check() const {
 Result<> ReserveCall::check() const {
   if (request.has(RequestKey::kParent)) return invalid("-parent: a reservation takes none");
   if (request.has(RequestKey::kWalltime)) return invalid("-walltime: a reservation takes none");
+  if (request->shield) return invalid("-bshield: give this to the reservation's jobs instead");
   return check_source(source);
 }
 

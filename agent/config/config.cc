@@ -28,6 +28,7 @@ void top_keys(auto& config, const auto& key) {
   key(Field{"reserved_gpus"}, config.reserved_gpus);
   key(Field{"efficiency_cpus"}, config.efficiency_cpus);
   key(Field{"allow_users"}, config.allow_users);
+  key(Field{"allow_shields"}, config.allow_shields);
   key(Field{"cores_per_gpu"}.within(0, kMaxThreads), config.cores_per_gpu);
   key(Field{"fence"}, config.fence);
 }

@@ -61,6 +61,7 @@ struct Config {
   std::string reserved_gpus;  // device names, as for -bnear
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
+  bool allow_shields = false;
   int cores_per_gpu = 0;
   PartialRequest defaults;
   PartialRequest overrides;

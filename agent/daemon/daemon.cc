@@ -138,6 +138,10 @@ Result<> Daemon::add_sources() {
     BINDD_ASSIGN(sources_.emplace_back(),
                  loop_.on_ready(enforcers_.tracker->event_fd(), EPOLLIN, reclaim));
   }
+  if (enforcers_.cpus->service_fd() >= 0) {
+    BINDD_TRY(keep(loop_.on_ready(enforcers_.cpus->service_fd(), EPOLLIN,
+                                  [this](uint32_t) { enforcers_.cpus->follow_services(); })));
+  }
   if (host_.fd() >= 0) {
     BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
       if (!host_.take_news()) return;
@@ -208,6 +212,7 @@ void Daemon::apply_fence() {
     const UniqueFd made(open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     fenced =
         set_fence(site.topology().whole_cores(config.reserved_cpus) | config.reserved_cpus, all);
+    service_.confine_all();  // A new fence reaches bound services too.
   } else if (access(marker.c_str(), F_OK) == 0) {
     fenced = clear_fence(all);
     if (fenced) unlink(marker.c_str());

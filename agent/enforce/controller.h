@@ -2,6 +2,7 @@
 // list of controllers, and takes every change through all of them. No controller signals a process.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -12,6 +13,13 @@
 #include "agent/model/process_id.h"
 
 namespace bindd {
+
+// The CPUs that a top-level binding keeps every other process off. Its descendants share them.
+struct Shield {
+  GrantNumber grant = 0;
+  CpuSet cpus;
+  bool is_up = false;  // a job that is suspended or has ended keeps nobody off
+};
 
 // What a grant's processes are held to.
 struct Confinement {
@@ -28,6 +36,7 @@ struct Confinement {
   Resources held;
   // The cgroup of the grant's processes. The directory is empty if the processes have only masks.
   CgroupRecord cgroup;
+  std::optional<Shield> shield;
 };
 
 class Controller {

@@ -29,6 +29,8 @@ struct AttachOptions {
   // This is set for an unprivileged caller. Every process must then belong to this user. No process
   // may gain a CPU outside its cpuset, or leave a cgroup by which root limits or tracks it.
   std::optional<uid_t> on_behalf_of;
+  // The job is a scheduler's, so it may leave the service of the scheduler's daemon.
+  bool for_scheduler = false;
   // More of the job's processes are about to come, so the end of this process does not end the job.
   bool others_follow = false;
   // Called with the cgroup that the process will be in, if any, before a process is changed. A
@@ -69,6 +71,16 @@ class CpuController : public Controller {
                                   const AttachOptions& options) = 0;
   // Call this when a CPU went offline or came online, before calling apply() for each grant.
   virtual void notice_hotplug() {}
+  // For a new grant that has a shield of its own, before any process enters.
+  virtual Result<> raise_shield(const Confinement& /*confinement*/) {
+    return Error{ErrorKind::kEnforcement,
+                 "-bshield: a shield is a cgroup, and this agent makes no cgroups; it must run as "
+                 "root on cgroup v2, with -enforce auto or cgroup"};
+  }
+  // Readable when a service that is bound on cgroup v1 has started a process; -1 on other hosts.
+  virtual int service_fd() const { return -1; }
+  // Binds the new processes of those services.
+  virtual void follow_services() {}
   // Where the process is now, for detach().
   virtual Origin origin_of(const ProcessId& process) = 0;
   // Takes one process out of the grant, and gives it the mask and the cgroup of `origin`. Its

@@ -47,6 +47,7 @@ void binding_fields(auto& binding, auto& drawn_from, auto& visit) {
   visit("cgroup", binding.presence.cgroup.directory);
   visit("in_place", binding.presence.cgroup.in_place);
   visit("original_cpus", binding.presence.cgroup.original_cpus);
+  visit("service", binding.presence.cgroup.service);
   visit("processes", binding.presence.processes);
   visit("moving_from", binding.presence.moving_from);
   visit("moving_from_slots", binding.presence.moving_from_slots);

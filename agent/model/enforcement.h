@@ -24,6 +24,9 @@ struct CgroupRecord {
   std::string directory;  // empty if there is none
   bool in_place = false;  // The agent did not make this cgroup.
   CpuSet original_cpus;   // the CPUs that an in-place cgroup had before
+  // The cgroup of the systemd service that is bound as a whole, if any. On v2 it is `directory`.
+  // On v1 it lies in systemd's own hierarchy, and its processes are moved to `directory`.
+  std::string service;
 
   bool operator==(const CgroupRecord&) const = default;
 };

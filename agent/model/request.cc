@@ -69,6 +69,8 @@ Result<std::vector<Pair>> split_pairs(std::string_view word) {
       pairs.push_back({clean_name(piece.substr(0, equals)), piece.substr(equals + 1)});
     } else if (clean_name(piece) == "bsoft") {
       pairs.push_back({"bsoft", "true"});
+    } else if (clean_name(piece) == "bshield") {
+      pairs.push_back({"bshield", "true"});
     } else if (pairs.empty()) {
       const std::string advice = advice_for_old_binding(word);
       return invalid(
@@ -200,6 +202,11 @@ Result<Request> PartialRequest::checked() const {
         "-bmem local contradicts -binstance {}: the one confines the job, and the other "
         "leaves it unbound",
         text(RequestKey::kInstance)));
+  }
+  if (request_.shield && request_.instance != Instance::kSet) {
+    return invalid(
+        fmt::format("-bshield contradicts -binstance {}: only a bound job can enter its shield",
+                    text(RequestKey::kInstance)));
   }
   return request_;
 }

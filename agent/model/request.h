@@ -74,6 +74,7 @@ struct Request {
   std::optional<CpuSet> prefer;
   bool prefer_idle = false;  // -bprefer idle
   bool soft = false;
+  bool shield = false;
   MemoryMode memory = MemoryMode::kNone;
   std::string policy;
   std::string parent;
@@ -101,6 +102,7 @@ enum class RequestKey {
   kNear,
   kPrefer,
   kSoft,
+  kShield,
   kMemory,
   kPolicy,
   kParent,

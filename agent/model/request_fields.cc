@@ -202,8 +202,9 @@ std::string write_prefer(const Request& request) {
   return request.prefer_idle ? "idle" : write_cpus<&Request::prefer>(request);
 }
 
-Result<> read_soft(std::string_view text, Request& request) {
-  BINDD_ASSIGN(request.soft, parse_boolean(text));
+template <auto kMember>
+Result<> read_switch(std::string_view text, Request& request) {
+  BINDD_ASSIGN(request.*kMember, parse_boolean(text));
   return Done{};
 }
 
@@ -311,9 +312,13 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      copy<&Request::prefer, &Request::prefer_idle>},
     {{Key::kSoft, "bsoft", Type::kBoolean, "",
       "drop -bwithin, -bnear and the window if nothing fits"},
-     read_soft,
+     read_switch<&Request::soft>,
      [](const Request& request) { return std::string(request.soft ? "true" : "false"); },
      copy<&Request::soft>},
+    {{Key::kShield, "bshield", Type::kBoolean, "", "move every other process off the job's CPUs"},
+     read_switch<&Request::shield>,
+     [](const Request& request) { return std::string(request.shield ? "true" : "false"); },
+     copy<&Request::shield>},
     {{Key::kMemory, "bmem", Type::kText, "MODE",
       "none, preferred, interleave, local or hbm (none)"},
      read_choice<&Request::memory>,

@@ -24,6 +24,18 @@ bool is_confined(const Binding& binding) {
   return binding.presence.enforcement != Enforcement::kNone;
 }
 
+// A shield stands even while its job has no process.
+bool is_enforced(const Binding& binding) {
+  return is_confined(binding) || binding.has_own_shield();
+}
+
+std::optional<Shield> shield_around(const Binding& binding, const Ledger& ledger) {
+  const Binding* top = &binding;
+  while (top && top->parent != kNoGrant) top = ledger.find(top->parent);
+  if (!top || !top->has_own_shield()) return std::nullopt;
+  return Shield{top->grant, top->cpus(), top->state == BindingState::kActive};
+}
+
 bool holds_otherwise(const Binding& before, const Binding& after) {
   return after.allocation != before.allocation || after.spec != before.spec;
 }
@@ -37,7 +49,8 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
                           .note = with_note ? to_record(binding) : "",
                           .job = binding.key.id,
                           .held = binding.allocation,
-                          .cgroup = binding.presence.cgroup};
+                          .cgroup = binding.presence.cgroup,
+                          .shield = shield_around(binding, ledger)};
   // The nearest `-bmem local` above a child holds for that child too.
   for (const Holding* above = &binding; above && confinement.mems.empty();) {
     if (above->request().memory == MemoryMode::kLocal) {
@@ -103,13 +116,20 @@ Result<> Committer::commit(Plan plan) {
 Result<> Committer::enforce(const Transaction& undo,
                             const std::optional<ProcessToBind>& attachment) {
   for (const GrantNumber added : undo.drop) {
-    const Anchor& anchor = ledger_.at(added).lifetime.anchor;
+    const Binding& binding = ledger_.at(added);
+    const Anchor& anchor = binding.lifetime.anchor;
     if (!anchor.empty()) BINDD_TRY(backends_.tracker.watch_anchor(added, anchor));
+    if (binding.has_own_shield())
+      BINDD_TRY(backends_.controller.raise_shield(confinement_of(binding, ledger_, site_, false)));
   }
   for (const Binding& before : undo.put) {
     const Binding* after = ledger_.find(before.grant);
     if (after && holds_otherwise(before, *after)) {
       BINDD_TRY(confine(*after, slot_moves(before.allocation, after->allocation)));
+    } else if (after && after->has_own_shield() && after->state != before.state) {
+      // A job ends or is suspended whatever the kernel says, but never resumes without its shield.
+      const Result<> confined = confine(*after);
+      if (after->state == BindingState::kActive) BINDD_TRY(confined);
     } else if (after && !after->is_lingering() && after->state != before.state) {
       // This only renews the cgroup's note, which outlasts a damaged journal.
       (void)confine(*after);
@@ -168,7 +188,7 @@ void Committer::roll_back(const Transaction& undo) {
   // A controller that fails again must not keep the others from going back.
   for (const Binding& tried : abandoned.put) {
     const Binding* binding = ledger_.find(tried.grant);
-    if (!binding || !is_confined(*binding)) continue;
+    if (!binding || !is_enforced(*binding)) continue;
     if (!holds_otherwise(tried, *binding) && tried.state == binding->state) continue;
     Confinement confinement = confinement_of(*binding, ledger_, site_);
     confinement.moves = slot_moves(tried.allocation, binding->allocation);
@@ -231,7 +251,7 @@ Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> a
 }
 
 Result<> Committer::confine(const Binding& binding, SlotMoves moves) const {
-  if (!is_confined(binding)) return Done{};
+  if (!is_enforced(binding)) return Done{};
   Confinement confinement = confinement_of(binding, ledger_, site_);
   confinement.moves = std::move(moves);
   for (const auto& controller : backends_.controllers) BINDD_TRY(controller->apply(confinement));

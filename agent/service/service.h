@@ -29,6 +29,8 @@ class Service {
   void recover(Moment now, Milliseconds last_seen = 0);
   // Call this when the configuration or the host has changed. Jobs keep their CPUs.
   void change_site(Site site);
+  // Applies every binding again, and logs each failure.
+  void confine_all();
   // Sets a warning about the whole host, which status shows. Empty text withdraws the warning.
   void set_warning(const std::string& topic, std::string text);
   // Writes what the store lacks, after a failure or the loss of its files.
@@ -89,7 +91,6 @@ class Service {
   Result<GrantNumber> find_to_release(const CallContext& context, const ReleaseCall& call) const;
   Response grant_reply(const CallContext& context, GrantNumber grant, Moment now);
   HostStatus status_without_jobs(Moment now) const;
-  void confine_all();
 
   Site site_;
   Backends backends_;

@@ -64,6 +64,7 @@ Result<> add_attachment(Plan& planned, const Ledger& ledger, Backends backends,
   } else if (slot) {
     options.slot = resources->cpus;
   }
+  options.for_scheduler = !binding.key.source.empty();
   // The plan may have the arrival of one rank.
   options.others_follow = binding.lifetime.awaited.size() > std::ssize(planned.change.turnovers);
 

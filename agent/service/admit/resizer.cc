@@ -14,7 +14,8 @@ namespace bindd {
 namespace {
 
 // A process took these on when it started, or the job was placed by them among reservations.
-constexpr std::array kFixedKeys = {RequestKey::kGpus, RequestKey::kInstance, RequestKey::kMemory,
+constexpr std::array kFixedKeys = {RequestKey::kGpus,   RequestKey::kInstance,
+                                   RequestKey::kMemory, RequestKey::kShield,
                                    RequestKey::kParent, RequestKey::kWalltime};
 
 std::string_view flag_of(RequestKey key) {

@@ -41,6 +41,11 @@ void adapter_keys(auto& adapters, const auto& key) {
   key(Field{"allow_oversize"}, adapters.allow_oversize);
 }
 
+void container_keys(auto& containers, const auto& key) {
+  key(Field{"runtime"}, containers.runtime);
+  key(Field{"bind_cpus"}, containers.bind_cpus);
+}
+
 void verifier_keys(auto& verifier, const auto& key) {
   key(Field{"program"}, verifier.program);
   key(duration_field("timeout", ""), verifier.timeout);
@@ -97,6 +102,15 @@ Result<> read_adapters(const json::object& object, AdapterConfig& adapters) {
   return in.finish();
 }
 
+Result<> read_containers(const json::object& object, ContainerConfig& containers) {
+  ObjectReader in(object, "containers.");
+  container_keys(containers, Decoder{in});
+  containers.runtime = std::string(trim(containers.runtime));
+  if (containers.runtime.find('/') != std::string::npos && !containers.runtime.starts_with('/'))
+    in.fail("runtime", "a program's name or an absolute path is needed");
+  return in.finish();
+}
+
 constexpr Field kUnsplitWait = duration_field("unsplit_wait", "");
 
 Result<> read_slurm(const json::object& object, SlurmConfig& slurm) {
@@ -150,6 +164,7 @@ Result<Config> read_config(std::string_view text) {
   const json::value* verifier = in.value("verifier");
   const json::object* adapters = in.object("adapters");
   const json::object* slurm = in.object("slurm");
+  const json::object* containers = in.object("containers");
   BINDD_TRY(in.finish());
 
   if (policies) {
@@ -171,6 +186,9 @@ Result<Config> read_config(std::string_view text) {
   }
   if (slurm) {
     BINDD_TRY(read_slurm(*slurm, config.slurm));
+  }
+  if (containers) {
+    BINDD_TRY(read_containers(*containers, config.containers));
   }
   return config;
 }
@@ -235,6 +253,7 @@ json::object to_json(const Config& config) {
   json::value& verifier = object["verifier"];
   if (config.verifier) verifier_keys(*config.verifier, KeyWriter{verifier.emplace_object()});
   adapter_keys(config.adapters, KeyWriter{object["adapters"].emplace_object()});
+  container_keys(config.containers, KeyWriter{object["containers"].emplace_object()});
   json::object& slurm = object["slurm"].emplace_object();
   json::value& partitions = slurm["partitions"];
   if (const auto& names = config.slurm.partitions) {

@@ -50,6 +50,12 @@ struct SlurmConfig {
   Milliseconds unsplit_wait = 0;
 };
 
+// For bindd-oci.
+struct ContainerConfig {
+  std::string runtime;  // empty: runc, else crun
+  bool bind_cpus = false;
+};
+
 struct Config {
   bool enabled = true;
   bool observe = false;
@@ -70,6 +76,7 @@ struct Config {
   bool fence = false;
   AdapterConfig adapters;
   SlurmConfig slurm;
+  ContainerConfig containers;
 };
 
 // The configuration of an empty file: the values above, and the built-in policies.

@@ -132,6 +132,7 @@ struct AttachCall {
   bool in_place = false;
   std::string cgroup;
   bool mask_only = false;
+  bool anchor = false;
 
   static void fields(auto& self, auto&& field) {
     JobName::fields(self.job, field);
@@ -141,6 +142,7 @@ struct AttachCall {
           self.in_place);
     field({"cgroup", "PATH", "with -in_place, confine this ancestor instead"}, self.cgroup);
     field({"mask_only", "", "set affinity masks, and touch no cgroup"}, self.mask_only);
+    field({"anchor", "", "from now on, end the binding when this process is gone"}, self.anchor);
   }
   Result<> check() const;
 };

@@ -22,6 +22,7 @@ struct Anchor {
   std::string cgroup;  // a directory below /sys/fs/cgroup, or a path as in /proc/PID/cgroup
 
   bool empty() const { return !process && cgroup.empty(); }
+  bool operator==(const Anchor&) const = default;
 };
 
 }  // namespace bindd

@@ -135,7 +135,15 @@ Result<> Committer::enforce(const Transaction& undo,
       (void)confine(*after);
     }
   }
-  return attachment ? attach(*attachment) : Done{};
+  if (!attachment) return Done{};
+  BINDD_TRY(attach(*attachment));
+  // A new anchor comes last, so that any failure leaves the old anchor watched.
+  for (const Binding& before : undo.put) {
+    const Binding* after = ledger_.find(before.grant);
+    if (after && after->lifetime.anchor != before.lifetime.anchor)
+      BINDD_TRY(backends_.tracker.watch_anchor(before.grant, after->lifetime.anchor));
+  }
+  return Done{};
 }
 
 Result<> Committer::attach(const ProcessToBind& attachment) {

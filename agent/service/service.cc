@@ -249,6 +249,10 @@ Result<Response> Service::answer(CallContext& context, const AttachCall& call, M
 
   BINDD_ASSIGN(const Binding* binding, binding_to_join(ledger(), caller, grant));
   Plan planned;
+  if (call.anchor) {
+    BINDD_TRY(check_may_manage(ledger(), caller, grant));
+    planned.change.put.emplace_back(*binding).lifetime.anchor = {attachment.process};
+  }
   BINDD_TRY(add_attachment(planned, ledger(), backends_, caller, *binding, std::move(attachment),
                            call.slot));
   BINDD_TRY(committer_.commit(std::move(planned)));

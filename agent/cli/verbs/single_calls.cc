@@ -61,7 +61,7 @@ Verb attach_verb() {
       .usage = "-job ID -pid PID [-slot K] [flags]",
       .description = "Binds a running process, all its threads and its descendants.",
       .example = "bindctl attach -job 42 -pid $$",
-      .adapter_flags = "source in_place cgroup mask_only",
+      .adapter_flags = "source in_place cgroup mask_only anchor",
       .command = make_command<GrantCommand<AttachCall>>,
   };
 }

@@ -165,6 +165,7 @@ struct Placement {
   std::optional<std::string> pairs;
   std::vector<std::string> gpus;
   std::optional<std::vector<SlotLayout>> layout;
+  int64_t mem_bytes = 0;
 
   bool is_bound() const { return !cpus.empty() && unbound.empty(); }
 
@@ -183,6 +184,7 @@ struct Placement {
     field(if_any("gpus", "those that it holds"), self.gpus);
     field(if_any("layout", "for each slot; from Place, with slot, or where GPUs are held"),
           self.layout);
+    field(if_any("mem_bytes", "the memory that it holds"), self.mem_bytes);
   }
 };
 
@@ -201,6 +203,8 @@ struct JobUsage {
   std::string command;
   std::optional<Milliseconds> cpu_time;
   std::optional<Milliseconds> held_time;
+  int64_t peak_mem_bytes = 0;
+  int64_t oom_kills = 0;
 
   // How much of its CPUs it used.
   std::optional<int64_t> percent() const {
@@ -215,6 +219,10 @@ struct JobUsage {
           self.cpu_time);
     field(seconds_if_any("held_seconds", "with that: the time that it held each CPU, summed"),
           self.held_time);
+    field(if_any("peak_mem_bytes", "the most memory that it used, where -mem limits it"),
+          self.peak_mem_bytes);
+    field(if_any("oom_kills", "its processes that the kernel killed for lack of memory"),
+          self.oom_kills);
   }
 };
 
@@ -348,6 +356,7 @@ struct FreeCpus {
   CpuSet withheld;
   Counts available;
   std::optional<std::vector<std::string>> free_gpus;
+  std::optional<int64_t> free_mem_bytes;
 
   static void fields(auto& self, auto&& field) {
     field(always("topology"), self.topology);
@@ -355,6 +364,8 @@ struct FreeCpus {
     field(always("withheld"), self.withheld);
     field(always("available", "for each unit, how many a request could have now"), self.available);
     field(if_any("free_gpus", "on a host with GPUs"), self.free_gpus);
+    field(if_any("free_mem_bytes", "what no job holds, where the host's size is known"),
+          self.free_mem_bytes);
   }
 };
 
@@ -396,6 +407,7 @@ struct HostFit {
   CpuSet unsplit;
   Counts unit_cores;
   Counts unit_threads;
+  bool allow_users = false;
 
   static void fields(auto& self, auto&& field) {
     field(always("mode"), self.mode);
@@ -407,6 +419,7 @@ struct HostFit {
           self.unsplit);
     field(always("unit_cores", "the most that one unit of each kind grants"), self.unit_cores);
     field(always("unit_threads"), self.unit_threads);
+    field(if_any("allow_users", "any user may draw from the host"), self.allow_users);
   }
 };
 

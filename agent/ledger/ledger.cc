@@ -107,6 +107,8 @@ void Ledger::index(const Binding& binding) {
   if (binding.lifetime.expires && !binding.is_lingering()) {
     expiries_.emplace(*binding.lifetime.expires, binding.grant);
   }
+  if (binding.is_suspended() && binding.allocation.memory > 0)
+    suspended_with_memory_.insert(binding.grant);
   if (!holds_anything(binding)) return;
   Siblings& siblings = siblings_[binding.parent];
   siblings.holders.insert(binding.grant);
@@ -122,6 +124,7 @@ void Ledger::unindex(const Binding& binding) {
     if (children->second.empty()) children_.erase(children);
   }
   if (binding.lifetime.expires) expiries_.erase({*binding.lifetime.expires, binding.grant});
+  if (binding.is_suspended()) suspended_with_memory_.erase(binding.grant);
   if (!holds_anything(binding)) return;
 
   const auto entry = siblings_.find(binding.parent);

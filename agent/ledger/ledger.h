@@ -98,6 +98,8 @@ class Ledger {
   std::vector<const Binding*> holders_below(GrantNumber parent) const;
   // Their numbers, for a search that may end early.
   std::span<const GrantNumber> holding_below(GrantNumber parent) const;
+  // Stopped processes still occupy their memory, so these bindings lend out all but that.
+  const std::set<GrantNumber>& suspended_with_memory() const { return suspended_with_memory_; }
   // The siblings that hold some of its units. It need not be in the ledger.
   std::vector<const Binding*> overlapping(const Binding& binding) const;
 
@@ -129,6 +131,7 @@ class Ledger {
   std::map<GrantNumber, Siblings> siblings_;
   std::map<GrantNumber, std::set<GrantNumber>> children_;
   std::set<std::pair<Milliseconds, GrantNumber>> expiries_;
+  std::set<GrantNumber> suspended_with_memory_;
   Reservations reservations_;
   Receipts receipts_;
 };

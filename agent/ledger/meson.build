@@ -15,6 +15,7 @@ ledger_dep = declare_dependency(
     'version_1.cc',
     'resources/cpus.cc',
     'resources/gpus.cc',
+    'resources/memory.cc',
     'resources/resource.cc',
     dependencies: ledger_uses,
   ),

@@ -17,7 +17,7 @@ struct Resources {
   CpuSet cpus;
   CpuSet mems;  // the NUMA nodes that follow from the CPUs
   GpuIds gpus;
-  int64_t memory = 0;  // in bytes; no request can ask for it yet
+  int64_t memory = 0;  // in bytes
 
   bool operator==(const Resources&) const = default;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "agent/base/text.h"
@@ -13,6 +15,10 @@ namespace {
 
 constexpr std::string_view kLevels = "TCYXSN";
 constexpr std::string_view kOneWord = "binding";
+constexpr std::string_view kSizeUnits = "KMGTP";
+constexpr int64_t kMebibyte = int64_t{1} << 20;
+// The sum of a user's 4,096 largest bindings does not overflow.
+constexpr int64_t kLargestSize = int64_t{1} << 50;
 
 const FieldCodec* find_codec(std::string_view name) {
   for (const FieldCodec& codec : field_codecs()) {
@@ -116,6 +122,35 @@ Result<Unit> parse_unit(std::string_view text) {
         quote(text)));
   }
   return Unit{kLevels[level], word[0] == 'c' ? CoreKind::kPower : CoreKind::kEfficiency};
+}
+
+Result<int64_t> parse_size(std::string_view text) {
+  const std::string word = to_lower(trim(text));
+  if (word == "0") return 0;
+  const char* const end =
+      word.data() + std::min(word.find_first_not_of("0123456789."), word.size());
+  double number = 0;
+  const auto read = std::from_chars(word.data(), end, number);
+  const std::string_view unit = trim(end);
+  const size_t power = unit.empty() ? std::string::npos : to_lower(kSizeUnits).find(unit.front());
+  if (read.ec != std::errc() || read.ptr != end || power == std::string::npos ||
+      (unit.size() > 1 && unit.substr(1) != "b" && unit.substr(1) != "ib")) {
+    return invalid(fmt::format("{} is not a size with a unit, such as 8G or 512M", quote(text)));
+  }
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(power + 1));
+  if (bytes > kLargestSize) {
+    return invalid(
+        fmt::format("{} is more than the limit of {}", quote(text), format_size(kLargestSize)));
+  }
+  return static_cast<int64_t>(std::ceil(bytes / kMebibyte)) * kMebibyte;
+}
+
+std::string format_size(int64_t bytes) {
+  int64_t count = bytes / kMebibyte;
+  if (count == 0) return "0";
+  size_t unit = kSizeUnits.find('M');
+  for (; count % 1024 == 0 && unit + 1 < kSizeUnits.size(); ++unit) count /= 1024;
+  return fmt::format("{}{}", count, kSizeUnits[unit]);
 }
 
 std::span<const RequestField> request_fields() {
@@ -240,7 +275,8 @@ std::string binding_word(const Request& request) {
     for (const FieldCodec& codec : field_codecs()) {
       if (std::ranges::count(kAlways, codec.field.key) > 0) {
         shown.push_back({&codec});
-      } else if (codec.field.name.starts_with('b') || codec.field.key == RequestKey::kCores) {
+      } else if (codec.field.name.starts_with('b') || codec.field.key == RequestKey::kCores ||
+                 codec.field.key == RequestKey::kMem) {
         shown.push_back({&codec, codec.write({})});
       }
     }

@@ -54,6 +54,12 @@ std::string to_string(Unit unit);
 // T C Y X S N ET E EY EX ES EN
 std::span<const Unit> all_units();
 
+// The bytes of "8G", "512M" or "1.5 GiB", rounded up to whole mebibytes. Every unit is a power of
+// 1024. Only 0 may lack a unit, since Slurm would read a bare number as MiB and Docker as bytes.
+Result<int64_t> parse_size(std::string_view text);
+// "8G" or "1536M", which parse_size() reads back.
+std::string format_size(int64_t bytes);
+
 struct Request {
   Unit unit;
   int amount = 1;            // or kAll
@@ -76,6 +82,7 @@ struct Request {
   bool soft = false;
   bool shield = false;
   MemoryMode memory = MemoryMode::kNone;
+  int64_t mem_bytes = 0;  // -mem, for all slots together
   std::string policy;
   std::string parent;
   std::optional<CpuSet> allowed;
@@ -90,6 +97,7 @@ enum class RequestKey {
   kAmount,
   kCores,
   kGpus,
+  kMem,
   kType,
   kSlots,
   kFilter,
@@ -176,7 +184,7 @@ class PartialRequest {
 };
 
 // An answer's "binding": "bamount=2,binstance=set,bstrategy=pack,btype=slot,bunit=C", and every
-// other b-field that is not at its default, sorted by name.
+// other b-field, cores or mem that is not at its default, sorted by name.
 std::string binding_word(const Request& request);
 
 }  // namespace bindd

@@ -96,6 +96,11 @@ std::string write_gpus(const Request& request) {
                               : fmt::to_string(request.gpus);
 }
 
+Result<> read_mem(std::string_view text, Request& request) {
+  BINDD_ASSIGN(request.mem_bytes, parse_size(text));
+  return Done{};
+}
+
 template <auto kMember>
 std::string write_plain(const Request& request) {
   return fmt::to_string(request.*kMember);
@@ -255,6 +260,10 @@ constexpr std::array kCodecs = std::to_array<FieldCodec>({
      read_gpus,
      write_gpus,
      copy<&Request::gpus, &Request::gpu_deal>},
+    {{Key::kMem, "mem", Type::kText, "SIZE", "memory to hold and stay within, such as 8G (0)"},
+     read_mem,
+     [](const Request& request) { return format_size(request.mem_bytes); },
+     copy<&Request::mem_bytes>},
     {{Key::kType, "btype", Type::kText, "slot|host",
       "count units for each slot, or once for all (slot)"},
      read_type,

@@ -68,7 +68,9 @@ Site::Site(Config config, HostState state)
                                                    .filter = config_->filter,
                                                    .cores_per_gpu = config_->cores_per_gpu}),
       withheld_(occupancy_.withheld()),
-      withheld_gpus_(gpus_named(topology(), config_->reserved_gpus)) {
+      withheld_gpus_(gpus_named(topology(), config_->reserved_gpus)),
+      held_elsewhere_(state_.held_by_system) {
+  held_elsewhere_.cpus |= state_.host.held;
   for (const int gpu : topology().gpus()) {
     if (topology().gpu(gpu).is_down) withheld_gpus_.insert(gpu);
   }

@@ -3,6 +3,7 @@
 
 #include "agent/base/clock.h"
 #include "agent/config/config.h"
+#include "agent/model/allocation.h"
 #include "agent/model/topology.h"
 #include "agent/placement/devices/locality.h"
 #include "agent/placement/occupancy.h"
@@ -13,7 +14,8 @@ struct HostState {
   Host host;
   CpuSet offline;
   CpuSet isolated;
-  CpuSet possible;  // CPUs that the configuration may name besides the topology's own
+  CpuSet possible;           // CPUs that the configuration may name besides the topology's own
+  Resources held_by_system;  // for a user's agent: what the system's agent has granted
 };
 
 // Checks that the settings suit this host.
@@ -29,6 +31,8 @@ class Site {
   const CpuSet& withheld() const { return withheld_; }
   // The GPUs that the site reserves, or that are kept for a virtual machine.
   const GpuSet& withheld_gpus() const { return withheld_gpus_; }
+  // What is held although no holding of this agent has it.
+  const Resources& held_elsewhere() const { return held_elsewhere_; }
   // How many of this unit there are to grant, if no job held anything.
   int capacity(Unit unit) const { return occupancy_.capacity(unit); }
   CpuSet online() const { return topology().cpus() - state_.offline; }
@@ -47,6 +51,7 @@ class Site {
   mutable CpuSet held_;
   CpuSet withheld_;
   GpuSet withheld_gpus_;
+  Resources held_elsewhere_;
   mutable Devices adapters_;
   mutable Milliseconds adapters_read_ = -1;
 };

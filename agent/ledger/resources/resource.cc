@@ -7,15 +7,15 @@ namespace {
 
 Resources without(Resources some, const auto& is_unwanted) {
   for (const Resource* resource : held_resources()) {
-    if (is_unwanted(*resource)) resource->subtract(some, Resources(some));
+    if (resource->is_in(some) && is_unwanted(*resource)) resource->subtract(some, Resources(some));
   }
   return some;
 }
 
 }  // namespace
 
-std::vector<const Resource*>& held_resources() {
-  static std::vector<const Resource*> all = {&cpu_resource(), &gpu_resource()};
+const std::vector<const Resource*>& held_resources() {
+  static const std::vector all = {&cpu_resource(), &gpu_resource(), &memory_resource()};
   return all;
 }
 

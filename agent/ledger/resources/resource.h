@@ -2,7 +2,7 @@
 // read and write that member alone. The ledger, the pool, the invariants and the journal know only
 // the functions at the end of this file, which loop over every resource.
 //
-// A resource is a set of named units, as CPUs are, or a quantity, as bytes of memory would be.
+// A resource is a set of named units, as CPUs are, or a quantity, as bytes of memory are.
 #pragma once
 
 #include <string>
@@ -55,8 +55,8 @@ class Resource {
 
 const Resource& cpu_resource();
 const Resource& gpu_resource();
-// Only a test changes this list.
-std::vector<const Resource*>& held_resources();
+const Resource& memory_resource();
+const std::vector<const Resource*>& held_resources();
 
 Resources& operator+=(Resources& sum, const Resources& part);
 Resources& operator-=(Resources& rest, const Resources& part);

@@ -28,12 +28,17 @@ class Allocator {
   OrRefusal<Decision> decide(const Pool& pool) const {
     const bool is_capped = asked_.counted && !pool.site().config().adapters.allow_oversize;
     if (asked_.cpus && is_capped) BINDD_TRY(check_count(pool, *asked_.cpus, ErrorKind::kNever));
-    if (const Result<> free = pool.check_claim(); !free) {
-      return Refusal{free.error(), Stage::kCounters};
+    const Result<> free = pool.check_claim();
+    OrRefusal<Decision> decision = asked_.cpus       ? accept_chosen(pool)
+                                   : asked_.implicit ? place_by_count(pool)
+                                   : is_capped       ? place_within_count(pool)
+                                                     : place(pool, request_);
+    // A claim that is busy must not hide that the rest would never fit.
+    if (free || (!decision && decision.error().kind == ErrorKind::kNever &&
+                 free.error().kind == ErrorKind::kBusy)) {
+      return decision;
     }
-    if (asked_.cpus) return accept_chosen(pool);
-    if (asked_.implicit) return place_by_count(pool);
-    return is_capped ? place_within_count(pool) : place(pool, request_);
+    return Refusal{free.error(), Stage::kCounters};
   }
 
  private:
@@ -152,7 +157,7 @@ OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& reque
                                         .soft = true});
   BINDD_ASSIGN(const Allocation placed,
                allocate(pool.inside(pool.site().topology().cpus()), spec, reason));
-  Allocation allocation{{.gpus = placed.gpus}};
+  Allocation allocation{{.gpus = placed.gpus, .memory = placed.memory}};
   for (const Resources& slot : placed.slots) allocation.slots.push_back({.gpus = slot.gpus});
   return allocation;
 }

@@ -65,8 +65,8 @@ OrRefusal<Done> add_asked_gpus(const Ledger& ledger, const Site& site, NewBindin
                                Moment now) {
   Binding& draft = spec.draft;
   const Request& request = draft.request();
-  if (request.gpus == 0 || !is_nothing(draft.allocation) || !draft.key.source.empty() ||
-      site.config().observe ||
+  if (request.gpus == 0 || !is_nothing(without_quantities(draft.allocation)) ||
+      !draft.key.source.empty() || site.config().observe ||
       (draft.unbound && draft.unbound.cause != UnboundCause::kParentUnbound)) {
     return Done{};
   }

@@ -1,6 +1,7 @@
 #include "agent/service/plan/pool.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "agent/placement/devices/locality.h"
 #include "agent/service/admit/naming.h"
@@ -52,11 +53,12 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
   if (binding.parent == kNoGrant) {
     // A job uses what its scheduler gave it, whether or not its reservation has that.
     pool.whole_ += binding.spec->given;
-    pool.add_busy(site.state().host.held);
+    pool.draw_.held = site.held_elsewhere();
     pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
   }
   const Binding* known = ledger.find(binding.grant);
-  if (binding.may_share() || (known && !known->is_suspended()) || !ledger.reservations().empty()) {
+  if (binding.may_share() || (known && !known->is_suspended()) || !ledger.reservations().empty() ||
+      !ledger.suspended_with_memory().empty()) {
     pool.rivals_.emplace();
     for (const Binding* sibling : ledger.holders_below(binding.parent)) {
       if (sibling == known) continue;
@@ -64,6 +66,11 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
       // A reservation's quantities are for its own jobs, whatever the host's other jobs hold.
       const bool is_stranger = above && sibling->drawn_from() != above->grant;
       pool.add_rival(*sibling, is_stranger ? without_quantities(kept) : kept);
+    }
+    for (const GrantNumber grant : ledger.suspended_with_memory()) {
+      const Binding& other = ledger.at(grant);
+      const bool is_rival = above ? other.drawn_from() == above->grant : other.parent == kNoGrant;
+      if (is_rival && &other != known) pool.add_rival(other, {.memory = other.allocation.memory});
     }
   } else {
     pool.draw_.held += ledger.resources_below(binding.parent);
@@ -80,15 +87,14 @@ Pool Pool::of(const Reservation& reservation, const Ledger& ledger, const Site& 
               SuspendedJobs suspended) {
   Pool pool(ledger, site);
   pool.whole_ = all_of(site.topology());
-  pool.add_busy(site.state().host.held);
+  pool.draw_.held = site.held_elsewhere();
   pool.avoid_reservations(reservation.period, kNoGrant);
   pool.rivals_.emplace();
   for (const auto& [grant, job] : ledger.bindings()) {
     const bool lends = job.is_suspended() && suspended == SuspendedJobs::kLend;
-    if (job.parent == kNoGrant && !lends &&
-        promised_end(ledger, job, now) > reservation.period.from) {
-      pool.add_rival(job, job.allocation);
-    }
+    if (job.parent == kNoGrant && promised_end(ledger, job, now) > reservation.period.from)
+      pool.add_rival(
+          job, lends ? Resources{.memory = job.allocation.memory} : Resources(job.allocation));
   }
   pool.prepare(Binding{{.spec = reservation.spec}});
   return pool;
@@ -132,7 +138,7 @@ void Pool::keep_to(const Resources& own) {
 
 Pool Pool::idle() const {
   Pool pool = *this;
-  pool.draw_.held = {.cpus = parent_ == kNoGrant ? site_->state().host.held : CpuSet()};
+  pool.draw_.held = parent_ == kNoGrant ? site_->held_elsewhere() : Resources();
   pool.rivals_.emplace();
   return pool;
 }
@@ -191,6 +197,8 @@ std::string Pool::why_refused(const Request& request, const Decision& decision) 
   const bool wants_devices = request.gpus != 0 || !request.near.empty();
   const CpuSet busy = taken().cpus;
   std::vector<Holder> holders;
+  if (const Resources& has = site_->state().held_by_system; is_host_ && !is_nothing(has))
+    holders.push_back({"the system's agent", has.cpus, gpu_numbers(site_->topology(), has.gpus)});
   visit_rivals([&](const Holding& rival, const Resources& has) {
     const CpuSet cpus = has.cpus & busy;
     if (!has.gpus.empty() || cpus.intersects(request.allowed.value_or(cpus)))
@@ -203,6 +211,32 @@ std::string Pool::why_refused(const Request& request, const Decision& decision) 
 
 std::vector<ExplainedStage> Pool::explain(const Request& request) const {
   return bindd::explain(site_->with_held(draw_.held.cpus), request, PlacementScope(*this));
+}
+
+Result<> Pool::check_memory(int64_t bytes) const {
+  if (bytes == 0) return Done{};
+  const int64_t free = (whole_ - taken()).memory;
+  if (bytes <= free) return Done{};
+  std::string reason = format_size(bytes) + " of memory needed, ";
+  if (bytes > whole_.memory) {
+    return Error{ErrorKind::kNever,
+                 fmt::format("{}but {} {}", reason, is_host_ ? "the host has" : "the parent holds",
+                             whole_.memory == 0 ? "none" : format_size(whole_.memory))};
+  }
+  reason += format_size(free) + " free";
+  bool is_named = false;
+  visit_rivals([&](const Holding& rival, const Resources& has) {
+    if (has.memory > 0 && !std::exchange(is_named, true))
+      reason += fmt::format("; {} holds {}", name_of_rival(rival), format_size(has.memory));
+    return !is_named;
+  });
+  return Error{ErrorKind::kBusy, reason};
+}
+
+Result<> Pool::check_claim() const {
+  if (is_nothing(claim())) return Done{};
+  BINDD_TRY(check_memory(claim().memory));
+  return check_free(claim());
 }
 
 Result<> Pool::check_unheld(const Resources& wanted) const {

@@ -50,7 +50,8 @@ class Pool {
   Result<> check_unheld(const Resources& wanted) const;
   // Like check_unheld(), and also fails if the host lacks or withholds part of `wanted`.
   Result<> check_free(const Resources& wanted) const;
-  Result<> check_claim() const { return is_nothing(claim()) ? Done{} : check_free(claim()); }
+  Result<> check_memory(int64_t bytes) const;
+  Result<> check_claim() const;
 
  private:
   struct Rival {

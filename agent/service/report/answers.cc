@@ -160,6 +160,7 @@ Placement Answers::placement(const Holding& holding) const {
   if (holding.request().instance == Instance::kPe)
     placed.pairs = topology.socket_core_pairs(allocation.cpus);
   placed.gpus = gpu_names(topology, allocation.gpus);
+  placed.mem_bytes = allocation.memory;
   if (!lists_slots_) return placed;
   for (const Resources& slot : allocation.slots) {
     if (!allocation.cpus.empty()) placed.slots.push_back(slot.cpus);
@@ -367,9 +368,17 @@ void Answers::add_gpus(Grant& grant) const {
 
 Resources Answers::taken() const {
   Resources held = ledger_.resources_below(kNoGrant);
-  held.cpus |= site_.state().host.held;
+  held += site_.held_elsewhere();
+  for (const GrantNumber grant : ledger_.suspended_with_memory()) {
+    if (const Binding& job = ledger_.at(grant); job.parent == kNoGrant)
+      held.memory += job.allocation.memory;
+  }
   for (const auto& [grant, reservation] : ledger_.reservations()) {
-    if (reservation.has_begun(now_)) held += reservation.allocation;
+    if (!reservation.has_begun(now_)) continue;
+    held += reservation.allocation;
+    // Its jobs' memory is a part of its own.
+    for (const GrantNumber job : ledger_.children_of(grant))
+      held.memory -= ledger_.at(job).allocation.memory;
   }
   return held;
 }
@@ -394,6 +403,7 @@ HostFit Answers::fit() const {
     fit.unit_cores.emplace_back(to_string(unit), size.cores);
     fit.unit_threads.emplace_back(to_string(unit), size.threads);
   }
+  fit.allow_users = site_.config().allow_users;
   return fit;
 }
 
@@ -406,6 +416,8 @@ FreeCpus Answers::free_cpus() const {
   if (const Topology& topology = site_.topology(); topology.gpu_count() > 0) {
     answer.free_gpus = gpu_names(topology, gpu_ids(topology, grantable_gpus(site_, held)));
   }
+  if (const Resources all = all_of(site_.topology()); all.memory > 0)
+    answer.free_mem_bytes = (all - held).memory;
   return answer;
 }
 

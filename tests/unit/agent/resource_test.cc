@@ -1,113 +1,101 @@
-// A quantity is held like CPUs, by one more entry in the list of resources and no other code.
+// Memory as a held quantity, and what the pool counts.
 #include "agent/ledger/resources/resource.h"
 
-#include "agent/api/encode.h"
 #include "agent/ledger/invariants.h"
 #include "tests/unit/agent/service_fixture.h"
 
 namespace bindd {
 namespace {
 
-// The host has 8 bytes, and a request asks for one for each of its slots.
-class TestMemory final : public Resource {
-  bool is_in(const Resources& some) const override { return some.memory > 0; }
-  void add(Resources& sum, const Resources& part) const override { sum.memory += part.memory; }
-  void subtract(Resources& rest, const Resources& part) const override {
-    rest.memory -= std::min(rest.memory, part.memory);
-  }
-  bool overlap(const Resources& /*one*/, const Resources& /*other*/) const override {
-    return false;
-  }
-  void add_all_of(const Topology& /*host*/, Resources& sum) const override { sum.memory += 8; }
-  std::string describe(const Resources& some, const Topology& /*host*/) const override {
-    return fmt::format("{} B", some.memory);
-  }
-  void prepare(const Binding& binding, const Topology& /*host*/, Draw& draw) const override {
-    draw.claim.memory = binding.request().slots;
-  }
-  void write(const Resources& some, Encoder& out) const override {
-    out(if_any("memory"), some.memory);
-  }
-  void read(ObjectReader& in, Resources& some) const override {
-    Decoder{in}(if_any("memory"), some.memory);
-  }
-};
+constexpr int64_t kGibibyte = int64_t{1} << 30;
 
-class QuantityTest : public ServiceFixture {
+class MemoryTest : public ServiceFixture {
  protected:
-  void SetUp() override {
-    held_resources().push_back(&memory_);
-    start("SCCCCCCCC");
-  }
-  void TearDown() override { held_resources().pop_back(); }
+  void SetUp() override { start_with("{}"); }
 
-  static std::string asking(int bytes, std::string_view more = "") {
-    return fmt::format(R"("btype":"host","slots":{}{})", bytes, more);
+  // The host has 8G, beside a GPU's memory.
+  void start_with(std::string_view config) {
+    Topology::Blueprint host = parse_topology_string("SCCCCCCCC")->topology->blueprint();
+    host.memory = {{0, CpuSet::range(0, 7), 8 * kGibibyte, "DRAM"},
+                   {1, CpuSet::range(0, 7), 96 * kGibibyte, "GPUMemory"}};
+    site_.emplace(*parse_config(config), HostState{.host = {std::make_shared<Topology>(host)}});
+    store_ = {};
+    restart();
   }
-  int64_t held() const { return service_->ledger().resources_below(kNoGrant).memory; }
-
-  TestMemory memory_;
+  static std::string asking(int gibibytes, std::string_view more = "") {
+    return fmt::format(R"("mem":"{}G"{})", gibibytes, more);
+  }
+  int64_t unheld() { return status().free_mem_bytes.value_or(-kGibibyte) / kGibibyte; }
 };
 
-TEST_F(QuantityTest, ThePoolRefusesMoreThanIsLeft) {
+TEST_F(MemoryTest, ThePoolRefusesMoreThanIsLeft) {
   EXPECT_EQ(acquire("a", asking(5)), "0");
+  EXPECT_EQ(last().mem_bytes, 5 * kGibibyte);
   EXPECT_EQ(acquire("b", asking(4)), "Busy");
-  EXPECT_TRUE(last_has("1 B is held by job a"));
+  EXPECT_TRUE(last_has("4G of memory needed, 3G free; job a holds 5G"));
+  EXPECT_EQ(acquire("b", asking(4, R"(,"cores":9)")), "Never");
   EXPECT_EQ(acquire("b", asking(9)), "Never");
+  EXPECT_TRUE(last_has("9G of memory needed, but the host has 8G"));
   EXPECT_EQ(acquire("b", asking(3)), "1");
   EXPECT_EQ(acquire("c", asking(2, R"(,"wait":true)")), "queued");
   on("Release", "a");
   EXPECT_EQ(pass(), Texts{"0"});
-  EXPECT_EQ(held(), 5);
+  EXPECT_EQ(unheld(), 3);
 }
 
-TEST_F(QuantityTest, ChildrenDivideTheirParents) {
+TEST_F(MemoryTest, ChildrenDivideTheirParents) {
   acquire("job", asking(5, R"(,"bamount":3)"));
   EXPECT_EQ(acquire("a", asking(6, R"(,"parent":"job")")), "Never");
   EXPECT_EQ(acquire("a", asking(3, R"(,"parent":"job")")), "0");
   EXPECT_EQ(acquire("b", asking(3, R"(,"parent":"job")")), "Busy");
   EXPECT_EQ(acquire("b", asking(2, R"(,"parent":"job")")), "1");
-  EXPECT_EQ(held(), 5);
+  EXPECT_EQ(unheld(), 3);
 }
 
-TEST_F(QuantityTest, ASuspendedJobLendsItAndNeedsItBack) {
+TEST_F(MemoryTest, ASuspendedJobLendsItsCpusAndKeepsItsMemory) {
   acquire("a", asking(5));
   on("Suspend", "a");
-  EXPECT_EQ(acquire("b", asking(4)), "0");
-  EXPECT_EQ(on("Resume", "a"), "Busy");
-  on("Release", "b");
-  acquire("c", asking(3));
+  restart();
+  EXPECT_EQ(unheld(), 3);
+  EXPECT_EQ(call("Reserve", asking(4, R"(,"job":"r","from":"now","until":"+1h")")), "Busy");
+  EXPECT_EQ(acquire("b", asking(4)), "Busy");
+  EXPECT_EQ(acquire("b", asking(3)), "0");
   EXPECT_EQ(on("Resume", "a"), "1");
-  EXPECT_EQ(held(), 8);
+  EXPECT_EQ(unheld(), 0);
+  on("Suspend", "a");
+  EXPECT_EQ(acquire("c", asking(5, R"(,"wait":true)")), "queued");
+  on("Release", "a");
+  EXPECT_EQ(pass(), Texts{"1"});
 }
 
-TEST_F(QuantityTest, AReservationKeepsItForItsOwnJobs) {
+TEST_F(MemoryTest, AReservationKeepsItForItsOwnJobs) {
   call("Reserve", asking(5, R"(,"job":"r","from":"now","until":"+1h","bamount":2)"));
   EXPECT_EQ(acquire("guest", asking(3, R"(,"parent":"r")")), "0");
+  EXPECT_EQ(unheld(), 3);
   EXPECT_EQ(acquire("other", asking(4)), "Busy");
   EXPECT_EQ(acquire("other", asking(3)), "2");
   EXPECT_EQ(acquire("second", asking(3, R"(,"parent":"r")")), "Busy");
   EXPECT_EQ(acquire("second", asking(2, R"(,"parent":"r")")), "1");
 }
 
-TEST_F(QuantityTest, ItOutlivesAResizeAndARestart) {
+TEST_F(MemoryTest, ItOutlivesAResizeAndARestart) {
   acquire("a", asking(5));
   EXPECT_EQ(call("Resize", R"("job":"a","bamount":2)"), "0-1");
   restart();
-  EXPECT_EQ(held(), 5);
+  EXPECT_EQ(unheld(), 3);
   EXPECT_EQ(acquire("b", asking(4)), "Busy");
 }
 
-TEST_F(QuantityTest, TheInvariantsCatchAPlanThatOverdrawsIt) {
+TEST_F(MemoryTest, TheInvariantsCatchAPlanThatOverdrawsIt) {
   acquire("a", asking(5));
   Ledger ledger = service_->ledger();
   Binding greedy = ledger.at(1);
   greedy.grant = 2;
-  greedy.allocation = {{.memory = 4}};
+  greedy.allocation = {{.memory = 4 * kGibibyte}};
   const Result<> checked =
       check_invariants(ledger, ledger.apply({.put = {greedy}}), site_->topology());
   ASSERT_FALSE(checked);
-  EXPECT_TRUE(checked.error().message.ends_with("would have 1 B too much"));
+  EXPECT_TRUE(checked.error().message.ends_with("would have 1G of memory too much"));
 }
 
 using PoolTest = ServiceFixture;

@@ -176,6 +176,36 @@ TEST(Request, DefaultsFillGapsAndOverridesWin) {
   EXPECT_EQ(text.to_string(), "bamount=3,bsort=S,bunit=T");
 }
 
+Result<std::string> clean_size(std::string_view text) {
+  BINDD_ASSIGN(const int64_t bytes, parse_size(text));
+  return format_size(bytes);
+}
+
+TEST(Size, Accepts) {
+  EXPECT_EQ(*parse_size("8G"), int64_t{8} << 30);
+  expect_accepts(clean_size, {{"0", "0"},
+                              {"0G", "0"},
+                              {" 8 gb\r", "8G"},
+                              {"1.5GiB", "1536M"},
+                              {".5T", "512G"},
+                              {"2048m", "2G"},
+                              {"1.1G", "1127M"},
+                              {"1K", "1M"},
+                              {"1024T", "1P"}});
+}
+
+TEST(Size, Rejects) {
+  expect_rejects(clean_size, {{"", "''"},
+                              {"8", "with a unit"},
+                              {"G", "'G'"},
+                              {"-1G", "'-1G'"},
+                              {"1,5G", "'1,5G'"},
+                              {"1.2.3G", "'1.2.3G'"},
+                              {"1e3M", "'1e3M'"},
+                              {"8Gbit", "'8Gbit'"},
+                              {"99999999999999999999G", "limit of 1P"}});
+}
+
 Result<std::string> clean_duration(std::string_view text) {
   BINDD_ASSIGN(const Milliseconds length, parse_duration(text));
   return format_duration(length);

@@ -4,6 +4,7 @@
 #include "agent/enforce/affinity_controller.h"
 #include "cgroup/cgroup_controller.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/memory_controller.h"
 
 namespace bindd {
 
@@ -20,6 +21,7 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
 
   std::string warning;
   std::unique_ptr<CpuController> cpus;
+  std::unique_ptr<Controller> memory;
   if (mode == "auto" || mode == "cgroup") {
     Result<std::unique_ptr<CgroupRoot>> root =
         hierarchy ? CgroupRoot::open(*hierarchy, options.cgroup_root, options.state_dir)
@@ -27,6 +29,8 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
     if (!root && root.error().kind == ErrorKind::kInvalid) return root.error();
     if (!root && mode == "cgroup") return Error{ErrorKind::kEnforcement, root.error().message};
     if (!root) warning = fmt::format("bound by affinity only: {}", root.error().message);
+    if (root && hierarchy->unified)
+      memory = std::make_unique<MemoryController>((*root)->directory());
     if (root)
       cpus = std::make_unique<CgroupController>(*tracker, *std::move(root), mode == "cgroup");
   }
@@ -37,6 +41,7 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
   Enforcers chosen{.tracker = std::move(tracker), .cpus = cpus.get(), .warning = warning};
   // The controller of another resource is one more entry here.
   chosen.controllers.push_back(std::move(cpus));
+  if (memory) chosen.controllers.push_back(std::move(memory));
   return chosen;
 }
 

@@ -11,6 +11,7 @@ cgroup_dep = declare_dependency(
     'fence.cc',
     'job_cgroup.cc',
     'job_scope.cc',
+    'memory_controller.cc',
     'restrictions.cc',
     'systemd.cc',
     'tenancy.cc',

@@ -135,7 +135,7 @@ Result<> start_delegated_scope(const std::string& name, const std::string& slice
                                  "Description", "s", "Jobs bound by bindd",
                                  "Slice", "s", slice.c_str(),
                                  "PIDs", "au", 1, static_cast<uint32_t>(pid),
-                                 "DelegateControllers", "as", 2, "cpuset", "pids",
+                                 "DelegateControllers", "as", 3, "cpuset", "memory", "pids",
                                  "TasksMax", "t", UINT64_MAX,
                                  "RefuseManualStop", "b", 1,  // stopping it would kill the jobs
                                  "CollectMode", "s", "inactive-or-failed",

@@ -111,6 +111,7 @@ Result<PartialRequest> read_users_request(std::string_view word) {
   if (request.has(RequestKey::kParent)) {
     return invalid("-parent: the scheduler decides what a job lies in");
   }
+  if (request.has(RequestKey::kMem)) return invalid("-mem: ask the scheduler for memory");
   BINDD_TRY(request.checked());
   return request;
 }

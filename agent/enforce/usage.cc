@@ -147,4 +147,19 @@ std::optional<Milliseconds> cpu_time_of(const std::string& cgroup) {
   return microseconds ? std::optional(*microseconds / 1000) : std::nullopt;
 }
 
+MemoryUse memory_use_of(const std::string& cgroup) {
+  MemoryUse use;
+  if (cgroup.empty()) return use;
+  const auto read = [&](std::string_view file, std::string_view key, int64_t& number) {
+    const Result<std::string> text = read_file(fmt::format("{}/memory.{}", cgroup, file));
+    const auto value = text ? value_after(*text, key, "\n") : std::nullopt;
+    if (const auto parsed = parse_integer(value.value_or(""), 0, INT64_MAX)) number = *parsed;
+  };
+  read("max", "", use.limit);
+  read("current", "", use.present);
+  read("peak", "", use.peak);
+  read("events", "oom_kill ", use.oom_kills);
+  return use;
+}
+
 }  // namespace bindd

@@ -1,6 +1,7 @@
-// What the kernel says of a process's command, and of the CPU time that processes and cgroups used.
+// What the kernel says of a process's command, and of the CPU time and the memory that jobs used.
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -46,5 +47,14 @@ class CpuTimeWalk {
 
 // The CPU time of all that ever ran in a cgroup. On v1, a cpuset's cgroup has no such counter.
 std::optional<Milliseconds> cpu_time_of(const std::string& cgroup);
+
+// In bytes. The defaults stand for what the kernel does not count.
+struct MemoryUse {
+  int64_t limit = INT64_MAX;
+  int64_t present = 0;
+  int64_t peak = 0;  // from Linux 5.19
+  int64_t oom_kills = 0;
+};
+MemoryUse memory_use_of(const std::string& cgroup);
 
 }  // namespace bindd

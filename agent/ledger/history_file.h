@@ -42,6 +42,9 @@ struct EndedBinding {
   uid_t command_user = 0;
   std::optional<Milliseconds> cpu_time;
   std::optional<Milliseconds> held_time;
+  int64_t mem_bytes = 0;
+  int64_t peak_mem_bytes = 0;
+  int64_t oom_kills = 0;
   bool ended_unseen = false;
   uint64_t order = 0;  // orders the endings across all users' files
 
@@ -68,6 +71,9 @@ struct EndedBinding {
     field(if_any("command_user"), self.command_user);
     field(if_any("cpu_ms"), self.cpu_time);
     field(if_any("held_ms"), self.held_time);
+    field(if_any("mem_bytes"), self.mem_bytes);
+    field(if_any("peak_mem_bytes"), self.peak_mem_bytes);
+    field(if_any("oom_kills"), self.oom_kills);
     field(if_any("ended_unseen"), self.ended_unseen);
     field(if_any("order"), self.order);
   }

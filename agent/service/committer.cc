@@ -51,6 +51,11 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
                           .held = binding.allocation,
                           .cgroup = binding.presence.cgroup,
                           .shield = shield_around(binding, ledger)};
+  // A child that holds no memory is limited to that of its nearest ancestor that holds some.
+  for (const Binding* above = ledger.find(binding.parent); above && confinement.held.memory == 0;
+       above = ledger.find(above->parent)) {
+    confinement.held.memory = above->allocation.memory;
+  }
   // The nearest `-bmem local` above a child holds for that child too.
   for (const Holding* above = &binding; above && confinement.mems.empty();) {
     if (above->request().memory == MemoryMode::kLocal) {

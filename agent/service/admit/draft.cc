@@ -52,6 +52,13 @@ void note_given_gpus(std::string_view names, const Topology& topology, Spec& spe
   spec.given.gpus = gpu_ids(topology, given);
 }
 
+void drop_sites_mem(Spec& spec) {
+  if (!spec.request.has(RequestKey::kMem) || spec.asked.request.has(RequestKey::kMem)) return;
+  spec.request.erase(RequestKey::kMem);
+  std::erase_if(spec.changed,
+                [](const std::string& line) { return line.find(": mem=") != std::string::npos; });
+}
+
 Refusal refusal_by_policy(const Error& error) {
   return {error, Stage::kPolicy,
           error.kind == ErrorKind::kBusy ? Waiting::kOnVerifier : Waiting::kCannotHelp};
@@ -123,6 +130,8 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     if (!draft.unbound) return refusal_by_policy(spec.error());
     spec = Spec{asked, asked.request};
   }
+  // A child lives on its parent's memory, and a scheduler manages the memory of its own jobs.
+  if (above != kNoGrant || (caller.privileged && !call.source.empty())) drop_sites_mem(*spec);
   if (caller.cpus && draft.parent == kNoGrant) {
     if (const Result<> kept = keep_inside(*caller.cpus, site, *spec); !kept)
       return refusal_by_policy(kept.error());

@@ -132,6 +132,11 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   }
   BINDD_TRY(keep_fixed_keys(*job, spec->request));
   BINDD_TRY(keep_allowed(*job, pending.caller, pending.call, spec->request));
+  if (!pending.call.request.has(RequestKey::kMem)) {
+    spec->request.erase(RequestKey::kMem);
+    if (const int64_t bytes = job->request().mem_bytes; bytes > 0)
+      spec->request.give(RequestKey::kMem).mem_bytes = bytes;
+  }
   spec->given = job->spec->given;
   if (!job->gpus().empty()) share_cores_with_gpus(*spec);
 

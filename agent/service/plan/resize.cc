@@ -37,9 +37,11 @@ class ResizePlanner {
       BINDD_ASSIGN(found, anew());
     }
     BINDD_TRY(check_children(found->cpus));
+    BINDD_TRY(check_new_memory());
     Allocation before = job_.allocation;
     if (request_.per_host) before.slots.clear();
     keep_immovable(*found, before);
+    found->memory = request_.mem_bytes;
     add_memory(topology_, *found);
     return *std::move(found);
   }
@@ -127,6 +129,20 @@ class ResizePlanner {
     return Done{};
   }
 
+  OrRefusal<Done> check_new_memory() const {
+    if (request_.mem_bytes > job_.allocation.memory) {
+      const Result<> free = pool_.check_memory(request_.mem_bytes);
+      if (!free) return Refusal{free.error(), Stage::kCounters};
+    }
+    int64_t needed = 0;
+    for (const GrantNumber child : ledger_.children_of(job_.grant))
+      needed += ledger_.at(child).allocation.memory;
+    if (needed <= request_.mem_bytes) return Done{};
+    return Refusal{
+        {ErrorKind::kBusy, fmt::format("its children hold {} of memory", format_size(needed))},
+        Stage::kCounters};
+  }
+
   const Ledger& ledger_;
   const Topology& topology_;
   const Binding& job_;  // with its new spec, and still its old allocation
@@ -172,7 +188,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Mome
   job.allocation = *std::move(allocation);
   job.is_resized = true;
   job.carry_held_time(before, now);
-  const bool grows = !before.cpus().contains(job.cpus());
+  const bool grows = !is_nothing(job.allocation - before.allocation);
   return Plan{.change = {.put = {std::move(job)}},
               .events = {{Event::Kind::kResized, before.grant}},
               .urgency = grows ? Urgency::kClaim : Urgency::kRequest};

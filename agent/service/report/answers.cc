@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/enforce/usage.h"
 #include "agent/placement/devices/layout.h"
 #include "agent/placement/fit.h"
 #include "agent/service/admit/naming.h"
@@ -216,6 +217,12 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
     for (const ProcessId& process : presence.processes) grant.pids.push_back(process.pid);
   }
   if (!presence.warning.empty()) grant.warnings.insert(grant.warnings.begin(), presence.warning);
+  if (grant.mem_bytes > 0 && presence.enforcement != Enforcement::kNone &&
+      memory_use_of(grant.cgroup).limit > grant.mem_bytes) {
+    grant.warnings.emplace_back(
+        "its memory is held but not limited: a limit needs a cgroup of its own, with the memory "
+        "controller of cgroup v2");
+  }
   if (!binding.is_suspended()) add_overlaps(grant, binding);
 
   grant.since = now_.wall_at(binding.since) / kSecond;

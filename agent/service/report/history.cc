@@ -16,7 +16,8 @@ Grant as_grant(EndedBinding ended, const Topology& topology, const Caller& calle
                .mems = ended.mems,
                .topology = topology.to_string(ended.cpus),
                .binding = std::move(ended.binding),
-               .parent = std::move(ended.parent)},
+               .parent = std::move(ended.parent),
+               .mem_bytes = ended.mem_bytes},
               std::move(ended.job),
               ended.grant,
               ended.instance};
@@ -34,8 +35,17 @@ Grant as_grant(EndedBinding ended, const Topology& topology, const Caller& calle
   grant.ended_unseen = ended.ended_unseen;
   // The program may have wiped a password from its arguments after the agent had read them.
   if (!caller.privileged && caller.uid != ended.command_user) ended.command.clear();
-  grant.usage = {ended.queued, std::move(ended.command), ended.cpu_time, ended.held_time};
+  grant.usage = {ended.queued,    std::move(ended.command), ended.cpu_time,
+                 ended.held_time, ended.peak_mem_bytes,     ended.oom_kills};
   return grant;
+}
+
+// The kernel may have counted any other job's memory for only a part of that job's life.
+void add_memory_use(const Binding& binding, auto& record) {
+  if (binding.allocation.memory == 0) return;
+  const MemoryUse use = memory_use_of(binding.presence.cgroup.directory);
+  record.peak_mem_bytes = use.peak;
+  record.oom_kills = use.oom_kills;
 }
 
 }  // namespace
@@ -75,7 +85,9 @@ void History::record(const Binding& binding, EndCause cause) {
                      .queued = binding.queued,
                      .command = std::move(usage.command.words),
                      .command_user = usage.command.user,
-                     .cpu_time = usage.cpu_time};
+                     .cpu_time = usage.cpu_time,
+                     .mem_bytes = binding.allocation.memory};
+  add_memory_use(binding, ended);
   if (!down_since_) {
     if (usage.cpu_time) ended.held_time = binding.held_time(now_);
   } else if (cause == EndCause::kTtlRanOut) {
@@ -123,6 +135,7 @@ Unfinished History::usage(const UsageCall& call, const Caller& caller) {
       if (!binding) continue;
       reading = meter_.begin_reading(*binding);
       JobUsage usage{.held_time = binding->held_time(now_)};
+      add_memory_use(*binding, usage);
       if (binding->queued > 0) usage.queued = binding->queued;
       // Another user sees only what that user's own /proc would show now.
       const JobCommand command = meter_.read_command(*binding);

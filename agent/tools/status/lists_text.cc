@@ -260,6 +260,9 @@ std::string lists_text(const HostDescription& host, const HostStatus& status, co
   if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
     text += '\n' + hanging("GPUs: ", gpus, screen.columns);
   }
+  if (std::ranges::any_of(status.jobs, &Grant::mem_bytes))
+    text += fmt::format("\nMemory that no job holds: {}\n",
+                        format_size(status.free_mem_bytes.value_or(0)));
   text += '\n' + hanging("Largest request that fits: ", largest_requests(status), screen.columns);
   for (const std::string& warning : warnings_of(status)) {
     text += hanging("Warning: ", warning, screen.columns);

@@ -14,6 +14,14 @@ std::string use_text(const Grant& job) {
   return percent ? fmt::format("{}%", *percent) : "-";
 }
 
+// "312M of 1G", by its peak.
+std::string memory_text(const Grant& job) {
+  if (job.mem_bytes == 0) return "-";
+  const int64_t peak = job.usage.peak_mem_bytes;
+  return fmt::format("{}{}{}", peak > 0 ? format_size(peak) + " of " : "",
+                     format_size(job.mem_bytes), job.usage.oom_kills > 0 ? ", OOM" : "");
+}
+
 std::string command_text(const Grant& job, int columns) {
   constexpr int kNarrowest = 8;
   constexpr std::string_view kMore = "...";
@@ -51,8 +59,12 @@ void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int wid
   const auto has_any = [](const Grant* job) {
     return job->usage.cpu_time || !job->usage.command.empty();
   };
-  if (std::ranges::none_of(jobs, has_any)) return;
   std::vector<std::string> cells(jobs.size());
+  if (std::ranges::any_of(jobs, [](const Grant* job) { return job->mem_bytes > 0; })) {
+    std::ranges::transform(jobs, cells.begin(), [](const Grant* job) { return memory_text(*job); });
+    table.add_column({"MEMORY", Table::Style::kRight}, cells);
+  }
+  if (std::ranges::none_of(jobs, has_any)) return;
   std::ranges::transform(jobs, cells.begin(), [](const Grant* job) { return use_text(*job); });
   table.add_column({"USE", Table::Style::kRight}, cells);
   // The last heading is flush right, so its line is as wide as the table.

@@ -86,6 +86,35 @@ TEST_F(MemoryTest, ItOutlivesAResizeAndARestart) {
   EXPECT_EQ(acquire("b", asking(4)), "Busy");
 }
 
+TEST_F(MemoryTest, AResizeChangesItWithinWhatOthersHold) {
+  acquire("a", asking(4, R"(,"cores":2)"));
+  acquire("child", asking(2, R"(,"parent":"a")"));
+  acquire("b", asking(2));
+  const auto resize = [&](int size) { return call("Resize", asking(size, R"(,"job":"a")")); };
+  EXPECT_EQ(resize(9), "Never");
+  EXPECT_EQ(resize(7), "Busy");
+  EXPECT_EQ(resize(1), "Busy");
+  EXPECT_TRUE(last_has("its children hold 2G"));
+  EXPECT_EQ(unheld(), 2);
+  EXPECT_EQ(resize(6), "0-1");
+  EXPECT_EQ(acquire("c", asking(4, R"(,"wait":true)")), "queued");
+  EXPECT_EQ(resize(2), "0-1");
+  EXPECT_EQ(pass(), Texts{"3"});
+}
+
+TEST_F(MemoryTest, TheSitesDefaultPassesOverChildrenAndSchedulersJobs) {
+  start_with(R"({"allow_users":true,"defaults":{"mem":"2G"}})");
+  acquire("a", R"("cores":2)");
+  EXPECT_EQ(acquire("one", R"("parent":"a")"), "0");
+  EXPECT_EQ(acquire("two", R"("parent":"a")"), "1");
+  acquire("batch", R"("source":"pbs")");
+  EXPECT_FALSE(last_has("mem="));
+  EXPECT_EQ(call("Resize", R"("job":"batch","source":"pbs","cores":2)"), "2-3");
+  EXPECT_EQ(unheld(), 6);
+  acquire("pretender", R"("source":"pbs")", 1000);
+  EXPECT_EQ(unheld(), 4);
+}
+
 TEST_F(MemoryTest, TheInvariantsCatchAPlanThatOverdrawsIt) {
   acquire("a", asking(5));
   Ledger ledger = service_->ledger();

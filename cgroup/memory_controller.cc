@@ -1,0 +1,48 @@
+#include "cgroup/memory_controller.h"
+
+#include "agent/base/text.h"
+#include "agent/enforce/usage.h"
+#include "agent/model/request.h"
+#include "cgroup/cpuset.h"
+
+namespace bindd {
+namespace {
+
+// The kernel's accounting slows the start of every job, so it begins with the first that needs it.
+bool enable_memory_controller(const std::string& cgroup, const std::string& root) {
+  if (lists_controller(cgroup, "cgroup.controllers", "memory")) return true;
+  const std::string parent = parent_of(cgroup);
+  return cgroup != root && exists(cgroup) && enable_memory_controller(parent, root) &&
+         write_control(parent, "cgroup.subtree_control", "+memory");
+}
+
+// Without a limit on swap, a job that outgrew its memory would go on, and slow the whole host.
+Result<> write_memory_limits(const std::string& cgroup, std::string_view memory,
+                             std::string_view swap) {
+  BINDD_TRY(write_control(cgroup, "memory.max", memory));
+  if (!exists(cgroup + "/memory.swap.max")) return Done{};
+  return write_control(cgroup, "memory.swap.max", swap);
+}
+
+}  // namespace
+
+Result<> MemoryController::apply(const Confinement& confinement) {
+  const int64_t limit = confinement.held.memory;
+  const std::string& cgroup = confinement.cgroup.directory;
+  if (limit == 0 && !limited_.contains(confinement.grant)) return Done{};
+  if (cgroup.empty() || confinement.cgroup.in_place || !enable_memory_controller(cgroup, root_))
+    return Done{};
+  if (limit == 0) return write_memory_limits(cgroup, "max", "max");
+
+  const MemoryUse use = memory_use_of(cgroup);
+  if (use.limit > limit && use.present > limit) {
+    return Error{ErrorKind::kBusy,
+                 fmt::format("the job uses {} of memory now, with its file cache, and would not "
+                             "survive a limit of {}",
+                             format_size(use.present), format_size(limit))};
+  }
+  limited_.insert(confinement.grant);
+  return write_memory_limits(cgroup, fmt::to_string(limit), "0");
+}
+
+}  // namespace bindd

@@ -8,6 +8,7 @@ import pytest
 
 from support.gpu_host import write_gpu_host
 from support.harness import REPORT_AND_STAY, ROOT, cpu_set, finish, read_line, wait_until
+from support.manual import example_blocks
 
 JOB = ("-source", "s", "-job")
 
@@ -17,9 +18,9 @@ def agent(sandbox):
     return sandbox.agent(topology="SCCCC")
 
 
-def test_the_guides_adapter_binds_a_job_and_keeps_its_id_as_text(sandbox):
+def test_the_manuals_adapter_binds_a_job_and_keeps_its_id_as_text(sandbox):
     agent = sandbox.agent(config={"scheduler_cpu": "thread"})
-    script = re.search(r"```sh\n(.*?)```", (ROOT / "docs/adapters.md").read_text(), re.S)[1]
+    script, = example_blocks((ROOT / "man/bindd-adapters.7").read_text())
     job = "it's $(touch made) \\n *"
     report = 'printf "%s\\n" "$BINDD_JOB"; ' + REPORT_AND_STAY[-1]
     task = sandbox.launch(["sh", "-c", script, "starter", "sh", "-c", report],

@@ -11,22 +11,16 @@ import shutil
 import pytest
 
 from support.harness import ROOT, require, verbs
+from support.manual import example_blocks, plain
 
 PAGES = sorted((ROOT / "man").glob("*.[1-8]"))
 DEFAULT_HOST = "NSXCCCCXCCCC"
-ESCAPES = {"-": "-", "e": "\\", "\\": "\\", "&": "", "(aq": "'", "(dq": '"', "(ti": "~",
-           "(ha": "^", "(ga": "`", "(rs": "\\", " ": " ", "~": " ", "%": "", ":": ""}
-
-
-def plain(roff):
-    roff = re.sub(r"\\f[BIRP]", "", roff)
-    return re.sub(r"\\(\(..|.)", lambda escape: ESCAPES.get(escape[1], escape[0]), roff)
 
 
 def examples(section):
     """Each command, with the output that is shown for it."""
-    for block in re.findall(r"^\.EX\n(.*?)^\.EE$", section, re.M | re.S):
-        for example in re.split(r"^\$ ", plain(block), flags=re.M)[1:]:
+    for block in example_blocks(section):
+        for example in re.split(r"^\$ ", block, flags=re.M)[1:]:
             yield re.fullmatch(r"((?:.*[\\|]\n)*.*)\n((?s:.*))", example).groups()
 
 

@@ -97,7 +97,7 @@ class Mom:
 
 
 class MomPriv:
-    """The links that docs/pbs.md makes, and a qstat that knows job 1.server."""
+    """The links that bindd-pbs(7) makes, and a qstat that knows job 1.server."""
 
     def __init__(self, agent):
         self.agent = agent

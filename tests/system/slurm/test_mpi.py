@@ -84,7 +84,7 @@ def test_ranks_on_two_nodes_communicate_and_each_has_its_own_cpus(mode, gate):
     """Another job has node1's first core, so the two nodes give this one different CPUs."""
     require(any(Path("/usr/lib").glob("*/slurm-wlm/mpi_pmix*.so")), "this Slurm has no PMIx plugin")
     assert Job("-c2", f"report job {gate}").report("job")["mask"] == {0, 1}
-    # As docs/mpi.md says: Slurm's own cpuset would give mpirun's daemon the CPUs of one task.
+    # As bindd-rank(7) says: Slurm's own cpuset would give mpirun's daemon the CPUs of one task.
     unset = "env -u SLURM_CPUS_PER_TASK -u SLURM_TRES_PER_TASK" if mode == "slurm-chooses" else ""
     job = Job("-p both -N2 -n4 -c2 --ntasks-per-node 2 --bunit C", QUICK + f"""
         srun --mpi=pmix {OPEN_MPI}; echo ==

@@ -1,34 +1,48 @@
-"""The commands of docs/first-steps.md work as they are written, for a user who is not root."""
+"""The commands of the README and of the first pages work as written, for a user who is not root."""
 
 import os
 import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
 
 from support.harness import NOBODY, ROOT, cpu_set
 
-PAGE = (ROOT / "docs/first-steps.md").read_text()
 USER = NOBODY if os.geteuid() == 0 else None
+CPUS = Path("/sys/devices/system/cpu")
 
 
-def blocks(language, having):
-    return [block for block in re.findall(rf"```{language}\n(.*?)```", PAGE, re.S)
-            if having in block]
-
-
-def typed(sandbox, having):
-    script, = blocks("sh", having)
+def typed(sandbox, page, having):
+    """The output of the page's one block of commands that has this text."""
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.S)
+    script, = (block for block in blocks if having in block)
     return sandbox.run(["bash", "-ec", script], uid=USER).stdout
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/first-steps.md"])
+def test_each_of_twenty_commands_gets_a_core(sandbox, page):
+    masks = re.findall(r"Cpus_allowed_list:\s(\S+)", typed(sandbox, page, "xargs"))
+    cores = {path.read_text().strip() for path in CPUS.glob("cpu*/topology/thread_siblings_list")}
+    assert len(masks) == 20
+    assert all(any(cpu_set(mask) <= cpu_set(core) for core in cores) for mask in masks)
+
+
 def test_the_map_and_then_the_history_show_the_job(sandbox):
-    status, history = typed(sandbox, "history").split("Largest request")
+    status, history = typed(sandbox, "docs/first-steps.md", "history").split("Largest request")
     assert "nap" in status and "sleep 5" in history
 
 
 def test_four_cores_are_placed_in_the_first_idle_cache(sandbox):
-    assert re.search(r"^cpus +8-11$", typed(sandbox, "-explain"), re.M)
+    assert re.search(r"^cpus +8-11$", typed(sandbox, "docs/first-steps.md", "-explain"), re.M)
 
 
-def test_a_program_under_a_users_agent_can_call_it(sandbox):
-    (sandbox.directory / "ask.py").write_text(*blocks("python", "import"))
-    said = typed(sandbox, "ask.py").removeprefix("This job has CPUs ")
-    assert set() < cpu_set(said.strip()) <= os.sched_getaffinity(0)
+@pytest.mark.full
+def test_the_replay_draws_the_plot_that_the_page_shows(sandbox):
+    (sandbox.directory / "bench").mkdir(mode=0o755)
+    shutil.copy(ROOT / "bench/workload.py", sandbox.directory / "bench")
+    typed(sandbox, "docs/clusters.md", "simulate")
+    drawn, shown = (list(ElementTree.parse(path).getroot().itertext())
+                    for path in (sandbox.directory / "plot.svg", ROOT / "docs/simulate.svg"))
+    assert drawn == shown

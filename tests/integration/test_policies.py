@@ -64,7 +64,7 @@ def test_the_guide_s_licence_example(sandbox):
     agent = sandbox.agent(topology=HOST, config=json.loads(example.group(1)))
 
     def acquire(job, cores, *flags, **options):
-        return agent.json("acquire", "-job", job, "-bamount", cores, *flags, **options)
+        return agent.json("acquire", "-job", job, "-cores", cores, *flags, **options)
 
     assert acquire("other", 12)["cpus"] == "16-27"
     assert acquire("solver", 12, "-bpolicy", "licensed")["cpus"] == "0-11"

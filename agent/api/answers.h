@@ -338,6 +338,15 @@ struct WaiterInfo {
   int slots = 1;
   int64_t since = 0;
   std::string parent;
+  std::string source;
+  std::string state = "waiting";
+  int place = 0;
+  int priority = 0;
+  std::string waits_for;
+  std::string reason;
+  int pid = 0;
+  uint64_t pid_start = 0;
+  std::string command;
 
   static void fields(auto& self, auto&& field) {
     field(always("job"), self.job);
@@ -346,6 +355,15 @@ struct WaiterInfo {
     field(always("slots"), self.slots);
     field(always("since"), self.since);
     field(if_any("parent"), self.parent);
+    field(if_any("source"), self.source);
+    field(if_any("state", "always waiting, which no grant is"), self.state);
+    field(if_any("place", "in its parent's queue, counted from 1"), self.place);
+    field(if_any("priority"), self.priority);
+    field(if_any("waits_for", "a few words"), self.waits_for);
+    field(if_any("reason", "from Waiting: the same in full"), self.reason);
+    field(if_any("pid", "of the process that waits"), self.pid);
+    field(if_any("pid_start", "when that process started, as in /proc/PID/stat"), self.pid_start);
+    field(if_any("command", "bindctl adds what its own /proc shows"), self.command);
   }
 };
 

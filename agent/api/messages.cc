@@ -7,9 +7,11 @@ Result<> check_source(std::string_view source) {
   return source.empty() ? Done{} : check_job_id(source).context("-source");
 }
 
-// -timeout is easily taken for -deadline.
-Result<> check_timeout(const auto& call) {
-  if (!call.timeout || call.wait) return Done{};
+Result<> check_waiting(const auto& call) {
+  if (call.wait) return Done{};
+  if (call.priority != 0) return invalid("-priority orders your waiters, so it needs -wait");
+  if (!call.timeout) return Done{};
+  // -timeout is easily taken for -deadline.
   return invalid(
       "-timeout limits -wait, which is missing; -deadline limits the wait for the agent");
 }
@@ -33,7 +35,7 @@ Result<> AcquireCall::check() const {
   if (join && (!run || job.empty())) return invalid("-join: this needs run and -job");
   if (rank && !slot) return invalid("-rank: this needs -slot");
   if (brief && !rank) return invalid("-brief: this needs -rank");
-  BINDD_TRY(check_timeout(*this));
+  BINDD_TRY(check_waiting(*this));
   if (ttl == 0) return invalid("-ttl: more than 0 seconds are needed");
   BINDD_TRY(request.checked());
   return check_cgroup(cgroup);
@@ -49,7 +51,7 @@ Result<> AttachCall::check() const {
 Result<> ResizeCall::check() const {
   if (request.empty()) return invalid("the new size is missing: give -cores or -bamount, say");
   if (request->amount == 0) return invalid("a job cannot shrink to nothing; release it instead");
-  BINDD_TRY(check_timeout(*this));
+  BINDD_TRY(check_waiting(*this));
   return job.check();
 }
 

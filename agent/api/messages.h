@@ -36,6 +36,9 @@ inline constexpr Field kAllowedGpusField{"allowed_gpus", "LIST",
                                          "-bgpus takes no GPUs but those of these numbers"};
 inline constexpr Field kSlotField =
     Field{"slot", "K", "only this slot, counted from 0"}.within(0, kMaxSlots - 1);
+inline constexpr Field kPriorityField =
+    Field{"priority", "N", "among your own waiters, a higher one goes first (0)"}.within(-1'000'000,
+                                                                                         1'000'000);
 
 // A job as a caller names it.
 struct JobName {
@@ -65,6 +68,7 @@ struct AcquireCall {
   int64_t attempt = 0;
   bool wait = false;
   std::optional<Milliseconds> timeout;
+  int priority = 0;
   std::optional<Milliseconds> ttl;
   std::optional<int> pid;
   std::string cgroup;
@@ -95,6 +99,7 @@ struct AcquireCall {
           self.attempt);
     field({"wait", "", "queue while the host is busy"}, self.wait);
     field(duration_field("timeout", "give up queueing after this long"), self.timeout);
+    field(kPriorityField, self.priority);
     field(duration_field("ttl", "end the binding after this long"), self.ttl);
     field(pid_field("end the binding when this process is gone"), self.pid);
     field({"cgroup", "PATH", "end the binding when this cgroup is gone"}, self.cgroup);
@@ -174,6 +179,7 @@ struct ResizeCall {
   PartialRequest request;
   bool wait = false;
   std::optional<Milliseconds> timeout;
+  int priority = 0;
   std::optional<int> counted;
 
   static void fields(auto& self, auto&& field) {
@@ -181,6 +187,7 @@ struct ResizeCall {
     field(kRequestFields, self.request);
     field({"wait", "", "wait until the new size fits"}, self.wait);
     field(duration_field("timeout", "give up waiting after this long"), self.timeout);
+    field(kPriorityField, self.priority);
     field(Field{"counted", "N", "how many CPUs the scheduler counts now"}.within(1, kMaxThreads),
           self.counted);
   }
@@ -305,6 +312,21 @@ struct StatusCall {
 };
 using HostStatusCall = StatusCall<HostStatus>;
 using JobStatusCall = StatusCall<Grant>;
+
+struct WaitingCall {
+  static constexpr std::string_view kMethod = "Waiting";
+  static constexpr std::string_view kSummary = "One waiter's place in the queue, and why it waits.";
+  using Answer = WaiterInfo;
+
+  JobName job;
+  CallId call = 0;
+
+  static void fields(auto& self, auto&& field) {
+    JobName::fields(self.job, field, job_field("the job that waits"));
+    field({"call", "N", "instead of a job, the id of the caller's own call"}, self.call);
+  }
+  Result<> check() const { return job.check(); }
+};
 
 // Usage is apart from Status, because its answer reads the kernel and depends on who asks.
 struct UsageCall {

@@ -56,6 +56,15 @@ struct ContainerConfig {
   bool bind_cpus = false;
 };
 
+// What one user may hold at once.
+struct UserLimits {
+  std::optional<int64_t> cores;
+  std::optional<int64_t> gpus;
+  std::optional<int64_t> memory;  // in bytes
+
+  bool any() const { return cores || gpus || memory; }
+};
+
 struct Config {
   bool enabled = true;
   bool observe = false;
@@ -68,6 +77,7 @@ struct Config {
   std::optional<CpuSet> efficiency_cpus;
   bool allow_users = false;
   bool allow_shields = false;
+  UserLimits user_limits;
   int cores_per_gpu = 0;
   PartialRequest defaults;
   PartialRequest overrides;

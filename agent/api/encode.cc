@@ -40,7 +40,10 @@ void Encoder::write(std::string_view text) {
   }
 }
 
-void Encoder::write(const CpuSet& cpus) { ((out_ += '"') += cpus.to_string()) += '"'; }
+void Encoder::write(const CpuSet& cpus) {
+  cpus.append_to(out_ += '"');
+  out_ += '"';
+}
 
 void Encoder::write(const Counts& counts) {
   write_object([&] {

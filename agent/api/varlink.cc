@@ -58,10 +58,13 @@ std::string reply_end(bool continues) {
 
 std::string encode_reply(const Reply& reply, bool continues) {
   constexpr size_t kEnvelope = 96;
-  std::string message = reply.error.empty()
-                            ? std::string(kReplyStart)
-                            : fmt::format(R"({{"error":"{}","parameters":)", reply.error);
+  std::string message;
   message.reserve(reply.parameters.size() + kEnvelope);
+  if (reply.error.empty()) {
+    message += kReplyStart;
+  } else {
+    message += fmt::format(R"({{"error":"{}","parameters":)", reply.error);
+  }
   (message += reply.parameters) += reply_end(continues);
   return message;
 }

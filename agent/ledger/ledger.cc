@@ -92,7 +92,7 @@ void Ledger::Siblings::hold(const Resources& more) {
 }
 
 void Ledger::index_key(const Binding& binding) {
-  by_id_hash_.emplace(hash_of(binding.key.id), binding.grant);
+  by_id_hash_.insert({hash_of(binding.key.id), binding.grant});
 }
 
 void Ledger::unindex_key(const Binding& binding) {
@@ -155,8 +155,8 @@ std::vector<const Binding*> Ledger::with_id(std::string_view id) const {
   std::vector<const Binding*> found;
   const size_t hash = hash_of(id);
   for (auto entry = by_id_hash_.lower_bound({hash, 0});
-       entry != by_id_hash_.end() && entry->first == hash; ++entry) {
-    if (const Binding& binding = at(entry->second); binding.key.id == id) found.push_back(&binding);
+       entry != by_id_hash_.end() && entry->hash == hash; ++entry) {
+    if (const Binding& binding = at(entry->grant); binding.key.id == id) found.push_back(&binding);
   }
   return found;
 }

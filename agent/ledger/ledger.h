@@ -4,6 +4,7 @@
 
 #include <boost/container/flat_map.hpp>
 #include <boost/container/flat_set.hpp>
+#include <compare>
 #include <deque>
 #include <map>
 #include <set>
@@ -117,6 +118,13 @@ class Ledger {
     void hold(const Resources& more);
   };
 
+  struct HashedId {
+    size_t hash;
+    GrantNumber grant;
+
+    auto operator<=>(const HashedId&) const = default;
+  };
+
   void index_key(const Binding& binding);
   void unindex_key(const Binding& binding);
   void index(const Binding& binding);
@@ -126,7 +134,7 @@ class Ledger {
   int64_t last_suspension_ = 0;
   Bindings bindings_;
   // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
-  boost::container::flat_set<std::pair<size_t, GrantNumber>> by_id_hash_;
+  boost::container::flat_set<HashedId> by_id_hash_;
   boost::container::flat_map<uid_t, Footprint> footprints_;
   std::map<GrantNumber, Siblings> siblings_;
   std::map<GrantNumber, std::set<GrantNumber>> children_;

@@ -1,9 +1,9 @@
 #include "agent/model/cpu_set.h"
 
-#include <fmt/compile.h>
-
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <charconv>
 #include <functional>
 #include <utility>
 
@@ -164,10 +164,17 @@ bool CpuSet::operator==(const CpuSet& other) const {
 }
 
 std::string CpuSet::to_string() const {
-  fmt::memory_buffer text;
+  std::string text;
+  append_to(text);
+  return text;
+}
+
+void CpuSet::append_to(std::string& text) const {
   const auto add = [&](int number, char after) {
-    fmt::format_to(fmt::appender(text), FMT_COMPILE("{}"), number);
-    text.push_back(after);
+    std::array<char, 12> digits;
+    char* const end = std::to_chars(digits.begin(), digits.end() - 1, number).ptr;
+    *end = after;
+    text.append(digits.data(), end + 1 - digits.data());
   };
   for (Iterator cpu = begin(); cpu != end();) {
     const int low = *cpu;
@@ -176,7 +183,7 @@ std::string CpuSet::to_string() const {
     if (low < high) add(low, '-');
     add(high, ',');
   }
-  return {text.data(), empty() ? 0 : text.size() - 1};
+  if (!empty()) text.pop_back();
 }
 
 std::string CpuSet::to_mask() const {

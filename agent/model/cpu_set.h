@@ -78,6 +78,7 @@ class CpuSet {
 
   // The kernel's list form: "0-1,4".
   std::string to_string() const;
+  void append_to(std::string& text) const;
   // hwloc's mask form: "0x00000013", or "0x0".
   std::string to_mask() const;
   // A kernel mask, lowest CPU first. The span is valid until the set changes or moves.

@@ -95,7 +95,7 @@ std::string log_fields(const JobKey& key, uid_t owner, const CpuSet& cpus) {
   (fields += "job=") += in_quotes(key.id);
   if (!key.source.empty()) (fields += " source=") += in_quotes(key.source);
   (fields += " uid=") += std::to_string(owner);
-  (fields += " cpus=") += cpus.empty() ? "none" : cpus.to_string();
+  cpus.append_to(fields += cpus.empty() ? " cpus=none" : " cpus=");
   return fields;
 }
 

@@ -132,7 +132,7 @@ Result<> Daemon::add_sources() {
   const auto stop = [this] { stopping_ = true; };
   BINDD_TRY(keep(loop_.on_signal(SIGTERM, stop)));
   BINDD_TRY(keep(loop_.on_signal(SIGINT, stop)));
-  BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { reload(); })));
+  BINDD_TRY(keep(loop_.on_signal(SIGHUP, [this] { server_.after_walk([this] { reload(); }); })));
   if (enforcers_.tracker->event_fd() >= 0) {
     const auto reclaim = [this](uint32_t) { service_.catch_up(read_clocks()); };
     BINDD_ASSIGN(sources_.emplace_back(),
@@ -145,8 +145,10 @@ Result<> Daemon::add_sources() {
   if (host_.fd() >= 0) {
     BINDD_TRY(keep(loop_.on_ready(host_.fd(), EPOLLIN, [this](uint32_t) {
       if (!host_.take_news()) return;
-      enforcers_.cpus->notice_hotplug();
-      follow_host();
+      server_.after_walk([this] {
+        enforcers_.cpus->notice_hotplug();
+        follow_host();
+      });
       settling_.set_time(read_clocks().since_boot + kHotplugSettleTime);
     })));
   }
@@ -161,7 +163,8 @@ Result<> Daemon::add_sources() {
   BINDD_ASSIGN(wall_alarm_, loop_.timer(Clock::kWall, catch_up));
   BINDD_ASSIGN(boot_alarm_, loop_.timer(Clock::kSinceBoot, catch_up));
   BINDD_ASSIGN(publishing_, loop_.timer(Clock::kSinceBoot, [this] { publish(); }));
-  BINDD_ASSIGN(settling_, loop_.timer(Clock::kSinceBoot, [this] { follow_host(); }));
+  BINDD_ASSIGN(settling_, loop_.timer(Clock::kSinceBoot,
+                                      [this] { server_.after_walk([this] { follow_host(); }); }));
   BINDD_ASSIGN(restoring_, loop_.timer(Clock::kSinceBoot, [this] { restore_files(); }));
   BINDD_ASSIGN(idling_, loop_.timer(Clock::kSinceBoot, stop));
   return Done{};
@@ -196,7 +199,7 @@ std::optional<CpuSet> Daemon::callers_cpus(pid_t caller) {
   if (!options_.user || !options_.topology.empty()) return std::nullopt;
   const Result<CpuSet> mask = affinity_of(caller);
   if (!mask) return std::nullopt;
-  if (host_.add_own_cpus(*mask)) follow_host();
+  if (host_.add_own_cpus(*mask)) server_.after_walk([this] { follow_host(); });
   return mask->contains(service_.site().online()) ? std::nullopt : std::optional(*mask);
 }
 

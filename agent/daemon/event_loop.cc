@@ -109,4 +109,6 @@ Result<EventSource> EventLoop::timer(Clock clock, std::function<void()> callback
 
 Result<> EventLoop::run_once() { return check(sd_event_run(event_.get(), UINT64_MAX)); }
 
+bool EventLoop::run_if_ready() { return sd_event_run(event_.get(), 0) > 0; }
+
 }  // namespace bindd

@@ -55,6 +55,8 @@ class EventLoop {
 
   // Sleeps until a source is ready, and runs its callback.
   Result<> run_once();
+  // The same without sleeping. False if no source was ready. No callback may call either.
+  bool run_if_ready();
 
  private:
   struct Unref {

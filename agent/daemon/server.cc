@@ -8,6 +8,7 @@
 #include "agent/base/text.h"
 #include "agent/daemon/introspection.h"
 #include "agent/daemon/slice.h"
+#include "agent/enforce/pause.h"
 #include "agent/enforce/process.h"
 
 namespace bindd {
@@ -18,11 +19,19 @@ constexpr int kMostAcceptedAtOnce = 256;
 constexpr size_t kMostBufferedForAUser = size_t{64} << 20;
 constexpr std::chrono::microseconds kForWaiters(2000);
 constexpr std::chrono::microseconds kForTurns(400);
+constexpr std::chrono::microseconds kForAPause(4000);
 constexpr std::chrono::milliseconds kLongTurn(25);
 
 Reply over_the_memory_limit() {
   return to_reply(
       Error{ErrorKind::kDenied, "this user's unfinished messages pass the limit of 64 MiB"});
+}
+
+bool is_privileged(uid_t user) { return user == 0 || user == geteuid(); }
+
+// A client that gave up on its answer would never release the grant.
+bool needs_listener(std::string_view method, bool oneway) {
+  return !oneway && method != ReleaseCall::kMethod;
 }
 
 // A user's socket is reported once, and then again only after settle(). Otherwise every pass of the
@@ -73,8 +82,7 @@ bool Server::accept() {
   ucred credentials{};
   socklen_t size = sizeof credentials;
   if (getsockopt(connection.fd(), SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return false;
-  Caller caller{.uid = credentials.uid,
-                .privileged = credentials.uid == 0 || credentials.uid == geteuid()};
+  Caller caller{.uid = credentials.uid, .privileged = is_privileged(credentials.uid)};
   if (const Result<> room = check_room_for(caller); !room) {
     connection.send(encode_reply(to_reply(room.error())));
     return true;
@@ -115,6 +123,11 @@ void Server::close(Peer& peer) {
 void Server::on_ready(Ticket ticket, uint32_t events) {
   Peer& peer = peers_.at(ticket);
   const bool hung_up = (events & (EPOLLHUP | EPOLLERR)) != 0;
+  // The peer must last, since the paused work may be about to answer it.
+  if (is_paused() && peer.pending && (hung_up || !peer.caller.privileged)) {
+    peer.source.set_events(EPOLLET);
+    return after_walk(ticket, &Server::settle);
+  }
   if (hung_up && peer.pending) return close(peer);
   peer.connection.flush();
   if (peer.pending || peer.connection.has_unsent()) return settle(peer);
@@ -146,8 +159,7 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
   }
 
   std::string method = call->method.substr(dot + 1);
-  // A client that gave up on its answer would never release the grant.
-  if (hung_up && !call->oneway && method != ReleaseCall::kMethod) return Done{};
+  if (hung_up && needs_listener(method, call->oneway)) return Done{};
   peer.is_watching = call->more && !call->oneway &&
                      (method == FitCall::kMethod || method == JobStatusCall::kMethod);
   if (peer.is_watching) watchers_.insert(peer.ticket);
@@ -166,6 +178,8 @@ void Server::dispatch(Peer& peer) {
   // The loop may not have come to the end of a process that the caller has already seen.
   service_.catch_up(now);
   Response response = service_.handle(call.context, call.method, call.parameters, now);
+  if (std::holds_alternative<Postponed>(response))
+    return after_walk(peer.ticket, &Server::dispatch_postponed);
   if (auto* question = std::get_if<Question>(&response)) {
     verifier_.ask(peer.ticket, question->uid, *service_.site().config().verifier,
                   encode(*question) + '\n');
@@ -190,9 +204,8 @@ void Server::dispatch(Peer& peer) {
 
 void Server::watch_anchor(Peer& peer, const ProcessId& anchor) {
   const auto on_end = [this, &peer](uint32_t) {
-    answer(peer,
-           service_.turn_away(peer.ticket, {ErrorKind::kNotFound, "-pid: that process has ended"}));
-    settle(peer);
+    peer.anchor->source = {};
+    after_walk(peer.ticket, &Server::on_anchor_end);
   };
   Result<UniqueFd> pidfd = open_process(anchor).context("-pid");
   Result<EventSource> source =
@@ -200,6 +213,13 @@ void Server::watch_anchor(Peer& peer, const ProcessId& anchor) {
   if (!source) return answer(peer, service_.turn_away(peer.ticket, source.error()));
   source->make_urgent();
   peer.anchor = {*std::move(pidfd), QuotaShare::take(), *std::move(source)};
+}
+
+void Server::on_anchor_end(Peer& peer) {
+  if (!peer.anchor) return;  // the call has left the queue meanwhile
+  answer(peer,
+         service_.turn_away(peer.ticket, {ErrorKind::kNotFound, "-pid: that process has ended"}));
+  settle(peer);
 }
 
 void Server::on_ruling(Ticket ticket, Ruling ruling) {
@@ -262,12 +282,47 @@ void Server::advance() {
   const bool had_turns = next_in_turn().has_value();
   if (is_time_for_slice) give_turns();
   verifier_.start_due();
-  if (had_turns || next_in_turn() || service_.has_work() || is_making_report_ ||
+  if (had_turns || next_in_turn() || (service_.has_work() && !is_paused()) || is_making_report_ ||
       !awaiting_report_.empty())
     next_slice_.set_time(0);
 }
 
+void Server::with_pauses(const auto& work) {
+  {
+    const Pauses pauses([this] { serve_during_pause(); });
+    work();
+  }
+  for (const auto& action : std::exchange(after_walk_, {})) action();
+}
+
+// Users and waiters get no turn here, since their calls could need a pause themselves.
+void Server::serve_during_pause() {
+  advance();
+  for (Slice has_time(kForAPause); loop_.run_if_ready();) {
+    advance();
+    if (!has_time()) break;
+  }
+}
+
+void Server::after_walk(std::function<void()> action) {
+  is_paused() ? after_walk_.push_back(std::move(action)) : action();
+}
+
+void Server::after_walk(Ticket ticket, void (Server::*action)(Peer&)) {
+  after_walk([this, ticket, action] {
+    if (const auto peer = peers_.find(ticket); peer != peers_.end()) (this->*action)(peer->second);
+  });
+}
+
+void Server::dispatch_postponed(Peer& peer) {
+  if (peer.connection.has_hung_up() && needs_listener(peer.pending->method, peer.oneway))
+    return close(peer);
+  dispatch(peer);
+  settle(peer);
+}
+
 void Server::serve_waiters() {
+  if (is_paused()) return;
   const auto has_left = [this](Ticket ticket) {
     Peer& peer = peers_.at(ticket);
     if (!peer.connection.has_hung_up()) return false;
@@ -275,18 +330,20 @@ void Server::serve_waiters() {
     return true;
   };
   Slice has_time(kForWaiters);
-  for (const auto& [ticket, reply] :
-       service_.advance(read_clocks(), has_left, std::ref(has_time))) {
-    Peer& peer = peers_.at(ticket);
-    if (reply) {
-      answer(peer, *reply);
-    } else {
-      peer.anchor.reset();
-      peer.pending->context.ruling.reset();
-      dispatch(peer);
+  with_pauses([&] {
+    for (const auto& [ticket, reply] :
+         service_.advance(read_clocks(), has_left, std::ref(has_time))) {
+      Peer& peer = peers_.at(ticket);
+      if (reply) {
+        answer(peer, *reply);
+      } else {
+        peer.anchor.reset();
+        peer.pending->context.ruling.reset();
+        dispatch(peer);
+      }
+      settle(peer);
     }
-    settle(peer);
-  }
+  });
   is_behind_on_waiters_ = service_.has_work();
 }
 
@@ -308,13 +365,15 @@ void Server::await_turn(Peer& peer) {
 }
 
 std::optional<uid_t> Server::next_in_turn() const {
-  const auto is_awake = [this](const auto& user) { return !resting_.contains(user.first); };
+  const auto is_awake = [this](const auto& user) {
+    return is_paused() ? is_privileged(user.first) : !resting_.contains(user.first);
+  };
   auto user = std::find_if(turns_.upper_bound(last_in_turn_), turns_.end(), is_awake);
   if (user == turns_.end()) user = std::ranges::find_if(turns_, is_awake);
   return user == turns_.end() ? std::nullopt : std::optional(user->first);
 }
 
-// A call that moves a job's processes cannot be sliced. Its user then rests for as long as the call
+// A hard placement can neither be sliced nor pause. Its user then rests for as long as the call
 // took, so that a prologue's several calls wait for one such call, and not for one each.
 void Server::rest(uid_t user, Milliseconds began) {
   Result<EventSource> timer =
@@ -326,16 +385,20 @@ void Server::rest(uid_t user, Milliseconds began) {
 
 void Server::give_turns() {
   for (Slice has_time(kForTurns); next_in_turn() && has_time();) {
-    last_in_turn_ = *next_in_turn();
-    const auto user = turns_.find(last_in_turn_);
+    const uid_t uid = *next_in_turn();
+    const auto user = turns_.find(uid);
+    if (!is_paused()) last_in_turn_ = uid;
     const auto peer = peers_.find(user->second.front());
     user->second.pop_front();
     if (user->second.empty()) turns_.erase(user);
     if (peer == peers_.end()) continue;
-    const bool may_rest = !peer->second.caller.privileged;
-    const Milliseconds began = read_clocks().since_boot;
-    take_turn(peer->second, std::ref(has_time));
-    if (may_rest && has_time.is_overdue_by(kLongTurn)) rest(last_in_turn_, began);
+    if (peer->second.caller.privileged) {
+      take_turn(peer->second, std::ref(has_time));
+    } else {
+      const Milliseconds began = read_clocks().since_boot;
+      with_pauses([&] { take_turn(peer->second, std::ref(has_time)); });
+      if (has_time.is_overdue_by(kLongTurn)) rest(uid, began);
+    }
     // What that call has freed goes to the waiters before the next call can take it.
     if (service_.has_work() && !is_behind_on_waiters_) serve_waiters();
   }

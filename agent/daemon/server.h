@@ -1,6 +1,7 @@
 // Varlink on the listening socket. Root's calls are taken as they come. All other work is done in
 // slices, in which the users take turns, so that root waits for one slice however many connections
-// a user has. A client that has not read its last answer gets no turn.
+// a user has. A client that has not read its last answer gets no turn. A walk over a job's
+// processes cannot be sliced, so it pauses for root instead: see agent/enforce/pause.h.
 #pragma once
 
 #include <deque>
@@ -9,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <vector>
 
 #include "agent/daemon/connection.h"
 #include "agent/daemon/event_loop.h"
@@ -31,6 +33,8 @@ class Server : private Subscriber {
   void advance();
   // Sends the present state to the watchers.
   void publish();
+  // Does `action` now, unless a walk is paused. Then it follows the call that made the walk.
+  void after_walk(std::function<void()> action);
 
   // Call this when the listener has a new socket.
   Result<> accept_from_listener();
@@ -93,8 +97,14 @@ class Server : private Subscriber {
   void dispatch(Peer& peer);
   void on_ruling(Ticket ticket, Ruling ruling);
   void watch_anchor(Peer& peer, const ProcessId& anchor);
+  void on_anchor_end(Peer& peer);
   void answer(Peer& peer, const Reply& reply);
   void stop_watching(Peer& peer);
+
+  void with_pauses(const auto& work);
+  void serve_during_pause();
+  void after_walk(Ticket ticket, void (Server::*action)(Peer&));
+  void dispatch_postponed(Peer& peer);
 
   // Each of these three functions does one slice of its work.
   void serve_waiters();
@@ -136,6 +146,7 @@ class Server : private Subscriber {
   std::map<uid_t, std::deque<Ticket>> turns_;
   uid_t last_in_turn_ = 0;
   std::map<uid_t, EventSource> resting_;  // for each resting user, the timer that ends the rest
+  std::vector<std::function<void()>> after_walk_;
 };
 
 }  // namespace bindd

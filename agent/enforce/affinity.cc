@@ -8,6 +8,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
+#include "agent/enforce/pause.h"
 
 namespace bindd {
 namespace {
@@ -32,6 +33,7 @@ Error outside_cpuset(pid_t thread, const CpuSet& missing) {
 }  // namespace
 
 Result<CpuSet> affinity_of(pid_t thread) {
+  count_step();
   // The kernel refuses a buffer smaller than its own mask, and does not say how large that is.
   for (std::vector<uint64_t> words(kUsualWords);; words.resize(words.size() * 4)) {
     const long bytes =
@@ -44,6 +46,7 @@ Result<CpuSet> affinity_of(pid_t thread) {
 }
 
 Result<> set_affinity(pid_t thread, const CpuSet& cpus) {
+  count_step();
   const std::span<const uint64_t> words = cpus.words();
   if (syscall(SYS_sched_setaffinity, thread, words.size_bytes(), words.data()) == 0) return Done{};
   if (errno == EINVAL) return outside_cpuset(thread, cpus);

@@ -2,6 +2,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
+#include "agent/enforce/pause.h"
 
 namespace bindd {
 namespace {
@@ -14,6 +15,7 @@ constexpr int kMostRounds = 8;
 Result<Attachment> Attachment::begin(KernelTracker& tracker, const Confinement& confinement,
                                      const ProcessId& process, const AttachOptions& options) {
   if (options.on_behalf_of) BINDD_TRY(check_quota());
+  BINDD_TRY(keep_for_walk(process.pid));
   // The pidfd comes first, so that an end at any time from now on raises an event.
   BINDD_ASSIGN(ProcessWatch watch, tracker.open_watch(process, confinement.grant));
   watch.slot = options.slot;
@@ -31,6 +33,8 @@ Result<Attachment> Attachment::begin(KernelTracker& tracker, const Confinement& 
 }
 
 Result<> Attachment::admit(ProcessStat process) {
+  BINDD_TRY(keep_for_walk(process.id.pid));
+  if (is_paused()) BINDD_TRY(check_not_paused_on(tracker_.grant_of(process.id).value_or(0)));
   const std::optional<uid_t> user = options_.on_behalf_of;
   if (user && !belongs_to(process.id.pid, *user)) {
     if (!processes_.empty() && !find_process(process.id)) return Done{};

@@ -6,6 +6,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
+#include "agent/enforce/pause.h"
 #include "agent/enforce/process.h"
 
 namespace bindd {
@@ -49,6 +50,7 @@ Result<std::string> Hierarchy::directory(std::string_view path_or_directory) con
 }
 
 std::optional<std::string> Hierarchy::directory_of(pid_t pid) const {
+  count_step();
   const Result<std::string> lines = read_file(proc_path(pid, "cgroup"));
   if (!lines) return std::nullopt;
   const std::optional<std::string_view> path = cpuset_path(*lines, unified);

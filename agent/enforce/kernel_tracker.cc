@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "agent/enforce/pause.h"
+
 namespace bindd {
 
 Result<ProcessId> KernelTracker::identify(pid_t pid) {
@@ -83,6 +85,7 @@ bool KernelTracker::anchor_gone(GrantNumber grant) {
 }
 
 bool KernelTracker::has_processes(GrantNumber grant) {
+  if (is_paused_on(grant)) return loose_.contains(grant) || cgroups_.contains(grant);
   const auto cgroup = cgroups_.find(grant);
   if (cgroup != cgroups_.end() && cgroup->second.has_processes()) return true;
   // Ended processes stay in the list until take_events() has reported them.
@@ -116,11 +119,15 @@ std::vector<GrantNumber> KernelTracker::take_events() {
   std::set<GrantNumber> grants = events_.take();
   std::erase_if(grants, [&](GrantNumber grant) {
     const bool is_due = postponed.contains(grant) && !events_.postponed().contains(grant);
-    if (is_due || !has_a_crowd(grant)) return false;
+    if (is_due || is_paused_on(grant) || !has_a_crowd(grant)) return false;
     events_.announce_later(grant);
     return true;
   });
   if (grants.erase(Anchors::kRemovalTag) > 0) grants.merge(anchors_.take_removed());
+  std::erase_if(grants, [&](GrantNumber grant) {
+    if (is_paused_on(grant)) events_.announce_later(grant);
+    return is_paused_on(grant);
+  });
   for (const GrantNumber grant : grants) {
     if (const auto found = loose_.find(grant); found != loose_.end()) {
       Loose& loose = found->second;

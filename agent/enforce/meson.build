@@ -15,6 +15,7 @@ enforce_dep = declare_dependency(
     'kernel_tracker.cc',
     'masks.cc',
     'orphan_finder.cc',
+    'pause.cc',
     'process.cc',
     'process_tree.cc',
     'usage.cc',

@@ -12,6 +12,7 @@
 #include <charconv>
 
 #include "agent/base/text.h"
+#include "agent/enforce/pause.h"
 
 namespace bindd {
 namespace {
@@ -91,6 +92,7 @@ std::optional<ProcessStat> parse_process_stat(std::string_view text) {
 }
 
 std::optional<ProcessStat> find_process(pid_t pid) {
+  count_step();
   // One read gives the whole line, and this is on the path of every job's start.
   const UniqueFd file(open(proc_path(pid, "stat").c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) return std::nullopt;
@@ -143,6 +145,7 @@ std::vector<pid_t> all_pids() { return numbered_entries("/proc"); }
 std::vector<pid_t> threads_of(pid_t pid) { return numbered_entries(proc_path(pid, "task")); }
 
 std::vector<pid_t> read_pids(const std::string& path) {
+  count_step();
   std::vector<pid_t> pids;
   Result<std::string> text = read_file(path);
   if (!text) return pids;
@@ -161,6 +164,7 @@ std::optional<uid_t> effective_uid_of(pid_t pid) {
 }
 
 bool belongs_to(pid_t pid, uid_t uid) {
+  count_step();
   const Result<std::string> status = read_file(proc_path(pid, "status"));
   return status &&
          status->find(fmt::format("\nUid:\t{}\t{}\t{}\t", uid, uid, uid)) != std::string::npos;

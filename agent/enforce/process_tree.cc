@@ -110,17 +110,20 @@ std::vector<pid_t> ProcessTree::children_of(pid_t parent) const {
 void ProcessTree::refresh_table() {
   if (kernel_lists_children_) return;
   const auto now = std::chrono::steady_clock::now();
-  const pid_t before = std::exchange(newest_pid_, newest_pid());
-  const pid_t step = newest_pid_ - before;
+  const pid_t before = newest_pid_;
+  const pid_t newest = newest_pid();
+  const pid_t step = newest - before;
   if (before == 0 || step < 0 || step > kLongestStep || now - scanned_at_ > kTableLife) {
     table_.clear();
-    scanned_at_ = now;
     for (const pid_t pid : all_pids()) read_row(pid);
-    return;
+    scanned_at_ = now;
+  } else {
+    for (pid_t pid = std::max(before - kUnfinishedForks, 0) + 1; pid <= newest; ++pid) {
+      if (pid > before || !table_.contains(pid)) read_row(pid);
+    }
   }
-  for (pid_t pid = std::max(before - kUnfinishedForks, 0) + 1; pid <= newest_pid_; ++pid) {
-    if (pid > before || !table_.contains(pid)) read_row(pid);
-  }
+  // This comes last, so that a call during a pause does not trust half a table.
+  newest_pid_ = newest;
 }
 
 void ProcessTree::read_row(pid_t pid) {

@@ -7,6 +7,7 @@
 #include <compare>
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string_view>
@@ -104,6 +105,15 @@ class Ledger {
   // The siblings that hold some of its units. It need not be in the ledger.
   std::vector<const Binding*> overlapping(const Binding& binding) const;
 
+  // What a binding has given up, while its processes are still being moved off it. No sibling gets
+  // this yet, since the move may fail and be undone.
+  struct Vacating {
+    GrantNumber parent = kNoGrant;
+    Resources resources;
+  };
+  const std::optional<Vacating>& vacating() const { return vacating_; }
+  void set_vacating(std::optional<Vacating> vacating) { vacating_ = std::move(vacating); }
+
   // Only each user's latest are kept.
   const Receipts& receipts() const { return receipts_; }
   // kNoGrant if the call is new.
@@ -142,6 +152,7 @@ class Ledger {
   std::set<GrantNumber> suspended_with_memory_;
   Reservations reservations_;
   Receipts receipts_;
+  std::optional<Vacating> vacating_;
 };
 
 }  // namespace bindd

@@ -53,8 +53,11 @@ struct Unfinished {
   std::function<std::optional<Reply>(const HasTime&)> go_on;
 };
 
+// The call needs a job on which a walk is paused. The transport makes it again after that walk.
+struct Postponed {};
+
 // A Question goes to the site's verifier; then the call is made again, with the ruling.
-using Response = std::variant<Reply, Queued, Reported, Unfinished, Question>;
+using Response = std::variant<Reply, Queued, Reported, Unfinished, Postponed, Question>;
 
 // The answer to a queued call. Without a reply, the call is made again, without its old ruling.
 struct LateAnswer {

@@ -40,6 +40,15 @@ bool holds_otherwise(const Binding& before, const Binding& after) {
   return after.allocation != before.allocation || after.spec != before.spec;
 }
 
+Result<> check_clear_of_walk(const Plan& plan) {
+  if (!is_paused()) return Done{};
+  for (const Binding& binding : plan.change.put) BINDD_TRY(check_not_paused_on(binding.grant));
+  for (const GrantNumber grant : plan.change.drop) BINDD_TRY(check_not_paused_on(grant));
+  for (const Turnover& turnover : plan.change.turnovers)
+    BINDD_TRY(check_not_paused_on(turnover.grant));
+  return plan.attachment ? check_not_paused_on(plan.attachment->grant) : Done{};
+}
+
 }  // namespace
 
 Confinement confinement_of(const Binding& binding, const Ledger& ledger, const Site& site,
@@ -87,6 +96,7 @@ void plan_presence(Plan& planned, const Binding& binding, Presence presence) {
 }
 
 Result<> Committer::commit(Plan plan) {
+  BINDD_TRY(check_clear_of_walk(plan));
   // If the agent is killed while it moves processes, the next one finishes the move.
   for (Binding& next : plan.change.put) {
     const Binding* before = ledger_.find(next.grant);
@@ -96,6 +106,8 @@ Result<> Committer::commit(Plan plan) {
   }
   Transaction undo = ledger_.apply(plan.change);
   Result<> recorded = check_invariants(ledger_, undo, site_.topology());
+  // Only now does the ledger know where a new binding lies.
+  if (recorded && !undo.drop.empty()) recorded = check_not_paused_on(undo.drop.front());
   if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
   if (!recorded) {
     ledger_.apply(std::move(undo));
@@ -103,6 +115,8 @@ Result<> Committer::commit(Plan plan) {
   }
   if (Result<> enforced = enforce(undo, plan.attachment); !enforced) {
     roll_back(undo);
+    // A call during a pause may have queued behind, or listed, what has now been undone.
+    if (has_paused()) events_.emit(&Subscriber::on_site);
     // The process may be bound although that could not be recorded.
     if (plan.attachment && ledger_.find(plan.attachment->grant))
       commit_presence(plan.attachment->grant);
@@ -118,6 +132,24 @@ Result<> Committer::commit(Plan plan) {
   return Done{};
 }
 
+// Calls `follow(before, after)` for each binding of a changed tree that remains, until a call
+// fails.
+Result<> Committer::follow_changes(const std::vector<Binding>& earlier, const auto& follow) {
+  const auto oldest = std::ranges::min_element(earlier, {}, &Binding::grant);
+  if (oldest == earlier.end()) return Done{};
+  const Binding* root = ledger_.find(oldest->grant);
+  const bool vacates = root && !oldest->is_suspended() && !is_paused();
+  if (vacates) ledger_.set_vacating({{root->parent, oldest->allocation - root->allocation}});
+  Result<> followed = walk(oldest->grant, [&]() -> Result<> {
+    for (const Binding& before : earlier) {
+      if (const Binding* after = ledger_.find(before.grant)) BINDD_TRY(follow(before, *after));
+    }
+    return Done{};
+  });
+  if (vacates) ledger_.set_vacating(std::nullopt);
+  return followed;
+}
+
 Result<> Committer::enforce(const Transaction& undo,
                             const std::optional<ProcessToBind>& attachment) {
   for (const GrantNumber added : undo.drop) {
@@ -127,19 +159,21 @@ Result<> Committer::enforce(const Transaction& undo,
     if (binding.has_own_shield())
       BINDD_TRY(backends_.controller.raise_shield(confinement_of(binding, ledger_, site_, false)));
   }
-  for (const Binding& before : undo.put) {
-    const Binding* after = ledger_.find(before.grant);
-    if (after && holds_otherwise(before, *after)) {
-      BINDD_TRY(confine(*after, slot_moves(before.allocation, after->allocation)));
-    } else if (after && after->has_own_shield() && after->state != before.state) {
+  const auto follow = [this](const Binding& before, const Binding& after) -> Result<> {
+    if (holds_otherwise(before, after))
+      return confine(after, slot_moves(before.allocation, after.allocation));
+    if (after.state == before.state) return Done{};
+    if (after.has_own_shield()) {
       // A job ends or is suspended whatever the kernel says, but never resumes without its shield.
-      const Result<> confined = confine(*after);
-      if (after->state == BindingState::kActive) BINDD_TRY(confined);
-    } else if (after && !after->is_lingering() && after->state != before.state) {
+      const Result<> confined = confine(after);
+      if (after.state == BindingState::kActive) BINDD_TRY(confined);
+    } else if (!after.is_lingering()) {
       // This only renews the cgroup's note, which outlasts a damaged journal.
-      (void)confine(*after);
+      (void)confine(after);
     }
-  }
+    return Done{};
+  };
+  BINDD_TRY(follow_changes(undo.put, follow));
   if (!attachment) return Done{};
   BINDD_TRY(attach(*attachment));
   // A new anchor comes last, so that any failure leaves the old anchor watched.
@@ -163,7 +197,9 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
   options.before_entry = [&](const CgroupRecord& cgroup) {
     return prepare_cgroup(confinement, cgroup);
   };
-  Result<Attached> attached = backends_.controller.attach(confinement, attachment.process, options);
+  Result<Attached> attached = walk(binding.grant, [&] {
+    return backends_.controller.attach(confinement, attachment.process, options);
+  });
   if (!attached) {
     // The CPU controller has undone its own part.
     for (const auto& controller : backends_.controllers.subspan(1)) {
@@ -199,14 +235,15 @@ void Committer::roll_back(const Transaction& undo) {
   (void)backends_.store.record(ledger_, undo, Urgency::kFact);
   for (const GrantNumber grant : undo.drop) let_go(grant);
   // A controller that fails again must not keep the others from going back.
-  for (const Binding& tried : abandoned.put) {
-    const Binding* binding = ledger_.find(tried.grant);
-    if (!binding || !is_enforced(*binding)) continue;
-    if (!holds_otherwise(tried, *binding) && tried.state == binding->state) continue;
-    Confinement confinement = confinement_of(*binding, ledger_, site_);
-    confinement.moves = slot_moves(tried.allocation, binding->allocation);
+  const auto go_back = [this](const Binding& tried, const Binding& binding) -> Result<> {
+    if (!is_enforced(binding)) return Done{};
+    if (!holds_otherwise(tried, binding) && tried.state == binding.state) return Done{};
+    Confinement confinement = confinement_of(binding, ledger_, site_);
+    confinement.moves = slot_moves(tried.allocation, binding.allocation);
     for (const auto& controller : backends_.controllers) (void)controller->apply(confinement);
-  }
+    return Done{};
+  };
+  (void)follow_changes(abandoned.put, go_back);
 }
 
 // In reverse, so that the cgroup is the last to go.
@@ -267,8 +304,10 @@ Result<> Committer::confine(const Binding& binding, SlotMoves moves) const {
   if (!is_enforced(binding)) return Done{};
   Confinement confinement = confinement_of(binding, ledger_, site_);
   confinement.moves = std::move(moves);
-  for (const auto& controller : backends_.controllers) BINDD_TRY(controller->apply(confinement));
-  return Done{};
+  return walk(binding.grant, [&]() -> Result<> {
+    for (const auto& controller : backends_.controllers) BINDD_TRY(controller->apply(confinement));
+    return Done{};
+  });
 }
 
 }  // namespace bindd

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "agent/enforce/cpu_controller.h"
+#include "agent/enforce/pause.h"
 #include "agent/enforce/process_tracker.h"
 #include "agent/ledger/store.h"
 #include "agent/service/events.h"
@@ -47,7 +48,17 @@ class Committer {
   // Has every controller take up a binding that an earlier agent left.
   void recover(const Binding& binding) const;
 
+  // Does `work` on the processes of the binding and its descendants. It may pause, and the
+  // binding's ancestors are then kept as they are too. `work` must not commit.
+  auto walk(GrantNumber grant, const auto& work) const {
+    const Walk walking([this, grant](GrantNumber other) {
+      return ledger_.is_within(other, grant) || ledger_.is_within(grant, other);
+    });
+    return work();
+  }
+
  private:
+  Result<> follow_changes(const std::vector<Binding>& earlier, const auto& follow);
   Result<> commit_presence(GrantNumber grant, std::optional<Attached> attached, Urgency urgency);
   Result<> enforce(const Transaction& undo, const std::optional<ProcessToBind>& attachment);
   Result<> attach(const ProcessToBind& attachment);

@@ -75,20 +75,24 @@ Result<> Reaper::evict(GrantNumber grant) {
   std::vector<GrantNumber> tree = ledger_.descendants_of(grant);
   tree.insert(tree.begin(), grant);
   CpuController& controller = backends_.controller;
+  const auto evict_to = [&](GrantNumber member, const Eviction& eviction) {
+    return committer_.walk(grant, [&] { return controller.evict(member, eviction); });
+  };
   Plan remnants{.urgency = Urgency::kFact};
   for (const GrantNumber member : tree) {
     const Binding& binding = ledger_.at(member);
     if (!is_nothing(immovable(root.allocation))) {
-      BINDD_ASSIGN(const auto survivors, backends_.tracker.processes_of(member));
+      BINDD_ASSIGN(const auto survivors,
+                   committer_.walk(grant, [&] { return backends_.tracker.processes_of(member); }));
       Binding& remnant = remnants.change.put.emplace_back(binding);
       remnant.allocation = {immovable(binding.allocation)};
       remnant.presence = {};
       for (const ProcessStat& process : survivors) remnant.presence.processes.push_back(process.id);
       remnants.events.push_back({Event::Kind::kEvicted, member});
     }
-    Result<> evicted = controller.evict(member, binding.is_bound() ? move : stay);
+    Result<> evicted = evict_to(member, binding.is_bound() ? move : stay);
     // A set that a scheduler chose is only a record, and its cpuset may allow no other CPUs.
-    if (!evicted && root.asked().overlap) evicted = controller.evict(member, stay);
+    if (!evicted && root.asked().overlap) evicted = evict_to(member, stay);
     if (move.heir) {
       const bool has_cgroup = !controller.cgroup_of(root.parent).directory.empty();
       const Enforcement inherited =
@@ -100,7 +104,9 @@ Result<> Reaper::evict(GrantNumber grant) {
     BINDD_TRY(evicted);
   }
   // The controller has let the survivors go, so they are taken up as they would be at a restart.
-  for (const Binding& remnant : remnants.change.put) committer_.recover(remnant);
+  committer_.walk(grant, [&] {
+    for (const Binding& remnant : remnants.change.put) committer_.recover(remnant);
+  });
   BINDD_TRY(committer_.commit(std::move(remnants)));
   return end_on_request({grant, EndCause::kReleased});
 }
@@ -155,7 +161,7 @@ bool Reaper::reap_overdue() {
 
 void Reaper::reap_expired(Moment now) {
   while (const Binding* binding = ledger_.next_to_expire()) {
-    if (*binding->lifetime.expires > now.since_boot) break;
+    if (*binding->lifetime.expires > now.since_boot || is_paused_on(binding->grant)) break;
     const GrantNumber parent = binding->parent;
     end(binding->grant, EndCause::kTtlRanOut);
     reap(parent);

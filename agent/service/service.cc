@@ -171,6 +171,7 @@ Response Service::dispatch(CallContext& context, const json::object& parameters,
   history_.set_patient(context.caller.privileged);
   Result<Response> response = call ? answer(context, *std::move(call), now) : call.error();
   history_.set_patient(false);
+  if (!response && must_wait_for_walk(response.error())) return Postponed{};
   return response ? *std::move(response) : to_reply(response.error());
 }
 
@@ -294,6 +295,11 @@ Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, 
     // The jobs of a reservation outlast it.
     const std::set<GrantNumber> jobs =
         ledger().find(grant) ? std::set{grant} : ledger().children_of(grant);
+    for (const GrantNumber job : jobs) {
+      BINDD_TRY(check_not_paused_on(job));
+      // Its processes may go back to its parent.
+      if (call.force || ledger().at(job).origin.process) BINDD_TRY(check_not_paused_on(parent));
+    }
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kReleased, caller.uid}, receipt));
     if (const Binding* left = ledger().find(grant);
         left && caller.process && left->origin.process == caller.process) {
@@ -318,6 +324,7 @@ Result<GrantNumber> Service::find_to_manage(const Caller& caller, const JobName&
   reaper_.reap_named(name.id);
   BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, name, include));
   BINDD_TRY(check_may_manage(ledger(), caller, grant));
+  BINDD_TRY(check_not_paused_on(grant));
   return grant;
 }
 
@@ -332,8 +339,10 @@ Result<Response> Service::answer(CallContext& context, const SuspendCall& call, 
   BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
   if (!ledger().find(grant))
     return invalid(name_of(ledger(), grant) + " cannot be suspended; release cancels it");
-  if (!context.caller.privileged && !ledger().at(grant).is_suspended())
-    BINDD_TRY(check_tree_is_stopped(ledger(), backends_.tracker, grant));
+  if (!context.caller.privileged && !ledger().at(grant).is_suspended()) {
+    BINDD_TRY(committer_.walk(
+        grant, [&] { return check_tree_is_stopped(ledger(), backends_.tracker, grant); }));
+  }
   BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Suspension{grant}, now));
   BINDD_TRY(committer_.commit(with_receipt(std::move(planned), context, grant)));
   return grant_reply(context, grant, now);
@@ -361,6 +370,7 @@ Result<Response> Service::answer(CallContext& context, ReconcileCall call, Momen
   // The list of a repeat is older than the jobs that it lacks.
   if (ledger().grant_of_call(caller.uid, context.id) != kNoGrant) call.grace = INT64_MAX;
   const auto [answer, dead] = reconcile(ledger(), caller.uid, call, now);
+  for (const GrantNumber grant : dead) BINDD_TRY(check_not_paused_on(grant));
   for (const GrantNumber grant : dead)
     BINDD_TRY(reaper_.end_on_request({grant, EndCause::kNotListed}));
   keep_receipt(committer_, context, kNoOneGrant);

@@ -35,6 +35,7 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment 
   Acquisition asked{context, std::move(call)};
   OrRefusal<Response> response = admit(asked, now);
   if (response) return *std::move(response);
+  if (must_wait_for_walk(response.error())) return Postponed{};
   Waiter waiter{.ticket = asked.ticket,
                 .arrival = asked.arrival,
                 .timeout = asked.call.timeout,

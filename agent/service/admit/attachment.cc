@@ -115,7 +115,7 @@ Result<> return_to_origin(Committer& committer, Backends backends, const Binding
     if (!origin.mask.empty()) attachment.options.slot = origin.mask;
   }
   if (around && origin.mask.empty()) origin.mask = around->cpus();
-  BINDD_TRY(backends.controller.detach(grant, origin));
+  BINDD_TRY(committer.walk(grant, [&] { return backends.controller.detach(grant, origin); }));
   committer.commit_presence(grant);
   return around ? committer.commit({.attachment = std::move(attachment)}) : Done{};
 }

@@ -164,8 +164,10 @@ OrRefusal<Response> Resizer::attempt(const Pending& pending, Moment now) {
   const Result<> committed =
       committer_.commit(with_receipt(std::move(planned), pending, pending.grant));
   // A child that has only masks lies in its parent's cgroup, and went along with that.
-  for (const GrantNumber child : ledger_.descendants_of(pending.grant))
-    (void)committer_.confine(ledger_.at(child));
+  committer_.walk(pending.grant, [&] {
+    for (const GrantNumber child : ledger_.descendants_of(pending.grant))
+      (void)committer_.confine(ledger_.at(child));
+  });
   BINDD_TRY(committed);
   return Response(to_reply(Answers(ledger_, site_, now).grant(pending.grant, backends_.tracker)));
 }

@@ -75,6 +75,8 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
   } else {
     pool.draw_.held += ledger.resources_below(binding.parent);
   }
+  if (const auto& vacating = ledger.vacating(); vacating && vacating->parent == binding.parent)
+    pool.draw_.held += vacating->resources;
   pool.prepare(binding);
   return pool;
 }

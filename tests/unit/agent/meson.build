@@ -6,6 +6,7 @@ unit_tests += {
       'gpu_environment_test.cc',
       'ledger_test.cc',
       'load_test.cc',
+      'pause_test.cc',
       'protocol_test.cc',
       'recovery_test.cc',
       'repeats_test.cc',

@@ -40,6 +40,7 @@ class ServiceFixture : public testing::Test {
       return brief(read_all({service_->report(now_, [] { return true; }), wanted->brief}));
     if (const auto* unfinished = std::get_if<Unfinished>(&response))
       return brief(unfinished->go_on([] { return true; }).value());
+    if (std::holds_alternative<Postponed>(response)) return "postponed";
     return std::holds_alternative<Queued>(response) ? "queued" : brief(std::get<Reply>(response));
   }
 

@@ -2,10 +2,12 @@
 #include <poll.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <thread>
 
 #include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
+#include "agent/enforce/pause.h"
 #include "agent/enforce/process.h"
 #include "tests/unit/enforce/real_host.h"
 
@@ -65,6 +67,61 @@ TEST_P(ControllerTest, BindsDescendantsAndKnowsTheirGrant) {
   EXPECT_EQ(mask_of(grandchild), second_);
   EXPECT_EQ(tracker_->grant_of(*tracker_->identify(grandchild)), 1);
   EXPECT_EQ(tracker_->grant_of(*tracker_->identify(getpid())), std::nullopt);
+}
+
+int64_t reads_so_far() {
+  const std::string counts = *read_file("/proc/thread-self/io");
+  return std::stoll(counts.substr(counts.find("syscr:") + 6));
+}
+
+TEST_P(ControllerTest, AWalkReadsOnlyAFewFilesBetweenTwoPauses) {
+  const Child child = Child::shell("for i in $(seq 400); do cat <&3 & done; echo ready; wait");
+  ASSERT_EQ(child.read_line(), "ready");
+  int64_t last = reads_so_far();
+  int64_t most = 0;
+  const auto note_reads = [&] {
+    const int64_t reads = reads_so_far();
+    most = std::max(most, reads - std::exchange(last, reads));
+  };
+  const Pauses pauses(note_reads);
+  const Walk walk([](GrantNumber /*grant*/) { return true; });
+
+  ASSERT_TRUE(ok(attach(1, first_, child, {.on_behalf_of = getuid()})));
+  ASSERT_TRUE(ok(controller_->apply({.grant = 1, .cpus = second_})));
+  const Result<std::vector<ProcessStat>> processes = tracker_->processes_of(1);
+  ASSERT_EQ(processes->size(), 401);
+  EXPECT_EQ(mask_of(processes->back().id.pid), second_);
+  ASSERT_TRUE(ok(controller_->evict(1, {.cpus = first_})));
+  EXPECT_EQ(mask_of(processes->back().id.pid), first_);
+  note_reads();
+  EXPECT_LT(most, 400);
+}
+
+TEST_P(ControllerTest, APausedWalkKeepsItsProcessesAndHearsOfTheirEndLater) {
+  Child walked = Child::shell("exec cat");
+  const Child arriving = Child::shell("exec cat");
+  const Child other = Child::shell("exec cat");
+  ASSERT_TRUE(ok(attach(1, first_, walked)));
+  const auto is_kept = [&](const Child& child) {
+    const Result<Attached> attached = attach(2, second_, child);
+    return !attached && must_wait_for_walk(attached.error());
+  };
+  {
+    const Pauses pauses([&] {
+      EXPECT_TRUE(is_kept(walked));
+      EXPECT_TRUE(is_kept(arriving));
+      EXPECT_TRUE(ok(attach(2, second_, other)));
+      walked.close_input();
+      walked.wait();
+      EXPECT_EQ(std::ranges::count(tracker_->take_events(), 1), 0);
+      EXPECT_EQ(tracker_->watched(1).size(), 1);
+    });
+    const Walk walk([](GrantNumber grant) { return grant == 1; });
+    ASSERT_TRUE(ok(keep_for_walk(arriving.pid())));
+    while (!has_paused()) count_step();
+  }
+  EXPECT_TRUE(event_until_empty(1));
+  EXPECT_TRUE(ok(attach(2, second_, arriving)));
 }
 
 TEST_P(ControllerTest, ReportsTheEndByEvent) {

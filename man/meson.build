@@ -8,6 +8,7 @@ install_man(
   'bindd-monitoring.7',
   'bindd-operation.7',
   'bindd-pbs.7',
+  'bindd-queue.7',
   'bindd-rank.7',
   'bindd-request.7',
   'bindd-simulate.7',

@@ -395,6 +395,6 @@ struct StatsCall {
 using AllCalls =
     std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
                ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall,
-               ResizeCall, UsageCall, HistoryCall>;
+               ResizeCall, UsageCall, HistoryCall, WaitingCall>;
 
 }  // namespace bindd

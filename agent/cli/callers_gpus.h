@@ -41,6 +41,7 @@ inline Result<Grant> acquire(
   if (complete) complete(call, sight);
   // The command that this process execs could not work out where a user's agent listens.
   if (invocation.user) setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
+  if (call.wait) explain_waiting(agent);
   return agent.call(call);
 }
 

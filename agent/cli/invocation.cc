@@ -7,6 +7,14 @@
 
 namespace bindd::cli {
 
+void explain_waiting(Agent& agent) {
+  if (isatty(STDERR_FILENO) != 1) return;
+  agent.on_waiting([](const WaiterInfo& waiter) {
+    warn(fmt::format("job {} is number {} in the queue: {}", waiter.job, waiter.place,
+                     waiter.reason));
+  });
+}
+
 void Invocation::declare(Flags& flags) {
   flags.add({"socket", "PATH", "the agent's; else $BINDD_SOCKET, else the system's"}, socket);
   flags.add({"user", "", "use your own agent, and start it if need be"}, user);

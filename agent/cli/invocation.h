@@ -10,6 +10,9 @@
 
 namespace bindd::cli {
 
+// If standard error is a terminal, it is told why the next call waits.
+void explain_waiting(Agent& agent);
+
 struct Invocation {
   std::vector<std::string> operands;
   std::optional<Path> socket;
@@ -28,6 +31,9 @@ struct Invocation {
   Result<typename Call::Answer> call(const Call& call) const {
     if constexpr (requires { call.check(); }) BINDD_TRY(call.check());
     BINDD_ASSIGN(Agent agent, connect());
+    if constexpr (requires { call.wait; }) {
+      if (call.wait) explain_waiting(agent);
+    }
     return agent.call(call);
   }
 };

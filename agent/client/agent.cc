@@ -1,5 +1,6 @@
 #include "agent/client/agent.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "agent/client/user_agent.h"
@@ -47,6 +48,21 @@ Result<> Agent::reopen(Milliseconds until) {
   for (Backoff backoff(until);;) {
     Result<> opened = open(until);
     if (opened || opened.error().kind != ErrorKind::kUnreachable || !backoff.pause()) return opened;
+  }
+}
+
+// The call may not be in the queue yet, for example while the site's verifier runs.
+void Agent::tell_of_waiting(CallId id) {
+  constexpr int kFirstPause = 100;
+  constexpr int kLastPause = 3200;
+  for (int pause = kFirstPause; pause <= kLastPause; pause *= 2) {
+    pollfd answer{client_->fd(), POLLIN, 0};
+    if (poll(&answer, 1, pause) > 0) return;
+    Result<Client> second = Client::connect(socket_, deadline_);
+    const Result<WaiterInfo> waiter =
+        second ? second->call(WaitingCall{.call = id}) : second.error();
+    if (waiter) return std::exchange(on_waiting_, nullptr)(*waiter);
+    if (waiter.error().kind != ErrorKind::kNotFound) return;
   }
 }
 

@@ -4,8 +4,10 @@
 //   BINDD_ASSIGN(const Grant grant, agent.call(AcquireCall{.job = "42"}));
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "agent/api/messages.h"
 #include "agent/client/backoff.h"
@@ -37,13 +39,20 @@ class Agent {
     }
     for (const CallId id = new_call_id();;) {
       client_->set_timeout(timer.begin());
-      auto answer = client_->call(call, {id, more});
+      const Result<> sent = client_->send(call, {id, more});
+      if (sent && on_waiting_) tell_of_waiting(id);
+      auto answer = sent ? client_->receive<typename Call::Answer>() : sent.error();
       if (answer || !is_lost(answer.error()) || !timer.pause()) return answer;
       BINDD_TRY(reopen(timer.until()));
       if constexpr (requires { call.wait; }) {
         if (call.timeout) call.timeout = timer.queue_time_left();
       }
     }
+  }
+
+  // The listener hears once why the next call waits, if that call's answer does not come soon.
+  void on_waiting(std::function<void(const WaiterInfo&)> listener) {
+    on_waiting_ = std::move(listener);
   }
 
   // The present connection, for reading a stream of answers or the details of an error.
@@ -77,6 +86,7 @@ class Agent {
   Agent() = default;
   Result<> open(Milliseconds until);
   Result<> reopen(Milliseconds until);
+  void tell_of_waiting(CallId id);
   // Whether the call failed without an answer from the agent.
   bool is_lost(const Error& error) const;
 
@@ -84,6 +94,7 @@ class Agent {
   bool own_ = false;
   Milliseconds deadline_ = 0;
   std::optional<Client> client_;
+  std::function<void(const WaiterInfo&)> on_waiting_;
 };
 
 }  // namespace bindd

@@ -46,6 +46,11 @@ class Client {
     return receive<typename Call::Answer>();
   }
 
+  // The two halves of call(), for a caller that has something to do in between.
+  template <Message Call>
+  Result<> send(const Call& call, CallOptions options) {
+    return send(Call::kMethod, encode(call), options);
+  }
   template <Message Answer>
   Result<Answer> receive() {
     BINDD_ASSIGN(const json::object parameters, receive());

@@ -111,6 +111,19 @@ Result<> read_containers(const json::object& object, ContainerConfig& containers
   return in.finish();
 }
 
+void limit_keys(auto& limits, const auto& key) {
+  key(Field{"cores"}.within(0, kMaxThreads), limits.cores);
+  key(Field{"gpus"}.within(0, kMaxThreads), limits.gpus);
+}
+
+Result<> read_user_limits(const json::object& object, UserLimits& limits) {
+  ObjectReader in(object, "user_limits.");
+  limit_keys(limits, Decoder{in});
+  if (const std::optional<std::string> size = in.text("mem"))
+    limits.memory = in.accept("mem", parse_size(*size));
+  return in.finish();
+}
+
 constexpr Field kUnsplitWait = duration_field("unsplit_wait", "");
 
 Result<> read_slurm(const json::object& object, SlurmConfig& slurm) {
@@ -163,6 +176,7 @@ Result<Config> read_config(std::string_view text) {
   const json::object* policies = in.object("policies");
   const json::value* verifier = in.value("verifier");
   const json::object* adapters = in.object("adapters");
+  const json::object* user_limits = in.object("user_limits");
   const json::object* slurm = in.object("slurm");
   const json::object* containers = in.object("containers");
   BINDD_TRY(in.finish());
@@ -183,6 +197,9 @@ Result<Config> read_config(std::string_view text) {
   }
   if (adapters) {
     BINDD_TRY(read_adapters(*adapters, config.adapters));
+  }
+  if (user_limits) {
+    BINDD_TRY(read_user_limits(*user_limits, config.user_limits));
   }
   if (slurm) {
     BINDD_TRY(read_slurm(*slurm, config.slurm));
@@ -254,6 +271,10 @@ json::object to_json(const Config& config) {
   if (config.verifier) verifier_keys(*config.verifier, KeyWriter{verifier.emplace_object()});
   adapter_keys(config.adapters, KeyWriter{object["adapters"].emplace_object()});
   container_keys(config.containers, KeyWriter{object["containers"].emplace_object()});
+  json::object& limits = object["user_limits"].emplace_object();
+  limit_keys(config.user_limits, KeyWriter{limits});
+  json::value& memory = limits["mem"];
+  if (config.user_limits.memory) memory = format_size(*config.user_limits.memory);
   json::object& slurm = object["slurm"].emplace_object();
   json::value& partitions = slurm["partitions"];
   if (const auto& names = config.slurm.partitions) {

@@ -303,7 +303,7 @@ Result<> serve(const Options& options) {
 
   Service service(Site(std::move(config), host.state()),
                   {store, *chosen.tracker, *chosen.cpus, chosen.controllers}, log_line,
-                  options.state_dir + "/history");
+                  options.state_dir + "/history", options.state_dir + "/queue");
   Logging logging(loop, [&] { service.stats().count_dropped_log_line(); });
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks(), last_seen_running(options.state_dir + "/journal"));

@@ -35,13 +35,17 @@ constexpr bool kChangesOneGrant =
     std::derived_from<Call, JobCall> || std::same_as<Call, AttachCall> ||
     std::same_as<Call, ResizeCall> || std::same_as<Call, ReserveCall>;
 
-Released nothing_released(const Ledger& ledger, const Caller& caller, const ReleaseCall& call) {
+Released nothing_released(const Ledger& ledger, const WaitQueue& queue, const Caller& caller,
+                          const ReleaseCall& call) {
   Released answer{call.job.id};
   if (call.grant || call.job.creator || call.job.source) return answer;
-  for (const Binding* namesake : ledger.with_id(call.job.id)) {
-    if (namesake->key.creator == caller.uid) continue;
-    answer.warning = fmt::format("user {0} made {1}, so it was left alone; -creator {0} ends it",
-                                 namesake->key.creator, name_of(*namesake));
+  std::vector<JobKey> namesakes = queue.waiting_as(call.job.id);
+  for (const Binding* binding : ledger.with_id(call.job.id)) namesakes.push_back(binding->key);
+  for (const JobKey& job : namesakes) {
+    if (job.creator == caller.uid) continue;
+    answer.warning =
+        fmt::format("user {0} made job {1}, so it was left alone; -creator {0} ends it",
+                    job.creator, printable(job.id));
   }
   return answer;
 }
@@ -58,10 +62,12 @@ Result<Period> period_of(const ReserveCall& call, Moment now) {
 
 }  // namespace
 
-Service::Service(Site site, Backends backends, Log log, std::string history_path)
+Service::Service(Site site, Backends backends, Log log, std::string history_path,
+                 std::string queue_path)
     : site_(std::move(site)),
       backends_(backends),
       log_(std::move(log)),
+      queue_(ledger(), site_, events_, std::move(queue_path)),
       history_(ledger(), std::move(history_path)) {
   subscribe(event_log_);
   subscribe(stats_);
@@ -75,6 +81,7 @@ void Service::recover(Moment now, Milliseconds last_seen) {
   history_.begin_recovery(now, last_seen);
   warnings_["recovery"] = Recovery(site_, backends_, committer_, reaper_, log_).run(now);
   history_.end_recovery();
+  queue_.recover(backends_.tracker, now);
   confine_all();
 }
 
@@ -183,7 +190,11 @@ Response Service::handle(CallContext context, std::string_view method,
   const Result<> small = check_size(context.caller, method, parameters, site_.topology());
   if (!small) return to_reply(small.error());
   for (const auto& [name, dispatch] : kMethods) {
-    if (name == method) return (this->*dispatch)(context, parameters, now);
+    if (name != method) continue;
+    Response response = (this->*dispatch)(context, parameters, now);
+    // A call that came back for its place in the queue may have been answered at once.
+    if (std::holds_alternative<Reply>(response)) queue_.remove(context.ticket);
+    return response;
   }
   return varlink_error("MethodNotFound", "method", fmt::format("{}.{}", kInterface, method));
 }
@@ -282,12 +293,17 @@ Result<Response> Service::answer(CallContext& context, const ReleaseCall& call, 
   GrantNumber grant = ledger().grant_of_call(caller.uid, context.id);
   std::optional<Receipt> receipt;
   if (grant == kNoGrant) {
+    BINDD_ASSIGN(std::optional<Plan> cancellation, queue_.cancel(caller, call));
+    if (cancellation) {
+      BINDD_TRY(committer_.commit(with_receipt(*std::move(cancellation), context, kNoOneGrant)));
+      return Response(to_reply(Released{call.job.id, true, ReleaseState::kReleased}));
+    }
     BINDD_ASSIGN(grant, find_to_release(context, call));
     if (context.id != 0) receipt = {caller.uid, context.id, grant};
   }
   if (grant == kNoOneGrant) {
     keep_receipt(committer_, context, grant);
-    return Response(to_reply(nothing_released(ledger(), caller, call)));
+    return Response(to_reply(nothing_released(ledger(), queue_, caller, call)));
   }
   if (ledger().find_holding(grant)) {
     BINDD_TRY(check_may_manage(ledger(), caller, grant));
@@ -353,6 +369,11 @@ Result<Response> Service::answer(CallContext& context, const ResumeCall& call, M
   BINDD_ASSIGN(const GrantNumber grant, find_to_manage(context.caller, call.job, Include::kLive));
   if (ledger().find(grant)) {
     BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Resumption{grant}, now));
+    const Binding& job = ledger().at(grant);
+    if (const Contender contender{job.drawn_from(), job.owner, context.caller.privileged};
+        queue_.concerns(contender)) {
+      BINDD_ASSIGN(planned, queue_.restrain(std::move(planned), contender, now));
+    }
     BINDD_TRY(committer_.commit(with_receipt(std::move(planned), context, grant)));
   }
   return grant_reply(context, grant, now);
@@ -392,7 +413,7 @@ Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Mo
   return Response(to_reply(ExplainedPlacement{*std::move(placement), std::move(stages)}));
 }
 
-HostStatus Service::status_without_jobs(Moment now) const {
+HostStatus Service::status_without_jobs(Moment now) {
   HostStatus status = Answers(ledger(), site_, now).status(backends_.tracker);
   status.enforcement = backends_.controller.strongest();
   status.waiters = queue_.list(now);
@@ -423,6 +444,11 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
   Grant answer = answers.grant(grant, backends_.tracker, call.slot);
   if (call.slot || call.detail) answers.add_detail(answer, call.slot);
   return Response(to_reply(answer));
+}
+
+Result<Response> Service::answer(CallContext& context, const WaitingCall& call, Moment now) {
+  BINDD_ASSIGN(const WaiterInfo waiter, queue_.describe(context.caller, call, now));
+  return Response(to_reply(waiter));
 }
 
 Result<Response> Service::answer(CallContext& context, const UsageCall& call, Moment /*now*/) {

@@ -20,7 +20,8 @@ namespace bindd {
 class Service {
  public:
   // If `history_path` is empty, no history is kept.
-  Service(Site site, Backends backends, Log log, std::string history_path = {});
+  Service(Site site, Backends backends, Log log, std::string history_path = {},
+          std::string queue_path = {});
   Service(const Service&) = delete;
   Service& operator=(const Service&) = delete;
 
@@ -80,6 +81,7 @@ class Service {
   // The queries.
   Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const JobStatusCall& call, Moment now) const;
+  Result<Response> answer(CallContext& context, const WaitingCall& call, Moment now);
   Result<Response> answer(CallContext& context, const UsageCall& call, Moment now);
   Result<Response> answer(CallContext& context, const HistoryCall& call, Moment now);
   Result<Response> answer(CallContext& context, const FitCall& call, Moment now) const;
@@ -90,7 +92,7 @@ class Service {
   Result<GrantNumber> find_to_manage(const Caller& caller, const JobName& name, Include include);
   Result<GrantNumber> find_to_release(const CallContext& context, const ReleaseCall& call) const;
   Response grant_reply(const CallContext& context, GrantNumber grant, Moment now);
-  HostStatus status_without_jobs(Moment now) const;
+  HostStatus status_without_jobs(Moment now);
 
   Site site_;
   Backends backends_;
@@ -98,7 +100,7 @@ class Service {
   Events events_;
   Committer committer_{site_, backends_, events_};
   Reaper reaper_{site_, backends_, committer_};
-  WaitQueue queue_{ledger(), events_};
+  WaitQueue queue_;
   Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_};
   Resizer resizer_{site_, backends_, committer_, reaper_, queue_};
   History history_;

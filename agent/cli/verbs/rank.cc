@@ -67,6 +67,7 @@ struct RankCommand : Command {
     flags.add(kRequestFields, call.request);
     flags.add({"wait", "", "queue while the host is busy"}, call.wait);
     flags.add(duration_field("timeout", "give up queueing after this long"), call.timeout);
+    flags.add(kPriorityField, call.priority);
     flags.add({"all_gpus", "", "let each rank see all the launch's GPUs (under torchrun)"},
               all_gpus);
     flags.add({"omp", "", "bind an OpenMP thread to each core, by OMP_PLACES"}, omp);

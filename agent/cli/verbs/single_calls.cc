@@ -84,11 +84,12 @@ Verb resize_verb() {
 Verb release_verb() {
   return {
       .name = "release",
-      .summary = "end a binding or a reservation",
+      .summary = "end a binding, a reservation or a wait",
       .usage = "-job ID [-grant N] [-force]",
       .description =
           "Ends a binding and its children. CPUs that still have the job's processes on\n"
-          "them stay held until those end. An unknown job is not an error.",
+          "them stay held until those end. A job that still waits leaves the queue.\n"
+          "An unknown job is not an error.",
       .example = "bindctl release -job 42",
       .adapter_flags = "source grant",
       .command = make_command<ReleaseCommand>,

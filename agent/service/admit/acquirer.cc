@@ -1,5 +1,7 @@
 #include "agent/service/admit/acquirer.h"
 
+#include <memory>
+
 #include "agent/enforce/descriptor_quota.h"
 #include "agent/service/admit/attachment.h"
 #include "agent/service/admit/authorize.h"
@@ -32,28 +34,29 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment 
   if (call.run && !context.caller.process) {
     return to_reply(Error{ErrorKind::kEnforcement, "the agent cannot see the calling process"});
   }
-  Acquisition asked{context, std::move(call)};
+  Pending asked{{context, std::move(call)}};
+  if (asked.call.wait) asked.place = queue_.place_for(asked, asked.call.priority);
   OrRefusal<Response> response = admit(asked, now);
   if (response) return *std::move(response);
   if (must_wait_for_walk(response.error())) return Postponed{};
-  Waiter waiter{.ticket = asked.ticket,
-                .arrival = asked.arrival,
-                .timeout = asked.call.timeout,
-                .job = {asked.job(), asked.call.source, asked.caller.uid},
-                .owner = asked.call.uid.value_or(asked.caller.uid),
-                .request = *asked.call.request,
-                .above = asked.above,
-                .refusal = response.error()};
+  Waiter waiter(asked.contender(), asked, asked.call.timeout);
+  waiter.job = {asked.job(), asked.call.source, asked.caller.uid};
+  waiter.refusal = response.error();
   if (!asked.call.wait || waiter.refusal.waiting == Waiting::kCannotHelp)
     return queue_.turn_away(waiter, waiter.refusal);
-  waiter.retry = [this, asked](bool is_first, Moment later) {
-    return retry(asked, is_first, later);
+  waiter.binding = binding_word(*asked.call.request);
+  waiter.slots = asked.call.request->slots;
+  const auto kept = std::make_shared<const Pending>(asked);
+  waiter.draft = [this, kept](Moment later) {
+    return draft_binding(ledger_, site_, kept->caller, kept->call, kept->above, kept->ruling,
+                         later);
   };
+  waiter.retry = [this, kept](Moment later) { return retry(*kept, later); };
   queue_.add(std::move(waiter), now);
   return Queued{asked.anchor.process};
 }
 
-OrRefusal<Response> Acquirer::admit(Acquisition& asked, Moment now) {
+OrRefusal<Response> Acquirer::admit(Pending& asked, Moment now) {
   const AcquireCall& call = asked.call;
   BINDD_TRY(find_anchor(asked));
   BINDD_ASSIGN(const GrantNumber existing, join_existing(asked));
@@ -69,23 +72,16 @@ OrRefusal<Response> Acquirer::admit(Acquisition& asked, Moment now) {
     return *std::move(question);
   }
 
-  const bool is_held_up = call.wait && queue_.is_held_up(asked.above, asked.arrival);
-  OrRefusal<Plan> planned = is_held_up ? plan_for(asked, now) : plan_after_reaping(asked, now);
-  if (is_held_up && planned && planned->change.put.front().is_bound()) {
-    return Refusal{
-        {ErrorKind::kBusy, "earlier requests are waiting"}, Stage::kPolicy, Waiting::kWillHelp};
-  }
-  return grant(asked, std::move(planned), now);
+  return grant(asked, plan_after_reaping(asked, now), now);
 }
 
-OrRefusal<Response> Acquirer::retry(const Acquisition& asked, bool is_first, Moment now) {
+OrRefusal<Response> Acquirer::retry(const Pending& asked, Moment now) {
   // Another call may have made the job meanwhile.
   BINDD_ASSIGN(const GrantNumber existing, join_existing(asked));
   if (existing != kNoGrant) return grant_reply(asked, existing, now);
-  if (!is_first) return Response(Queued{});
   BINDD_TRY(check_standing(asked));
   if (needs_ruling(site_.config(), asked)) return Response(Question{});
-  return grant(asked, plan_for(asked, now), now);
+  return grant(asked, plan_in_turn(asked, now), now);
 }
 
 Result<> Acquirer::find_anchor(Acquisition& asked) const {
@@ -123,27 +119,42 @@ Result<GrantNumber> Acquirer::join_existing(const Acquisition& asked) {
   return grant;
 }
 
-OrRefusal<Plan> Acquirer::plan_for(const Acquisition& asked, Moment now) {
+OrRefusal<Plan> Acquirer::plan_for(const Pending& asked, Moment now, const Resources* kept) {
   BINDD_ASSIGN(Binding && draft, draft_binding(ledger_, site_, asked.caller, asked.call,
                                                asked.above, asked.ruling, now));
   draft.lifetime.anchor = asked.anchor;
-  if (asked.call.wait) draft.queued = now - asked.arrival;
+  if (asked.place) draft.queued = now.since_boot - asked.place->arrival;
   const Binding* namesake = ledger_.find(draft.key);
   if (namesake && draft.attempt > namesake->attempt) {
     BINDD_TRY(reaper_.end_on_request({namesake->grant, EndCause::kReplaced}));
   } else if (namesake || draft.key.id.empty()) {
     BINDD_ASSIGN(draft.key.id, unused_id(ledger_, draft.key, asked.job()));
   }
+  if (kept) {
+    return plan(
+        ledger_, site_,
+        NewBinding{.draft = std::move(draft), .also_busy = *kept, .reason = Reason::kUnwanted},
+        now);
+  }
   return plan(ledger_, site_, NewBinding{.draft = std::move(draft), .would_wait = asked.call.wait},
               now);
 }
 
-// Bindings that should have ended are reclaimed before any refusal.
-OrRefusal<Plan> Acquirer::plan_after_reaping(const Acquisition& asked, Moment now) {
+OrRefusal<Plan> Acquirer::plan_in_turn(const Pending& asked, Moment now) {
   OrRefusal<Plan> planned = plan_for(asked, now);
+  if (planned && queue_.concerns(asked.contender())) {
+    planned = queue_.restrain(*std::move(planned), asked.contender(), now,
+                              [&](const Resources& kept) { return plan_for(asked, now, &kept); });
+  }
+  return planned;
+}
+
+// Bindings that should have ended are reclaimed before any refusal.
+OrRefusal<Plan> Acquirer::plan_after_reaping(const Pending& asked, Moment now) {
+  OrRefusal<Plan> planned = plan_in_turn(asked, now);
   if (!lacks_room(planned) || !reaper_.reap_overdue()) return planned;
   BINDD_TRY(check_standing(asked));
-  return plan_for(asked, now);
+  return plan_in_turn(asked, now);
 }
 
 // `binding` may lie in the plan.

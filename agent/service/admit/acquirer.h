@@ -22,13 +22,22 @@ class Acquirer {
   Response acquire(const CallContext& context, AcquireCall call, Moment now);
 
  private:
+  struct Pending : Acquisition {
+    std::optional<Place> place;
+
+    Contender contender() const {
+      return {above, call.uid.value_or(caller.uid), caller.privileged, place};
+    }
+  };
+
   Result<> find_anchor(Acquisition& asked) const;
   Result<> check_standing(const Acquisition& asked) const;
-  OrRefusal<Response> admit(Acquisition& asked, Moment now);
-  OrRefusal<Response> retry(const Acquisition& asked, bool is_first, Moment now);
+  OrRefusal<Response> admit(Pending& asked, Moment now);
+  OrRefusal<Response> retry(const Pending& asked, Moment now);
   Result<GrantNumber> join_existing(const Acquisition& asked);
-  OrRefusal<Plan> plan_for(const Acquisition& asked, Moment now);
-  OrRefusal<Plan> plan_after_reaping(const Acquisition& asked, Moment now);
+  OrRefusal<Plan> plan_for(const Pending& asked, Moment now, const Resources* kept = nullptr);
+  OrRefusal<Plan> plan_in_turn(const Pending& asked, Moment now);
+  OrRefusal<Plan> plan_after_reaping(const Pending& asked, Moment now);
   Result<> commit(const Acquisition& asked, const Binding& binding, Plan& planned);
   OrRefusal<Response> grant(const Acquisition& asked, OrRefusal<Plan> planned, Moment now);
   Response grant_reply(const Acquisition& asked, GrantNumber grant, Moment now);

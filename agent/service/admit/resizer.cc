@@ -89,6 +89,8 @@ Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
                                  const ResizeCall& call, Moment now) {
   const Binding& job = ledger_.at(grant);
   BINDD_TRY(check_fixed_keys(job, call.request));
+  Contender contender{job.drawn_from(), job.owner, context.caller.privileged};
+  if (call.wait) contender.place = queue_.place_for(context, call.priority);
   const PartialRequest request = ask_after(job, call, site_.config()).request;
   if (needs_ruling(site_.config(), context)) {
     const AcquireCall alike{
@@ -96,29 +98,24 @@ Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
     return question_for(ResizeCall::kMethod, ledger_, site_, context.caller, alike, now);
   }
 
-  const Pending pending{context, grant, call};
-  Waiter waiter{.ticket = context.ticket,
-                .arrival = context.arrival,
-                .timeout = call.timeout,
-                .job = job.key,
-                .owner = job.owner,
-                .request = *request,
-                .above = job.drawn_from(),
-                .resized = grant};
+  const Pending pending{context, grant, call, contender};
+  Waiter waiter(contender, context, call.timeout);
+  waiter.job = job.key;
+  waiter.binding = binding_word(*request);
+  waiter.slots = request->slots;
+  waiter.resized = grant;
   OrRefusal<Response> outcome = attempt(pending, now);
   if (!outcome && outcome.error().kind == ErrorKind::kBusy && reaper_.reap_overdue())
     outcome = attempt(pending, now);
   if (outcome) return *std::move(outcome);
   if (!call.wait || outcome.error().waiting == Waiting::kCannotHelp) return outcome.error();
   waiter.refusal = outcome.error();
-  waiter.retry = [this, pending](bool /*is_first*/, Moment later) {
-    return attempt(pending, later);
-  };
+  waiter.retry = [this, pending](Moment later) { return attempt(pending, later); };
   queue_.add(std::move(waiter), now);
   return Response(Queued{});
 }
 
-OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
+OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now, const CpuSet& kept) const {
   const Binding* job = ledger_.find(pending.grant);
   if (!job || job->is_lingering())
     return Error{ErrorKind::kNotFound, fmt::format("job {} has ended", quote(pending.call.job.id))};
@@ -140,7 +137,7 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now) const {
   spec->given = job->spec->given;
   if (!job->gpus().empty()) share_cores_with_gpus(*spec);
 
-  OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec)}, now);
+  OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec), kept}, now);
   if (planned && !planned->change.put.empty()) {
     const Binding& resized = planned->change.put.front();
     BINDD_TRY(check_none_left_behind(ledger_, backends_.tracker, *job, resized.cpus()));
@@ -161,6 +158,10 @@ OrRefusal<Response> Resizer::attempt(const Pending& pending, Moment now) {
   if (ledger_.find(pending.grant) && needs_ruling(site_.config(), pending))
     return Response(Question{});
   BINDD_ASSIGN(Plan planned, plan_for(pending, now));
+  if (!pending.caller.privileged && queue_.concerns(pending.contender)) {
+    const auto replan = [&](const Resources& kept) { return plan_for(pending, now, kept.cpus); };
+    BINDD_ASSIGN(planned, queue_.restrain(std::move(planned), pending.contender, now, replan));
+  }
   const Result<> committed =
       committer_.commit(with_receipt(std::move(planned), pending, pending.grant));
   // A child that has only masks lies in its parent's cgroup, and went along with that.

@@ -26,9 +26,10 @@ class Resizer {
   struct Pending : CallContext {
     GrantNumber grant = kNoGrant;
     ResizeCall call;
+    Contender contender;
   };
 
-  OrRefusal<Plan> plan_for(const Pending& pending, Moment now) const;
+  OrRefusal<Plan> plan_for(const Pending& pending, Moment now, const CpuSet& kept = {}) const;
   OrRefusal<Response> attempt(const Pending& pending, Moment now);
 
   const Site& site_;

@@ -162,14 +162,18 @@ OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& reque
   return allocation;
 }
 
-Waiting prospects_of(const Pool& pool, Spec spec) {
-  const Pool idle = pool.idle();
+Spec quickest_to_place(Spec spec) {
   Request& request = spec.request.give(RequestKey::kStrategy);
-  if (!spec.asked.cpus && !idle.has_units_for(request)) return Waiting::kOnPool;
   // Only these can make it matter which units a slot takes, and choosing well is costly.
   const bool is_hemmed_in = !request.soft && (has_window(request) || !request.near.empty());
   if (!is_hemmed_in && request.gpus == 0 && !spec.asked.counted) request.strategy = Strategy::kPack;
-  if (allocate(idle, spec, Reason::kUnwanted)) return Waiting::kWillHelp;
+  return spec;
+}
+
+Waiting prospects_of(const Pool& pool, const Spec& spec) {
+  const Pool idle = pool.idle();
+  if (!spec.asked.cpus && !idle.has_units_for(*spec.request)) return Waiting::kOnPool;
+  if (allocate(idle, quickest_to_place(spec), Reason::kUnwanted)) return Waiting::kWillHelp;
   return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
 }
 

@@ -16,7 +16,9 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
 OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& request, Reason reason);
 
 // What waiting can do for a spec that the pool has refused as busy.
-Waiting prospects_of(const Pool& pool, Spec spec);
+Waiting prospects_of(const Pool& pool, const Spec& spec);
+// A spec that fits whenever `spec` does, for asking only whether it fits.
+Spec quickest_to_place(Spec spec);
 
 // What an unplaced binding still holds, since the job will use what its scheduler gave it.
 Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger);

@@ -35,7 +35,7 @@ OrRefusal<Done> check_parent_is_open(const Ledger& ledger, const Binding& draft,
 OrRefusal<Done> place_draft(const Ledger& ledger, const Site& site, NewBinding& spec, Moment now) {
   Binding& draft = spec.draft;
   Pool pool = Pool::of(draft, ledger, site, now);
-  pool.add_busy(spec.also_busy);
+  if (spec.also_busy) pool.add_busy(*spec.also_busy);
   const OrRefusal<Done> open = check_parent_is_open(ledger, draft, now);
   OrRefusal<Allocation> allocation = open ? allocate(pool, *draft.spec, spec.reason) : open.error();
   if (allocation) {
@@ -70,7 +70,8 @@ OrRefusal<Done> add_asked_gpus(const Ledger& ledger, const Site& site, NewBindin
       (draft.unbound && draft.unbound.cause != UnboundCause::kParentUnbound)) {
     return Done{};
   }
-  const Pool pool = Pool::of(draft, ledger, site, now);
+  Pool pool = Pool::of(draft, ledger, site, now);
+  if (spec.also_busy) pool.add_busy(*spec.also_busy);
   if (request.gpus == kAll && pool.offered().gpus.empty()) return Done{};
   const OrRefusal<Done> open = check_parent_is_open(ledger, draft, now);
   OrRefusal<Allocation> allocation =

@@ -33,7 +33,7 @@ struct Plan {
 // The plan puts one binding. That binding is unbound if the site or job prefers that to a refusal.
 struct NewBinding {
   Binding draft;  // complete, except for the grant number and the allocation
-  CpuSet also_busy;
+  std::optional<Resources> also_busy;
   bool would_wait = false;  // If true, a refusal should say whether waiting helps.
   Reason reason = Reason::kWanted;
 };
@@ -57,6 +57,7 @@ struct Resumption {
 struct Resizing {
   GrantNumber grant;
   Spec spec;
+  CpuSet also_busy;
 };
 
 struct Ending {

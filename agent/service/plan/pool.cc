@@ -193,6 +193,15 @@ bool Pool::has_units_for(Request request) const {
   return bindd::place(site_->with_held(draw_.held.cpus), request, any_cores).granted();
 }
 
+CpuSet Pool::all_units_for(const Request& request) const {
+  return place({.unit = request.unit,
+                .amount = kAll,
+                .either_kind = request.either_kind,
+                .filter = request.filter,
+                .allowed = request.allowed})
+      .cpus;
+}
+
 std::string Pool::why_refused(const Request& request, const Decision& decision) const {
   // A reason names a few and counts the rest, which must not take longer with every job.
   constexpr size_t kMostCounted = 256;

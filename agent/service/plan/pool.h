@@ -29,7 +29,7 @@ class Pool {
   Pool idle() const;
   // A copy of this pool that has only `cpus`, all idle.
   Pool inside(const CpuSet& cpus) const;
-  void add_busy(const CpuSet& cpus) { draw_.held.cpus |= cpus; }
+  void add_busy(const Resources& more) { draw_.held += more; }
   // Limits the immovable resources to `own`, for a job that is placed again.
   void keep_to(const Resources& own);
 
@@ -40,10 +40,15 @@ class Pool {
   const Resources& offered() const { return draw_.pool; }
   // What other jobs and reservations keep from the job.
   Resources taken() const;
+  // Calls `visit` with each job and then each reservation that is in the way, and with its
+  // resources. The remaining jobs are skipped once `visit` returns false.
+  void visit_rivals(const std::function<bool(const Holding&, const Resources&)>& visit) const;
   Decision place(const Request& request) const;
   // Whether the request would fit without its window and its devices. If so, another job may help
   // the request by taking CPUs, since that moves the window.
   bool has_units_for(Request request) const;
+  // The CPUs of every free unit of the kind that the request asks for, within its filters.
+  CpuSet all_units_for(const Request& request) const;
   std::string why_refused(const Request& request, const Decision& decision) const;
   std::vector<ExplainedStage> explain(const Request& request) const;
   // Fails if the parent lacks part of `wanted`, or a sibling or a reservation has part of it.
@@ -65,9 +70,6 @@ class Pool {
   void avoid_reservations(Period period, GrantNumber own);
   void add_rival(const Binding& job, Resources in_the_way);
   void prepare(const Binding& binding);
-  // Calls `visit` with each job and then each reservation that is in the way, and with its
-  // resources. The remaining jobs are skipped once `visit` returns false.
-  void visit_rivals(const std::function<bool(const Holding&, const Resources&)>& visit) const;
   std::string name_of_rival(const Holding& rival) const;
 
   const Ledger* ledger_;

@@ -21,12 +21,14 @@ Spec without_window(Spec spec) {
 
 class ResizePlanner {
  public:
-  ResizePlanner(const Ledger& ledger, const Site& site, const Binding& job, Moment now)
+  ResizePlanner(const Ledger& ledger, const Site& site, const Binding& job, const CpuSet& also_busy,
+                Moment now)
       : ledger_(ledger),
         topology_(site.topology()),
         job_(job),
         request_(job.request()),
         pool_(Pool::of(job, ledger, site, now)) {
+    pool_.add_busy({also_busy});
     for (const GrantNumber child : ledger.children_of(job.grant))
       needed_ |= ledger.at(child).cpus();
   }
@@ -54,7 +56,7 @@ class ResizePlanner {
 
   std::optional<Allocation> in_place() const {
     if (request_.amount == kAll) return std::nullopt;
-    ResizeChoice choice{offered(), job_.cpus(), needed_, {}, terms()};
+    ResizeChoice choice{pool_.all_units_for(request_), job_.cpus(), needed_, {}, terms()};
     for (const Resources& slot : job_.allocation.slots) choice.slots.push_back(slot.cpus);
     if (auto kept = attempt(choice, {})) return kept;
     if (!request_.soft) return std::nullopt;
@@ -66,17 +68,6 @@ class ResizePlanner {
     if (std::exchange(choice.terms.zones, {}).empty()) return std::nullopt;
     relaxed.emplace_back("bnear");
     return attempt(choice, relaxed);
-  }
-
-  // Placement knows what filters, reservations and the site leave for it.
-  CpuSet offered() const {
-    return pool_
-        .place({.unit = request_.unit,
-                .amount = kAll,
-                .either_kind = request_.either_kind,
-                .filter = request_.filter,
-                .allowed = request_.allowed})
-        .cpus;
   }
 
   Terms terms() const {
@@ -177,7 +168,8 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Mome
   job.spec = std::make_shared<const Spec>(std::move(spec.spec));
   const OrRefusal<Done> resizable = check_resizable(before, job.request(), site);
   OrRefusal<Allocation> allocation =
-      resizable ? ResizePlanner(ledger, site, job, now).allocation() : resizable.error();
+      resizable ? ResizePlanner(ledger, site, job, spec.also_busy, now).allocation()
+                : resizable.error();
   if (!allocation) {
     if (before.unbound && (site.config().observe || !site.config().enabled)) return Plan{};
     Refusal refusal = allocation.error();

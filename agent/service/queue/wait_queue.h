@@ -1,124 +1,124 @@
-// The calls that wait, for a grant or for a new size: one line for each parent. The queue listens
-// to events, so that a waiter is tried only after a change that could help it.
+// The calls that wait, for a grant or for a new size, in one line for each parent. The queue
+// listens to events, so that a waiter is tried only after a change that could help it.
 #pragma once
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "agent/service/call.h"
+#include "agent/enforce/process_tracker.h"
 #include "agent/service/events.h"
+#include "agent/service/plan/plan.h"
+#include "agent/service/queue/saved_places.h"
 
 namespace bindd {
 
-// An Acquire or a Resize that was refused for now.
-struct Waiter {
-  Ticket ticket = 0;
-  Moment arrival;
-  std::optional<Milliseconds> timeout;
-  JobKey job;
-  uid_t owner = 0;
-  Request request;
-  GrantNumber above = kNoGrant;    // the holding that it would draw from
-  GrantNumber resized = kNoGrant;  // the binding of a Resize
-  Refusal refusal;                 // the latest
-  // Tries the call again. A waiter that is not first in its line may take nothing, and gives Queued
-  // if it has no news. A Question sends the call to the verifier.
-  std::function<OrRefusal<Response>(bool is_first, Moment now)> retry;
-};
-
 class WaitQueue final : public Subscriber {
  public:
-  WaitQueue(const Ledger& ledger, const Events& events) : ledger_(ledger), events_(events) {}
+  // Plans the same call again, but off the `kept` resources.
+  using Replan = std::function<OrRefusal<Plan>(const Resources& kept)>;
+
+  WaitQueue(const Ledger& ledger, const Site& site, const Events& events, std::string path)
+      : ledger_(ledger), site_(site), events_(events), places_(std::move(path)) {}
+
+  // Takes over the places of an earlier agent's waiters.
+  void recover(ProcessTracker& tracker, Moment now);
+  // For a call that may wait. A call that has waited before gets its old place.
+  Place place_for(const CallContext& context, int priority);
+
+  // Whether restrain() could change the contender's plan.
+  bool concerns(const Contender& contender) const {
+    return contender.privileged
+               ? contender.place && lines_.contains(contender.above)
+               : site_.config().user_limits.any() || lines_.contains(contender.above);
+  }
+  // Gives a plan that delays no waiter ahead of the contender and keeps within user_limits. The
+  // plan's first binding is the contender's. Commit the plan, since it may count as a turn.
+  OrRefusal<Plan> restrain(Plan planned, const Contender& contender, Moment now,
+                           const Replan& replan = {});
 
   void add(Waiter waiter, Moment now);
+  // The call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
-  const Waiter& at(Ticket ticket) const { return entries_.at(ticket).waiter; }
-  // Whether an earlier waiter has the first claim on what comes free in `above`.
-  bool is_held_up(GrantNumber above, Moment arrival) const;
+  const Waiter& at(Ticket ticket) const { return waiters_.at(ticket); }
   // The last answer to a call that was not granted, whether or not it waited.
   Reply turn_away(const Waiter& waiter, const Refusal& refusal) const;
+
+  // Dismisses the waiters that the call names, unless it names a binding. It gives nothing if there
+  // is no such waiter, and otherwise a plan to commit.
+  Result<std::optional<Plan>> cancel(const Caller& caller, const ReleaseCall& call);
+  // The jobs of this id that wait to be made.
+  std::vector<JobKey> waiting_as(const std::string& id) const;
 
   // Tries each waiter that there is news for. If the time runs out, the next call goes on from
   // there.
   std::vector<LateAnswer> serve(Moment now, const HasLeft& has_left, const HasTime& has_time);
-  bool has_work() const { return !with_work_.empty(); }
+  bool has_work() const { return !with_work_.empty() || !to_look_at_.empty(); }
   // When serve() is next needed though nothing happens, on the clock that counts from boot.
   std::optional<Milliseconds> next_alarm() const;
   bool has_alarm_due(Moment now) const {
     return next_alarm().value_or(INT64_MAX) <= now.since_boot;
   }
 
-  // In the order in which they are served.
-  std::vector<WaiterInfo> list(Moment now) const;
+  // Line by line, and each line in its present order.
+  std::vector<WaiterInfo> list(Moment now);
+  Result<WaiterInfo> describe(const Caller& caller, const WaitingCall& call, Moment now);
 
   void on_binding(const Event& event, const Binding& binding) override;
   void on_reservation(const Event& event, const Reservation& reservation) override;
   void on_site() override;
 
  private:
-  using Place = std::pair<Milliseconds, uint64_t>;
-  static constexpr Place kFront{INT64_MIN, 0};
+  // The line counts as having work from then on.
+  Line& busy_line(GrantNumber above);
+  void drop_if_empty(GrantNumber above);
+  void leave_line(Ticket ticket);
+  void save_place(const Waiter& waiter);
+  void stop_awaiting(SavedPlace& saved);
 
-  struct Entry {
-    Waiter waiter;
-    Place place;
-    std::optional<Milliseconds> alarm;
-    bool needs_new_ruling = false;
-  };
+  Precedence precedence_over(const Contender& contender, const Binding& planned, Moment now);
+  OrRefusal<Plan> keep_within_limits(Plan planned, Precedence precedence, const Replan& replan);
 
-  // After a change, a round tries the waiters in order. An Acquire that still does not fit holds up
-  // the later Acquires.
-  struct Line {
-    using Waiters = std::map<Place, Ticket>;
-
-    Waiters blocking;  // they would fit an idle pool, or have not been tried since it changed
-    Waiters aside;     // they would not, but what others hold may open their window
-    Waiters asleep;    // nothing that siblings do can help them, so rounds pass them by
-    // A resize neither blocks other waiters nor is blocked by them. Its job still holds CPUs, so
-    // the job and a waiter that needs those CPUs would wait for each other for ever.
-    Waiters resizes;
-
-    std::optional<Place> round;  // how far the present round has come
-    bool needs_round = false;    // another round, after that
-    std::set<Ticket> due;        // there is news for these, wherever they stand
-
-    // By its latest refusal.
-    void file(Place place, const Waiter& waiter);
-    void erase(Place place);
-    bool is_dormant() const { return blocking.empty() && aside.empty() && resizes.empty(); }
-    bool holds_up(Place place) const {
-      return !blocking.empty() && blocking.begin()->first < place;
-    }
-    // Nothing once the line has no work left.
-    std::optional<Ticket> next_to_try();
-  };
-
-  // The order of every line. The lower place goes first.
-  Place place_of(Moment arrival) const { return {arrival.since_boot, added_}; }
+  void ring_alarms(Moment now);
   // Nothing if the waiter stays.
-  std::optional<LateAnswer> try_again(Entry& entry, Moment now);
-  void keep_latest_resize(const Entry& newcomer);
-  // What siblings hold has changed; or the pool itself has.
-  void stir(GrantNumber above);
-  void wake(GrantNumber above);
-  void make_due(Ticket ticket);
+  std::optional<LateAnswer> try_again(Waiter& waiter, Moment now);
+  void keep_latest_resize(Waiter& newcomer);
+  void dismiss(Waiter& waiter, Error error);
+  // Reads whether the waiter's process is stopped. True if that is news.
+  bool look_at(Waiter& waiter, Moment now);
+  void look_again_later(Moment now);
+
+  void note_new_pool(GrantNumber above);
+  void note_holdings_of(uid_t user);
+  void make_due(Waiter& waiter) { busy_line(waiter.above).make_due(waiter); }
   void make_resize_due(GrantNumber grant);
   void ask_verifier_again();
 
+  WaiterInfo info_of(const Waiter& waiter, int place, Moment now);
+  std::string reason_of(const Waiter& waiter, Moment now);
+
   const Ledger& ledger_;
+  const Site& site_;
   const Events& events_;
-  uint64_t added_ = 0;
-  std::map<Ticket, Entry> entries_;
+  SavedPlaces places_;
+  uint64_t next_number_ = 1;
+  std::map<Ticket, Waiter> waiters_;
   std::map<GrantNumber, Line> lines_;
   std::set<GrantNumber> with_work_;
   GrantNumber last_served_ = kNoGrant;
   std::set<std::pair<Milliseconds, Ticket>> alarms_;
+  std::optional<Milliseconds> awaiting_until_;
   std::set<std::pair<std::string, Ticket>> by_job_;
   std::map<GrantNumber, Ticket> resize_of_;
   std::set<Ticket> on_verifier_;
+
+  // No event tells that a process has stopped or continued, so the queue looks from time to time.
+  std::set<Ticket> stopped_;
+  std::set<Ticket> to_look_at_;
+  std::optional<Milliseconds> next_look_;
 };
 
 }  // namespace bindd

@@ -13,7 +13,7 @@ std::vector<StageInfo> stages_of(const NewBinding& spec, const Ledger& ledger, c
   std::vector<StageInfo> stages;
   for (const std::string& change : spec.draft.spec->changed) stages.push_back({"policy", change});
   Pool pool = Pool::of(spec.draft, ledger, site, now);
-  pool.add_busy(spec.also_busy);
+  pool.add_busy(*spec.also_busy);
   for (ExplainedStage& each : pool.explain(spec.draft.request()))
     stages.push_back({std::move(each.stage), std::move(each.detail), std::move(each.cpus),
                       std::move(each.order)});
@@ -28,7 +28,7 @@ Result<NewBinding> spec_of(const PlaceCall& call, const Ledger& ledger, const Si
   }
   const AcquireCall acquire = acquire_of(call);
   BINDD_ASSIGN(const GrantNumber above, find_parent(ledger, context.caller, acquire));
-  NewBinding spec{.also_busy = call.busy};
+  NewBinding spec{.also_busy = Resources{call.busy}};
   BINDD_ASSIGN(spec.draft,
                draft_binding(ledger, site, context.caller, acquire, above, context.ruling, now));
   return spec;

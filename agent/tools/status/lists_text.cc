@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <map>
 
 #include "agent/base/text.h"
@@ -167,16 +168,25 @@ std::string waiters_text(const HostStatus& status, size_t most, const Screen& sc
                {"WAITING", kWrapped},
                {"USER", kWrapped},
                {"REQUEST", kWrapped},
-               {"FOR", kRight}});
-  int place = 0;
-  for (const WaiterInfo& waiter :
-       std::span(status.waiters).first(std::min(most, status.waiters.size()))) {
+               {"AGE", kRight},
+               {"WAITS FOR"},
+               {"PID", kRight}});
+  const auto shown = std::span(status.waiters).first(std::min(most, status.waiters.size()));
+  for (const WaiterInfo& waiter : shown) {
     const std::string_view parent = waiter.parent;
-    table.add({fmt::to_string(++place), printable(waiter.job), user_name(waiter.uid),
+    table.add({fmt::to_string(waiter.place), printable(waiter.job), user_name(waiter.uid),
                fmt::format("{}{}{}", brief_request(waiter.binding, waiter.slots),
                            parent.empty() ? "" : " in ", printable(parent)),
-               age_of(waiter.since, status)});
+               age_of(waiter.since, status), printable(waiter.waits_for),
+               waiter.pid == 0 ? "-" : fmt::to_string(waiter.pid)});
   }
+  // The last heading is flush right, so its line is as wide as the table.
+  const int left = screen.columns - display_width(table.lines(INT_MAX).front()) - 2;
+  std::vector<std::string> commands(shown.size());
+  std::ranges::transform(shown, commands.begin(), [&](const WaiterInfo& waiter) {
+    return command_text(waiter.command, left);
+  });
+  table.add_column({"COMMAND"}, std::move(commands));
   return '\n' + table.to_string(screen.columns) + more_text(status.waiters.size(), most);
 }
 

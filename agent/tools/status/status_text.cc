@@ -17,6 +17,8 @@
 namespace bindd {
 namespace {
 
+constexpr int kKeyWidth = 15;
+
 bool fits_screen(std::string_view text, const Screen& screen) {
   return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;
 }
@@ -72,8 +74,18 @@ std::string status_text(const HostDescription& host, const HostStatus& status, c
   return text;
 }
 
+std::string waiter_text(const WaiterInfo& waiter, const Screen& screen) {
+  std::string text;
+  for (auto& [key, words] : cli::field_texts(waiter, "; ")) {
+    if (key == "pid_start") continue;
+    if (key == "since") words = format_time(waiter.since * 1000);
+    if (key == "uid") words += fmt::format(" ({})", user_name(waiter.uid));
+    text += hanging(pad_right(key, kKeyWidth), printable(words), screen.columns);
+  }
+  return text;
+}
+
 std::string grant_text(const Grant& grant, const Screen& screen) {
-  constexpr int kKeyWidth = 15;
   std::string text;
   for (auto& [key, words] : cli::field_texts(grant, "; ")) {
     if (key == "layout") continue;

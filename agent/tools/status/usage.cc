@@ -1,5 +1,7 @@
 // The command and the use of jobs: asking for them, and their columns.
 
+#include "agent/enforce/usage.h"
+
 #include <algorithm>
 #include <climits>
 
@@ -22,11 +24,13 @@ std::string memory_text(const Grant& job) {
                      format_size(job.mem_bytes), job.usage.oom_kills > 0 ? ", OOM" : "");
 }
 
-std::string command_text(const Grant& job, int columns) {
+}  // namespace
+
+std::string command_text(std::string_view words, int columns) {
   constexpr int kNarrowest = 8;
   constexpr std::string_view kMore = "...";
   columns = std::max(columns, kNarrowest);
-  const std::string command = printable(job.usage.command);
+  const std::string command = printable(words);
   if (display_width(command) <= columns) return command.empty() ? "-" : command;
   std::string_view shown = command;
   while (display_width(shown) + std::ssize(kMore) > columns) {
@@ -36,7 +40,16 @@ std::string command_text(const Grant& job, int columns) {
   return fmt::format("{}{}", shown, kMore);
 }
 
-}  // namespace
+void read_commands(std::span<WaiterInfo> waiters) {
+  for (WaiterInfo& waiter : waiters) {
+    // In another pid namespace, the pid is another process's.
+    const std::optional<ProcessStat> process = find_process({waiter.pid, waiter.pid_start});
+    if (!process) continue;
+    if (process->state == 'T') waiter.waits_for = "SIGCONT";
+    // The words lie in the process's memory, which may be locked while it waits for a disk.
+    if (process->state != 'D') waiter.command = command_of(process->id);
+  }
+}
 
 void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs) {
   if (jobs.empty()) return;
@@ -70,7 +83,7 @@ void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int wid
   // The last heading is flush right, so its line is as wide as the table.
   const int left = width - display_width(table.lines(INT_MAX).front()) - 2;
   std::ranges::transform(jobs, cells.begin(),
-                         [&](const Grant* job) { return command_text(*job, left); });
+                         [&](const Grant* job) { return command_text(job->usage.command, left); });
   table.add_column({"COMMAND"}, std::move(cells));
 }
 

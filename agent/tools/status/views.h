@@ -33,6 +33,7 @@ std::string lists_text(const HostDescription& host, const HostStatus& status, co
 std::string status_svg(const HostDescription& host, const HostStatus& status, const Marks& marks);
 // Describes one binding, with one key on each line.
 std::string grant_text(const Grant& grant, const Screen& screen);
+std::string waiter_text(const WaiterInfo& waiter, const Screen& screen);
 // The stages of a decision, with a map after each stage that changes the map.
 std::string explanation_text(const HostDescription& host, std::span<const StageInfo> stages,
                              std::span<const CpuSet> slots, const Screen& screen);
@@ -56,6 +57,10 @@ std::string job_name(const Grant& grant);
 std::string holding_text(const Grant& job);
 std::string user_name(int64_t uid);
 
+// Fills in each waiter's command from this process's own /proc, which hides what the site hides.
+void read_commands(std::span<WaiterInfo> waiters);
+// A command, cut to so many columns.
+std::string command_text(std::string_view words, int columns);
 // Fills in each job's usage. If the agent does not answer, the jobs are left unchanged.
 void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs);
 // Adds USE and COMMAND to a table that has a row for each job, unless no job has either. The

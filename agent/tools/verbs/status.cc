@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -17,8 +19,13 @@ std::string as_frame(std::string_view text, size_t rows) {
   return frame + "\x1b[J";
 }
 
-std::span<Grant> jobs_of(HostStatus& status) { return status.jobs; }
-std::span<Grant> jobs_of(Grant& grant) { return {&grant, 1}; }
+void add_commands(const Invocation& invocation, HostStatus& status) {
+  fetch_usage(invocation, status.jobs);
+  read_commands(status.waiters);
+}
+void add_commands(const Invocation& invocation, Grant& grant) {
+  fetch_usage(invocation, {&grant, 1});
+}
 
 struct StatusCommand : Command {
   JobStatusCall job_call;
@@ -43,8 +50,27 @@ struct StatusCommand : Command {
     if (svg && watch && is_standard_output(*svg)) {
       return invalid("-watch with -svg needs a file to keep up to date: -svg FILE");
     }
-    return of_job ? follow(invocation, job_call)
-                  : follow(invocation, HostStatusCall{.brief = !prints_json});
+    if (!of_job) return follow(invocation, HostStatusCall{.brief = !prints_json});
+    BINDD_ASSIGN(const bool is_waiting, follow_waiter(invocation));
+    return is_waiting ? 0 : follow(invocation, job_call);
+  }
+
+  // Shows the job for as long as it only waits. False once it is to be shown as a binding.
+  Result<bool> follow_waiter(const Invocation& invocation) const {
+    BINDD_ASSIGN(Agent agent, invocation.connect());
+    for (std::string shown;; sleep(1)) {
+      Result<WaiterInfo> waiter = agent.call(WaitingCall{.job = job_call.job});
+      if (!waiter) return false;
+      // The caller's own waiter comes before another user's binding of the same id.
+      const Result<Grant> held = agent.call(JobStatusCall{.job = job_call.job});
+      if (held && (held->uid == geteuid() || waiter->uid != geteuid())) return false;
+      read_commands({&*waiter, 1});
+      if (encode(*waiter) == shown) continue;
+      shown = encode(*waiter);
+      BINDD_TRY(prints_json ? print_json(*waiter)
+                            : show_text(waiter_text(*waiter, Screen::present(watch))));
+      if (!watch) return true;
+    }
   }
 
   // Watching ends with an error once the agent is gone for longer than the deadline, or the job is.
@@ -56,7 +82,7 @@ struct StatusCommand : Command {
       BINDD_TRY(status);
       agent.client().set_timeout(std::nullopt);
       for (; status; status = agent.client().receive<typename Call::Answer>()) {
-        if (!svg) fetch_usage(invocation, jobs_of(*status));
+        if (!svg) add_commands(invocation, *status);
         BINDD_TRY(prints_json ? print_json(*status) : show(invocation, *status));
         if (!watch) return 0;
       }

@@ -1,0 +1,94 @@
+// How the queue and user_limits restrain a call that is about to take resources.
+#include <algorithm>
+#include <utility>
+
+#include "agent/service/queue/wait_queue.h"
+
+namespace bindd {
+namespace {
+
+// Whether the plan takes what is kept. For a quantity, that is whether it leaves too little.
+bool takes_kept(const Plan& planned, const Resources& kept, const Resources& free,
+                const Ledger& ledger) {
+  const Binding& after = planned.change.put.front();
+  Resources gained = after.allocation;
+  if (const Binding* before = ledger.find(after.grant)) {
+    gained -= before->is_suspended() ? Resources{.memory = before->allocation.memory}
+                                     : Resources(before->allocation);
+  }
+  return !is_nothing(contested(gained, kept, free));
+}
+
+Refusal must_wait(std::string reason) {
+  return {{ErrorKind::kBusy, std::move(reason)}, Stage::kPolicy, Waiting::kWillHelp};
+}
+
+}  // namespace
+
+// A waiter that has stopped since the queue last looked must hold nobody up.
+Precedence WaitQueue::precedence_over(const Contender& contender, const Binding& planned,
+                                      Moment now) {
+  Line& line = lines_.at(contender.above);
+  while (true) {
+    Precedence precedence = line.precedence_over(contender, planned, now);
+    if (precedence.ahead.empty()) return precedence;
+    look_again_later(now);
+    if (std::ranges::none_of(precedence.ahead, [&](Waiter* ahead) { return look_at(*ahead, now); }))
+      return precedence;
+  }
+}
+
+OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Moment now,
+                                    const Replan& replan) {
+  if (planned.change.put.empty() || is_nothing(planned.change.put.front().allocation) ||
+      site_.config().observe || !site_.config().enabled) {
+    return planned;
+  }
+  const bool is_contested = lines_.contains(contender.above);
+  Precedence precedence;
+  if (is_contested) {
+    precedence = precedence_over(contender, planned.change.put.front(), now);
+    const Resources free = lines_.at(contender.above).free(now);
+    if (takes_kept(planned, precedence.kept, free, ledger_)) {
+      OrRefusal<Plan> beside = replan ? replan(precedence.kept) : must_wait("");
+      if (!beside || beside->change.put.empty() ||
+          takes_kept(*beside, precedence.kept, free, ledger_)) {
+        return must_wait(precedence.reason());
+      }
+      planned = *std::move(beside);
+    }
+  }
+  if (!contender.privileged && site_.config().user_limits.any()) {
+    BINDD_ASSIGN(planned, keep_within_limits(std::move(planned), precedence, replan));
+  }
+  if (precedence.has_turn) busy_line(contender.above).count_turn(contender.owner);
+  return planned;
+}
+
+OrRefusal<Plan> WaitQueue::keep_within_limits(Plan planned, Precedence precedence,
+                                              const Replan& replan) {
+  const UserLimits& limits = site_.config().user_limits;
+  const Topology& host = site_.topology();
+  const uid_t user = planned.change.put.front().owner;
+  const Amounts before = held_by(user, ledger_, host);
+  const Amounts promised = before + precedence.of_limits;
+  // Fewer GPUs may bring other cores, so a request for all of both is cut twice.
+  for (int cuts = 0;; ++cuts) {
+    const Binding& binding = planned.change.put.front();
+    const Amounts after = held_by(user, ledger_, host, planned.change.put);
+    if (is_within(limits, promised, after + precedence.of_limits)) return planned;
+
+    const Result<> within = check_within(limits, user, before, after);
+    Refusal refusal = must_wait(within ? precedence.reason() : within.error().message);
+    if (!replan || cuts == 2) return refusal;
+    const Binding* resized = ledger_.find(binding.grant);
+    const Amounts others = resized ? promised - amounts_of(resized->allocation, host) : promised;
+    const Resources excess = excess_of(binding, limits, others, host);
+    if (is_nothing(excess)) return refusal;
+    OrRefusal<Plan> smaller = replan(precedence.kept += excess);
+    if (!smaller || smaller->change.put.empty()) return refusal;
+    planned = *std::move(smaller);
+  }
+}
+
+}  // namespace bindd

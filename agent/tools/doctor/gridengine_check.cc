@@ -7,7 +7,7 @@
 #include "agent/base/text.h"
 #include "agent/tools/doctor/checks.h"
 #include "agent/tools/doctor/command.h"
-#include "agent/tools/doctor/settings.h"
+#include "agent/tools/doctor/key_values.h"
 
 namespace bindd::cli {
 namespace {
@@ -22,12 +22,12 @@ constexpr std::array kMethods = {Method{"prolog", "gridengine-prolog", true},
                                  Method{"epilog", "gridengine-epilog", true},
                                  Method{"starter_method", "/starter", false}};
 
-Result<Settings> show(const std::string& qconf, const char* what, const std::string& name) {
+Result<KeyValues> show(const std::string& qconf, const char* what, const std::string& name) {
   BINDD_ASSIGN(const std::string text, output_of({qconf, what, name}));
-  return Settings::from_lines(text, ' ');
+  return KeyValues::from_lines(text, ' ');
 }
 
-void check_queue(const std::string& name, const Settings& queue, Report& report) {
+void check_queue(const std::string& name, const KeyValues& queue, Report& report) {
   for (const Method& method : kMethods) {
     const std::string value = queue.text(method.attribute);
     if (!queue.mentions(method.attribute, method.program)) {
@@ -47,7 +47,7 @@ void check_execution_host(Report& report) {
                   environment("SGE_CELL", "default"));
   const Result<std::string> bootstrap = read_settings_file(path);
   if (!bootstrap) return;
-  const std::string admin = to_lower(Settings::from_lines(*bootstrap, ' ').text("admin_user"));
+  const std::string admin = to_lower(KeyValues::from_lines(*bootstrap, ' ').text("admin_user"));
   if (admin != "none" && admin != "root") {
     report.fault(
         fmt::format("with the admin user {}, a qrsh job disables its queue", quote(admin)),
@@ -64,14 +64,14 @@ void check_execution_host(Report& report) {
 }
 
 // "a=1,b=2"
-Settings list_at(const Settings& settings, std::string_view key) {
+KeyValues list_at(const KeyValues& settings, std::string_view key) {
   std::string list = settings.text(key);
   std::replace(list.begin(), list.end(), ',', ' ');
-  return Settings::from_words(list);
+  return KeyValues::from_words(list);
 }
 
 // The JSV gives jobs requirements, which only the sensor's values can meet.
-void check_steering(const Settings& configuration, const std::string& host, Report& report) {
+void check_steering(const KeyValues& configuration, const std::string& host, Report& report) {
   if (configuration.mentions("load_sensor", "gridengine-sensor")) return;
   report.fault(fmt::format("{} does not run bindd's load sensor, so steered jobs skip it", host),
                fmt::format("add gridengine-sensor to load_sensor, with qconf -mconf {}", host));
@@ -90,7 +90,7 @@ void check_gridengine(CheckContext& context, Report& report) {
   int64_t slots = 0;
   for (const std::string_view name : words_of(*names)) {
     // A queue instance has this host's own values, and does not exist if the queue is elsewhere.
-    const Result<Settings> queue =
+    const Result<KeyValues> queue =
         show(qconf, "-sq", fmt::format("{}@{}", name, context.options.host));
     if (!queue) continue;
     ++queues;
@@ -100,15 +100,15 @@ void check_gridengine(CheckContext& context, Report& report) {
   if (queues == 0)
     return report.skip(fmt::format("Grid Engine has no queue on {}", context.options.host));
   check_execution_host(report);
-  if (const Result<Settings> host = show(qconf, "-se", context.options.host)) {
+  if (const Result<KeyValues> host = show(qconf, "-se", context.options.host)) {
     slots = std::min(slots, list_at(*host, "complex_values").number("slots", slots));
   }
   context.counts.push_back(
       {"Grid Engine", slots, slots, fmt::format("the slots of {}", context.options.host)});
 
-  Settings configuration;
+  KeyValues configuration;
   for (const std::string& scope : {std::string("global"), context.options.host}) {
-    if (const Result<Settings> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
+    if (const Result<KeyValues> own = show(qconf, "-sconf", scope)) configuration.merge(*own);
   }
   const bool steers = configuration.mentions("jsv_url", "gridengine-jsv");
   if (steers) check_steering(configuration, context.options.host, report);
@@ -117,7 +117,7 @@ void check_gridengine(CheckContext& context, Report& report) {
                  "take ENABLE_BINDING out of execd_params, with qconf -mconf");
   }
   // From Open Cluster Scheduler 9.1 the scheduler binds, and knows nothing of the agent's grants.
-  const Settings binding = list_at(configuration, "binding_params");
+  const KeyValues binding = list_at(configuration, "binding_params");
   if (binding.is_on("enabled") && !binding.is_on("implicit")) {
     std::string params = configuration.text("binding_params");
     params.replace(to_lower(params).find("enabled="), binding.text("enabled").size() + 8,

@@ -9,7 +9,7 @@
 #include "agent/placement/fit.h"
 #include "agent/tools/doctor/checks.h"
 #include "agent/tools/doctor/command.h"
-#include "agent/tools/doctor/settings.h"
+#include "agent/tools/doctor/key_values.h"
 
 namespace bindd::cli {
 namespace {
@@ -17,10 +17,10 @@ namespace {
 constexpr std::array kEvents = {"execjob_begin", "execjob_launch", "execjob_end"};
 
 // A hook's attributes; those that have their default values are left out of the file.
-std::optional<Settings> read_enabled_hook(const std::string& path) {
+std::optional<KeyValues> read_enabled_hook(const std::string& path) {
   const Result<std::string> text = read_settings_file(path);
   if (!text) return std::nullopt;
-  Settings hook = Settings::from_lines(*text, '=');
+  KeyValues hook = KeyValues::from_lines(*text, '=');
   if (hook.has("enabled") && !hook.is_on("enabled")) return std::nullopt;
   return hook;
 }
@@ -43,7 +43,7 @@ bool is_classic_adapter(const std::string& script) {
   return text && text->find("pbs-classic") != std::string::npos;
 }
 
-void check_hook(const Settings& hook, const std::optional<Settings>& cgroups, Report& report) {
+void check_hook(const KeyValues& hook, const std::optional<KeyValues>& cgroups, Report& report) {
   for (const char* event : kEvents) {
     if (hook.mentions("event", event)) continue;
     report.fault(fmt::format("the bindd hook does not run at {}", event),
@@ -76,7 +76,7 @@ void check_steering(const std::string& home, Report& report) {
   if (!text) return;  // the scheduler runs elsewhere
   std::string listed;
   for (const std::string_view line : split(*text, '\n')) {
-    listed += Settings::from_lines(line, ':').text("resources") + ",";
+    listed += KeyValues::from_lines(line, ':').text("resources") + ",";
   }
   std::ranges::replace_if(listed, [](char c) { return c == ',' || c == '"'; }, ' ');
   const std::vector<std::string_view> names = words_of(listed);
@@ -93,13 +93,13 @@ void check_steering(const std::string& home, Report& report) {
 }
 
 // A host that is split into vnodes gives each its share.
-void learn_count(const Settings& pbs, CheckContext& context) {
+void learn_count(const KeyValues& pbs, CheckContext& context) {
   const Result<std::string> vnodes = output_of({pbs.text("pbs_exec") + "/bin/pbsnodes", "-av"});
   if (!vnodes) return;
   int64_t cpus = 0;
   const std::string text = *vnodes + "\n\n";
   for (size_t start = 0, end = 0; (end = text.find("\n\n", start)) != text.npos; start = end + 2) {
-    const Settings vnode = Settings::from_lines(text.substr(start, end - start), '=');
+    const KeyValues vnode = KeyValues::from_lines(text.substr(start, end - start), '=');
     if (split(vnode.text("resources_available.host"), '.').front() == context.options.host) {
       cpus += vnode.number("resources_available.ncpus", 0);
     }
@@ -120,15 +120,15 @@ void check_pbs(CheckContext& context, Report& report) {
   }
   const Result<std::string> text = read_settings_file(path);
   if (!text) return report.fault(text.error().message, "name PBS's file with -pbs_conf");
-  const Settings pbs = Settings::from_lines(*text, '=');
+  const KeyValues pbs = KeyValues::from_lines(*text, '=');
   check_steering(pbs.text("pbs_home"), report);
   const std::string mom =
       pbs.text(pbs.has("pbs_mom_home") ? "pbs_mom_home" : "pbs_home") + "/mom_priv";
   if (access(mom.c_str(), R_OK | X_OK) != 0) return report.skip(fmt::format("cannot read {}", mom));
   learn_count(pbs, context);
 
-  const std::optional<Settings> hook = read_enabled_hook(mom + "/hooks/bindd.HK");
-  std::optional<Settings> cgroups = read_enabled_hook(mom + "/hooks/pbs_cgroups.HK");
+  const std::optional<KeyValues> hook = read_enabled_hook(mom + "/hooks/bindd.HK");
+  std::optional<KeyValues> cgroups = read_enabled_hook(mom + "/hooks/pbs_cgroups.HK");
   if (!makes_cpusets(mom + "/hooks/pbs_cgroups.CF")) cgroups.reset();
   const bool has_classic = is_classic_adapter(mom + "/prologue");
   if (!hook && !has_classic) {

@@ -36,7 +36,7 @@ int first_fit(const std::vector<Occupancy>& hosts, const Request& request) {
 }
 
 // The summaries, and the refusals that they remember, must never skip a host that fits.
-TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
+TEST(SimulatedCluster, ChoosesTheHostThatAskingEachInTurnWould) {
   const Site site({}, {.host = *parse_topology_string("SXCCCCXCCCCSXCCCCXCCCC")});
   const Occupancy idle = site.with_held({});
   for (const char* binding : {"bstrategy=tight", "bwithin=X", "bstart=X", "bamount=2,bwithin=X"}) {
@@ -44,7 +44,7 @@ TEST(Cluster, ChoosesTheHostThatAskingEachInTurnWould) {
     ASSERT_TRUE(text.set("binding", binding));
     std::mt19937 random(2);
     const Meter meter(idle, 5);
-    Cluster cluster(site, meter, 5, /*alike=*/true);
+    SimulatedCluster cluster(site, meter, 5, /*alike=*/true);
     std::vector<Occupancy> hosts(5, idle);
     std::vector<Piece> running;
     for (int step = 0; step < 1000; ++step) {

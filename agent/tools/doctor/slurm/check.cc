@@ -182,7 +182,7 @@ class SlurmCheck {
           "the agent chooses CPUs and never shares them, but Slurm counts on sharing them in turns",
           fmt::format("{}; or do without GANG and SUSPEND in PreemptMode", kOtherMode));
     }
-    for (const Settings& partition : slurm_.partitions()) {
+    for (const KeyValues& partition : slurm_.partitions()) {
       const std::string sharing =
           to_lower(partition.text(partition.has("OverSubscribe") ? "OverSubscribe" : "Shared"));
       const bool shares =

@@ -29,11 +29,11 @@ void check_descriptions(const SlurmSetup& slurm, const Config& config, Report& r
   const Result<std::string> said =
       slurm.ask({"sh", "-c", R"(sbatch --test-only --wrap=true --comment="$0" 2>&1; true)",
                  fmt::format("{} {}", kDoctorsWord, node)});
-  Settings answer;
+  KeyValues answer;
   for (const std::string_view line : split(said ? *said : std::string_view(), '\n')) {
     const size_t word = line.find(kDoctorsWord);
     if (word == line.npos) continue;
-    const Settings pair = Settings::from_lines(line.substr(word + kDoctorsWord.size()), '=');
+    const KeyValues pair = KeyValues::from_lines(line.substr(word + kDoctorsWord.size()), '=');
     if (pair.has("fault")) {
       report.fault("on the controller, " + pair.text("fault"),
                    "correct that, and run `scontrol reconfigure`");

@@ -62,7 +62,7 @@ bool has_device_file(const DeviceInfo& card, std::string_view file) {
   if (std::ranges::count(card.names, name_of(file)) > 0) return true;
   const Result<std::string> text =
       read_file(fmt::format("/proc/driver/nvidia/gpus/{}/information", card.pci));
-  return text && name_of(file) == "nvidia" + Settings::from_lines(*text, ':').text("Device Minor");
+  return text && name_of(file) == "nvidia" + KeyValues::from_lines(*text, ':').text("Device Minor");
 }
 
 // The card of each, by its device file. Failing that, a card lies near the line's Cores.

@@ -7,7 +7,7 @@
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
-#include "agent/tools/doctor/settings.h"
+#include "agent/tools/doctor/key_values.h"
 
 namespace bindd::cli {
 namespace {

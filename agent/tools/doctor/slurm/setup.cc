@@ -77,7 +77,7 @@ CpuSet counted_special_cores(const SlurmNode& node, int count, bool from_first) 
 }
 
 // From a NodeName line with its defaults, or from what scontrol shows.
-Result<SlurmNode> describe_node(std::string name, const Settings& given, bool spec_cores_first) {
+Result<SlurmNode> describe_node(std::string name, const KeyValues& given, bool spec_cores_first) {
   const auto number = [&](std::string_view key, int otherwise) -> Result<int> {
     if (!given.has(key)) return otherwise;
     BINDD_ASSIGN(const int64_t value, parse_integer(given.text(key), 0, 65535).context(key));
@@ -147,10 +147,10 @@ Result<> SlurmSetup::read_files(const std::string& host) {
 }
 
 Result<> SlurmSetup::find_node(const std::string& host) {
-  Settings defaults;
+  KeyValues defaults;
   for (size_t at = 0; at < lines_.size(); ++at) {
     if (!lines_[at].starts_with("NodeName")) continue;
-    Settings given = defaults;
+    KeyValues given = defaults;
     given.merge(lines_[at].settings());
     if (to_lower(given.text("NodeName")) == "default") {
       defaults = given;
@@ -180,7 +180,7 @@ Result<> SlurmSetup::find_partitions() {
   std::vector<std::string> names{"all", to_lower(node.name)};
   for (const SlurmLine& line : lines_) {
     if (!line.starts_with("NodeSet")) continue;
-    const Settings set = line.settings();
+    const KeyValues set = line.settings();
     BINDD_ASSIGN(const auto nodes,
                  expand_hostlist(to_lower(set.text("Nodes"))).context(line.where()));
     if (std::ranges::find_first_of(nodes, names) != nodes.end() ||
@@ -188,10 +188,10 @@ Result<> SlurmSetup::find_partitions() {
       names.push_back(to_lower(set.text("NodeSet")));
     }
   }
-  Settings defaults;
+  KeyValues defaults;
   for (const SlurmLine& line : lines_) {
     if (!line.starts_with("PartitionName")) continue;
-    Settings given = defaults;
+    KeyValues given = defaults;
     given.merge(line.settings());
     if (to_lower(given.text("PartitionName")) == "default") {
       defaults = given;
@@ -215,7 +215,7 @@ Result<std::string> SlurmSetup::ask(std::vector<std::string> command) const {
 Result<> SlurmSetup::ask_controller(const std::string& host) {
   const Result<std::string> config = ask({"scontrol", "show", "config"});
   if (!config) return Done{};
-  running_ = Settings::from_lines(*config, '=');
+  running_ = KeyValues::from_lines(*config, '=');
   // The controller shows its own cgroup.conf, which need not be this host's.
   if (path_.empty()) constrains_cores_ = is_yes(value("ConstrainCores"));
 
@@ -223,16 +223,16 @@ Result<> SlurmSetup::ask_controller(const std::string& host) {
   const Result<std::string> node = ask({"scontrol", "--oneliner", "show", "node", name});
   if (!node) return Done{};
   // Until a node has registered, the controller shows none of its GRES.
-  Settings shown;
+  KeyValues shown;
   if (node_) shown.set("Gres", node_->gres);
-  shown.merge(Settings::from_words(*node));
+  shown.merge(KeyValues::from_words(*node));
   BINDD_ASSIGN(node_, describe_node(name, shown, lists("SchedulerParameters", "spec_cores_first"))
                           .context("scontrol show node"));
   const Result<std::string> all = ask({"scontrol", "--all", "--oneliner", "show", "partition"});
   if (!all) return Done{};
   partitions_.clear();
   for (const std::string_view line : split(*all, '\n')) {
-    Settings partition = Settings::from_words(line);
+    KeyValues partition = KeyValues::from_words(line);
     BINDD_ASSIGN(const auto nodes, expand_hostlist(partition.text("Nodes")));
     if (std::count(nodes.begin(), nodes.end(), name) == 0) continue;
     partitions_.push_back(std::move(partition));

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "agent/model/cpu_set.h"
-#include "agent/tools/doctor/settings.h"
+#include "agent/tools/doctor/key_values.h"
 #include "agent/tools/doctor/slurm/plugin.h"
 #include "agent/tools/doctor/slurm/syntax.h"
 
@@ -39,7 +39,7 @@ class SlurmSetup {
   std::optional<SlurmRelease> release() const { return release_; }
   const std::optional<SlurmNode>& node() const { return node_; }
   // The partitions that contain this node.
-  const std::vector<Settings>& partitions() const { return partitions_; }
+  const std::vector<KeyValues>& partitions() const { return partitions_; }
   bool constrains_cores() const { return constrains_cores_; }
 
   // Every value of a key that may be repeated, such as Prolog.
@@ -78,11 +78,11 @@ class SlurmSetup {
   std::vector<SlurmLine> lines_;
   std::vector<SlurmLine> edited_;  // lines_ after the changes proposed so far
   std::optional<size_t> node_line_;
-  std::optional<Settings> running_;
+  std::optional<KeyValues> running_;
 
   std::optional<SlurmRelease> release_;
   std::optional<SlurmNode> node_;
-  std::vector<Settings> partitions_;
+  std::vector<KeyValues> partitions_;
   bool constrains_cores_ = false;
 };
 

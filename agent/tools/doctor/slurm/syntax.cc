@@ -144,8 +144,8 @@ std::optional<std::string> SlurmLine::value(std::string_view key) const {
   return pair != nullptr ? std::optional(pair->value) : std::nullopt;
 }
 
-Settings SlurmLine::settings() const {
-  Settings settings;
+KeyValues SlurmLine::settings() const {
+  KeyValues settings;
   for (const Pair& pair : pairs_) settings.set(pair.key, pair.value);
   return settings;
 }

@@ -8,8 +8,8 @@
 
 #include "agent/base/hostlist.h"
 #include "agent/base/result.h"
+#include "agent/tools/doctor/key_values.h"
 #include "agent/tools/doctor/report.h"
-#include "agent/tools/doctor/settings.h"
 
 namespace bindd::cli {
 
@@ -24,7 +24,7 @@ class SlurmLine {
   // Keys match in any case. The first key, such as NodeName, says what the line is about.
   bool starts_with(std::string_view key) const;
   std::optional<std::string> value(std::string_view key) const;
-  Settings settings() const;
+  KeyValues settings() const;
   // "slurm.conf:12"
   std::string where() const;
 

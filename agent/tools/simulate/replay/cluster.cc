@@ -5,12 +5,13 @@
 
 namespace bindd {
 
-Cluster::Cluster(const Site& idle, const Meter& meter, int hosts, bool alike, Dispatch dispatch)
+SimulatedCluster::SimulatedCluster(const Site& idle, const Meter& meter, int hosts, bool alike,
+                                   Dispatch dispatch)
     : meter_(meter), hosts_(hosts, Host{idle}), alike_(alike), dispatch_(dispatch) {
   for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
 }
 
-std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
+std::vector<Piece> SimulatedCluster::start(const Demand& demand, std::string_view id) {
   std::vector<Piece> pieces;
   if (std::ssize(idle_hosts_) < demand.whole_hosts) return pieces;
   // Only the rest can fail, so it goes first, and keeps off the idle hosts that are needed whole.
@@ -31,14 +32,14 @@ std::vector<Piece> Cluster::start(const Demand& demand, std::string_view id) {
   return pieces;
 }
 
-void Cluster::finish(Piece piece) {
+void SimulatedCluster::finish(Piece piece) {
   Host& host = hosts_[piece.host];
   host.ledger.apply({.drop = {piece.binding->grant}});
   if (host.ledger.bindings().empty()) idle_hosts_.insert(piece.host);
   summarise(piece.host);
 }
 
-HostIndex& Cluster::index_for(Unit unit) {
+HostIndex& SimulatedCluster::index_for(Unit unit) {
   for (auto& [known, index] : summaries_) {
     if (known == unit) return index;
   }
@@ -50,7 +51,7 @@ HostIndex& Cluster::index_for(Unit unit) {
   return index;
 }
 
-HostIndex& Cluster::index_for_size(int cores) {
+HostIndex& SimulatedCluster::index_for_size(int cores) {
   const auto count = static_cast<int>(hosts_.size());
   const auto [entry, is_new] = unsplit_.try_emplace(cores, count);
   for (int host = 0; is_new && host < count; ++host) {
@@ -59,8 +60,8 @@ HostIndex& Cluster::index_for_size(int cores) {
   return entry->second;
 }
 
-std::optional<Piece> Cluster::start_unsplit(const std::shared_ptr<const Spec>& spec,
-                                            std::string_view id, int last_set_aside) {
+std::optional<Piece> SimulatedCluster::start_unsplit(const std::shared_ptr<const Spec>& spec,
+                                                     std::string_view id, int last_set_aside) {
   const Request& request = *spec->request;
   const Site& site = hosts_.front().site;
   // A request that has a shape is never split more than it allows.
@@ -75,8 +76,8 @@ std::optional<Piece> Cluster::start_unsplit(const std::shared_ptr<const Spec>& s
   return host < 0 ? std::nullopt : start_on(host, spec, id);
 }
 
-std::optional<Piece> Cluster::start_on_best(const std::shared_ptr<const Spec>& spec,
-                                            std::string_view id, int last_set_aside) {
+std::optional<Piece> SimulatedCluster::start_on_best(const std::shared_ptr<const Spec>& spec,
+                                                     std::string_view id, int last_set_aside) {
   const Request& request = *spec->request;
   const HostIndex& index = index_for(request.unit);
   const auto need = static_cast<int>(units_needed(request));
@@ -99,8 +100,8 @@ std::optional<Piece> Cluster::start_on_best(const std::shared_ptr<const Spec>& s
   return best ? start_on(best->second, spec, id) : std::nullopt;
 }
 
-std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spec>& spec,
-                                                 std::string_view id, int last_set_aside) {
+std::optional<Piece> SimulatedCluster::start_on_first_fit(const std::shared_ptr<const Spec>& spec,
+                                                          std::string_view id, int last_set_aside) {
   const Request& request = *spec->request;
   HostIndex& index = index_for(request.unit);
   const auto need = static_cast<int>(units_needed(request));
@@ -112,8 +113,8 @@ std::optional<Piece> Cluster::start_on_first_fit(const std::shared_ptr<const Spe
   return std::nullopt;
 }
 
-std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spec>& spec,
-                                       std::string_view id) {
+std::optional<Piece> SimulatedCluster::start_on(int host, const std::shared_ptr<const Spec>& spec,
+                                                std::string_view id) {
   ++decisions_;
   auto& [site, ledger, ranks] = hosts_[host];
   OrRefusal<Plan> planned = plan(
@@ -127,7 +128,7 @@ std::optional<Piece> Cluster::start_on(int host, const std::shared_ptr<const Spe
   return Piece{host, &ledger.at(grant)};
 }
 
-void Cluster::summarise(int host) {
+void SimulatedCluster::summarise(int host) {
   hosts_[host].ranks.clear();
   for (auto& [unit, index] : summaries_) index.set_room(host, hosts_[host].available(unit));
   if (unsplit_.empty()) return;

@@ -32,12 +32,12 @@ constexpr auto names_of(Dispatch) {
   return std::to_array<std::string_view>({"count", "fit", "best"});
 }
 
-class Cluster {
+class SimulatedCluster {
  public:
   // `alike` promises that all requests differ only in size. A host that refuses a request is then
   // not asked for that size or more until the host's jobs change.
-  Cluster(const Site& idle, const Meter& meter, int hosts, bool alike,
-          Dispatch dispatch = Dispatch::kCount);
+  SimulatedCluster(const Site& idle, const Meter& meter, int hosts, bool alike,
+                   Dispatch dispatch = Dispatch::kCount);
 
   // Starts the whole job, or returns no piece.
   std::vector<Piece> start(const Demand& demand, std::string_view id);

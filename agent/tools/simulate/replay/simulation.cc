@@ -166,7 +166,7 @@ class Simulation {
   const Trace& trace_;
   const Candidate& candidate_;
   Meter meter_;
-  Cluster cluster_;
+  SimulatedCluster cluster_;
   Milliseconds now_;
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
   std::map<std::pair<int, int>, Result<Demand>> demands_;

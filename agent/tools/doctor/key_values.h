@@ -10,17 +10,17 @@
 namespace bindd::cli {
 
 // Keys match in any case.
-class Settings {
+class KeyValues {
  public:
   // Reads one "key SEPARATOR value" from each line. A backslash at the end continues the line, and
   // scontrol's "(null)" means no value.
-  static Settings from_lines(std::string_view text, char separator);
+  static KeyValues from_lines(std::string_view text, char separator);
   // "Key=value" words, as scontrol prints them.
-  static Settings from_words(std::string_view line);
+  static KeyValues from_words(std::string_view line);
 
   void set(std::string_view key, std::string_view value);
   // The values of `later` win.
-  void merge(const Settings& later);
+  void merge(const KeyValues& later);
 
   bool has(std::string_view key) const;
   std::string text(std::string_view key) const;

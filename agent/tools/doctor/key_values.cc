@@ -1,4 +1,4 @@
-#include "agent/tools/doctor/settings.h"
+#include "agent/tools/doctor/key_values.h"
 
 #include <glob.h>
 
@@ -22,8 +22,8 @@ std::vector<std::string> logical_lines(std::string_view text) {
 
 }  // namespace
 
-Settings Settings::from_lines(std::string_view text, char separator) {
-  Settings settings;
+KeyValues KeyValues::from_lines(std::string_view text, char separator) {
+  KeyValues settings;
   for (const std::string_view line : logical_lines(text)) {
     const size_t at = line.find(separator);
     if (at == std::string_view::npos) continue;
@@ -33,33 +33,35 @@ Settings Settings::from_lines(std::string_view text, char separator) {
   return settings;
 }
 
-Settings Settings::from_words(std::string_view line) {
+KeyValues KeyValues::from_words(std::string_view line) {
   return from_lines(fmt::format("{}", fmt::join(words_of(line), "\n")), '=');
 }
 
-void Settings::set(std::string_view key, std::string_view value) { values_[to_lower(key)] = value; }
+void KeyValues::set(std::string_view key, std::string_view value) {
+  values_[to_lower(key)] = value;
+}
 
-bool Settings::has(std::string_view key) const { return values_.contains(to_lower(key)); }
+bool KeyValues::has(std::string_view key) const { return values_.contains(to_lower(key)); }
 
-void Settings::merge(const Settings& later) {
+void KeyValues::merge(const KeyValues& later) {
   for (const auto& [key, value] : later.values_) values_[key] = value;
 }
 
-std::string Settings::text(std::string_view key) const {
+std::string KeyValues::text(std::string_view key) const {
   const auto found = values_.find(to_lower(key));
   return found == values_.end() ? "" : found->second;
 }
 
-int64_t Settings::number(std::string_view key, int64_t otherwise) const {
+int64_t KeyValues::number(std::string_view key, int64_t otherwise) const {
   const Result<int64_t> value = parse_integer(text(key), 0, 1 << 20);
   return value ? *value : otherwise;
 }
 
-bool Settings::mentions(std::string_view key, std::string_view part) const {
+bool KeyValues::mentions(std::string_view key, std::string_view part) const {
   return to_lower(text(key)).find(to_lower(part)) != std::string::npos;
 }
 
-bool Settings::is_on(std::string_view key) const {
+bool KeyValues::is_on(std::string_view key) const {
   const Result<bool> value = parse_boolean(text(key));
   return value && *value;
 }

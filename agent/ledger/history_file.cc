@@ -127,6 +127,7 @@ std::vector<EndedBinding> HistoryFile::page(const HistoryCall& call) {
   }
   const JobName& name = call.job;
   std::vector<EndedBinding> found;
+  std::map<std::string, UniqueFd> files;  // by suffix
   int left = std::min(call.last.value_or(kJobsOfAPage), kJobsOfAPage);
   for (size_t bytes = 0; entry != entries_.rend() && left > 0 && bytes < kBytesOfAPage; ++entry) {
     const JobKey& job = entry->job;
@@ -137,8 +138,9 @@ std::vector<EndedBinding> HistoryFile::page(const HistoryCall& call) {
     --left;
     bytes += entry->bytes;
     std::string line(entry->bytes, ' ');
-    const Result<UniqueFd> file = open_to_read(path_ + entry->suffix);
-    if (!file || pread(file->get(), line.data(), line.size(), entry->offset) < 0) continue;
+    UniqueFd& file = files[entry->suffix];
+    if (!file) file.reset(open((path_ + entry->suffix).c_str(), O_RDONLY | O_CLOEXEC));
+    if (pread(file.get(), line.data(), line.size(), entry->offset) < 0) continue;
     if (Result<EndedBinding> ended = read_ended(line)) found.push_back(*std::move(ended));
   }
   return found;

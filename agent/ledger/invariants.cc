@@ -56,12 +56,7 @@ struct InvariantCheck {
         BINDD_TRY(unshared(binding, *sibling, double_booked(binding, *sibling)));
     }
     // What is left to check is that the siblings' quantities fit together.
-    if (std::ranges::none_of(held_resources(), [&](const Resource* resource) {
-          return resource->is_in(binding.allocation) &&
-                 !resource->overlap(binding.allocation, binding.allocation);
-        })) {
-      return Done{};
-    }
+    if (!has_quantities(binding.allocation)) return Done{};
     const Binding* parent = ledger.find(binding.parent);
     const Resources excess =
         contested(binding.allocation, ledger.resources_below(binding.parent) - binding.allocation,

@@ -9,6 +9,7 @@ namespace bindd {
 namespace {
 
 class MemoryResource final : public Resource {
+  bool is_quantity() const override { return true; }
   bool is_in(const Resources& some) const override { return some.memory > 0; }
   void add(Resources& sum, const Resources& part) const override { sum.memory += part.memory; }
   void subtract(Resources& rest, const Resources& part) const override {

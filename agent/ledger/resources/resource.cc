@@ -64,8 +64,14 @@ Resources immovable(Resources some) {
   return without(std::move(some), [](const Resource& resource) { return resource.can_move(); });
 }
 
+bool has_quantities(const Resources& some) {
+  return std::ranges::any_of(held_resources(), [&](const Resource* resource) {
+    return resource->is_quantity() && resource->is_in(some);
+  });
+}
+
 Resources without_quantities(const Resources& some) {
-  return without(some, [&](const Resource& resource) { return !resource.overlap(some, some); });
+  return without(some, [](const Resource& resource) { return resource.is_quantity(); });
 }
 
 Resources kept_from(const Binding& binding, const Binding& sibling) {

@@ -37,6 +37,7 @@ class Resource {
   // For a message: "CPU 0-3".
   virtual std::string describe(const Resources& some, const Topology& host) const = 0;
 
+  virtual bool is_quantity() const { return false; }
   // Whether the agent can move a live process from some units to others. If not, a job keeps what
   // it has through a resumption, a resize and `release -force`.
   virtual bool can_move() const { return false; }
@@ -69,6 +70,7 @@ Resources all_of(const Topology& host);
 std::string describe(const Resources& some, const Topology& host);
 
 Resources immovable(Resources some);
+bool has_quantities(const Resources& some);
 Resources without_quantities(const Resources& some);
 // What the sibling has that the binding may not share with it.
 Resources kept_from(const Binding& binding, const Binding& sibling);

@@ -4,14 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "agent/base/arithmetic.h"
 #include "agent/base/text.h"
 #include "agent/placement/explain/wording.h"
 #include "agent/placement/place.h"
 
 namespace bindd {
 namespace {
-
-int64_t divide_up(int64_t total, int64_t among) { return (total + among - 1) / among; }
 
 Request for_tasks(Request request, int64_t tasks, const JobDemand& demand) {
   if (demand.has_slot_per_task) request.slots = std::clamp<int64_t>(tasks, 1, kMaxSlots);

@@ -3,13 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/base/arithmetic.h"
 #include "agent/placement/explain/explain.h"
 #include "agent/placement/place.h"
 
 namespace bindd {
 namespace {
-
-int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend + divisor - 1) / divisor; }
 
 // Enough units to cover the CPUs, by the host's mean size of a unit.
 int64_t units_for(const Occupancy& idle, Unit unit, int cpus, CountedUnit counted) {

@@ -3,6 +3,7 @@
 #include <climits>
 #include <optional>
 
+#include "agent/base/arithmetic.h"
 #include "agent/client/adapter.h"
 #include "agent/placement/explain/explain.h"
 #include "agent/placement/sizing.h"
@@ -12,8 +13,6 @@ extern "C" void slurm_option_update_tres_per_task(int count, char* name, char** 
 
 namespace bindd::slurm {
 namespace {
-
-int64_t divide_up(int64_t total, int64_t among) { return (total + among - 1) / among; }
 
 // Slurm settles only later how many of the tasks each node gets, so these are bounds.
 JobDemand demand_of(const job_desc_msg_t& job) {

@@ -120,11 +120,7 @@ std::vector<const part_record_t*> partitions_of(const job_desc_msg_t& job,
 }
 
 Result<const NodeKind*> kind_of(const Cluster& cluster, const node_record_t& node) {
-  Geometry geometry{node.tot_sockets, node.tot_cores, node.threads, node.cpus};
-  for (int core = 0; node.node_spec_bitmap && core < bit_size(node.node_spec_bitmap); ++core) {
-    if (!bit_test(node.node_spec_bitmap, core)) geometry.specialised.insert(core);
-  }
-  return cluster.kind_of(text_of(node.name), geometry);
+  return cluster.kind_of(text_of(node.name), geometry_of(node));
 }
 
 // Where Slurm cannot load bindd's select plugin, it goes on with its own, from a later folder.

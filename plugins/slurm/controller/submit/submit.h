@@ -1,7 +1,6 @@
 // The parts of job_submit_bindd. They run under the controller's read locks, in several threads.
 #pragma once
 
-#include <algorithm>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,7 +11,7 @@
 #include "agent/base/text.h"
 #include "plugins/slurm/controller/cluster.h"
 #include "plugins/slurm/controller/resource_text.h"
-#include "plugins/slurm/internals/slurmctld.h"
+#include "plugins/slurm/internals/records.h"
 
 extern "C" {
 #include <src/common/xstring.h>
@@ -21,13 +20,6 @@ extern "C" {
 namespace bindd::slurm {
 
 inline std::string_view text_of(const char* text) { return text == nullptr ? "" : text; }
-
-// Slurm marks a number that was not given with one of its type's two largest values.
-template <typename Number>
-std::optional<int> given(Number number) {
-  if (number == 0 || number >= static_cast<Number>(-2)) return std::nullopt;
-  return static_cast<int>(std::min<uint64_t>(number, 1 << 24));
-}
 
 // The nodes that a job may get, whether they are up or not.
 struct UsableNodes {

@@ -4,9 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "plugins/slurm/controller/node_kind.h"
-// Slurm's header must come after bindd's headers.
-#include "plugins/slurm/internals/slurmctld.h"
+#include "plugins/slurm/internals/records.h"
 
 namespace bindd::slurm {
 

@@ -18,10 +18,6 @@ constexpr unsigned kAllocatesSockets = CR_SOCKET;
 constexpr unsigned kLeastLoadedNodes = CR_LLN;
 #endif
 
-// The value, or 0 where Slurm has one of its words for "not given".
-int given(std::uint16_t value) { return value >= NO_VAL16 ? 0 : value; }
-int given(std::uint32_t value) { return value >= NO_VAL ? 0 : std::min(value, 1U << 30); }
-
 bool contains(const char* text, std::string_view word) {
   return text != nullptr && std::string_view(text).find(word) != std::string_view::npos;
 }
@@ -53,7 +49,7 @@ bool names_sockets(const job_record_t& record) {
   return over_sockets == SLURM_DIST_SOCKCYCLIC || over_sockets == SLURM_DIST_SOCKCFULL ||
          record.part_ptr->max_cpus_per_socket != INFINITE ||
          (layout != nullptr &&
-          (given(layout->ntasks_per_socket) > 0 || given(layout->sockets_per_node) > 1 ||
+          (given(layout->ntasks_per_socket) || given(layout->sockets_per_node) > 1 ||
            given(layout->cores_per_socket) > 1));
 }
 
@@ -89,16 +85,18 @@ Job read_job(const job_record_t& record, bitstr_t* offered, std::uint32_t min_no
   const job_details_t& details = *record.details;
   Job job;
   job.request = request_word({record.spank_job_env, record.spank_job_env_size});
-  job.min_nodes = std::max(given(min_nodes), 1);
-  job.max_nodes = given(max_nodes) == 0 ? node_record_count : given(max_nodes);
-  job.tasks_per_node = details.overcommit != 0 ? 0 : given(details.ntasks_per_node);
-  job.tasks = details.overcommit != 0 ? 0 : given(details.num_tasks);
+  job.min_nodes = given(min_nodes).value_or(1);
+  job.max_nodes = given(max_nodes).value_or(node_record_count);
+  job.tasks_per_node = details.overcommit != 0 ? 0 : given(details.ntasks_per_node).value_or(0);
+  job.tasks = details.overcommit != 0 ? 0 : given(details.num_tasks).value_or(0);
   if (job.tasks == 0) job.tasks = job.min_nodes * std::max(job.tasks_per_node, 1);
-  job.cpus_per_task = std::max(given(details.cpus_per_task), 1);
-  job.min_cpus_per_node = std::max<int>(given(details.pn_min_cpus), details.min_gres_cpu);
+  job.cpus_per_task = given(details.cpus_per_task).value_or(1);
+  job.min_cpus_per_node =
+      std::max<int>(given(details.pn_min_cpus).value_or(0), details.min_gres_cpu);
   if (job.tasks == 1 || job.max_nodes == 1) {
-    job.min_cpus_per_node = std::max({job.min_cpus_per_node, given(details.min_cpus),
-                                      given(static_cast<std::uint32_t>(details.min_job_gres_cpu))});
+    job.min_cpus_per_node =
+        std::max({job.min_cpus_per_node, given(details.min_cpus).value_or(0),
+                  given(static_cast<std::uint32_t>(details.min_job_gres_cpu)).value_or(0)});
   }
   job.tasks_share_cores = details.mc_ptr == nullptr || details.mc_ptr->ntasks_per_core != 1;
   job.has_gres = record.gres_list_req != nullptr;

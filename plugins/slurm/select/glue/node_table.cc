@@ -45,9 +45,7 @@ NodeTable::Entry& NodeTable::entry_of(const node_record_t& record) {
       are_equal(entry.unspecialised.get(), record.node_spec_bitmap)) {
     return entry;
   }
-  Entry fresh{record.name,
-              {record.tot_sockets, record.tot_cores, record.threads, record.cpus,
-               cores_outside(record.node_spec_bitmap, record.tot_cores)}};
+  Entry fresh{record.name, geometry_of(record)};
   if (record.node_spec_bitmap != nullptr) {
     fresh.unspecialised.reset(bit_copy(record.node_spec_bitmap));
   }

@@ -13,11 +13,10 @@ using Method = AttachOptions::Method;
 Result<> check_kept(const CarriedLimits& limits, const CarriedLimits& needed,
                     const std::string& from) {
   if (limits.is_as_strict_as(needed)) return Done{};
-  return Error{
-      ErrorKind::kEnforcement,
-      fmt::format(
-          "it stays in {}, which allows fewer tasks or other NUMA nodes than the job's cgroup",
-          printable(from))};
+  return Error{ErrorKind::kEnforcement,
+               fmt::format("the process stays in {}, which allows fewer tasks or other NUMA nodes "
+                           "than the job's cgroup",
+                           printable(from))};
 }
 
 }  // namespace
@@ -45,7 +44,8 @@ Result<Attached> CgroupController::attach(const Confinement& confinement, const 
   BINDD_ASSIGN(Attachment attachment, Attachment::begin(tracker_, confinement, process, options));
   if (options.method == Method::kWatchOnly) return masks_.attach(attachment);
   const std::optional<std::string> from = hierarchy().directory_of(process.pid);
-  if (!from) return attach_by_mask(attachment, "its cgroup is outside what the agent can see");
+  if (!from)
+    return attach_by_mask(attachment, "the process's cgroup is outside what the agent can see");
 
   JobCgroup* const own = cgroups_.find(confinement.grant);
   if (own != nullptr && is_within(*from, own->directory()) &&
@@ -58,7 +58,8 @@ Result<Attached> CgroupController::attach(const Confinement& confinement, const 
 }
 
 Result<Attached> CgroupController::attach_by_mask(Attachment& attachment, std::string_view why) {
-  BINDD_TRY(masks_.attach(attachment).context(fmt::format("no cgroup ({}), and no mask", why)));
+  BINDD_TRY(masks_.attach(attachment)
+                .context(fmt::format("the process got no cgroup ({}), and no mask either", why)));
   return Attached{Enforcement::kAffinity, fmt::format("bound by affinity only: {}", why)};
 }
 
@@ -88,7 +89,7 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
   JobCgroup* own = cgroups_.find(confinement.grant);
   if (own != nullptr && own->in_place()) {
     return attach_by_mask(attachment,
-                          fmt::format("it is outside {}, which confines the job in place",
+                          fmt::format("the process is outside {}, which confines the job in place",
                                       printable(own->directory())));
   }
   const Result<CarriedLimits> limits = may_move_all(attachment, from);
@@ -119,8 +120,9 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
 Result<CarriedLimits> CgroupController::may_move(const std::string& from,
                                                  const AttachOptions& options) {
   if (const JobCgroup* around = cgroups_.around(from); around != nullptr && around->in_place()) {
-    return Error{ErrorKind::kEnforcement, fmt::format("it stays in {}, which is confined in place",
-                                                      printable(around->directory()))};
+    return Error{ErrorKind::kEnforcement,
+                 fmt::format("the process stays in {}, which is confined in place",
+                             printable(around->directory()))};
   }
   return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of);
 }
@@ -146,7 +148,7 @@ Result<CarriedLimits> CgroupController::may_move_all(const Attachment& attachmen
     const std::string at = hierarchy().directory_of(pid).value_or(from);
     if (at == from) continue;
     BINDD_TRY(may_move_under(limits, at, attachment.options())
-                  .context(fmt::format("its descendant {}", pid)));
+                  .context(fmt::format("descendant process {}", pid)));
   }
   return limits;
 }
@@ -238,7 +240,7 @@ Result<std::string> CgroupController::cgroup_to_confine(pid_t pid, const std::st
     if (!is_within(taken.directory(), directory)) continue;
     return Error{ErrorKind::kEnforcement,
                  fmt::format("-in_place: {} confines grant {} already; attach without -in_place, "
-                             "or release that first",
+                             "or release that grant first",
                              printable(taken.directory()), grant)};
   }
   return directory;

@@ -149,7 +149,7 @@ Result<> CgroupRoot::enable_cpuset_below(const std::string& directory) {
     } else if (!residents.empty()) {
       return unusable(directory,
                       "has processes, so it cannot give cpuset to children: move them to a cgroup "
-                      "below it, or name another with -cgroup_root");
+                      "below it, or name another cgroup with -cgroup_root");
     }
   }
   return write_control(directory, "cgroup.subtree_control", "+cpuset");

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <memory>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/process.h"
@@ -77,10 +78,11 @@ Result<> put_list(const Hierarchy& hierarchy, const std::string& directory, cons
 
 Error parent_lacks(const std::string& directory, std::string_view what, const CpuSet& missing,
                    std::string_view file) {
-  return {ErrorKind::kEnforcement,
-          fmt::format(
-              "the cgroup {} lacks {} {}: add them to its {}, or withhold them with reserved_cpus",
-              printable(parent_of(directory)), what, missing, file)};
+  return {
+      ErrorKind::kEnforcement,
+      fmt::format(
+          "the cgroup {} lacks {}{} {}: widen its {}, or withhold the CPUs with reserved_cpus",
+          printable(parent_of(directory)), what, by_count(missing.size(), "", "s"), missing, file)};
 }
 
 // Says why a cpuset did not take, if its parent is the reason.
@@ -97,11 +99,11 @@ Result<> check_parent(const Hierarchy& hierarchy, const std::string& directory, 
             printable(directory))};
   }
   if (const CpuSet missing = (cpus & online_cpus()) - *parent_cpus; !missing.empty()) {
-    return parent_lacks(directory, "CPUs", missing, "cpuset.cpus");
+    return parent_lacks(directory, "CPU", missing, "cpuset.cpus");
   }
   const Result<CpuSet> parent_mems = hierarchy.effective_mems(parent);
   if (parent_mems && !parent_mems->contains(mems)) {
-    return parent_lacks(directory, "NUMA nodes", mems - *parent_mems, "cpuset.mems");
+    return parent_lacks(directory, "NUMA node", mems - *parent_mems, "cpuset.mems");
   }
   return Done{};
 }
@@ -185,11 +187,11 @@ Result<> check_effective(const Hierarchy& hierarchy, const std::string& director
     return Done{};
   }
   BINDD_TRY(check_parent(hierarchy, directory, cpus, mems));
-  return Error{
-      ErrorKind::kEnforcement,
-      fmt::format("the cgroup {} was given CPUs {} but has {}: they are offline, or something else "
-                  "writes its cpuset",
-                  printable(directory), cpus, effective ? effective->to_string() : "none")};
+  return Error{ErrorKind::kEnforcement,
+               fmt::format("the cgroup {} was given {} but has {}: a CPU is offline, or another "
+                           "program writes the cpuset",
+                           printable(directory), name_cpus(cpus),
+                           effective ? effective->to_string() : "none")};
 }
 
 Result<> write_control(const std::string& directory, std::string_view file,

@@ -80,7 +80,7 @@ Result<> set_fence(const CpuSet& reserved, const CpuSet& all) {
   const Result<Hierarchy> hierarchy = find_hierarchy();
   if (!booted_with_systemd() || !hierarchy || !hierarchy->unified) {
     return Error{ErrorKind::kEnforcement,
-                 "fence: it needs systemd and cgroup v2; boot with "
+                 "fence: this setting needs systemd and cgroup v2; boot with "
                  "systemd.unified_cgroup_hierarchy=1, or set CPUAffinity= in system.conf instead"};
   }
   if (is_in_force(*hierarchy, reserved)) return Done{};

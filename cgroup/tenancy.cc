@@ -32,7 +32,8 @@ constexpr std::array kManagers = {
 };
 
 Error stays(const std::string& directory, std::string_view why) {
-  return {ErrorKind::kEnforcement, fmt::format("it stays in {}, {}", printable(directory), why)};
+  return {ErrorKind::kEnforcement,
+          fmt::format("the process stays in {}, {}", printable(directory), why)};
 }
 
 }  // namespace

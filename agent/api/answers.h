@@ -129,7 +129,7 @@ struct StageInfo {
   static void fields(auto& self, auto&& field) {
     field(always("stage"), self.stage);
     field(always("detail"), self.detail);
-    field(if_any("cpus", "those that are still in question after it"), self.cpus);
+    field(if_any("cpus", "the CPUs that are still candidates after this stage"), self.cpus);
     field(if_any("order", "after a sort, the first CPU of each core"), self.order);
   }
 };
@@ -145,8 +145,9 @@ struct SlotLayout {
   static void fields(auto& self, auto&& field) {
     field(always("cpus"), self.cpus);
     field(always("mems"), self.mems);
-    field(always("gpus", "those that it holds, or else that -bnear names for it"), self.gpus);
-    field(always("nics", "its best network adapters"), self.nics);
+    field(always("gpus", "the GPUs that the slot holds, or else that -bnear names for it"),
+          self.gpus);
+    field(always("nics", "the slot's best network adapters"), self.nics);
   }
 };
 
@@ -178,10 +179,11 @@ struct Placement {
     field(if_any("parent"), self.parent);
     field(if_any("relaxed", "what -bsoft dropped"), self.relaxed);
     field(if_any("changed", "what site policy changed, in words"), self.changed);
-    field(if_any("unbound", "why it holds nothing or is not confined, in words"), self.unbound);
-    field(if_any("unbound_cause", "the same for a program"), self.unbound_cause);
+    field(if_any("unbound", "why the job holds nothing or is not confined, in words"),
+          self.unbound);
+    field(if_any("unbound_cause", "the cause of unbound, for a program"), self.unbound_cause);
     field(if_any("pairs", "logical socket:core pairs, for binstance=pe"), self.pairs);
-    field(if_any("gpus", "those that it holds"), self.gpus);
+    field(if_any("gpus", "the GPUs that the job holds"), self.gpus);
     field(if_any("layout", "for each slot; from Place, with slot, or where GPUs are held"),
           self.layout);
     field(if_any("mem_bytes", "the memory that it holds"), self.mem_bytes);
@@ -213,11 +215,12 @@ struct JobUsage {
   }
 
   static void fields(auto& self, auto&& field) {
-    field(seconds_if_any("queued_seconds", "how long it waited for its CPUs"), self.queued);
-    field(if_any("command", "where the caller may see it"), self.command);
-    field(seconds_if_any("cpu_seconds", "what it and its children used, where that is known"),
+    field(seconds_if_any("queued_seconds", "how long the job waited for its CPUs"), self.queued);
+    field(if_any("command", "if the caller may see the job's command"), self.command);
+    field(seconds_if_any("cpu_seconds", "the CPU time of the job and its children, if known"),
           self.cpu_time);
-    field(seconds_if_any("held_seconds", "with that: the time that it held each CPU, summed"),
+    field(seconds_if_any("held_seconds",
+                         "with cpu_seconds: the time that the job held each CPU, summed"),
           self.held_time);
     field(if_any("peak_mem_bytes", "the most memory that it used, where -mem limits it"),
           self.peak_mem_bytes);
@@ -287,19 +290,20 @@ struct Grant : Placement {
     field(if_any("until"), self.until);
     field(if_any("active", "the reservation has begun"), self.active);
     field(if_any("users"), self.users);
-    field(if_any("devices", "with slot or detail: the nearest ones"), self.devices);
-    field(if_any("cores", "with slot or detail: the CPUs of each"), self.cores);
-    field(if_any("host_gpus", "with detail, where it or another job holds GPUs: all of the host's"),
+    field(if_any("devices", "with slot or detail: the nearest devices"), self.devices);
+    field(if_any("cores", "with slot or detail: the CPUs of each core"), self.cores);
+    field(if_any("host_gpus", "with detail, if any job holds GPUs: all of the host's GPUs"),
           self.host_gpus);
-    field(if_any("given_gpus", "with those: the numbers of its scheduler's choice"),
+    field(if_any("given_gpus", "with host_gpus: the GPUs that the scheduler gave the job"),
           self.given_gpus);
-    field(if_any("others_gpus", "with those: the numbers that are held by others, or reserved"),
+    field(if_any("others_gpus",
+                 "with host_gpus: the GPUs that other jobs hold, or that are reserved"),
           self.others_gpus);
     field(if_any("slot_list", "with brief, in place of slots: the lists joined by ';'"),
           self.slot_list);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
     field(if_any("ended", "in History"), self.ended);
-    field(if_any("ended_unseen", "it ended while the agent was down, at `ended` or later"),
+    field(if_any("ended_unseen", "the job ended while the agent was down, at `ended` or later"),
           self.ended_unseen);
     JobUsage::fields(self.usage, field);
   }
@@ -409,7 +413,7 @@ struct HostStatus : FreeCpus {
     field(always("reserved"), self.reserved);
     field(always("now"), self.now);
     field(always("mode"), self.mode);
-    field(always("enforcement", "the strongest that works"), self.enforcement);
+    field(always("enforcement", "the strongest enforcement that works"), self.enforcement);
     field(always("waiters"), self.waiters);
     field(always("unknown", "SOURCE:JOB, where a scheduler lists what the agent lacks"),
           self.unknown);
@@ -432,7 +436,7 @@ struct HostFit {
     field(always("available",
                  "units of each kind, and any GPU; C_in_X is the most cores in one L3 cache"),
           self.available);
-    field(always("capacity", "the same, if no job held anything"), self.capacity);
+    field(always("capacity", "what would be available if no job held anything"), self.capacity);
     field(always("unsplit", "the numbers of cores that need no extra L3 cache or socket"),
           self.unsplit);
     field(always("unit_cores", "the most that one unit of each kind grants"), self.unit_cores);
@@ -497,7 +501,8 @@ struct Statistics {
     field(always("latency_sum_us"), self.latency_sum_us);
     field(always("uptime"), self.uptime);
     field(always("releases"), self.releases);
-    field(if_any("dropped_log_lines", "those that nobody read in time"), self.dropped_log_lines);
+    field(if_any("dropped_log_lines", "the lines that nobody read in time"),
+          self.dropped_log_lines);
   }
 };
 

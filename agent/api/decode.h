@@ -67,7 +67,7 @@ struct Decoder {
     if (const json::value* value = in.value(field.name)) {
       in.accept(field.name, decode_value(*value, field, member));
     } else if (field.is_required) {
-      in.fail(field.name, "this is required");
+      in.fail(field.name, "a value is required");
     }
   }
   void operator()(const Field& /*field*/, PartialRequest& request) const { request = in.request(); }

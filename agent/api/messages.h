@@ -27,13 +27,14 @@ constexpr Field duration_field(std::string_view name, std::string_view help) {
   return {name, "SECONDS", help, Field::Form::kDuration};
 }
 inline constexpr Field kRequestFields{"request"};
-inline constexpr Field kSourceField{"source", "NAME", "the scheduler whose id it is"};
+inline constexpr Field kSourceField{"source", "NAME", "the scheduler that the job's id belongs to"};
 inline constexpr Field kGpusField{"gpus", "DEVICES",
-                                  "the GPUs that the scheduler gave the job, and -bnear auto"};
-inline constexpr Field kVisibleGpusField{"visible_gpus", "DEVICES",
-                                         "the caller's own choice, for -bgpus and -bnear auto"};
+                                  "the GPUs that the scheduler gave the job, for -bnear auto too"};
+inline constexpr Field kVisibleGpusField{
+    "visible_gpus", "DEVICES",
+    "the GPUs that the caller's variable names, for -bgpus and -bnear auto"};
 inline constexpr Field kAllowedGpusField{"allowed_gpus", "LIST",
-                                         "-bgpus takes no GPUs but those of these numbers"};
+                                         "-bgpus takes only the GPUs with these numbers"};
 inline constexpr Field kSlotField =
     Field{"slot", "K", "only this slot, counted from 0"}.within(0, kMaxSlots - 1);
 inline constexpr Field kPriorityField =
@@ -104,11 +105,11 @@ struct AcquireCall {
     field(pid_field("end the binding when this process is gone"), self.pid);
     field({"cgroup", "PATH", "end the binding when this cgroup is gone"}, self.cgroup);
     field({"cpus", "LIST", "record CPUs that a scheduler chose"}, self.cpus);
-    field({"overlap", "", "they may be shared with others that it chose"}, self.overlap);
-    field(Field{"counted", "N", "how many CPUs the scheduler counted; more are refused"}.within(
-              1, kMaxThreads),
+    field({"overlap", "", "let the -cpus overlap with the scheduler's other jobs"}, self.overlap);
+    field(Field{"counted", "N", "how many CPUs the scheduler counted; a larger binding is refused"}
+              .within(1, kMaxThreads),
           self.counted);
-    field({"counted_unit", "UNIT", "what it counts: core or thread"}, self.counted_unit);
+    field({"counted_unit", "UNIT", "what the scheduler counts: core or thread"}, self.counted_unit);
     field({"implicit", "", "the job asked for nothing: bind as the site says"}, self.implicit);
     field(kGpusField, self.gpus);
     field({"reservation", "NAME", "the scheduler's reservation that the job runs in"},
@@ -116,10 +117,11 @@ struct AcquireCall {
     field({"run", "", "bind the caller too, and end with its last process"}, self.run);
     field({"join", "", "share the CPUs of another run that has this -job"}, self.join);
     field(kSlotField, self.slot);
-    field({"rank", "", "with run and pid: last while any slot is yet to be joined"}, self.rank);
+    field({"rank", "", "with run and pid: keep the binding until every slot has been joined"},
+          self.rank);
     field({"brief", "", "with rank: answer with slot_list, and the layout of this slot alone"},
           self.brief);
-    field({"detail", "", "answer with its devices and cores"}, self.detail);
+    field({"detail", "", "answer with the job's devices and cores"}, self.detail);
     field(kVisibleGpusField, self.visible_gpus);
     field(kAllowedGpusField, self.allowed_gpus);
   }
@@ -231,8 +233,8 @@ struct ReconcileCall {
 
   static void fields(auto& self, auto&& field) {
     field(Field{"source", "NAME", kSourceField.help, Field::Form::kId}.required(), self.source);
-    field(Field{"jobs", "ID", "its live jobs", Field::Form::kId}.required(), self.jobs);
-    field(duration_field("grace", "spare bindings younger than this (60)"), self.grace);
+    field(Field{"jobs", "ID", "the scheduler's live jobs", Field::Form::kId}.required(), self.jobs);
+    field(duration_field("grace", "keep the bindings that are younger than this (60)"), self.grace);
   }
 };
 
@@ -251,9 +253,12 @@ struct ReserveCall {
   static void fields(auto& self, auto&& field) {
     field(job_field("the reservation's id").required(), self.job);
     field(kSourceField, self.source);
-    field(Field{"from", "TIME", "its start: now, +2h, or ISO 8601"}.required(), self.from);
-    field(Field{"until", "TIME", "its end, in the same forms"}.required(), self.until);
-    field(Field{"users", "LIST", "who may run jobs in it, with commas between them",
+    field(Field{"from", "TIME", "the reservation's start: now, +2h, or ISO 8601"}.required(),
+          self.from);
+    field(Field{"until", "TIME", "the reservation's end, written like -from"}.required(),
+          self.until);
+    field(Field{"users", "LIST",
+                "the users who may run jobs in the reservation, with commas between them",
                 Field::Form::kUser}
               .within(0, UINT32_MAX - 1),
           self.users);
@@ -280,7 +285,7 @@ struct PlaceCall {
     field({"busy", "LIST", "count these CPUs as held too"}, self.busy);
     field({"explain", "", "show each stage of the decision"}, self.explain);
     field(kGpusField, self.gpus);
-    field({"source", "NAME", "the scheduler whose job the -parent is"}, self.source);
+    field({"source", "NAME", "the scheduler that the -parent belongs to"}, self.source);
     field(kVisibleGpusField, self.visible_gpus);
     field(kAllowedGpusField, self.allowed_gpus);
   }
@@ -304,7 +309,7 @@ struct StatusCall {
   static void fields(auto& self, auto&& field) {
     JobName::fields(self.job, field, job_field("show this binding alone"));
     field(kSlotField, self.slot);
-    field({"detail", "", "with its devices and cores"}, self.detail);
+    field({"detail", "", "show the job's devices and cores too"}, self.detail);
     field({"mine", "", "the binding that the caller runs in"}, self.mine);
     field({"brief", "", "leave the topology of each of the host's jobs empty"}, self.brief);
   }
@@ -338,7 +343,8 @@ struct UsageCall {
   std::vector<GrantNumber> grants;
 
   static void fields(auto& self, auto&& field) {
-    field(Field{"grants", "N", "at most 64; those that are gone are passed over"}.required(),
+    field(Field{"grants", "N", "at most 64 grant numbers; a grant that has ended is skipped"}
+              .required(),
           self.grants);
   }
   Result<> check() const;
@@ -355,8 +361,8 @@ struct HistoryCall {
 
   static void fields(auto& self, auto&& field) {
     JobName::fields(self.job, field, job_field("only the bindings that had this id"));
-    field(Field{"last", "N", "only the newest N"}.within(1, INT_MAX), self.last);
-    field({"before", "N", "only those that ended before this grant did"}, self.before);
+    field(Field{"last", "N", "only the newest N bindings"}.within(1, INT_MAX), self.last);
+    field({"before", "N", "only the bindings that ended before this grant did"}, self.before);
   }
   Result<> check() const { return job.check(); }
 };
@@ -378,8 +384,9 @@ struct TopologyCall {
   bool devices_only = false;
 
   static void fields(auto& self, auto&& field) {
-    field({"devices_only", "", "leave the rest empty, which is long on a large host"},
-          self.devices_only);
+    field(
+        {"devices_only", "", "answer with the devices alone, as the tree of a large host is long"},
+        self.devices_only);
   }
 };
 

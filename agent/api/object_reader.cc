@@ -84,11 +84,11 @@ Result<> ObjectReader::finish() const {
     if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
     const std::string_view scope = prefix_ == "-" ? std::string_view() : prefix_;
     const std::string_view meant = nearest(key, {known_.data(), known_.size()});
-    std::string advice = "none is valid here";
+    std::string advice = "no key is valid here";
     if (!meant.empty()) {
       advice = "the nearest valid one is " + quote(fmt::format("{}{}", scope, meant));
     } else if (!known_.empty()) {
-      advice = fmt::format("the valid ones are {}", fmt::join(known_, ", "));
+      advice = fmt::format("the valid keys are {}", fmt::join(known_, ", "));
     }
     return invalid(
         fmt::format("unknown key {}; {}", quote(fmt::format("{}{}", scope, key)), advice));

@@ -13,7 +13,7 @@ Result<> expand_name(const std::string& done, std::string_view rest,
                      std::vector<std::string>& names) {
   const size_t open = rest.find('[');
   if (open == std::string_view::npos) {
-    if (names.size() == kLongestHostlist) return invalid("it has too many names");
+    if (names.size() == kLongestHostlist) return invalid("the list has too many names");
     names.push_back(done + std::string(rest));
     return Done{};
   }

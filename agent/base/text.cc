@@ -192,12 +192,12 @@ Result<bool> parse_boolean(std::string_view text) {
 
 Result<> check_job_id(std::string_view id) {
   if (id.empty() || id.size() > 255) {
-    return invalid(fmt::format("an id has 1 to 255 bytes, and this has {}", id.size()));
+    return invalid(fmt::format("an id has 1 to 255 bytes, and this id has {}", id.size()));
   }
   for (std::string_view rest = id; !rest.empty();) {
     const auto [code, bytes] = first_character(rest);
     if (bytes == 0 || is_control(code)) {
-      return invalid(fmt::format("{} is not UTF-8 without control characters", quote(id)));
+      return invalid(fmt::format("{} must be UTF-8, without control characters", quote(id)));
     }
     rest.remove_prefix(bytes);
   }

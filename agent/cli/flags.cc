@@ -32,7 +32,7 @@ void Flags::add(const Field& /*field*/, PartialRequest& request) {
     const bool is_switch = field.type == RequestField::Type::kBoolean;
     add_field({field.name, is_switch ? "" : field.value_name, field.help});
   }
-  add_field({"binding", "PAIRS", "any of these in one word: 'bamount=2,bunit=l3'"});
+  add_field({"binding", "PAIRS", "any request options in one word: 'bamount=2,bunit=l3'"});
 }
 
 const Flag* Flags::find(std::string_view name) const {

@@ -16,7 +16,9 @@ void explain_waiting(Agent& agent) {
 }
 
 void Invocation::declare(Flags& flags) {
-  flags.add({"socket", "PATH", "the agent's; else $BINDD_SOCKET, else the system's"}, socket);
+  flags.add({"socket", "PATH",
+             "the agent's socket; by default $BINDD_SOCKET, or else the system agent's"},
+            socket);
   flags.add({"user", "", "use your own agent, and start it if need be"}, user);
   flags.add(duration_field("deadline", "how long to wait for the agent (10)"), deadline);
   flags.add({"json", "", "print one JSON object, for a refusal or an error too"}, prints_json);
@@ -26,7 +28,7 @@ void Invocation::declare(Flags& flags) {
 }
 
 Result<Agent> Invocation::connect() const {
-  if (deadline == 0) return invalid("-deadline: it must be more than 0 seconds");
+  if (deadline == 0) return invalid("-deadline: more than 0 seconds are needed");
   const std::string path = socket_path();
   if (path.empty()) return invalid("-socket: the path is empty");
   Result<Agent> agent = Agent::connect({path, user, deadline});

@@ -39,8 +39,8 @@ struct Invocation {
 };
 
 // Rows that several verbs have.
-inline constexpr Field kConfigField{"config", "FILE",
-                                    "the file; else $BINDD_CONFIG, else the system's"};
+inline constexpr Field kConfigField{
+    "config", "FILE", "the site's settings; by default $BINDD_CONFIG, or else the system's file"};
 // Returns -config, or else $BINDD_CONFIG. No path means the system's file.
 std::optional<std::string> config_path(const std::optional<Path>& flag);
 

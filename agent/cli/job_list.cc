@@ -227,10 +227,10 @@ Result<Ids> JobList::ids(const HostStatus& host, std::string_view source,
       const bool is_in_doubt = is_one_id ? !held.contains(text) && may_stand_for(text, id)
                                          : is_no_list || may_mean(text, *listed, id, held);
       if (!is_in_doubt) continue;
-      return invalid(fmt::format(
-          "{}: {} leaves it in doubt whether job {} is live; give one whole id a line, or a JSON "
-          "array of them",
-          where, quote(text), quote(id)));
+      return invalid(
+          fmt::format("{}: {} leaves it in doubt whether job {} is live; give one whole id on each "
+                      "line, or a JSON array of ids",
+                      where, quote(text), quote(id)));
     }
   }
   return ids;

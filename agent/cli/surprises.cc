@@ -30,8 +30,8 @@ void warn_of_gpu_count(std::string_view gpus) {
 void warn_of_ignored_request(const Grant& grant) {
   if (grant.ignored.empty()) return;
   warn(
-      fmt::format("job {} exists, so the command joins it and {} is ignored; use another -job "
-                  "for CPUs of its own, or -parent for a part of that job's",
+      fmt::format("job {} exists, so the command joins it and {} is ignored; use another -job for "
+                  "separate CPUs, or -parent for a part of that job's CPUs",
                   quote(grant.job), grant.ignored));
 }
 

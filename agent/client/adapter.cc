@@ -66,7 +66,7 @@ std::string reason_for(const Error& error) { return printable(Failure::of(error)
 
 std::string message_for(const JobFacts& job, const Verdict& verdict) {
   constexpr std::array kFates = {"the job runs unbound", "the job is requeued",
-                                 "the job is not requeued again", "it cannot start"};
+                                 "the job is not requeued again", "the job cannot start"};
   const bool keeps_cpus = verdict.action == Action::kRun && job.cpus;
   return fmt::format("{}; {}", verdict.reason,
                      keeps_cpus ? "the job runs on the CPUs that were chosen for it"
@@ -109,7 +109,7 @@ Result<PartialRequest> read_users_request(std::string_view word) {
   PartialRequest request;
   BINDD_TRY(request.set("binding", word));
   if (request.has(RequestKey::kParent)) {
-    return invalid("-parent: the scheduler decides what a job lies in");
+    return invalid("-parent: the scheduler decides a job's parent; leave this option out");
   }
   if (request.has(RequestKey::kMem)) return invalid("-mem: ask the scheduler for memory");
   BINDD_TRY(request.checked());
@@ -117,7 +117,7 @@ Result<PartialRequest> read_users_request(std::string_view word) {
 }
 
 Verdict unbound_verdict() {
-  Verdict verdict{.reason = "it has no binding",
+  Verdict verdict{.reason = "the job has no binding",
                   .unset = {kOccasionalVariables.begin(), kOccasionalVariables.end()}};
   for (auto& [name, value] : job_environment(Grant(), std::nullopt)) {
     if (value.empty()) {

@@ -104,7 +104,8 @@ Ancestor find_process(const Launcher& launcher) {
 }
 
 Result<int> read_number(const char* name, int least, int most) {
-  if (!is_set(name)) return invalid(fmt::format("{}: the launcher has not set it", name));
+  if (!is_set(name))
+    return invalid(fmt::format("{}: the launcher has not set this variable", name));
   BINDD_ASSIGN(const int64_t number,
                parse_integer(trim(environment(name)), least, most).context(name));
   return static_cast<int>(number);

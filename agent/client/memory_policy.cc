@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 
 namespace bindd {
@@ -24,7 +25,8 @@ int kernel_mode(MemoryMode mode, const CpuSet& nodes) {
 Result<> set_own_memory_policy(MemoryMode mode, const CpuSet& nodes) {
   if (mode == MemoryMode::kNone) return Done{};
   if (nodes.empty()) return invalid("a memory policy needs at least one NUMA node");
-  const std::string what = fmt::format("cannot set the memory policy for NUMA nodes {}", nodes);
+  const std::string what = fmt::format("cannot set the memory policy for NUMA {} {}",
+                                       by_count(nodes.size(), "node", "nodes"), nodes);
   const std::span<const uint64_t> words = nodes.words();
   // The kernel reads one bit fewer than it is told.
   const unsigned long bits = words.size() * 64 + 1;

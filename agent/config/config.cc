@@ -83,7 +83,7 @@ Result<> read_policies(const json::object& policies, Config& config) {
     }
     BINDD_ASSIGN(PartialRequest policy, read_request(entry.value(), name));
     if (policy.has(RequestKey::kPolicy)) {
-      return invalid(name + ".bpolicy: a policy cannot name another");
+      return invalid(name + ".bpolicy: a policy cannot name another policy");
     }
     config.policies[key] = std::move(policy);
   }
@@ -159,7 +159,7 @@ void read_plain_keys(ObjectReader& in, Config& config) {
     config.filter = "first_core";
   }
   if (config.fence && config.reserved_cpus.empty()) {
-    in.fail("fence", "this needs reserved_cpus, to keep services on");
+    in.fail("fence", "the fence needs reserved_cpus, the CPUs on which it keeps services");
   }
 }
 

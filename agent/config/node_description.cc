@@ -84,7 +84,7 @@ Result<std::vector<Topology::Node>> read_tree(std::string_view tree, int threads
     const size_t end = std::min(tree.find_first_of(kLetters, 1), tree.size());
     const Result<int64_t> size = parse_integer(tree.substr(1, end - 1), 1, kMaxThreads);
     if (kLetters.find(letter) == std::string_view::npos || !size || position + *size > threads) {
-      return invalid(fmt::format("{} is no unit of the host", quote(tree.substr(0, end))));
+      return invalid(fmt::format("{} is not a unit of the host", quote(tree.substr(0, end))));
     }
     units.push_back({letter, -1, position, position + static_cast<int>(*size)});
     if (level_of(letter) == kCore) position = units.back().end;
@@ -92,7 +92,8 @@ Result<std::vector<Topology::Node>> read_tree(std::string_view tree, int threads
   }
   const size_t count = units.size();
   arrange_units(units);
-  if (position != threads || units.size() != count) return invalid("it is no tree of the CPUs");
+  if (position != threads || units.size() != count)
+    return invalid("the units do not form a tree of the CPUs");
   return units;
 }
 

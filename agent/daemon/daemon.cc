@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/daemon/directory_watch.h"
 #include "agent/daemon/host_monitor.h"
@@ -229,16 +230,19 @@ void Daemon::restore_files() {
   if (!listener_.is_lost()) return;
   Result<> listening = listener_.listen_again();
   if (listening) listening = server_.accept_from_listener();
-  log_line(Severity::kWarning,
-           listening ? "the socket was removed, and is back" : listening.error().message);
+  log_line(Severity::kWarning, listening ? "the socket was removed, and the agent has made it again"
+                                         : listening.error().message);
 }
 
 void Daemon::publish() {
   server_.publish();
   published_ = server_.revision();
   const Ledger& ledger = service_.ledger();
-  sd_notifyf(0, "STATUS=%zu jobs hold %d of %d CPUs", ledger.bindings().size(),
-             ledger.held_below(kNoGrant).size(), service_.site().online().size());
+  const int64_t jobs = std::ssize(ledger.bindings());
+  const std::string status = fmt::format(
+      "STATUS={} {} {} of {}", count_of(jobs, "job"), by_count(jobs, "holds", "hold"),
+      ledger.held_below(kNoGrant).size(), count_of(service_.site().online().size(), "CPU"));
+  sd_notify(0, status.c_str());
 }
 
 void Daemon::set_timers() {
@@ -308,9 +312,9 @@ Result<> serve(const Options& options) {
   service.set_warning("enforcement", chosen.warning);
   service.recover(read_clocks(), last_seen_running(options.state_dir + "/journal"));
   log_line(Severity::kInfo,
-           fmt::format("bindd {} is ready: CPUs {}, enforcement {}, {} bindings restored",
-                       BINDD_VERSION, service.site().online(), to_string(chosen.cpus->strongest()),
-                       service.ledger().bindings().size()));
+           fmt::format("bindd {} is ready: {}, enforcement {}, {} restored", BINDD_VERSION,
+                       name_cpus(service.site().online()), to_string(chosen.cpus->strongest()),
+                       count_of(std::ssize(service.ledger().bindings()), "binding")));
   Server server(loop, *listener, service, *chosen.tracker);
   return Daemon(options, loop, host, chosen, store, *listener, service, server).run();
 }

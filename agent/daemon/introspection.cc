@@ -121,7 +121,7 @@ class Describer {
       rows.push_back(
           {field.name, kTypes.at(static_cast<size_t>(field.type)), std::string(field.help)});
     }
-    rows.push_back({"binding", "string", "any of these in one word: bamount=2,bunit=X"});
+    rows.push_back({"binding", "string", "any request options in one word: bamount=2,bunit=X"});
   }
 
   template <typename T>

@@ -9,14 +9,17 @@
 #include "agent/daemon/daemon.h"
 #include "build_config.h"
 
-DEFINE_string(socket, "/run/bindd/bindd.sock", "where it listens, unless systemd passes a socket");
-DEFINE_string(state_dir, "/run/bindd",
-              "its state; unless given, reservations go to /var/lib/bindd");
-DEFINE_string(config, "/etc/bindd/bindd.json", "site configuration; the default may be absent");
+DEFINE_string(socket, "/run/bindd/bindd.sock",
+              "where the agent listens, unless systemd passes a socket");
+DEFINE_string(
+    state_dir, "/run/bindd",
+    "the directory of the agent's state; without this flag, reservations go to /var/lib/bindd");
+DEFINE_string(config, "/etc/bindd/bindd.json",
+              "the site's configuration; the default file may be absent");
 DEFINE_bool(check_config, false, "validate the configuration against the host, and exit");
 DEFINE_string(topology, "", "manage a described host: XML file, string, or synthetic:DESCRIPTION");
 DEFINE_string(enforce, "auto", "auto, cgroup, affinity or none; with -topology, none by default");
-DEFINE_string(cgroup_root, "", "the cgroup below which it makes its own");
+DEFINE_string(cgroup_root, "", "the cgroup below which the agent makes the jobs' cgroups");
 DEFINE_bool(user, false, "be one user's agent, for the CPUs that it and its callers may use");
 DEFINE_string(idle_exit, "", "exit after this many seconds with no job and no client");
 DEFINE_bool(h, false, "the same as -help");

@@ -71,7 +71,7 @@ Result<> Server::check_room_for(const Caller& caller) {
   if (caller.privileged) return Done{};
   const auto usage = usage_.find(caller.uid);
   if (usage != usage_.end() && usage->second.connections >= kMostConnectionsOfAUser) {
-    return Error{ErrorKind::kDenied, fmt::format("user {} has the limit of {} connections",
+    return Error{ErrorKind::kDenied, fmt::format("user {} has reached the limit of {} connections",
                                                  caller.uid, kMostConnectionsOfAUser)};
   }
   return check_quota();

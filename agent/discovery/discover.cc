@@ -131,7 +131,8 @@ Loaded discover_this_host(const std::optional<CpuSet>& only) {
                                                                              hwloc_bitmap_free);
     for (const int cpu : *only) hwloc_bitmap_set(kept.get(), cpu);
     if (hwloc_topology_restrict(host.get(), kept.get(), HWLOC_RESTRICT_FLAG_ADAPT_IO) != 0) {
-      return errno_error(ErrorKind::kInvalid, fmt::format("hwloc cannot keep to CPUs {}", *only));
+      return errno_error(ErrorKind::kInvalid,
+                         fmt::format("hwloc cannot restrict this host to {}", name_cpus(*only)));
     }
   }
   return read_topology(host.get(), /*is_this_host=*/true);

@@ -116,7 +116,7 @@ Result<std::shared_ptr<const Topology>> read_topology(hwloc_topology_t host, boo
   Blueprint blueprint{.memory = read_memory(host), .devices = read_devices(host, is_this_host)};
   TreeReader(host, blueprint).read(hwloc_get_root_obj(host), false);
   if (blueprint.cpu_order.empty() || blueprint.cpu_order.size() > kMaxThreads) {
-    return invalid(fmt::format("a host has 1 to {} threads, and this has {}", kMaxThreads,
+    return invalid(fmt::format("a host has 1 to {} threads, and this host has {}", kMaxThreads,
                                blueprint.cpu_order.size()));
   }
   const CpuSet efficient = read_efficiency_cpus(host);

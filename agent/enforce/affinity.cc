@@ -25,9 +25,8 @@ Error thread_error(std::string_view action, pid_t thread) {
 
 Error outside_cpuset(pid_t thread, const CpuSet& missing) {
   return {ErrorKind::kEnforcement,
-          fmt::format("thread {} cannot run on CPUs {}: they are offline or outside its cpuset; "
-                      "widen that, or ask for CPUs in it",
-                      thread, missing)};
+          fmt::format("cannot bind thread {}: {}; widen the cpuset, or ask for CPUs in it", thread,
+                      cpus_are(missing, "offline or outside its cpuset"))};
 }
 
 }  // namespace
@@ -59,8 +58,8 @@ Result<> bind_thread(pid_t thread, const CpuSet& cpus) {
   if (mask == cpus) return Done{};
   if (!cpus.contains(mask)) {
     return Error{ErrorKind::kEnforcement,
-                 fmt::format("thread {} was bound to CPUs {} but has {}: something else binds it",
-                             thread, cpus, mask)};
+                 fmt::format("thread {} was bound to {} but has {}: another program binds it",
+                             thread, name_cpus(cpus), mask)};
   }
   const CpuSet missing = (cpus & online_cpus()) - mask;
   if (!missing.empty()) return outside_cpuset(thread, missing);

@@ -17,9 +17,8 @@ Result<> AffinityController::check_no_gain(pid_t pid, const CpuSet& cpus,
   if (!options.on_behalf_of) return Done{};
   const std::optional<CpuSet> limit = limit_of(pid);
   if (!limit || limit->contains(cpus & online_cpus())) return Done{};
-  return Error{ErrorKind::kDenied,
-               fmt::format("CPUs {} are outside the cpuset ({}) that process {} is confined to",
-                           cpus - *limit, *limit, pid)};
+  return Error{ErrorKind::kDenied, fmt::format("{} the cpuset ({}) that process {} is confined to",
+                                               cpus_are(cpus - *limit, "outside"), *limit, pid)};
 }
 
 Result<Attached> AffinityController::attach(const Confinement& confinement,

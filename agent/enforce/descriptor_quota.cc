@@ -23,8 +23,9 @@ Result<> check_quota() {
   if (shares_taken < limit.rlim_cur / 2) return Done{};
   return Error{
       ErrorKind::kDenied,
-      fmt::format("users have the limit of {} connections and watched processes between them",
-                  limit.rlim_cur / 2)};
+      fmt::format(
+          "all users together have reached the limit of {} connections and watched processes",
+          limit.rlim_cur / 2)};
 }
 
 }  // namespace bindd

@@ -69,7 +69,7 @@ Result<> FileStore::rewrite(Part& part, const Ledger& ledger) {
   BINDD_TRY(lock_.renew());
   const bool of_reservations = part.kind == JournalKind::kReservations;
   if (const Result<> made = of_reservations ? make_directories(reservations_dir_) : Done{}; !made) {
-    return Error{ErrorKind::kBusy, "the agent cannot record it in " + made.error().message};
+    return Error{ErrorKind::kBusy, "the agent cannot record the change in " + made.error().message};
   }
   BINDD_TRY(part.file.replace(journal_snapshot(part.kind, ledger, of_reservations ? "" : boot_id_),
                               spare_bytes(part.kind, ledger)));

@@ -8,7 +8,8 @@ namespace {
 // The caller did nothing wrong, and should take its job elsewhere.
 Error violation(const Holding& holding, std::string_view fault) {
   return {ErrorKind::kBusy,
-          fmt::format("a fault in the agent was caught: {} {}", quote(holding.key.id), fault)};
+          fmt::format("a fault in the agent was caught, and nothing has changed: job {} {}",
+                      quote(holding.key.id), fault)};
 }
 
 struct InvariantCheck {

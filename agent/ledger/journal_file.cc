@@ -27,7 +27,7 @@ bool allocate(int fd, size_t from, size_t to) {
 }  // namespace
 
 Error JournalFile::cannot_write() const {
-  return errno_error(ErrorKind::kBusy, "the agent cannot record it in " + printable(path_));
+  return errno_error(ErrorKind::kBusy, "the agent cannot record the change in " + printable(path_));
 }
 
 bool JournalFile::sync(int fd) const { return outlives_ == Outlives::kAgent || fsync(fd) == 0; }

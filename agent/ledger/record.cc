@@ -74,7 +74,7 @@ Result<> read_resources(const json::object& object, Resources& some) {
 template <typename... Members>
 Result<> decode_tuple(const json::value& value, Members&... members) {
   if (!value.is_array() || value.get_array().size() != sizeof...(members))
-    return invalid("another array is expected");
+    return invalid(fmt::format("an array of length {} is expected", sizeof...(members)));
   const json::value* element = value.get_array().begin();
   Result<> read = Done{};
   (void)((read = decode_value(*element++, Field{}, members)) && ...);

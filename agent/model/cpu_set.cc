@@ -7,6 +7,7 @@
 #include <functional>
 #include <utility>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 
 namespace bindd {
@@ -36,7 +37,9 @@ Result<> parse_piece(std::string_view whole, CpuSet& cpus, int64_t& steps) {
     return invalid(fmt::format("{} is not a range with a stride, such as 0-7:2", quote(whole)));
   }
   steps -= (*last - *first) / *stride;
-  if (steps < 0) return invalid(fmt::format("strides name over {} CPUs", CpuSet::kLargestParsed));
+  if (steps < 0)
+    return invalid(
+        fmt::format("the ranges with strides name more than {} CPUs", CpuSet::kLargestParsed));
   for (int64_t cpu = *first; cpu <= *last; cpu += *stride) cpus.insert(static_cast<int>(cpu));
   return Done{};
 }
@@ -205,6 +208,21 @@ std::string CpuSet::to_mask() const {
 std::span<const uint64_t> CpuSet::words() const {
   if (!empty()) words_.insert(words_.begin(), std::exchange(base_, 0), 0);
   return {words_.data(), words_.size()};
+}
+
+std::string name_cpus(const CpuSet& cpus) {
+  constexpr size_t kLongest = 120;
+  std::string list = cpus.to_string();
+  if (list.size() > kLongest) {
+    list =
+        fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', kLongest)), cpus.size());
+  }
+  return cpus.empty() ? "no CPUs"
+                      : fmt::format("{} {}", by_count(cpus.size(), "CPU", "CPUs"), list);
+}
+
+std::string cpus_are(const CpuSet& cpus, std::string_view state) {
+  return fmt::format("{} {} {}", name_cpus(cpus), by_count(cpus.size(), "is", "are"), state);
 }
 
 }  // namespace bindd

@@ -111,6 +111,11 @@ inline CpuSet operator-(CpuSet left, const CpuSet& right) {
   return left;
 }
 
+// For a message: "CPU 3" or "CPUs 0-3,8". A long list is cut short.
+std::string name_cpus(const CpuSet& cpus);
+// "CPU 3 is offline" or "CPUs 0-3 are offline"
+std::string cpus_are(const CpuSet& cpus, std::string_view state);
+
 }  // namespace bindd
 
 template <>

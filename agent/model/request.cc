@@ -184,7 +184,8 @@ Result<> PartialRequest::set_field(std::string_view name, std::string_view text)
   const bool counts_units = key == RequestKey::kUnit || key == RequestKey::kAmount;
   if (read.either_kind ? has(RequestKey::kUnit) || has(RequestKey::kAmount)
                        : counts_units && request_.either_kind) {
-    return invalid("-cores contradicts -bunit and -bamount: it stands for both");
+    return invalid(
+        "-cores contradicts -bunit and -bamount: -cores sets both the unit and the amount");
   }
   codec->copy(read, give(key));
   return Done{};
@@ -233,10 +234,10 @@ PartialRequest PartialRequest::at_most() const {
 
 Result<Request> PartialRequest::checked() const {
   if (request_.memory == MemoryMode::kLocal && request_.instance != Instance::kSet) {
-    return invalid(fmt::format(
-        "-bmem local contradicts -binstance {}: the one confines the job, and the other "
-        "leaves it unbound",
-        text(RequestKey::kInstance)));
+    return invalid(
+        fmt::format("-bmem local contradicts -binstance {}: -bmem local confines the job, and that "
+                    "-binstance leaves the job unbound",
+                    text(RequestKey::kInstance)));
   }
   if (request_.shield && request_.instance != Instance::kSet) {
     return invalid(

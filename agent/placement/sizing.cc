@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "agent/base/arithmetic.h"
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/placement/explain/wording.h"
 #include "agent/placement/place.h"
@@ -27,7 +28,7 @@ std::string why_never(const Need& need, std::span<const HostGroup> groups) {
     return fmt::format(
         "the request needs {} {}{}{}{} in one {}, and the most that a host has is {}", least,
         is_efficient && level <= kCore ? "efficiency " : "", level_name(level),
-        least == 1 ? "" : "s", is_efficient && level > kCore ? " of efficiency cores" : "",
+        by_count(least, "", "s"), is_efficient && level > kCore ? " of efficiency cores" : "",
         measure.within == 0 ? "host" : level_name(level_of(measure.within)), most);
   }
   return "no host has all that the request needs";

@@ -196,7 +196,7 @@ std::string Recovery::run(Moment now) {
   }
   if (const Result<> restored = backends_.store.restore(ledger); !restored) {
     log_(Severity::kWarning,
-         "new grants are refused until there is room: " + restored.error().message);
+         "new grants are refused until the journal can be written: " + restored.error().message);
   }
   for (const GrantNumber grant : grants_in(ledger)) {
     if (!ledger.at(grant).presence.moving_from.empty()) committer_.commit_presence(grant);

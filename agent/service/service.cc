@@ -25,7 +25,8 @@ Result<> check_size(const Caller& caller, std::string_view method, const json::o
   const size_t limit =
       method == ReconcileCall::kMethod ? 128 << 10 : 8192 + size_t{12} * topology.thread_count();
   if (caller.privileged || json::serialize(parameters).size() <= limit) return Done{};
-  return invalid(fmt::format("a user's request has the limit of {} bytes on this host", limit));
+  return invalid(fmt::format(
+      "the request is larger than the limit of {} bytes for a user on this host", limit));
 }
 
 // A repeat of these calls is only told of the grant. Acquire, Release and Reconcile have more to
@@ -54,9 +55,9 @@ Result<Period> period_of(const ReserveCall& call, Moment now) {
   Period period;
   BINDD_ASSIGN(period.from, parse_time(call.from, now.wall).context("-from"));
   BINDD_ASSIGN(period.until, parse_time(call.until, now.wall).context("-until"));
-  if (period.until <= period.from) return invalid("-until: this must be later than -from");
+  if (period.until <= period.from) return invalid("-until: the end must be later than -from");
   if (period.until <= now.wall)
-    return invalid(fmt::format("-until: {} is past", format_time(period.until)));
+    return invalid(fmt::format("-until: {} is in the past", format_time(period.until)));
   return period;
 }
 
@@ -118,7 +119,9 @@ void Service::set_warning(const std::string& topic, std::string text) {
 
 void Service::restore_store() {
   const Result<> restored = backends_.store.restore(ledger());
-  set_warning("store", restored ? "" : "the stored state is behind: " + restored.error().message);
+  set_warning(
+      "store",
+      restored ? "" : "the agent's files lack its latest changes: " + restored.error().message);
 }
 
 void Service::catch_up(Moment now) {
@@ -250,7 +253,8 @@ Result<Response> Service::answer(CallContext& context, const ReserveCall& call, 
 Result<Response> Service::answer(CallContext& context, const AttachCall& call, Moment now) {
   const Caller& caller = context.caller;
   if (call.in_place && !caller.privileged) {
-    return Error{ErrorKind::kDenied, "-in_place: only root may change another's cgroup"};
+    return Error{ErrorKind::kDenied,
+                 "-in_place: only root may change a cgroup that the agent did not make"};
   }
   BINDD_ASSIGN(const GrantNumber grant, find_job(ledger(), caller, call.job));
   if (caller.process && caller.process->pid == call.pid) locate(context.caller, "");

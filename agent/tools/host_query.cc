@@ -8,7 +8,8 @@ namespace bindd::cli {
 
 void HostQuery::declare(Flags& flags) {
   flags.add(kTopologyField, topology_);
-  flags.add({"config", "FILE", "settings for the -topology; by default none"}, config_file_);
+  flags.add({"config", "FILE", "the site's settings for the host of -topology; by default none"},
+            config_file_);
 }
 
 Result<> HostQuery::prepare(const Invocation& invocation) {
@@ -18,7 +19,7 @@ Result<> HostQuery::prepare(const Invocation& invocation) {
 }
 
 Result<Agent*> HostQuery::agent() {
-  if (config_file_) return invalid("-config is for a -topology; an agent has its own settings");
+  if (config_file_) return invalid("-config needs -topology, since an agent has its own settings");
   if (!agent_) agent_ = invocation_->connect();
   Result<Agent>& agent = *agent_;
   BINDD_TRY(agent);

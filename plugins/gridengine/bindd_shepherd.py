@@ -30,7 +30,7 @@ class Shepherd:
         self.spool = os.readlink(f"/proc/{pid}/cwd")
         name = re.search(r"/active_jobs/([0-9]+\.[0-9]+)(/[^/]+)?$", self.spool)
         if not name:
-            raise Fault(f"{self.spool} is no job's spool directory")
+            raise Fault(f"{self.spool} is not a job's spool directory")
         self.job_id = name.group(1)
         self._active_jobs = self.spool[:name.start(1) - 1]
         self.uid = pwd.getpwnam(self.setting("job_owner")).pw_uid
@@ -65,7 +65,7 @@ class Shepherd:
     def setting(self, name: str) -> str:
         values = self._values(name)
         if len(values) != 1:
-            raise Fault(f"the job's spool has {len(values)} values of {name}")
+            raise Fault(f"the job's spool has {len(values)} values of {name}, not one")
         return values.pop()
 
     def decide(self, event: str, **facts: object) -> Verdict:

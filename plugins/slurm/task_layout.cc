@@ -138,9 +138,9 @@ TaskLayout lay_out_tasks(const LayoutOptions& options, const HostDescription& ho
              !std::ranges::all_of(
                  std::span(options.listed).first(std::min<size_t>(tasks, options.listed.size())),
                  lies_inside)) {
-    give_up_bind(fmt::format("the job has only CPUs {} here", whole));
+    give_up_bind(fmt::format("the job has only {} here", name_cpus(whole)));
   } else if (bind != Bind::kUnset && !options.names_its_cpus() && slots.empty()) {
-    give_up_bind("the tasks have no CPUs of their own, and share the job's");
+    give_up_bind("the tasks have no CPUs of their own, and share the job's CPUs");
   }
   if (!options.unfollowed_distribution.empty()) {
     layout.notes.push_back(

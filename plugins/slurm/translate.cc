@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/client/job_environment.h"
 
@@ -23,7 +24,7 @@ Result<CpuSet> cpus_of_cores(const CpuSet& cores, const HostDescription& host) {
     return Error{ErrorKind::kEnforcement,
                  fmt::format("Slurm chose cores '{}' on a host of {}; give the node in slurm.conf "
                              "the shape that slurmd -C prints",
-                             cores, all.size())};
+                             cores, count_of(std::ssize(all), "core"))};
   }
   CpuSet cpus;
   for (const int core : cores) cpus |= all[core];

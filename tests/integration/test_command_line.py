@@ -58,7 +58,7 @@ def test_a_switch_may_have_a_value(sandbox):
     (["acquire", "-job", "a", "-bsort", "sockt"], "nor is 'sockt' a list of numa, socket"),
     (["acquire", "-job", "a", "-binding", "bnuit=C"], "bunit"),
     (["acquire", "-job", "a", "-ttl", "soon"], "-ttl: 'soon'"),
-    (["acquire", "-job", "a", "-timeout", "5"], "-timeout limits -wait"),
+    (["acquire", "-job", "a", "-timeout", "5"], "-timeout needs -wait"),
     (["acquire", "-job", "a", "-uid", "no-such-user"], "-uid: there is no user 'no-such-user'"),
     (["acquire", "-job", "a", "-uid", "-2"], "-uid: '-2'"),
     (["acquire", "-job", "a", "-wait=perhaps"], "-wait: 'perhaps' is not true or false"),

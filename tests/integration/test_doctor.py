@@ -15,7 +15,7 @@ def test_a_sound_agent_binds_a_test_process_and_holds_nothing_after(sandbox):
     agent = sandbox.agent(enforce="cgroup")
     results = doctor(agent, "config socket cgroup binding")
     assert_sound(results)
-    assert "could not leave" in results[-1]["detail"]
+    assert "could not widen" in results[-1]["detail"]
     assert agent.jobs() == {}
 
 
@@ -62,7 +62,7 @@ def test_a_cgroup_root_that_lacks_cpus(sandbox, end, check):
     agent.start()
     results = doctor(agent, "socket binding delegation")
     assert any(result["check"] == check and result["status"] == "fault"
-               and "lacks CPUs" in result["detail"] for result in results), results
+               and "lacks CPU" in result["detail"] for result in results), results
 
 
 def test_a_rival_binder(sandbox):

@@ -255,7 +255,7 @@ def test_a_host_without_files_asks_scontrol_and_says_what_is_unchecked(sandbox):
 
 @pytest.mark.parametrize("node, config, words", [
     ("CPUs=16", {}, "Slurm counts 8 cores and the agent has 4: jobs are sent that cannot fit"),
-    ("CPUs=8 CoreSpecCount=1", {}, "Slurm counts 3 cores and the agent has 4: some stay idle"),
+    ("CPUs=8 CoreSpecCount=1", {}, "Slurm counts 3 cores and the agent has 4: some CPUs stay idle"),
     ("CPUs=8", {"reserved_cpus": "0-1"}, "the agent has 3 (it withholds CPUs 0-1)"),
     ("CPUs=8 ThreadsPerCore=1", {}, 'set scheduler_cpu to "thread"'),
     ("CPUs=8 CpuSpecList=0-1", {"reserved_cpus": "0-1"}, None),

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from support.gpu_host import AMD, INTEL, write_gpu_host
-from support.harness import SHARED, finish, read_line, require, wait_until
+from support.harness import BUILD, SHARED, finish, read_line, require, wait_until
 
 CUDA = "CUDA_VISIBLE_DEVICES"
 
@@ -132,6 +132,20 @@ def test_a_schedulers_job_holds_what_it_was_given_and_its_steps_divide_that(agen
     assert [named(each) for each in ("5,6", "0,1", "GPU-a,GPU-b", "3")] == ["6", "1", "GPU-b", "6"]
     assert agent.json(*job, "8")["gpus"] == gpus(5, 6), "its scheduler may share them"
     agent.ctl("acquire", "-job", "other", "-gpus", "gpu:5", expect=75)
+
+
+def test_a_refusal_says_what_keeps_a_job_from_gpus(agent):
+    def reason(*words, **options):
+        return agent.ctl(*words, expect=65, **options).stderr.removeprefix("bindctl: never: ")
+
+    assert reason("run", "-job", 812, "--", BUILD / "bindctl", "run", "-bgpus", 1, "true") == (
+        "1 GPU needed, but this command runs inside job 812, which holds no GPU\n")
+    agent.ctl("acquire", "-job", "a", "-bgpus", 1)
+    assert reason("place", "-parent", "a", "-bgpus", 2) == (
+        "2 GPUs needed, but the parent, job a, holds only gpu:0\n")
+    assert reason("place", "-bgpus", 9) == "9 GPUs needed, but this host has only 8 GPUs\n"
+    assert reason("place", "-bgpus", 2, env={CUDA: "3"}) == (
+        f"2 GPUs needed, but a variable such as {CUDA} shows this command only gpu:3\n")
 
 
 def test_a_suspended_job_lends_its_gpus_and_resumes_on_no_others(agent):

@@ -139,7 +139,7 @@ BESIDE_ONE_JOB = {
         [("earlier row", 1), ("never started", 1), ("has not ended", 1), ("whole JSON", 1)]),
     "PBS": (pbs(PBS_HOSTS, "S") + pbs(PBS_HOSTS) + pbs(PBS_HOSTS, job="8[].head")
             + pbs("", job="9.head", start=0) + pbs(PBS_HOSTS, job="10.head")[:200] + "\njunk\n",
-            [("something else", 1), ("whole array", 1), ("never started", 1), ("has not ended", 1),
+            [("something other", 1), ("whole array", 1), ("never started", 1), ("has not ended", 1),
              ("not a record", 1)]),
     "Grid Engine": (
         gridengine(task="1.n2", category="-l h_rt=2:00:00") + gridengine() + gridengine(start=0)

@@ -79,7 +79,7 @@ def test_a_socket_that_goes_with_the_directory_comes_back(sandbox):
     agent.start()
     agent.call("Acquire", job="a")
     shutil.rmtree(agent.state_dir)
-    wait_until(lambda: "is back" in agent.log())
+    wait_until(lambda: "has made it again" in agent.log())
     assert list(held(agent)) == ["a"]
 
 

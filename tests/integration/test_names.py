@@ -52,7 +52,7 @@ def test_what_cannot_have_a_binding_of_its_own_is_refused(sandbox):
     name = "x" * 255
     agent.job("-job", name)
     assert "too long" in agent.ctl("run", "-job", name, "--", "true", expect=64).stderr
-    assert "a run has the id" in agent.ctl("acquire", "-job", name, expect=64).stderr
+    assert "run' has the id" in agent.ctl("acquire", "-job", name, expect=64).stderr
     assert "-job" in agent.ctl("run", "-join", "--", "true", expect=64).stderr
 
 

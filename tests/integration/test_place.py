@@ -70,7 +70,7 @@ def test_explain_draws_each_stage_and_says_why(sandbox):
     assert "\nallowed      only CPUs 0-10\n" in text
     assert text.startswith("host         SXCcCXCCCSXCCcXCCC\n")
     text = sandbox.ctl("place", "-topology", "SXCcXCC", "-cores", 2, "-explain").stdout
-    assert "They lie in 2 L3 caches; tight would take 1 L3 cache\n" in text
+    assert "The grant lies in 2 L3 caches; tight would take 1 L3 cache\n" in text
 
 
 @pytest.mark.parametrize("cores, is_compared", [(1024, True), (1025, False)])

@@ -66,3 +66,18 @@ def test_help_leads_with_the_usual_and_keeps_adapters_flags_apart(sandbox):
     users, adapters = text.split("Flags for schedulers' adapters:")
     assert "l3 X" in users and "  -cpus" not in users and "  -cpus LIST" in adapters
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_a_count_agrees_with_its_noun(sandbox):
+    agent = sandbox.agent(topology="SCCC", config={"reserved_cpus": "1-2"})
+    agent.ctl("acquire", "-job", "a", "-cores", 1)
+    agent.stop()
+    agent.start()
+    assert "1 binding restored" in agent.log()
+    assert re.search(r" 1 core +0 ", agent.ctl("status").stdout)
+    for cpus, reason in [("1", "CPU 1 is offline"), ("1-2", "CPUs 1-2 are offline"),
+                         ("7-8", "CPUs 7-8 are not on this host")]:
+        assert reason in agent.ctl("acquire", "-job", "b", "-cpus", cpus, expect=65).stderr
+    agent.ctl("release", "-job", "a")
+    texts = [agent.ctl(*words).stdout for words in (["status"], ["stats"], ["place", "-explain"])]
+    assert not re.findall(r"\b1 (?:free )?[A-Za-z]+s\b|CPUs \d+(?![-,\d])", "".join(texts))

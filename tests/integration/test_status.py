@@ -75,7 +75,7 @@ def test_waiters_reservations_overlaps_and_suspended_jobs(sandbox):
     wait_until(lambda: agent.status().get("waiters"), "the waiter")
     text = agent.ctl("status").stdout
     assert map_of(text) == ["B", "!", "C", ".", ".", "+"]
-    for pattern in (r"1 +patient +\S+ +4 C", r"Reservation maint: CPUs 5", r"\n +SCCCCCc\n",
+    for pattern in (r"1 +patient +\S+ +4 C", r"Reservation maint: CPU 5", r"\n +SCCCCCc\n",
                     r"Warning: slurm:one overlaps \S*two", r"asleep .* suspended"):
         assert re.search(pattern, text), text
 
@@ -104,10 +104,10 @@ def test_real_machines_fit_80_columns(sandbox):
         agent.stop()
 
 
-def on_a_terminal(agent, words=("status",), until=b"Largest", **environment):
-    """What is printed on a terminal of 80 by 24."""
+def on_a_terminal(agent, words=("status",), until=b"Largest", columns=80, **environment):
+    """What is printed on a terminal of 24 rows."""
     reader, terminal = pty.openpty()
-    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
     process = agent.spawn(*words, stdout=terminal, env={"TERM": "xterm"} | environment)
     os.close(terminal)
     output = b""
@@ -118,6 +118,25 @@ def on_a_terminal(agent, words=("status",), until=b"Largest", **environment):
     process.wait()
     os.close(reader)
     return output.decode()
+
+
+@pytest.mark.parametrize("columns", [40, 60, 80])
+def test_no_value_is_broken_on_a_narrow_terminal(sandbox, columns):
+    agent = sandbox.agent(topology="SCCCCCCCC")
+    jobs = ["1234567.pbs-server", "training-run-with-a-long-name"]
+    for job in jobs:
+        acquire(agent, job, "-cores", 2, "-bstrategy", "tight", "-bmem", "interleave")
+
+    def words_of(*words, until):
+        lines = on_a_terminal(agent, words, until, columns, NO_COLOR="1").splitlines()
+        assert max(map(len, lines)) <= columns
+        return set(" ".join(lines).split())
+
+    assert {*jobs, "bmem=interleave", "ENFORCED"} <= words_of("status", until=b"Largest")
+    assert jobs[1] in words_of("status", "-job", jobs[1], until=b"since")
+    for job in jobs:
+        agent.ctl("release", "-job", job)
+    assert {*jobs, "QUEUED"} <= words_of("history", until=b"server")
 
 
 def test_colour_is_only_for_terminals_that_want_it(sandbox):
@@ -174,8 +193,8 @@ def test_the_picture_gives_each_job_its_colour(sandbox):
     agent.ctl("status", "-svg", "map.svg")
     picture = ElementTree.parse(sandbox.directory / "map.svg")
     tiles = {tile[0].text: tile.get("fill") for tile in picture.findall("{*}rect[{*}title]")}
-    assert list(tiles) == ["CPU 0-1", "CPU 2", "CPU 3", "CPU 4-5"]
-    assert len(set(tiles.values())) == 3 and tiles["CPU 3"] == tiles["CPU 4-5"]
+    assert list(tiles) == ["CPUs 0-1", "CPU 2", "CPU 3", "CPUs 4-5"]
+    assert len(set(tiles.values())) == 3 and tiles["CPU 3"] == tiles["CPUs 4-5"]
 
 
 def test_watch_follows_changes_and_keeps_letters(sandbox):

@@ -65,7 +65,7 @@ Verb config_verb() {
       .usage = "[-config FILE] [KEY]",
       .description =
           "Prints the settings in the site's file, with defaults filled in, or the bare\n"
-          "value of one. Adapters learn from it what to do while the agent is down.",
+          "value of one key. Adapters use this verb while the agent is down.",
       .operands = Operands::kWords,
       .example = "bindctl config adapters.max_requeues",
       .command = make_command<ConfigCommand>,

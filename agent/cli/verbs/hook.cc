@@ -89,16 +89,17 @@ void HookCommand::declare(Flags& flags) {
   flags.add(job_field("the job's id"), job_.id);
   flags.add({"request", "TEXT", "what the job's user asked for, as they typed it"}, request_);
   flags.add(user_field("uid", "the job's user"), job_.owner);
-  flags.add(Field{"slots", "N", "its tasks on this host"}.within(1, kMaxSlots), job_.slots);
+  flags.add(Field{"slots", "N", "the job's tasks on this host"}.within(1, kMaxSlots), job_.slots);
   flags.add(Field{"counted", "N", "the CPUs that the scheduler counted"}.within(0, kMaxThreads),
             job_.counted);
-  flags.add({"counted_unit", "UNIT", "what it counts: core or thread"}, job_.counted_unit);
+  flags.add({"counted_unit", "UNIT", "what the scheduler counts: core or thread"},
+            job_.counted_unit);
   flags.add(
       Field{"cpus_per_core", "N", "how many of the counted CPUs a core has"}.within(1, kMaxThreads),
       totals_.cpus_per_core);
   flags.add({"cpus_per_host", "LIST", "the CPUs counted on each of the job's hosts"},
             totals_.cpus_per_host);
-  flags.add(Field{"host_index", "K", "this host's place in that list"}.within(0, INT_MAX),
+  flags.add(Field{"host_index", "K", "this host's index in -cpus_per_host"}.within(0, INT_MAX),
             totals_.host_index);
   flags.add(Field{"tasks", "N", "the job's tasks on all its hosts"}.within(0, 1 << 24),
             totals_.tasks);
@@ -109,17 +110,18 @@ void HookCommand::declare(Flags& flags) {
   flags.add({"binstance", "HOW", "how the scheduler wants -cpus applied"}, job_.instance);
   flags.add(duration_field("walltime", "the job's time limit"), job_.walltime);
   flags.add(kGpusField, job_.gpus);
-  flags.add({"reservation", "NAME", "the scheduler's reservation that it is in"}, job_.reservation);
-  flags.add(Field{"requeues", "N", "how often it has been sent back"}.within(0, INT_MAX),
+  flags.add({"reservation", "NAME", "the scheduler's reservation that the job runs in"},
+            job_.reservation);
+  flags.add(Field{"requeues", "N", "how often the job has been requeued"}.within(0, INT_MAX),
             job_.requeues);
-  flags.add({"no_requeue", "", "it cannot be sent back"}, no_requeue_);
+  flags.add({"no_requeue", "", "the job cannot be requeued"}, no_requeue_);
   flags.add(Field{"anchor", "PID", "end the binding when this process is gone"}.within(1, INT_MAX),
             job_.anchor_pid);
   flags.add({"ends_with_tasks", "", "end the binding with its last process"}, job_.ends_with_tasks);
-  flags.add({"parent", "ID", "it is a step of this job"}, job_.parent);
-  flags.add({"parent_request", "TEXT", "that job's request"}, parent_request_);
+  flags.add({"parent", "ID", "the job that this step belongs to"}, job_.parent);
+  flags.add({"parent_request", "TEXT", "the request of the -parent job"}, parent_request_);
   flags.add({"may_share", "", "a step that is refused shares its job's CPUs"}, job_.may_share);
-  flags.add({"fault", "TEXT", "why the job's facts are out of reach"}, fault_);
+  flags.add({"fault", "TEXT", "why the script could not learn the job's facts"}, fault_);
   flags.add(pid_field("the process to bind"), task_.pid);
   flags.add(kSlotField, task_.slot);
   flags.add({"in_place", "", "confine the cgroup that the process is in"}, in_place_);
@@ -127,8 +129,8 @@ void HookCommand::declare(Flags& flags) {
   flags.add({"unbound", "", "the job was started without a binding"}, unbound_);
   flags.add({"force", "", "move processes that outlived the job off its CPUs"}, force_);
   flags.add(kJobsFromField, jobs_from_);
-  flags.add({"suspended", "IDS", "those of the live jobs that are suspended"}, suspended_);
-  flags.add(duration_field("grace", "spare bindings younger than this (60)"), grace_);
+  flags.add({"suspended", "IDS", "the live jobs that are suspended"}, suspended_);
+  flags.add(duration_field("grace", "keep the bindings that are younger than this (60)"), grace_);
   flags.add(kConfigField, config_);
 }
 
@@ -166,7 +168,7 @@ Result<int> HookCommand::run(const Invocation& invocation) {
 
 Result<Verdict> HookCommand::admit(Adapter& adapter, Event event) {
   if (event == Event::kTask && task_.pid == 0) return invalid("hook task needs -pid PID");
-  if (in_place_ && mask_only_) return invalid("-mask_only: this contradicts -in_place");
+  if (in_place_ && mask_only_) return invalid("-mask_only contradicts -in_place");
   if (in_place_) task_.method = TaskFacts::Method::kInPlace;
   if (mask_only_) task_.method = TaskFacts::Method::kMaskOnly;
   job_.request = request_.text;
@@ -208,7 +210,7 @@ Result<int> HookCommand::sync(Adapter& adapter, std::span<const std::string> ope
 Verb hook_verb() {
   return {
       .name = "hook",
-      .summary = "do for a scheduler's script what the site wants done with a job",
+      .summary = "bind a job for a scheduler's script, as the site's settings say",
       .usage = "start|task|end|suspend|resume|sync -source NAME [flags] [ID...]",
       .description =
           "Takes what a scheduler knows of a job, binds it if it can, and prints whether to\n"

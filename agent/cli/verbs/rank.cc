@@ -2,6 +2,7 @@
 
 #include "agent/base/environment.h"
 #include "agent/base/file.h"
+#include "agent/base/layout.h"
 #include "agent/cli/callers_gpus.h"
 #include "agent/cli/exec.h"
 #include "agent/cli/output.h"
@@ -62,8 +63,9 @@ struct RankCommand : Command {
   GpusInSight sight;
 
   void declare(Flags& flags) override {
-    flags.add(job_field("the launch's binding, if not one that is named after the launcher"),
-              call.job);
+    flags.add(
+        job_field("the id of the launch's binding; by default it is named after the launcher"),
+        call.job);
     flags.add(kRequestFields, call.request);
     flags.add({"wait", "", "queue while the host is busy"}, call.wait);
     flags.add(duration_field("timeout", "give up queueing after this long"), call.timeout);
@@ -101,8 +103,8 @@ struct RankCommand : Command {
     BINDD_ASSIGN(const std::optional<Launch> found, find_launch(slots));
     launch = found.value_or(Launch{.ranks = call.request->slots});
     if (slots.value_or(launch.ranks) == launch.ranks) return Done{};
-    return invalid(
-        fmt::format("-slots: the launcher starts {} on this host, not {}", launch.ranks, *slots));
+    return invalid(fmt::format("-slots: the launcher starts {} on this host, not {}",
+                               count_of(launch.ranks, "rank"), *slots));
   }
 
   // The ranks share one binding, unless each has GPUs of its own. Each such rank takes its part of
@@ -157,7 +159,7 @@ struct RankCommand : Command {
     };
     if (!grant.gpus.empty() && grant.devices && std::ranges::any_of(*grant.devices, is_hidden)) {
       warn(
-          "the ranks inherit different lists of GPUs, so this rank keeps its own, which the "
+          "the ranks inherit different lists of GPUs, so this rank keeps its own GPUs, which the "
           "launch does not hold; set the list once, before the launcher");
       return GpusShown::kInherited;
     }
@@ -165,8 +167,8 @@ struct RankCommand : Command {
     const auto devices = (std::ssize(grant.gpus) + sight.per_device - 1) / sight.per_device;
     if (launch.picks_gpu_by_rank && launch.rank == 0 && devices > 0 && devices < launch.ranks) {
       warn(
-          "there are more ranks than GPUs, so device LOCAL_RANK is not the one near a rank's "
-          "cores; with -all_gpus=false, device 0 is");
+          "there are more ranks than GPUs, so device LOCAL_RANK is not the GPU near a rank's "
+          "cores; give -all_gpus=false, and use device 0");
     }
     return GpusShown::kByRank;
   }

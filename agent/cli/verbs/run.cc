@@ -16,7 +16,7 @@ struct RunCommand : Command {
     flags.add(job_field("the job to make or to join (run-PID)"), call.job);
     flags.add(call, /*except=*/{"job", "attempt", "ttl", "pid", "cgroup", "overlap", "run", "rank",
                                 "brief", "detail", "visible_gpus", "allowed_gpus"});
-    flags.add({"omp", "", "set OMP_NUM_THREADS and OMP_PLACES, unless you have"}, omp);
+    flags.add({"omp", "", "set OMP_NUM_THREADS and OMP_PLACES, unless they are set"}, omp);
   }
 
   Result<int> run(const Invocation& invocation) override {

@@ -30,7 +30,7 @@ struct ReleaseCommand : Command {
     if (!prints_json && answer.state == ReleaseState::kLingering) {
       warn(fmt::format("job {} is lingering: its {} stay held until its processes end{}",
                        quote(call.job.id), call.force ? "GPUs" : "CPUs",
-                       call.force ? "" : ", or until -force"));
+                       call.force ? "" : ", or until you release it with -force"));
     }
     return print_answer(answer, "");
   }

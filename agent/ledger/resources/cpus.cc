@@ -15,7 +15,7 @@ class CpuResource final : public Resource {
   }
   void add_all_of(const Topology& host, Resources& sum) const override { sum.cpus |= host.cpus(); }
   std::string describe(const Resources& some, const Topology& /*host*/) const override {
-    return fmt::format("CPU {}", some.cpus);
+    return name_cpus(some.cpus);
   }
 
   bool can_move() const override { return true; }

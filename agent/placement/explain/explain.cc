@@ -35,10 +35,10 @@ void explain_limits(const Occupancy& occupancy, const Request& request, const Sc
   if (scope.pool != nullptr) stages.push_back({"parent", "only " + name_cpus(*scope.pool)});
   if (request.allowed) stages.push_back({"allowed", "only " + name_cpus(*request.allowed)});
   if (const CpuSet masked = occupancy.masked().to_cpus(occupancy.topology()); !masked.empty()) {
-    stages.push_back({"site", "its filter masks " + name_cpus(masked)});
+    stages.push_back({"site", "the site's filter masks " + name_cpus(masked)});
   }
   if (is_kept_from_gpus(occupancy, request, scope)) {
-    stages.push_back({"site", "it keeps cores beside each free GPU (cores_per_gpu)"});
+    stages.push_back({"site", "the site keeps cores beside each free GPU (cores_per_gpu)"});
   }
 }
 
@@ -116,18 +116,19 @@ std::string footprint(const Topology& topology, const CpuSet& cpus) {
 
 std::string_view rule_of(const Request& request) {
   if (request.core_parts > 0) return "the job takes the free cores of its share of the pool";
-  if (request.amount == kAll) return "all shares out every free unit, in whole domains if it can";
+  if (request.amount == kAll)
+    return "all divides every free unit among the slots, in whole domains where possible";
   switch (request.strategy) {
     case Strategy::kTight:
-      return "tight takes what touches the fewest domains, and of that what leaves the least free "
-             "beside it, so that whole domains stay free";
+      return "tight takes the units that touch the fewest domains and fill those domains best, so "
+             "that whole domains stay free";
     case Strategy::kSpread:
-      return "spread goes at each level where the job has least so far, and then where least is "
-             "busy";
+      return "spread goes at each level to the domain where the job has the fewest units, and in a "
+             "tie to the least busy domain";
     case Strategy::kPack:
       break;
   }
-  return "pack takes the first that are free, in the map's order";
+  return "pack takes the first free units, in the map's order";
 }
 
 // The strategy's rule and what came of it, beside what another would have made of the same host.
@@ -135,7 +136,7 @@ std::string describe_choice(const Occupancy& occupancy, const Request& request, 
                             const CpuSet& chosen) {
   const std::string touched = footprint(occupancy.topology(), chosen);
   if (touched.empty()) return std::string(rule_of(request));
-  std::string text = fmt::format("{}. They lie in {}", rule_of(request), touched);
+  std::string text = fmt::format("{}. The grant lies in {}", rule_of(request), touched);
   if (chosen.size() > kMostCpusCompared) return text;
   Request other = request;
   other.strategy = request.strategy == Strategy::kPack ? Strategy::kTight : Strategy::kPack;
@@ -155,8 +156,8 @@ void explain_gpus(const Topology& topology, const Decision& decision, CpuSet lef
   for (const int gpu : gpus) local |= topology.gpu(gpu).cpus;
   stages.push_back(
       {"near",
-       fmt::format("{}, chosen for room beside them and for lying close together; {} are local",
-                   name_gpus(gpus), name_cpus(local)),
+       fmt::format("{}, chosen for having free CPUs nearby and for lying close together; {}",
+                   name_gpus(gpus), cpus_are(local, "local")),
        left &= local});
 }
 

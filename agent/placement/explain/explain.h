@@ -16,9 +16,11 @@ struct Holder {
   GpuSet gpus;
 };
 
-// Says what the request lacked, and who holds that or why it is withheld.
+// Says what the request lacked, and who holds that or why it is withheld. `gpu_limit` may say why
+// the scope has only some of the host's GPUs.
 std::string refusal_reason(const Occupancy& occupancy, const Request& request, const Scope& scope,
-                           const Decision& decision, std::span<const Holder> holders);
+                           const Decision& decision, std::span<const Holder> holders,
+                           std::string_view gpu_limit = {});
 
 struct ExplainedStage {
   std::string stage;  // "host", "filter", "sort", "window", ...

@@ -1,6 +1,7 @@
 // Why a request was refused: first what was missing, then what took it away.
 #include <algorithm>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/placement/devices/gpu_choice.h"
 #include "agent/placement/devices/locality.h"
@@ -42,10 +43,10 @@ class Reasoner {
     if (never) terms_.window = false;
   }
 
-  std::string reason(std::span<const Holder> holders) {
+  std::string reason(std::span<const Holder> holders, std::string_view gpu_limit) {
     const bool wants = wants_gpus(topology_, request_, scope_);
     if (wants && free_gpus_.size() < gpus_needed(topology_, request_, scope_))
-      return too_few_gpus(holders);
+      return too_few_gpus(holders, gpu_limit);
     clauses_.push_back(shortage(wants));
     name_limits();
     if (!never_) name_holders(holders);
@@ -68,14 +69,21 @@ class Reasoner {
     return fmt::format("slot {} of {}: ", attempt(view_, in_turn).size() + 1, set_count(request_));
   }
 
-  std::string too_few_gpus(std::span<const Holder> holders) {
+  std::string too_few_gpus(std::span<const Holder> holders, std::string_view gpu_limit) {
     const int64_t count = gpus_needed(topology_, request_, scope_);
-    clauses_.push_back(fmt::format("{} {}GPU{} needed{}", count, never_ ? "" : "free ",
-                                   count == 1 ? "" : "s", found(free_gpus_.size())));
     const GpuSet pool = gpu_pool_of(topology_, scope_);
-    if (pool != topology_.gpus()) clauses_.push_back("it may draw from " + name_gpus(pool));
+    const bool is_whole_host = pool == topology_.gpus();
+    std::string limit(gpu_limit);
+    if (is_whole_host) {
+      limit = "this host has " + (pool.empty() ? "no GPU" : "only " + count_of(pool.size(), "GPU"));
+    } else if (limit.empty()) {
+      limit = fmt::format("the job may use {}{}", pool.empty() ? "" : "only ", name_gpus(pool));
+    }
+    if (never_) return fmt::format("{} needed, but {}", count_of(count, "GPU"), limit);
+    clauses_.push_back(count_of(count, "free GPU") + " needed" + found(free_gpus_.size()));
+    if (!is_whole_host) clauses_.push_back(limit);
     for (const Holder& holder : holders) {
-      if (never_ || !holder.gpus.intersects(pool - free_gpus_)) continue;
+      if (!holder.gpus.intersects(pool - free_gpus_)) continue;
       clauses_.push_back(
           fmt::format("{} holds {}", printable(holder.name), name_gpus(holder.gpus)));
     }
@@ -85,10 +93,10 @@ class Reasoner {
   std::string not_near_gpus() {
     of_interest_ = {};
     for (const int gpu : free_gpus_) of_interest_ |= topology_.gpu(gpu).cpus;
-    return fmt::format("{} near {} GPUs (-bgpus), and {} {} too few{}; -bsoft allows others",
-                       needed(request_.amount), set_count(request_) == 1 ? "its" : "each slot's",
-                       name_gpus(free_gpus_), free_gpus_.size() == 1 ? "has" : "have",
-                       never_ ? " even with nothing held" : "");
+    return fmt::format(
+        "{} near {} GPUs (-bgpus), and too few are near {}{}; -bsoft allows distant CPUs",
+        needed(request_.amount), set_count(request_) == 1 ? "the job's" : "each slot's",
+        name_gpus(free_gpus_), never_ ? " even with nothing held" : "");
   }
 
   // Adds the requirements one at a time, and blames the first that does not fit.
@@ -127,19 +135,20 @@ class Reasoner {
     }
     const std::string need = fmt::format("{}{} inside one {} (-bwithin {})", failing_slot(terms),
                                          needed(request_.amount), domain, request_.within);
-    if (most < request_.amount) return fmt::format("{}, and none has more than {}", need, most);
-    return fmt::format("{}{}, and none has that many left", need,
-                       terms.zones.empty() ? "" : " near its device (-bnear)");
+    if (most < request_.amount)
+      return fmt::format("{}, and no {} has more than {}", need, domain, most);
+    return fmt::format("{}{}, and no {} has that many left", need,
+                       terms.zones.empty() ? "" : " near the slot's device (-bnear)", domain);
   }
 
   std::string not_in_window() const {
     const Range window = WindowFinder(view_).find();
     const std::string need = fmt::format("{}{} in the window of {}", failing_slot(terms_),
                                          needed(request_.amount), window_options(request_));
-    if (window.end == 0 && request_.start != 0) return need + ", which does not open";
+    if (window.end == 0 && request_.start != 0) return need + ", but no unit matches -bstart";
     const int offers = view_.count_offers(window);
     if (offers < request_.amount) return need + found(offers);
-    return need + ", and too few there suit it";
+    return need + ", and too few in that window meet the rest of the request";
   }
 
   void name_filter(std::string_view name, std::string_view filter) {
@@ -184,17 +193,16 @@ class Reasoner {
           fmt::format("{} holds {}", printable(holder.name), name_cpus(holder.cpus)));
     }
     if (count > kMostNamed) {
-      clauses_.push_back(fmt::format("{}{} more hold the rest", unnamed.empty() ? "" : "at least ",
-                                     count - kMostNamed));
+      clauses_.push_back(fmt::format("{}{} {} the rest", unnamed.empty() ? "" : "at least ",
+                                     count_of(count - kMostNamed, "more job"),
+                                     by_count(count - kMostNamed, "holds", "hold")));
     } else {
       name_state(unnamed, "held");
     }
   }
 
   void name_state(const CpuSet& cpus, std::string_view state) {
-    if (cpus.empty()) return;
-    clauses_.push_back(
-        fmt::format("{}{}{}", name_cpus(cpus), cpus.size() == 1 ? " is " : " are ", state));
+    if (!cpus.empty()) clauses_.push_back(cpus_are(cpus, state));
   }
 
   void name_withheld() {
@@ -219,7 +227,8 @@ class Reasoner {
 }  // namespace
 
 std::string refusal_reason(const Occupancy& occupancy, const Request& request, const Scope& scope,
-                           const Decision& decision, std::span<const Holder> holders) {
+                           const Decision& decision, std::span<const Holder> holders,
+                           std::string_view gpu_limit) {
   if (decision.granted()) return "";
   const Topology& topology = occupancy.topology();
   if (const std::string* name = unknown_device(topology, request))
@@ -232,7 +241,7 @@ std::string refusal_reason(const Occupancy& occupancy, const Request& request, c
   Request least = request;
   if (least.amount == kAll) least.amount = 1;
   const View view(occupancy, least, *busy);
-  return Reasoner(occupancy, view, scope, never).reason(holders);
+  return Reasoner(occupancy, view, scope, never).reason(holders, gpu_limit);
 }
 
 }  // namespace bindd

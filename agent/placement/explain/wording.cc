@@ -1,5 +1,6 @@
 #include "agent/placement/explain/wording.h"
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 
 namespace bindd {
@@ -23,23 +24,13 @@ std::string count_units(const Topology& topology, const Request& request, int64_
   std::string text = fmt::format("{} ", count);
   if (!adjective.empty()) text += fmt::format("{} ", adjective);
   if (!kind.empty() && level <= kCore) text += fmt::format("{} ", kind);
-  text += fmt::format("{}{}", level_name(level), count == 1 ? "" : "s");
+  text += fmt::format("{}{}", level_name(level), by_count(count, "", "s"));
   if (!kind.empty() && level > kCore) text += fmt::format(" with {} cores", kind);
   return text;
 }
 
 std::string name_gpus(const GpuSet& gpus) {
   return gpus.empty() ? "no GPU" : fmt::format("gpu:{}", gpus);
-}
-
-std::string name_cpus(const CpuSet& cpus) {
-  constexpr size_t kLongest = 120;
-  std::string list = cpus.to_string();
-  if (list.size() > kLongest) {
-    list =
-        fmt::format("{},... ({} in all)", list.substr(0, list.rfind(',', kLongest)), cpus.size());
-  }
-  return cpus.empty() ? "no CPUs" : fmt::format("{}{}", cpus.size() == 1 ? "CPU " : "CPUs ", list);
 }
 
 std::string window_options(const Request& request) {

@@ -1,4 +1,4 @@
-// Names for units and lists of CPUs in refusals and explanations.
+// Names for units, GPUs and windows in refusals and explanations.
 #pragma once
 
 #include <string>
@@ -13,8 +13,6 @@ std::string_view level_name(Level level);
 // Counts in the request's unit: "1 core", "2 free L3 caches".
 std::string count_units(const Topology& topology, const Request& request, int64_t count,
                         std::string_view adjective = "");
-// "CPU 3" or "CPUs 0-3,8", cut short if the list is long.
-std::string name_cpus(const CpuSet& cpus);
 // "gpu:0" or "gpu:0-3,6".
 std::string name_gpus(const GpuSet& gpus);
 // "-bstart X -bstop x"

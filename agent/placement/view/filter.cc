@@ -68,8 +68,8 @@ bool apply_filter(const Topology& topology, std::string_view filter, Bitmap& mas
 
 std::string filter_mismatch(const Topology& topology, std::string_view filter) {
   return fmt::format(
-      "{} does not have the letters of this host, {}; a filter may leave out only every N, X, Y or "
-      "T",
+      "{} does not have the letters of this host, {}; copy those letters, though a filter may "
+      "leave out every N, X, Y or T",
       quote(filter), quote(topology.to_string()));
 }
 

@@ -17,7 +17,8 @@ Result<std::string> unused_id(const Ledger& ledger, JobKey key, const std::strin
   key.id = stem;
   for (int again = 2; ledger.find(key) || ledger.find_reservation(key); ++again)
     key.id = fmt::format("{}.{}", stem, again);
-  BINDD_TRY(check_job_id(key.id).context("-job: the id is taken, and too long for a number"));
+  BINDD_TRY(
+      check_job_id(key.id).context("-job: the id is taken, and too long for a suffix such as .2"));
   return key.id;
 }
 
@@ -32,7 +33,9 @@ bool lacks_room(const OrRefusal<Plan>& planned) {
 
 Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment now) {
   if (call.run && !context.caller.process) {
-    return to_reply(Error{ErrorKind::kEnforcement, "the agent cannot see the calling process"});
+    return to_reply(Error{ErrorKind::kEnforcement,
+                          "the agent cannot see the calling process, which has ended or is in "
+                          "another pid namespace"});
   }
   Pending asked{{context, std::move(call)}};
   if (asked.call.wait) asked.place = queue_.place_for(asked, asked.call.priority);
@@ -96,7 +99,7 @@ Result<> Acquirer::check_standing(const Acquisition& asked) const {
   const Binding* parent = ledger_.find(asked.above);
   if (asked.above != kNoGrant &&
       (!ledger_.find_holding(asked.above) || (parent && parent->is_lingering()))) {
-    return Error{ErrorKind::kNotFound, "-parent: that binding has ended"};
+    return Error{ErrorKind::kNotFound, "-parent: the parent binding has ended"};
   }
   return check_may_acquire(ledger_, site_.config(), asked.caller, asked.call, asked.above);
 }

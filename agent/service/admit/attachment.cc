@@ -35,7 +35,7 @@ Result<const Resources*> resources_of_slot(const Holding& holding, std::optional
   // Slots that share one set have one entry, and an unbound job has none.
   const int asked = holding.request().slots;
   if (!slot || slots.empty() || (slots.size() == 1 && *slot < asked)) return &holding.allocation;
-  return invalid(fmt::format("-slot: job {} has slots 0 to {}, and no {}",
+  return invalid(fmt::format("-slot: job {} has slots 0 to {}, and no slot {}",
                              printable(holding.key.id),
                              std::max<int64_t>(std::ssize(slots), asked) - 1, *slot));
 }
@@ -103,7 +103,7 @@ Result<> return_to_origin(Committer& committer, Backends backends, const Binding
   if (backends.tracker.grant_of(*origin.process) != grant) return Done{};
   const Binding* around = committer.ledger().find(origin.grant);
   if (origin.grant != kNoGrant && !around)
-    return Error{ErrorKind::kNotFound, "the binding that it came from has ended"};
+    return Error{ErrorKind::kNotFound, "the binding that the process came from has ended"};
 
   ProcessToBind attachment{origin.grant,
                            *origin.process,

@@ -44,23 +44,25 @@ Result<> check_may_use(const Ledger& ledger, const Caller& caller, GrantNumber g
 Result<> check_may_manage(const Ledger& ledger, const Caller& caller, GrantNumber grant) {
   const uid_t creator = ledger.find_holding(grant)->key.creator;
   if (caller.privileged || creator == caller.uid) return Done{};
-  return denied(
-      fmt::format("only user {}, who created {}, may do that", creator, name_of(ledger, grant)));
+  return denied(fmt::format("only user {}, who created {}, may change or end it", creator,
+                            name_of(ledger, grant)));
 }
 
 Result<> check_may_attach(const Ledger& ledger, const Caller& caller, GrantNumber grant,
                           const ProcessId& process, GrantNumber around) {
   if (caller.privileged || around == kNoGrant || ledger.is_within(grant, around)) return Done{};
-  return denied(fmt::format("process {} runs in {}, and only root may take it out", process.pid,
-                            name_of(ledger, around)));
+  return denied(fmt::format("process {} runs in {}, and only root may take it out of that job",
+                            process.pid, name_of(ledger, around)));
 }
 
 Result<> check_may_grow(const Ledger& ledger, const Caller& caller) {
   if (caller.privileged || ledger.footprint_of(caller.uid).variable_bytes < kMostMebibytesOfAUser
                                                                                 << 20)
     return Done{};
-  return denied(fmt::format("user {} has the limit of {} MiB in slots and requests", caller.uid,
-                            kMostMebibytesOfAUser));
+  return denied(
+      fmt::format("user {} has reached the limit of {} MiB of the agent's memory; release a job, "
+                  "or ask for fewer slots",
+                  caller.uid, kMostMebibytesOfAUser));
 }
 
 Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Caller& caller,
@@ -70,12 +72,14 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
   if (caller.privileged) {
     return is_for_another && above != kNoGrant ? check_for_owner(ledger, call, above) : Done{};
   }
-  if (!caller.process) return denied("the agent cannot see the calling process");
+  if (!caller.process)
+    return denied(
+        "the agent cannot see the calling process, which has ended or is in another pid namespace");
   if (is_for_another) return denied("-uid: only root may name another owner");
   if (call.overlap) return denied("-overlap: only root may share CPUs");
   if (ledger.footprint_of(caller.uid).bindings >= kMostBindingsOfAUser) {
-    return denied(
-        fmt::format("user {} has the limit of {} bindings", caller.uid, kMostBindingsOfAUser));
+    return denied(fmt::format("user {} has reached the limit of {} bindings; release a job first",
+                              caller.uid, kMostBindingsOfAUser));
   }
   BINDD_TRY(check_may_grow(ledger, caller));
   if (above != kNoGrant) return check_may_use(ledger, caller, above);
@@ -85,7 +89,9 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
         "the site lets only root make top-level bindings (allow_users is off); use -parent, or "
         "bindctl -user");
   }
-  if (call.cpus) return denied("-cpus: only root may record a scheduler's set; use -allowed");
+  if (call.cpus)
+    return denied(
+        "-cpus: only root may record the CPUs that a scheduler chose; use -allowed to choose CPUs");
   return Done{};
 }
 

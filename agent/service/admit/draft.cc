@@ -46,7 +46,7 @@ void note_given_gpus(std::string_view names, const Topology& topology, Spec& spe
     const Devices devices = find_devices(topology, trim(name));
     given |= gpus_among(devices);
     if (devices.empty() && !trim(name).empty()) {
-      spec.changed.push_back(fmt::format("-gpus: this host has no {}", quote(trim(name))));
+      spec.changed.push_back(fmt::format("-gpus: this host has no device {}", quote(trim(name))));
     }
   }
   spec.given.gpus = gpu_ids(topology, given);
@@ -140,7 +140,7 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     note_given_gpus(call.gpus, site.topology(), *spec);
   } else if (spec->request->gpus > 0 && call.counted && !call.source.empty() &&
              draft.parent == kNoGrant) {
-    spec->changed.emplace_back("-gpus: its scheduler gave it no GPU");
+    spec->changed.emplace_back("-gpus: the job's scheduler gave it no GPU");
   }
   spec->allowed_gpus = call.allowed_gpus;
   // A scheduler's variable counts in the job's own numbers.

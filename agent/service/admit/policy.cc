@@ -62,7 +62,8 @@ Result<Spec> follow_verifier(Spec spec, const Config& config, VerifierAnswer ans
       answer.imposed.erase(field.key);
     }
   }
-  if (answer.imposed.has(RequestKey::kParent)) return invalid("request.parent: this cannot change");
+  if (answer.imposed.has(RequestKey::kParent))
+    return invalid("request.parent: a verifier cannot change the parent");
   PartialRequest rest = spec.request;
   for (const RequestKey key : answer.removed) rest.erase(key);
   change_to(spec, std::move(rest), "verifier");
@@ -76,7 +77,7 @@ Result<Spec> apply_ruling(Spec spec, const Config& config, const Ruling& ruling)
   const bool is_busy = ruling && ruling->action == VerifierAction::kBusy;
   if (is_busy || (ruling && ruling->action == VerifierAction::kReject)) {
     return Error{is_busy ? ErrorKind::kBusy : ErrorKind::kNever,
-                 fmt::format("the site's verifier refused it{}{}",
+                 fmt::format("the site's verifier read the request and refused it{}{}",
                              ruling->message.empty() ? "" : ": ", ruling->message)};
   }
   Result<Spec> followed = ruling ? follow_verifier(spec, config, *ruling) : ruling.error();

@@ -83,7 +83,8 @@ Result<GrantNumber> find_repeated(const Ledger& ledger, const CallContext& conte
   const Binding* binding = ledger.find(grant);
   if (grant == kNoGrant || ledger.find_reservation(grant) || (binding && !binding->is_lingering()))
     return grant;
-  return Error{ErrorKind::kNotFound, "this call has had its effect, and its job has ended since"};
+  return Error{ErrorKind::kNotFound,
+               "the agent has already carried out this call, and the job has ended since"};
 }
 
 Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
@@ -93,7 +94,9 @@ Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
   if (repeated != kNoGrant || call.job.empty()) return repeated;
   const JobKey key{call.job, call.source, asked.caller.uid};
   if (const Reservation* reservation = ledger.find_reservation(key)) {
-    return invalid(fmt::format("-job: {} has that id; use it as -parent", name_of(*reservation)));
+    return invalid(
+        fmt::format("-job: {} has that id; to run a job in the reservation, use it as -parent",
+                    name_of(*reservation)));
   }
   const Binding* own = ledger.find(key);
   if (own && call.attempt > own->attempt) return kNoGrant;
@@ -104,7 +107,8 @@ Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
   }
   if (!own) return kNoGrant;
   if (is_made_by_run(*own))
-    return invalid(fmt::format("-job: a run has the id {}; choose another", quote(call.job)));
+    return invalid(fmt::format("-job: another 'bindctl run' has the id {}; choose another id",
+                               quote(call.job)));
   if (call.attempt < own->attempt) {
     return invalid(
         fmt::format("-attempt: {} is already at attempt {}", name_of(*own), own->attempt));

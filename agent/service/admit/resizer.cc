@@ -41,7 +41,7 @@ Ask ask_after(const Binding& job, const ResizeCall& call, const Config& config) 
 Result<> check_fixed_keys(const Binding& job, const PartialRequest& request) {
   for (const RequestKey key : kFixedKeys) {
     if (request.has(key) && request.text(key) != job.spec->request.text(key))
-      return invalid(fmt::format("-{}: resize cannot change this", flag_of(key)));
+      return invalid(fmt::format("-{}: resize cannot change this option of a job", flag_of(key)));
   }
   return Done{};
 }
@@ -75,12 +75,13 @@ OrRefusal<Done> check_none_left_behind(const Ledger& ledger, ProcessTracker& tra
       !tree_has_processes(ledger, tracker, job.grant)) {
     return Done{};
   }
-  return Refusal{{ErrorKind::kBusy,
-                  fmt::format("{} would give up CPU {}, but its processes bind themselves "
-                              "(-binstance {}) and cannot be moved",
-                              name_of(job), job.cpus() - cpus, to_string(job.request().instance))},
-                 Stage::kPolicy,
-                 Waiting::kMayHelp};
+  return Refusal{
+      {ErrorKind::kBusy,
+       fmt::format("{} would give up {}, but its processes bind themselves "
+                   "(-binstance {}) and cannot be moved",
+                   name_of(job), name_cpus(job.cpus() - cpus), to_string(job.request().instance))},
+      Stage::kPolicy,
+      Waiting::kMayHelp};
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ Ruling read_ruling(std::string_view output) {
   BINDD_TRY(in.finish());
   if (answer.action != VerifierAction::kChange) return answer;
 
-  if (!fields) return invalid("request: a change needs this");
+  if (!fields) return invalid("request: this key is required when the action is \"change\"");
   ObjectReader request(*fields, "request.");
   answer.imposed = request.request();
   BINDD_TRY(request.finish());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agent/base/layout.h"
 #include "agent/placement/devices/layout.h"
 #include "agent/placement/view/window.h"
 
@@ -56,10 +57,11 @@ class Allocator {
     const Count& count = *asked_.counted;
     const int size = size_as_counted(pool.site().topology(), cpus, count);
     if (size <= count.cpus) return Done{};
-    return Refusal{{kind, fmt::format("the binding would hold {} {}, and the scheduler counted {} "
-                                      "for the job; ask the scheduler for more",
-                                      size, count.threads ? "threads" : "cores", count.cpus)},
-                   Stage::kPolicy};
+    return Refusal{
+        {kind, fmt::format("the binding would hold {}, and the scheduler counted {} for the job; "
+                           "ask the scheduler for more",
+                           count_of(size, count.threads ? "thread" : "core"), count.cpus)},
+        Stage::kPolicy};
   }
 
   OrRefusal<Decision> place_within_count(const Pool& pool) const {
@@ -99,9 +101,8 @@ class Allocator {
          own.has(RequestKey::kSlots) || own.has(RequestKey::kCores) || own.has(RequestKey::kGpus));
     // Only a scheduler may overlap. It does not know -allowed, which then narrows just the layout.
     if (request_.allowed && !request_.allowed->contains(cpus) && !(has_layout && asked_.overlap)) {
-      return Refusal{
-          {ErrorKind::kNever, fmt::format("CPU {} is not in -allowed", cpus - *request_.allowed)},
-          Stage::kScan};
+      return Refusal{{ErrorKind::kNever, cpus_are(cpus - *request_.allowed, "not in -allowed")},
+                     Stage::kScan};
     }
     Decision decision{.slots = {cpus}};
     if (has_layout && request_.amount != 0) {

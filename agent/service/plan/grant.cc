@@ -113,7 +113,8 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, NewReservation spec
   // A suspended job will want its own resources back, so a reservation takes those last.
   OrRefusal<Allocation> allocation = place(Pool::SuspendedJobs::kAreRivals);
   if (!allocation) allocation = place(Pool::SuspendedJobs::kLend);
-  BINDD_ASSIGN(draft.allocation, std::move(allocation).context("it cannot be guaranteed"));
+  BINDD_ASSIGN(draft.allocation,
+               std::move(allocation).context("the reservation cannot be guaranteed"));
   draft.grant = ledger.next_grant();
   draft.since = now;
   return Plan{.change = {.reserve = {draft}},

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "agent/placement/devices/locality.h"
+#include "agent/placement/explain/wording.h"
 #include "agent/service/admit/naming.h"
 
 namespace bindd {
@@ -18,6 +19,12 @@ Milliseconds promised_end(const Ledger& ledger, const Binding& binding, Moment n
   Milliseconds end = reservation ? reservation->period.until : kForever;
   if (binding.walltime_ends && !binding.is_suspended()) end = now.wall_at(*binding.walltime_ends);
   return end > now.wall ? end : kForever;
+}
+
+// "CPU 3 is held" or "CPUs 0-3 are held"
+std::string state_of(const Resources& some, const Topology& host, std::string_view state) {
+  const int64_t units = some.cpus.size() + std::ssize(some.gpus);
+  return fmt::format("{} {} {}", describe(some, host), units > 1 ? "are" : "is", state);
 }
 
 }  // namespace
@@ -217,7 +224,20 @@ std::string Pool::why_refused(const Request& request, const Decision& decision) 
     return wants_devices || holders.size() < kMostCounted;
   });
   return refusal_reason(site_->with_held(draw_.held.cpus), request, PlacementScope(*this), decision,
-                        holders);
+                        holders, request.gpus == 0 ? "" : name_gpu_limit(request));
+}
+
+std::string Pool::name_gpu_limit(const Request& request) const {
+  const GpuSet offered = gpu_numbers(site_->topology(), draw_.pool.gpus);
+  const std::string gpus = (offered.empty() ? "" : "only ") + name_gpus(offered);
+  if (const Binding* parent = ledger_->find(parent_);
+      parent && offered == gpu_numbers(site_->topology(), parent->gpus())) {
+    return request.parent.empty()
+               ? fmt::format("this command runs inside {}, which holds {}", name_of(*parent), gpus)
+               : fmt::format("the parent, {}, holds {}", name_of(*parent), gpus);
+  }
+  if (draw_.pool.gpus.size() >= before_narrowing_.gpus.size()) return "";
+  return "a variable such as CUDA_VISIBLE_DEVICES shows this command " + gpus;
 }
 
 std::vector<ExplainedStage> Pool::explain(const Request& request) const {
@@ -253,7 +273,7 @@ Result<> Pool::check_claim() const {
 Result<> Pool::check_unheld(const Resources& wanted) const {
   const Topology& host = site_->topology();
   if (const Resources outside = wanted - whole_; !is_host_ && !is_nothing(outside)) {
-    return Error{ErrorKind::kNever, describe(outside, host) + " is outside the parent binding"};
+    return Error{ErrorKind::kNever, state_of(outside, host, "outside the parent binding")};
   }
   Resources in_the_way = taken();
   // A scheduler that shares CPUs owns the node, and no reservation overrules it.
@@ -263,21 +283,21 @@ Result<> Pool::check_unheld(const Resources& wanted) const {
   std::string reason;
   visit_rivals([&](const Holding& rival, const Resources& has) {
     if (const Resources part = lack & has; reason.empty() && !is_nothing(part))
-      reason = fmt::format("{} is held by {}", describe(part, host), name_of_rival(rival));
+      reason = state_of(part, host, "held by " + name_of_rival(rival));
     return reason.empty();
   });
-  return Error{ErrorKind::kBusy, reason.empty() ? describe(lack, host) + " is held" : reason};
+  return Error{ErrorKind::kBusy, reason.empty() ? state_of(lack, host, "held") : reason};
 }
 
 Result<> Pool::check_free(const Resources& wanted) const {
   const auto never = [&](const Resources& part, const char* why) {
-    return Error{ErrorKind::kNever, describe(part, site_->topology()) + why};
+    return Error{ErrorKind::kNever, state_of(part, site_->topology(), why)};
   };
   if (const Resources strange = wanted - all_of(site_->topology()); !is_nothing(strange))
-    return never(strange, " is not on this host");
+    return never(strange, "not on this host");
   // A scheduler that shares CPUs owns the node: its choice is recorded, and status shows the rest.
   if (!shares_cpus_ && site_->withheld().intersects(wanted.cpus))
-    return never({wanted.cpus & site_->withheld()}, " is offline, isolated or reserved");
+    return never({wanted.cpus & site_->withheld()}, "offline, isolated or reserved");
   return check_unheld(wanted);
 }
 

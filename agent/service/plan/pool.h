@@ -71,6 +71,8 @@ class Pool {
   void add_rival(const Binding& job, Resources in_the_way);
   void prepare(const Binding& binding);
   std::string name_of_rival(const Holding& rival) const;
+  // Says how the parent or the caller's variable limits the GPUs. It is empty if neither does.
+  std::string name_gpu_limit(const Request& request) const;
 
   const Ledger* ledger_;
   const Site* site_;

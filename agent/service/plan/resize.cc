@@ -112,10 +112,10 @@ class ResizePlanner {
     for (const GrantNumber grant : ledger_.children_of(job_.grant)) {
       const Binding& child = ledger_.at(grant);
       if (cpus.contains(child.cpus())) continue;
-      return Refusal{
-          {ErrorKind::kBusy, fmt::format("it would give up CPU {}, which its child, {}, has",
-                                         child.cpus() - cpus, name_of(child))},
-          Stage::kScan};
+      return Refusal{{ErrorKind::kBusy,
+                      fmt::format("{} would give up {}, which its child, {}, holds", name_of(job_),
+                                  name_cpus(child.cpus() - cpus), name_of(child))},
+                     Stage::kScan};
     }
     return Done{};
   }
@@ -146,10 +146,13 @@ OrRefusal<Done> check_resizable(const Binding& job, const Request& request, cons
   const auto refuse = [&](ErrorKind kind, std::string_view why) {
     return Refusal{{kind, fmt::format("{} {}", name_of(job), why)}, Stage::kPolicy};
   };
-  if (job.cpus().empty()) return refuse(ErrorKind::kNever, "holds no CPUs");
+  if (job.cpus().empty())
+    return refuse(ErrorKind::kNever, "holds no CPUs, so it has no size to change");
   if (job.asked().overlap)
-    return refuse(ErrorKind::kNever, "has the CPUs that its scheduler chose; ask the scheduler");
-  if (request.amount == 0) return refuse(ErrorKind::kNever, "would hold nothing");
+    return refuse(ErrorKind::kNever,
+                  "has the CPUs that its scheduler chose; ask the scheduler to resize the job");
+  if (request.amount == 0)
+    return refuse(ErrorKind::kNever, "would hold nothing; release the job instead");
   if (!job.gpus().empty() && request.gpus != 0 && set_count(request) != set_count(job.request()))
     return refuse(ErrorKind::kNever, "has GPUs for each slot, so its slots cannot change");
   if (!job.lifetime.awaited.empty() && request.slots != job.request().slots)

@@ -192,13 +192,13 @@ Grant Answers::common_keys(const Holding& holding, Placement placed) const {
   grant.source = holding.key.source;
 
   const CpuSet offline = holding.cpus() - site_.online();
-  if (!offline.empty()) grant.warnings.push_back(fmt::format("CPU {} is offline", offline));
+  if (!offline.empty()) grant.warnings.push_back(cpus_are(offline, "offline"));
   if (const CpuSet kept = (holding.cpus() & site_.withheld()) - offline; !kept.empty()) {
-    grant.warnings.push_back(fmt::format(
-        "CPU {} is {}", kept, site_.state().isolated.contains(kept) ? "isolated" : "reserved"));
+    grant.warnings.push_back(
+        cpus_are(kept, site_.state().isolated.contains(kept) ? "isolated" : "reserved"));
   }
   if (gpu_numbers(site_.topology(), holding.gpus()).size() < std::ssize(holding.gpus())) {
-    grant.warnings.emplace_back("the host has lost one of its GPUs");
+    grant.warnings.emplace_back("the host has lost one of the job's GPUs");
   }
   return grant;
 }
@@ -238,7 +238,7 @@ void Answers::add_overlaps(Grant& grant, const Binding& binding) const {
   for (const auto& [number, reservation] : ledger_.reservations()) {
     if (binding.parent == kNoGrant && number != binding.reservation &&
         reservation.has_begun(now_) && overlap(reservation.allocation, binding.allocation)) {
-      grant.warnings.push_back("it overruns into " + name_of(reservation));
+      grant.warnings.push_back("the job overruns into " + name_of(reservation));
     }
   }
   for (const Binding* sibling : ledger_.overlapping(binding)) {

@@ -58,7 +58,7 @@ void EventLog::on_binding(const Event& event, const Binding& binding) {
       return log_(Severity::kInfo, "freed the CPUs of " + log_fields(binding));
     case Event::Kind::kFreed:
       return log_(Severity::kInfo,
-                  fmt::format("freed {}: it lingers no longer", log_fields(binding)));
+                  fmt::format("freed {}: the job lingers no longer", log_fields(binding)));
     case Event::Kind::kBegan:
     case Event::Kind::kProcessesChanged:
       return;

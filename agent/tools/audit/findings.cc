@@ -8,10 +8,6 @@
 namespace bindd::cli {
 namespace {
 
-std::string name_cpus(const CpuSet& cpus) {
-  return fmt::format("{}{}", cpus.size() == 1 ? "CPU " : "CPUs ", cpus);
-}
-
 std::string name_process(const Process& process) {
   return fmt::format("process {} ({})", process.stat.id.pid, printable(process.stat.name));
 }

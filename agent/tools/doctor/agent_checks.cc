@@ -59,13 +59,13 @@ void explain_unreachable(const std::string& path, const Error& error, Report& re
     report.fault(error.message, "correct -socket, -deadline or $BINDD_SOCKET");
   } else if (stat(path.c_str(), &status) != 0 && errno != EACCES) {
     report.fault(fmt::format("there is no socket {}", path),
-                 "systemctl enable --now bindd.socket; or name another with -socket");
+                 "systemctl enable --now bindd.socket; or name another socket with -socket");
   } else if (access(path.c_str(), W_OK) != 0) {
     report.fault(fmt::format("you may not use {}", path),
-                 "give it mode 0666, and its directory 0755");
+                 "give the socket mode 0666, and its directory 0755");
   } else if (!S_ISSOCK(status.st_mode)) {
     report.fault(fmt::format("{} is not a socket", path),
-                 "remove it, then systemctl restart bindd.socket");
+                 "remove that file, then systemctl restart bindd.socket");
   } else {
     report.fault(error.message,
                  "systemctl restart bindd; journalctl -u bindd says what stopped it");
@@ -76,26 +76,28 @@ void judge_binding(const Grant& grant, pid_t pid, CheckContext& context, Report&
   const CpuSet& granted = grant.cpus;
   const Result<CpuSet> mask = affinity_of(pid);
   if (!mask || *mask != granted) {
-    return report.fault(fmt::format("a test process was granted CPUs {} but runs on {}", granted,
-                                    mask ? mask->to_string() : "unknown ones"),
+    return report.fault(fmt::format("a test process was granted {} but runs on {}",
+                                    name_cpus(granted), mask ? mask->to_string() : "unknown CPUs"),
                         "stop whatever else sets masks, and see that no override sets binstance");
   }
   if (grant.enforcement != Enforcement::kCgroup) {
     const std::string why = join(grant.warnings, "; ");
     if (context.status.enforcement == Enforcement::kCgroup && geteuid() == 0) {
-      return report.fault(fmt::format("a test process got only a mask: {}", why),
-                          "do as that says; from a scheduler's job, run the doctor outside it");
+      return report.fault(
+          fmt::format("a test process got only a mask: {}", why),
+          "mend the cause that is named above; from a scheduler's job, run the doctor outside it");
     }
-    return report.ok(fmt::format("a test process read back CPUs {}, by affinity", granted));
+    return report.ok(fmt::format("a test process read back {}, by affinity", name_cpus(granted)));
   }
   context.job_cgroup = grant.cgroup;
   std::ignore = set_affinity(pid, online_cpus());
   if (const Result<CpuSet> widened = affinity_of(pid); widened && *widened != granted) {
     return report.fault(
-        fmt::format("a test process left CPUs {} for {}", granted, *widened),
+        fmt::format("a test process left {} for {}", name_cpus(granted), *widened),
         fmt::format("stop whatever else writes the cpuset of {}", context.job_cgroup));
   }
-  report.ok(fmt::format("a test process read back CPUs {}, and could not leave them", granted));
+  report.ok(
+      fmt::format("a test process read back {}, and could not widen its mask", name_cpus(granted)));
 }
 
 Result<> try_binding(const JobName& job, CheckContext& context, Report& report) {
@@ -128,7 +130,7 @@ void check_config(CheckContext& context, Report& report) {
   const std::optional<VerifierConfig>& verifier = context.config.verifier;
   if (verifier && geteuid() == 0 && access(verifier->program.c_str(), X_OK) != 0) {
     report.fault(fmt::format("the verifier {} cannot be run", verifier->program),
-                 "install it with mode 0755, or remove the `verifier` key");
+                 "install the verifier with mode 0755, or remove the `verifier` key");
   }
   report.ok("the configuration is valid");
 }
@@ -142,8 +144,9 @@ void check_socket(CheckContext& context, Report& report) {
   struct stat file{};
   if (!context.invocation.user && stat(path.c_str(), &file) == 0 && file.st_uid == 0 &&
       (file.st_mode & S_IWOTH) == 0) {
-    report.fault(fmt::format("jobs' users may not use {}", path),
-                 "give it mode 0666 (SocketMode=0666): the agent checks each caller itself");
+    report.fault(
+        fmt::format("jobs' users may not use {}", path),
+        "give the socket mode 0666 (SocketMode=0666): the agent checks each caller itself");
   }
   report.ok(
       fmt::format("the agent answers on {}, and is {}", path, to_string(context.status.mode)));
@@ -186,7 +189,7 @@ void check_binding(CheckContext& context, Report& report) {
   if (error.kind == ErrorKind::kDenied) return report.skip("only root may make a test binding");
   report.fault(fmt::format("a test binding of one thread failed: {}", error.message),
                error.kind == ErrorKind::kEnforcement
-                   ? "do as that says"
+                   ? "mend the cause that is named above"
                    : "see that filter, reserved_cpus, overrides and the verifier leave a thread");
 }
 
@@ -197,17 +200,20 @@ void check_delegation(CheckContext& context, Report& report) {
   const Result<CpuSet> offered = hierarchy->effective_cpus(root);
   if (const CpuSet missing = offered ? context.status.free - *offered : CpuSet();
       !missing.empty()) {
-    report.fault(fmt::format("{} lacks CPUs {}, which the agent would grant", root, missing),
-                 "add them to cpuset.cpus there and above, or withhold them with reserved_cpus");
+    report.fault(fmt::format("{} lacks {}, which the agent would grant", root, name_cpus(missing)),
+                 "add the missing CPUs to cpuset.cpus in that cgroup and its ancestors, or "
+                 "withhold them with reserved_cpus");
   }
   if (hierarchy->unified && booted_with_systemd()) {
     const std::string unit = unit_around(root, *hierarchy);
     if (unit.empty() || name_of(unit) == "bindd.service") {
-      report.fault(fmt::format("{}{}", root,
-                               unit.empty() ? " is in no delegated unit: daemon-reload may undo it"
-                                            : " is in the agent's own service: a restart kills it"),
-                   "start bindd without -cgroup_root, or name a cgroup of a separate unit that has "
-                   "Delegate=cpuset");
+      report.fault(
+          fmt::format("{}{}", root,
+                      unit.empty()
+                          ? " is in no delegated unit: daemon-reload may undo the jobs' cpusets"
+                          : " is in the agent's own service: a restart kills the jobs"),
+          "start bindd without -cgroup_root, or name a cgroup of a separate unit that has "
+          "Delegate=cpuset");
     }
   }
   report.ok(fmt::format("jobs' cgroups are made in {}", root));

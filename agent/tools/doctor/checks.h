@@ -36,11 +36,11 @@ struct DoctorOptions {
   static void fields(auto& self, auto&& field) {
     field(kConfigField, self.config);
     field({"host", "NAME", "this host's name in the scheduler (its short host name)"}, self.host);
-    field({"slurm_conf", "FILE", "Slurm's file; else $SLURM_CONF, else the usual places"},
+    field({"slurm_conf", "FILE", "Slurm's file; by default $SLURM_CONF, or else the usual places"},
           self.slurm_conf);
-    field({"pbs_conf", "FILE", "PBS's file; else $PBS_CONF_FILE, else /etc/pbs.conf"},
+    field({"pbs_conf", "FILE", "PBS's file; by default $PBS_CONF_FILE, or else /etc/pbs.conf"},
           self.pbs_conf);
-    field({"qconf", "PROGRAM", "Grid Engine's qconf; else the one in $PATH"}, self.qconf);
+    field({"qconf", "PROGRAM", "Grid Engine's qconf; by default it is found in $PATH"}, self.qconf);
   }
 };
 

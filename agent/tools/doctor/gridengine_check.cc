@@ -123,10 +123,11 @@ void check_gridengine(CheckContext& context, Report& report) {
     params.replace(to_lower(params).find("enabled="), binding.text("enabled").size() + 8,
                    "enabled=false");
     report.fault(
-        "the scheduler chooses the CPUs of some jobs, and the agent those of the rest",
-        fmt::format(
-            "let it bind every job, with implicit=true; or with qconf -mconf set binding_params {}",
-            params));
+        "the scheduler chooses the CPUs of some jobs, and the agent chooses the CPUs of the other "
+        "jobs",
+        fmt::format("let the scheduler bind every job, with implicit=true; or with qconf -mconf "
+                    "set binding_params {}",
+                    params));
   }
   report.ok(fmt::format("every queue on {} calls the agent{}", context.options.host,
                         steers ? ", and the master steers jobs" : ""));

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/client/job_environment.h"
 #include "agent/enforce/process.h"
@@ -20,7 +21,7 @@ struct Rival {
 constexpr std::array kRivals = {
     Rival{"numad", "rebinds busy processes", "systemctl disable --now numad"},
     Rival{"cgrulesengd", "moves processes between cgroups",
-          "stop it, or take cpuset out of every rule in /etc/cgrules.conf"},
+          "stop that daemon, or take cpuset out of every rule in /etc/cgrules.conf"},
 };
 
 struct Capacity {
@@ -44,23 +45,25 @@ void compare_count(const SchedulerCount& count, const CheckContext& context, Rep
   const bool by_thread = context.config.scheduler_cpu == CpuUnit::kThread;
   const int64_t ours = by_thread ? capacity.threads : capacity.cores;
   const int64_t theirs = by_thread ? count.threads : count.cores;
-  const std::string_view unit = by_thread ? "threads" : "cores";
+  const std::string_view unit = by_thread ? "thread" : "core";
   if (theirs == ours && count.fix.empty()) {
-    return report.ok(fmt::format("the scheduler and the agent both count {} {}", ours, unit));
+    return report.ok(
+        fmt::format("the scheduler and the agent both count {}", count_of(ours, unit)));
   }
   if (theirs == ours) {
-    return report.fault(fmt::format("{} withholds CPUs {}, and the agent {}", count.scheduler,
-                                    count.withheld, withheld),
+    return report.fault(fmt::format("{} withholds {}, and the agent withholds {}", count.scheduler,
+                                    name_cpus(count.withheld), name_cpus(withheld)),
                         count.fix, count.changes);
   }
-  std::string fix = fmt::format("make {} come to {} {}", count.setting, ours, unit);
+  std::string fix = fmt::format("make {} come to {}", count.setting, count_of(ours, unit));
   if (count.threads == count.cores && theirs == (by_thread ? capacity.cores : capacity.threads)) {
     fix += fmt::format(R"(, or set scheduler_cpu to "{}")", by_thread ? "core" : "thread");
   }
   report.fault(
-      fmt::format("{} counts {} {} and the agent has {}{}{}", count.scheduler, theirs, unit, ours,
-                  withheld.empty() ? "" : fmt::format(" (it withholds CPUs {})", withheld),
-                  theirs > ours ? ": jobs are sent that cannot fit" : ": some stay idle"),
+      fmt::format("{} counts {} and the agent has {}{}{}", count.scheduler, count_of(theirs, unit),
+                  ours,
+                  withheld.empty() ? "" : fmt::format(" (it withholds {})", name_cpus(withheld)),
+                  theirs > ours ? ": jobs are sent that cannot fit" : ": some CPUs stay idle"),
       count.fix.empty() ? fix : count.fix, count.changes);
 }
 
@@ -103,8 +106,9 @@ void check_rivals(CheckContext& context, Report& report) {
   const Result<Hierarchy> hierarchy = find_hierarchy();
   if (hierarchy && !context.job_cgroup.empty()) {
     for (const std::string& root : other_agents(*hierarchy, parent_of(context.job_cgroup))) {
-      report.fault(fmt::format("another agent has jobs in {}, which this one does not know", root),
-                   "let them end, and run one agent a host");
+      report.fault(
+          fmt::format("another agent has jobs in {}, which this agent does not know", root),
+          "let those jobs end, and run only one agent on each host");
     }
   }
   report.ok("no other binder is known to run");

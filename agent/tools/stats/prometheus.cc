@@ -51,7 +51,7 @@ void add_counters(const Statistics& stats, Exposition& out) {
   out.sample(stats.uptime);
   out.family("requests_total", "counter", "Requests for a binding, by outcome.");
   out.samples("outcome", stats.outcomes);
-  out.family("refusals_total", "counter", "Requests turned away, by the stage that did it.");
+  out.family("refusals_total", "counter", "Requests turned away, by the stage that refused them.");
   out.samples("stage", stats.stages);
   out.family("releases_total", "counter", "Bindings that have ended.");
   out.sample(stats.releases);

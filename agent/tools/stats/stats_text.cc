@@ -32,9 +32,9 @@ constexpr std::array<Meaning, 6> kStages = {{
     {"validation", "the request or its caller was not accepted"},
     {"policy", "the site's rules or its verifier refused"},
     {"counters", "too few units were free on the whole host"},
-    {"filter", "too few were left by the filters and the pool"},
-    {"window", "too few lay between -bstart and -bstop"},
-    {"scan", "enough were free, but not in the shape asked for"},
+    {"filter", "too few units were left by the filters and the pool"},
+    {"window", "too few units lay between -bstart and -bstop"},
+    {"scan", "enough units were free, but not in the shape asked for"},
 }};
 
 std::string counts_text(std::string heading, const Counts& counts,

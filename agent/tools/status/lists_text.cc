@@ -7,6 +7,7 @@
 #include <climits>
 #include <map>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
 #include "agent/cli/output.h"
@@ -114,7 +115,7 @@ std::string brief_request(std::string_view binding, int64_t slots) {
       amount = value;
     } else if (key == "cores") {
       amount = value;
-      unit = "cores";
+      unit = value == "1" ? "core" : "cores";
     } else if (key == "bunit") {
       unit = value;
     } else if (key == "bstrategy" || key == "bpolicy" || key == "btype" || key == "binstance") {
@@ -180,13 +181,9 @@ std::string waiters_text(const HostStatus& status, size_t most, const Screen& sc
                age_of(waiter.since, status), printable(waiter.waits_for),
                waiter.pid == 0 ? "-" : fmt::to_string(waiter.pid)});
   }
-  // The last heading is flush right, so its line is as wide as the table.
-  const int left = screen.columns - display_width(table.lines(INT_MAX).front()) - 2;
   std::vector<std::string> commands(shown.size());
-  std::ranges::transform(shown, commands.begin(), [&](const WaiterInfo& waiter) {
-    return command_text(waiter.command, left);
-  });
-  table.add_column({"COMMAND"}, std::move(commands));
+  std::ranges::transform(shown, commands.begin(), &WaiterInfo::command);
+  add_command_column(table, std::move(commands), screen.columns);
   return '\n' + table.to_string(screen.columns) + more_text(status.waiters.size(), most);
 }
 
@@ -201,8 +198,8 @@ std::string reservation_text(const Grant& reservation, const Marks& marks, const
                                     : fmt::to_string(static_cast<char>(Use::kPromised));
   const std::string indent(display_width(symbol) + 2, ' ');
   const std::string what =
-      fmt::format("Reservation {}{}: CPUs {}{}{}", job_name(reservation), active ? " (active)" : "",
-                  reservation.cpus, users.empty() ? "" : " for ", join(users, ", "));
+      fmt::format("Reservation {}{}: {}{}{}", job_name(reservation), active ? " (active)" : "",
+                  name_cpus(reservation.cpus), users.empty() ? "" : " for ", join(users, ", "));
   const std::string when = fmt::format("from {} until {}", reservation.from, reservation.until);
   return fmt::format("\n{}{}{}", hanging(symbol + "  ", printable(what), screen.columns),
                      hanging(indent, printable(when), screen.columns),

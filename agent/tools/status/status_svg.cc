@@ -184,7 +184,7 @@ class Picture {
       const bool free = first->use == Use::kFree || first->use == Use::kFreeEfficiency;
       svg_.rectangle({x, y, width, kTileHeight},
                      {fill_of(*first), held ? "none" : Svg::kRule, core.efficiency ? 10 : 3},
-                     cpus.empty() ? "" : fmt::format("CPU {}", cpus));
+                     cpus.empty() ? "" : name_cpus(cpus));
       if (!free) {
         svg_.text(x + width / 2, y + 14,
                   held ? marks_.label(first->mark) : fmt::to_string(static_cast<char>(first->use)),

@@ -24,12 +24,8 @@ std::string memory_text(const Grant& job) {
                      format_size(job.mem_bytes), job.usage.oom_kills > 0 ? ", OOM" : "");
 }
 
-}  // namespace
-
 std::string command_text(std::string_view words, int columns) {
-  constexpr int kNarrowest = 8;
   constexpr std::string_view kMore = "...";
-  columns = std::max(columns, kNarrowest);
   const std::string command = printable(words);
   if (display_width(command) <= columns) return command.empty() ? "-" : command;
   std::string_view shown = command;
@@ -38,6 +34,17 @@ std::string command_text(std::string_view words, int columns) {
     shown.remove_suffix(1);
   }
   return fmt::format("{}{}", shown, kMore);
+}
+
+}  // namespace
+
+void add_command_column(Table& table, std::vector<std::string> commands, int width) {
+  constexpr int kNarrowest = 8;
+  // The last heading is flush right, so its line is as wide as the table.
+  const int beside = std::max(width - display_width(table.lines(INT_MAX).front()) - 2, kNarrowest);
+  const int columns = table.fits(width - kNarrowest - 2) ? beside : width - Table::kFoldIndent;
+  for (std::string& command : commands) command = command_text(command, columns);
+  table.add_column({"COMMAND"}, std::move(commands));
 }
 
 void read_commands(std::span<WaiterInfo> waiters) {
@@ -80,11 +87,8 @@ void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int wid
   if (std::ranges::none_of(jobs, has_any)) return;
   std::ranges::transform(jobs, cells.begin(), [](const Grant* job) { return use_text(*job); });
   table.add_column({"USE", Table::Style::kRight}, cells);
-  // The last heading is flush right, so its line is as wide as the table.
-  const int left = width - display_width(table.lines(INT_MAX).front()) - 2;
-  std::ranges::transform(jobs, cells.begin(),
-                         [&](const Grant* job) { return command_text(job->usage.command, left); });
-  table.add_column({"COMMAND"}, std::move(cells));
+  std::ranges::transform(jobs, cells.begin(), [](const Grant* job) { return job->usage.command; });
+  add_command_column(table, std::move(cells), width);
 }
 
 }  // namespace bindd

@@ -59,12 +59,12 @@ std::string user_name(int64_t uid);
 
 // Fills in each waiter's command from this process's own /proc, which hides what the site hides.
 void read_commands(std::span<WaiterInfo> waiters);
-// A command, cut to so many columns.
-std::string command_text(std::string_view words, int columns);
+// Cuts the commands to the room that the other columns leave, or gives them a line of their own.
+// The table's last column must be flush right.
+void add_command_column(Table& table, std::vector<std::string> commands, int width);
 // Fills in each job's usage. If the agent does not answer, the jobs are left unchanged.
 void fetch_usage(const cli::Invocation& invocation, std::span<Grant> jobs);
-// Adds USE and COMMAND to a table that has a row for each job, unless no job has either. The
-// commands are cut to the part of `width` that the other columns leave.
+// Adds USE and COMMAND to a table that has a row for each job, unless no job has either.
 void add_usage_columns(Table& table, std::span<const Grant* const> jobs, int width);
 
 }  // namespace bindd

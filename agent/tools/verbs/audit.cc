@@ -23,7 +23,8 @@ struct AuditOptions {
   Path slurm_state_dir = "/run/bindd-slurm";
 
   static void fields(auto& self, auto&& field) {
-    field({"repair", "", "apply the agent's grants again where they are not kept"}, self.repair);
+    field({"repair", "", "bind again each job whose cpuset is wrong or whose threads have escaped"},
+          self.repair);
     field({"ignore", "KINDS", "kinds of finding to leave out, such as stranger,crowding"},
           self.ignored);
     field(duration_field("sample", "how long to watch for busy threads (0.5)"), self.sample);
@@ -159,7 +160,7 @@ struct AuditCommand : Command {
   void declare(Flags& flags) override { flags.add(options); }
 
   Result<int> run(const Invocation& invocation) override {
-    if (options.sample > kLongestSample) return invalid("-sample: it may be an hour at most");
+    if (options.sample > kLongestSample) return invalid("-sample: the limit is one hour");
     if (options.scheduler) return run_on_scheduler();
     Result<Agent> agent = invocation.connect();
     const Result<HostStatus> status = agent ? agent->call(HostStatusCall{}) : agent.error();
@@ -167,7 +168,7 @@ struct AuditCommand : Command {
     if (!status && status.error().kind != ErrorKind::kUnreachable) return status.error();
 
     if (!prints_json) {
-      warn(fmt::format("{}, so this audits the scheduler's cgroups",
+      warn(fmt::format("{}, so the audit checks the scheduler's cgroups",
                        status ? "the agent binds nothing" : "no agent answers"));
     }
     if (status || options.ignores(FindingKind::kUnreachable) ||

@@ -19,7 +19,7 @@ struct FitCommand : Command {
   bool watch = false;
 
   void declare(Flags& flags) override {
-    flags.add({"watch", "", "show it again after every change"}, watch);
+    flags.add({"watch", "", "show the answer again after every change"}, watch);
   }
 
   // Watching ends when the connection does, so that a publisher learns at once that the agent is

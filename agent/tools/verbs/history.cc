@@ -85,7 +85,7 @@ struct HistoryCommand : Command {
     if (has_more) answer.jobs.pop_back();
     const bool shortens = screen.ws_col > 0 && call.job.id.empty();
     return print(history_text(answer.jobs, shortens ? screen.ws_col : INT_MAX) +
-                 (has_more ? "There are older ones: -last N shows more.\n" : ""));
+                 (has_more ? "There are older jobs: -last N shows more.\n" : ""));
   }
 };
 

@@ -94,11 +94,12 @@ struct NeedsCommand : Command {
     flags.add({"one_kind", "", "no host has efficiency cores, so -cores counts power cores"},
               one_kind);
     flags.add({"hosts", "LIST", "size the job for these idle hosts: COUNT*IDLE,..."}, hosts);
-    flags.add(Field{"cpus", "N", "the CPUs that the job itself asks for those tasks (1)"}.within(
+    flags.add(Field{"cpus", "N", "the CPUs that the job itself asks for, in each chunk (1)"}.within(
                   1, INT32_MAX),
               demand.own_cpus);
     flags.add(
-        Field{"chunks", "N", "how many times the job has those tasks (1)"}.within(1, INT32_MAX),
+        Field{"chunks", "N", "how many chunks the job has, each with -tasks tasks (1)"}.within(
+            1, INT32_MAX),
         demand.parts);
     flags.add({"scatter", "", "no two chunks share a host"}, scatter);
     flags.add(Field{"most_tasks", "N", "the most tasks that one host may get"}.within(1, INT32_MAX),

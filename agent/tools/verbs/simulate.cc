@@ -1,5 +1,6 @@
 #include "agent/base/clock.h"
 #include "agent/base/file.h"
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -27,17 +28,20 @@ struct SimulateOptions {
 
   static void fields(auto& self, auto&& field) {
     field(Field(kTopologyField).required(), self.topology);
-    field(Field{"hosts", "N", "how many such hosts the cluster has (1)"}.within(1, kMostHosts),
+    field(Field{"hosts", "N", "how many hosts of this -topology the cluster has (1)"}.within(
+              1, kMostHosts),
           self.hosts);
     field(Field{"trace", "FILE", "the job history, or - for standard input"}.required(),
           self.trace);
     field({"compare", "[LIST]", "strategies and policies to try (pack,tight,spread)"},
           self.compare);
     field({"svg", "[FILE]", "plot the results, into FILE or on standard output"}, self.svg);
-    field({"counted_unit", "core|thread", "what the history counts (as its scheduler does)"},
+    field({"counted_unit", "core|thread",
+           "what the history counts as a CPU; by default what its scheduler counts"},
           self.counted_unit);
     field({"dispatch", "count|fit|best",
-           "the first host that fits (count), the first where the job is not split, or the best"},
+           "take the first host that fits (count), the first host where the job is not split, or "
+           "the best host"},
           self.dispatch);
     field({"unsplit_wait", "DURATIONS", "how long a job waits for an unsplit place, as in 0,1m,5m",
            Field::Form::kDuration},
@@ -186,7 +190,8 @@ Result<int> simulate_cluster(SimulateOptions options) {
               options.compare || options.unsplit_waits.size() > 1};
   for (const Candidate& candidate : with_each_wait(candidates, options)) {
     const auto show = [&](int64_t jobs) {
-      progress->show(fmt::format("{}: {} of {} jobs", candidate.name, jobs, trace.jobs.size()));
+      progress->show(fmt::format("{}: {} of {}", candidate.name, jobs,
+                                 count_of(std::ssize(trace.jobs), "job")));
     };
     BINDD_ASSIGN(Outcome outcome, simulate(scenario, trace, candidate, show));
     study.outcomes.push_back(std::move(outcome));

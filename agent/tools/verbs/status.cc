@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -15,7 +16,9 @@ std::string as_frame(std::string_view text, size_t rows) {
   const size_t shown = rows > 0 && lines.size() > rows ? rows - 1 : lines.size();
   std::string frame = "\x1b[H";
   for (size_t i = 0; i < shown; ++i) frame += fmt::format("\x1b[2K{}\n", lines[i]);
-  if (shown < lines.size()) frame += fmt::format("\x1b[2K({} more lines)\n", lines.size() - shown);
+  if (shown < lines.size())
+    frame += fmt::format("\x1b[2K({})\n",
+                         count_of(static_cast<int64_t>(lines.size() - shown), "more line"));
   return frame + "\x1b[J";
 }
 
@@ -37,7 +40,7 @@ struct StatusCommand : Command {
 
   void declare(Flags& flags) override {
     flags.add(job_call, /*except=*/{"detail", "mine", "brief"});
-    flags.add({"watch", "", "show it again after every change"}, watch);
+    flags.add({"watch", "", "show the answer again after every change"}, watch);
     flags.add({"svg", "[FILE]", "draw a picture, into FILE or on standard output"}, svg);
   }
 

@@ -1,3 +1,4 @@
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
@@ -17,7 +18,8 @@ std::string cpu_order(const std::vector<int>& cpus) {
 }
 
 std::string locality(const CpuSet& cpus) {
-  return cpus.empty() ? "near no CPU" : fmt::format("near CPUs {}", cpus);
+  return cpus.empty() ? "near no CPU"
+                      : fmt::format("near {} {}", by_count(cpus.size(), "CPU", "CPUs"), cpus);
 }
 
 std::string memory_line(const MemoryInfo& node) {

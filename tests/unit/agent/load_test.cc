@@ -163,12 +163,12 @@ TEST_F(LoadTest, ARefusalCountsOnlySoManyHolders) {
   for (int job = 0; job < 300; ++job) {
     if (job == 20) {
       acquire("large", R"("bamount":300)");
-      EXPECT_TRUE(last_has("job 7 holds CPU 7; 12 more hold the rest")) << last_;
+      EXPECT_TRUE(last_has("job 7 holds CPU 7; 12 more jobs hold the rest")) << last_;
     }
     acquire(fmt::to_string(job));
   }
   acquire("small");
-  EXPECT_TRUE(last_has("job 7 holds CPU 7; at least 248 more hold the rest")) << last_;
+  EXPECT_TRUE(last_has("job 7 holds CPU 7; at least 248 more jobs hold the rest")) << last_;
   acquire("small", R"("allowed":"299")");
   EXPECT_TRUE(last_has("job 299 holds CPU 299")) << last_;
 }

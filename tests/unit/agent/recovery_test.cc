@@ -147,7 +147,7 @@ TEST_F(RecoveryTest, ItServesWhatItHasOnAFullDisk) {
   store_.is_full = true;
   restart();
   EXPECT_EQ(jobs(), Texts{"a 0 held"});
-  EXPECT_NE(log_.find("refused until there is room"), std::string::npos);
+  EXPECT_NE(log_.find("refused until the journal can be written"), std::string::npos);
 }
 
 TEST_F(RecoveryTest, ARunThatIsSentAgainDoesNotNestInItself) {

@@ -187,14 +187,14 @@ TEST_F(CgroupTest, AParentThatLacksCpusIsNeverReportedAsACgroup) {
   ASSERT_NO_FATAL_FAILURE(restart("cgroup", narrow));
   const Result<Attached> strict = attach(1, both_, child);
   ASSERT_FALSE(strict);
-  EXPECT_TRUE(contains(strict.error().message, fmt::format("lacks CPUs {}: add them", second_)))
+  EXPECT_TRUE(contains(strict.error().message, fmt::format("lacks CPU {}: widen", second_)))
       << strict.error().message;
 
   ASSERT_NO_FATAL_FAILURE(restart("auto", narrow.substr(hierarchy_.mount.size() + 1)));
   const Result<Attached> lenient = attach(1, both_, child);
   ASSERT_TRUE(ok(lenient));
   EXPECT_EQ(lenient->enforcement, Enforcement::kAffinity);
-  EXPECT_TRUE(contains(lenient->warning, "lacks CPUs")) << lenient->warning;
+  EXPECT_TRUE(contains(lenient->warning, "lacks CPU")) << lenient->warning;
   EXPECT_EQ(effective(narrow), first_);
   EXPECT_TRUE(child_cgroups(narrow).empty());
 }

@@ -1,1 +1,1 @@
-unit_tests += {'model': {'sources': files('parsers_test.cc', 'text_test.cc', 'topology_test.cc'), 'deps': [model_dep]}}
+unit_tests += {'model': {'sources': files('layout_test.cc', 'parsers_test.cc', 'text_test.cc', 'topology_test.cc'), 'deps': [model_dep]}}

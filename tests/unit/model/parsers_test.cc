@@ -50,7 +50,7 @@ TEST(CpuList, Rejects) {
   expect_rejects(clean_cpus, {{"3-1", "backwards"},
                               {"0-7:0", "a stride"},
                               {"3:2", "a stride"},
-                              {"0-999999:1,0-999999:1", "strides name over"},
+                              {"0-999999:1,0-999999:1", "strides name more than"},
                               {"-1", "'-1'"},
                               {"1-", "'1-'"},
                               {"1,,2", "comma"},

@@ -112,23 +112,25 @@ std::string reason(const Occupancy& occupancy, std::string_view word,
 }
 
 TEST(Reason, SaysWhatIsMissing) {
-  for (
-      const auto& [host, request, expected] : std::initializer_list<Case>{
-          {"SCCEE", "bamount=3", "3 power cores needed, 2 found even with nothing held"},
-          {"SCC", "bamount=2,bfilter=ScC",
-           "2 cores needed, 1 found even with nothing held; -bfilter masks CPU 0"},
-          {"SXCCXCC", "bunit=S,bwithin=X",
-           "-bunit S contradicts -bwithin X: no socket lies inside one L3 cache"},
-          {"SXCcXcC", "bamount=2,bwithin=X",
-           "2 free cores needed inside one L3 cache (-bwithin X), and none has more than 1; "
-           "CPUs 1-2 are held"},
-          {"SCC", "bstart=s", "1 free core needed in the window of -bstart s, which does not open"},
-          {"SXCCXCC", "bstart=X,slots=3",
-           "slot 3 of 3: 1 free core needed in the window of -bstart X, and too few there suit it"},
-          {"SCC", "bfilter=SC",
-           "-bfilter 'SC' does not have the letters of this host, 'SCC'; a filter may leave out "
-           "only every N, X, Y or T"},
-      }) {
+  for (const auto& [host, request, expected] : std::initializer_list<Case>{
+           {"SCCEE", "bamount=3", "3 power cores needed, 2 found even with nothing held"},
+           {"SCC", "bamount=2,bfilter=ScC",
+            "2 cores needed, 1 found even with nothing held; -bfilter masks CPU 0"},
+           {"SXCCXCC", "bunit=S,bwithin=X",
+            "-bunit S contradicts -bwithin X: no socket lies inside one L3 cache"},
+           {"SXCcXcC", "bamount=2,bwithin=X",
+            "2 free cores needed inside one L3 cache (-bwithin X), and no L3 cache has more than "
+            "1; "
+            "CPUs 1-2 are held"},
+           {"SCC", "bstart=s",
+            "1 free core needed in the window of -bstart s, but no unit matches -bstart"},
+           {"SXCCXCC", "bstart=X,slots=3",
+            "slot 3 of 3: 1 free core needed in the window of -bstart X, and too few in that "
+            "window meet the rest of the request"},
+           {"SCC", "bfilter=SC",
+            "-bfilter 'SC' does not have the letters of this host, 'SCC'; copy those letters, "
+            "though a filter may leave out every N, X, Y or T"},
+       }) {
     EXPECT_EQ(reason(occupancy_of(host), request), expected);
   }
 }
@@ -156,7 +158,7 @@ TEST(Explain, ShowsEachStage) {
       text,
       "host: SCcSCC\ncounters: 1 core needed, 3 free\nfilter: sccSCC\nsort: SCCscc\n"
       "window: -bstop s: SCC, with 2 free cores\n"
-      "strategy: pack takes the first that are free, in the map's order. They lie in 1 socket\n"
+      "strategy: pack takes the first free units, in the map's order. The grant lies in 1 socket\n"
       "grant: SCCScC, CPU 2\n");
 }
 

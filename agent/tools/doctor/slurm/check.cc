@@ -90,7 +90,7 @@ class SlurmCheck {
     }
     const Result<std::optional<std::string>> plugin = find_in_plugstack(*path);
     if (!plugin) {
-      report_.fault(plugin.error().message, "correct that, or run the doctor as root");
+      report_.fault(plugin.error().message, "correct the file, or run the doctor as root");
     } else if (*plugin) {
       check_plugin(*path, **plugin);
     } else if (!has_scripts) {
@@ -122,9 +122,10 @@ class SlurmCheck {
     if (!built) {
       report_.fault(built.error().message, "install bindd's Slurm plugin again");
     } else if (!installed) {
-      report_.skip(fmt::format(
-          "the plugin is for Slurm {}, and neither scontrol nor slurmd says which this host has",
-          built->to_string()));
+      report_.skip(
+          fmt::format("the plugin is for Slurm {}, and neither scontrol nor slurmd says which "
+                      "release this host has",
+                      built->to_string()));
     } else if (*built != *installed) {
       report_.fault(
           fmt::format(
@@ -179,7 +180,8 @@ class SlurmCheck {
     // Gang scheduling may start a job on cores whose holder it has yet to suspend.
     if (slurm_.lists("PreemptMode", "gang") || slurm_.lists("PreemptMode", "suspend")) {
       report_.fault(
-          "the agent chooses CPUs and never shares them, but Slurm counts on sharing them in turns",
+          "the agent chooses CPUs and never shares them, but Slurm expects jobs to share CPUs in "
+          "turns",
           fmt::format("{}; or do without GANG and SUSPEND in PreemptMode", kOtherMode));
     }
     for (const KeyValues& partition : slurm_.partitions()) {
@@ -197,9 +199,10 @@ class SlurmCheck {
     for (const auto& [threads, cores] :
          {std::pair("CR_CPU", "CR_Core"), std::pair("CR_CPU_Memory", "CR_Core_Memory")}) {
       if (!slurm_.lists("SelectTypeParameters", threads)) continue;
-      report_.warn("Slurm may count two jobs on one core, and the agent gives each a whole one",
-                   fmt::format("{}; or have it count cores", kOtherMode),
-                   slurm_.edit_list("SelectTypeParameters", cores, {threads}));
+      report_.warn(
+          "Slurm may count two jobs on one core, and the agent gives each job a whole core",
+          fmt::format("{}; or have Slurm count cores", kOtherMode),
+          slurm_.edit_list("SelectTypeParameters", cores, {threads}));
     }
   }
 
@@ -225,7 +228,7 @@ void check_slurm(CheckContext& context, Report& report) {
       SlurmSetup::read(context.options.slurm_conf, context.options.host);
   if (!slurm) {
     return report.fault(slurm.error().message,
-                        "correct that, or name Slurm's file with -slurm_conf");
+                        "correct the file, or name Slurm's file with -slurm_conf");
   }
   if (!*slurm) return report.skip("there is no slurm.conf, and scontrol does not answer");
   SlurmCheck(**std::move(slurm), context, report).run();

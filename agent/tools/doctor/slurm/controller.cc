@@ -36,7 +36,7 @@ void check_descriptions(const SlurmSetup& slurm, const Config& config, Report& r
     const KeyValues pair = KeyValues::from_lines(line.substr(word + kDoctorsWord.size()), '=');
     if (pair.has("fault")) {
       report.fault("on the controller, " + pair.text("fault"),
-                   "correct that, and run `scontrol reconfigure`");
+                   "correct the file, and run `scontrol reconfigure`");
     }
     answer.merge(pair);
   }
@@ -60,12 +60,12 @@ void check_descriptions(const SlurmSetup& slurm, const Config& config, Report& r
                 how_to_describe("each of those nodes"));
   }
   if (const std::string nodes = answer.text("stale"); !nodes.empty()) {
-    report.warn(
-        fmt::format("the controller's description of {} is stale, so Slurm alone places "
-                    "jobs there: {}",
-                    nodes, answer.text("difference")),
-        "give those nodes in slurm.conf the shape that `slurmd -C` prints; if they have it, " +
-            how_to_describe("each of them"));
+    report.warn(fmt::format("the controller's description of {} is stale, so Slurm alone places "
+                            "jobs there: {}",
+                            nodes, answer.text("difference")),
+                "give those nodes in slurm.conf the shape that `slurmd -C` prints; if they have "
+                "that shape, " +
+                    how_to_describe("each of them"));
   }
   if (!answer.has("checksum")) return;
   const Result<NodeDescription> own = describe_host(node, config);

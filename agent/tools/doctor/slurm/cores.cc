@@ -88,7 +88,7 @@ SchedulerCount slurms_count(SlurmSetup& slurm, const CheckContext& context, Repo
     count.unseen = efficiency_cpus_of(context.description);
   }
   if (!context.status.withheld.contains(count.unseen)) {
-    report.warn(fmt::format("Slurm ignores the efficiency cores, CPUs {}", count.unseen),
+    report.warn(fmt::format("Slurm ignores the efficiency cores, {}", name_cpus(count.unseen)),
                 "to use them, add allow_ecores to SlurmdParameters, and describe the node anew "
                 "with `slurmd -C`",
                 slurm.edit_list("SlurmdParameters", "allow_ecores"));

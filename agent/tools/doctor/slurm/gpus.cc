@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "agent/base/file.h"
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/tools/doctor/slurm/numbering.h"
@@ -141,12 +142,11 @@ void check_gpus(const SlurmSetup& slurm, const HostDescription& host, Report& re
 
   if (count != std::ssize(cards) || (conf->has_instances && conf->devices.empty())) {
     return report.warn(
-        fmt::format(
-            "Slurm counts {} GPUs and the agent {} cards{}, so bnear=auto may mean the wrong one",
-            count, cards.size(),
-            count > std::ssize(cards) && !cards.empty()
-                ? " (Slurm counts each MIG instance or partition)"
-                : ""),
+        fmt::format("Slurm counts {} and the agent {}{}, so bnear=auto may mean the wrong card",
+                    count_of(count, "GPU"), count_of(std::ssize(cards), "card"),
+                    count > std::ssize(cards) && !cards.empty()
+                        ? " (Slurm counts each MIG instance or partition)"
+                        : ""),
         "have jobs on this node name their card, as in bnear=gpu:0");
   }
   if (conf->detection == "nvidia") {  // without NVML, Slurm sorts the cards by their files' names

@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "agent/base/environment.h"
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/enforce/hierarchy.h"
 #include "agent/tools/doctor/command.h"
@@ -98,7 +99,7 @@ Result<SlurmNode> describe_node(std::string name, const KeyValues& given, bool s
       int64_t sockets,
       number("Sockets", implies_sockets ? static_cast<int>(node.cpus / per_socket) : boards));
   if (per_board > 0) sockets = int64_t{boards} * per_board;
-  if (sockets > 65535 || sockets * per_socket > 65535) return invalid("it has too many CPUs");
+  if (sockets > 65535 || sockets * per_socket > 65535) return invalid("the node has too many CPUs");
   node.sockets = static_cast<int>(sockets);
   if (node.cpus != node.sockets && node.cpus != node.cores()) {
     node.cpus = node.cores() * node.threads_per_core;
@@ -107,8 +108,8 @@ Result<SlurmNode> describe_node(std::string name, const KeyValues& given, bool s
   BINDD_ASSIGN(const CpuSet listed,
                CpuSet::parse(given.text("CpuSpecList")).context("CpuSpecList"));
   if (listed.last() >= node.cpus) {
-    return invalid(
-        fmt::format("Slurm ignores CpuSpecList={}, as the node has {} CPUs", listed, node.cpus));
+    return invalid(fmt::format("Slurm ignores CpuSpecList={}, as the node has {}", listed,
+                               count_of(node.cpus, "CPU")));
   }
   for (const int cpu : listed) node.special_cores.insert(cpu / node.cpus_per_core());
   BINDD_ASSIGN(const int count, number("CoreSpecCount", 0));

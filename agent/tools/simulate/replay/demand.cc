@@ -84,7 +84,8 @@ Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, in
   if (std::exchange(request.either_kind, false)) {
     const bool has_power = idle.capacity(Unit{}) > 0;
     if (has_power && idle.capacity(Unit{'C', CoreKind::kEfficiency}) > 0) {
-      return invalid("-cores is not simulated on a host with two kinds; give -bunit and -bamount");
+      return invalid(
+          "-cores is not simulated on a host with two kinds of core; give -bunit and -bamount");
     }
     request.unit.kind = has_power ? CoreKind::kPower : CoreKind::kEfficiency;
   }

@@ -5,6 +5,7 @@
 #include <map>
 #include <queue>
 
+#include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/service/admit/policy.h"
 #include "agent/tools/simulate/replay/cluster.h"
@@ -82,7 +83,7 @@ class Simulation {
     } else if (const int hosts = demand->whole_hosts + (demand->rest ? 1 : 0);
                hosts > scenario_.hosts) {
       outcome_.unplaced.add("larger than the cluster", job.line,
-                            fmt::format("needs {} hosts", hosts));
+                            "needs " + count_of(hosts, "host"));
     } else {
       run_until(std::max(now_, job.submit));
       start(job, *demand);

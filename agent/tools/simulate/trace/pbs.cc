@@ -61,7 +61,7 @@ OrUnusable<Row> pbs_record(std::string_view line) {
     return garbled(kNoRecord, quote(line));
   }
   const std::string id(parts[2]);
-  if (parts[1] != "E") return Unusable{"a record of something else than a job's end"};
+  if (parts[1] != "E") return Unusable{"a record of something other than a job's end"};
   if (id.find("[]") != id.npos) {
     return Unusable{"a whole array, whose jobs have records of their own", quote(id)};
   }

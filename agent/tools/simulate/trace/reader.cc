@@ -11,10 +11,10 @@ constexpr int64_t kLinesPerReport = 16384;
 constexpr int64_t kMostGarbledLines = 10'000;
 
 std::string why_empty(const Trace& trace) {
-  if (trace.skipped.total == 0) return "it has no jobs";
+  if (trace.skipped.total == 0) return "the file has no jobs";
   if (trace.format.empty()) {
     return fmt::format(
-        "it is not in the Standard Workload Format, nor JSON, nor an accounting file of PBS, "
+        "the file is not in the Standard Workload Format, nor JSON, nor an accounting file of PBS, "
         "Torque or Grid Engine, nor the output of {} with its header",
         kSacctCommand);
   }
@@ -66,7 +66,7 @@ void TraceReader::add(const OrUnusable<Row>& row, int64_t line) {
   if (const std::string_view id = row->text(kId); row->id_is_unique && !id.empty()) {
     const std::string run = fmt::format("{}|{}|{}", id, job->submit, row->text(kStart));
     if (!seen_.insert(std::hash<std::string>()(run)).second) {
-      return trace_.skipped.add("a job that an earlier row has", line, quote(id));
+      return trace_.skipped.add("a repeat of an earlier row's job", line, quote(id));
     }
   }
   if (!row->request.empty()) {

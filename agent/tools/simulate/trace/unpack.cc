@@ -12,9 +12,11 @@ namespace {
 
 Error unpacking_failure(archive* file) {
   errno = archive_errno(file);
-  if (errno == EISDIR || errno == EIO) return errno_error(ErrorKind::kInvalid, "cannot read it");
+  if (errno == EISDIR || errno == EIO)
+    return errno_error(ErrorKind::kInvalid, "cannot read the file");
   const char* why = archive_error_string(file);
-  return invalid(fmt::format("cannot unpack it: {}", why != nullptr ? why : "it is cut short"));
+  return invalid(
+      fmt::format("cannot unpack the file: {}", why != nullptr ? why : "it is cut short"));
 }
 
 Result<bool> find_next_member(archive* file) {
@@ -39,7 +41,8 @@ Result<std::string> next_bytes(archive* file) {
   }
   BINDD_ASSIGN(const bool has_more, find_next_member(file));
   if (!has_more) return std::string();
-  return invalid("it is an archive of several files, or a workbook: unpack it, or save it as CSV");
+  return invalid(
+      "the file is an archive of several files, or a workbook: unpack it, or save it as CSV");
 }
 
 }  // namespace
@@ -57,7 +60,7 @@ Result<LineReader::Source> unpack(int fd) {
   if (archive_read_open_fd(file.get(), fd, kBlockSize) != ARCHIVE_OK)
     return unpacking_failure(file.get());
   BINDD_ASSIGN(const bool has_member, find_next_member(file.get()));
-  if (!has_member) return invalid("it has no jobs");
+  if (!has_member) return invalid("the file has no jobs");
   return LineReader::Source([file] { return next_bytes(file.get()); });
 }
 

@@ -63,13 +63,15 @@ Result<std::vector<HostGroup>> able_groups(const UsableNodes& usable, const Requ
         {&kind->summary(), count.nodes, count.listed,
          std::max(1, std::min(threads, given(job.threads_per_core).value_or(threads)))});
   }
-  if (able.nodes == 0) return invalid("no node that the job may get could grant it: " + reason);
+  if (able.nodes == 0)
+    return invalid("no node that the job may get could grant the request: " + reason);
   if (able.listed < std::min(all.listed, demand.most_hosts)) {
-    return invalid("a node of --nodelist could never grant it: " + reason);
+    return invalid("a node of --nodelist could never grant the request: " + reason);
   }
   if (able.nodes < std::min(all.nodes, demand.fewest_hosts)) {
-    return invalid(fmt::format("the job needs {} nodes, and only {} could grant it; on another, {}",
-                               demand.fewest_hosts, able.nodes, reason));
+    return invalid(fmt::format(
+        "the job needs {} nodes, and only {} could grant the request; on another node, {}",
+        demand.fewest_hosts, able.nodes, reason));
   }
   return groups;
 }
@@ -122,10 +124,11 @@ Result<> raise_cpus_per_task(job_desc_msg_t& job, int cpus, const CpusOfGpus& of
   // srun would ask for its step with the number that was typed, whatever the job has.
   if (of_gpus.is_typed) {
     return invalid(
-        fmt::format("it needs {} CPUs for each task; raise or omit --cpus-per-gpu", cpus));
+        fmt::format("the request needs {} CPUs for each task; raise or omit --cpus-per-gpu", cpus));
   }
   if (job.script == nullptr && (job.bitflags & JOB_CPUS_SET) != 0) {
-    return invalid(fmt::format("it needs {0} CPUs for each task; omit -c, or give -c{0}", cpus));
+    return invalid(
+        fmt::format("the request needs {0} CPUs for each task; omit -c, or give -c{0}", cpus));
   }
   // Slurm drops DefCpuPerGPU for a job that has a number of CPUs for each task.
   cpus = std::clamp<int64_t>(of_gpus.mean_per_task, cpus, NO_VAL16 - 1);

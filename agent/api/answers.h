@@ -14,7 +14,7 @@
 
 namespace bindd {
 
-// A client that sends a call again, not knowing what became of it, gives it the same random id.
+// A client that lost an answer sends the call again with the same random id.
 using CallId = uint64_t;  // 0 is no id
 
 enum class GrantState { kHeld, kRunning, kLingering, kSuspended, kEnded };
@@ -37,10 +37,10 @@ enum class UnboundCause {
   kNone,
   kDisabled,
   kObserving,
-  kWouldBeRefused,  // and only `observe` kept it from that
-  kNotAsked,        // it has no request, and the site binds no such job
+  kWouldBeRefused,  // The job would have been refused, but the site only observes.
+  kNotAsked,        // The job has no request, and the site does not bind such jobs.
   kParentUnbound,
-  kImplicitRefused,  // by site policy
+  kImplicitRefused,  // Site policy refused the implicit request.
   kImplicitDoesNotFit,
 };
 constexpr auto names_of(UnboundCause) {
@@ -199,7 +199,7 @@ struct ExplainedPlacement : Placement {
   }
 };
 
-// What a job does with its CPUs. History and Usage tell it.
+// How a job uses its CPUs. The History and Usage calls report this.
 struct JobUsage {
   std::optional<Milliseconds> queued;
   std::string command;
@@ -208,7 +208,7 @@ struct JobUsage {
   int64_t peak_mem_bytes = 0;
   int64_t oom_kills = 0;
 
-  // How much of its CPUs it used.
+  // The job's CPU time, as a percentage of the CPU time that it held.
   std::optional<int64_t> percent() const {
     if (!cpu_time || held_time.value_or(0) <= 0) return std::nullopt;
     return (*cpu_time * 100 + *held_time / 2) / *held_time;
@@ -371,7 +371,6 @@ struct WaiterInfo {
   }
 };
 
-// What is free.
 struct FreeCpus {
   std::string topology;
   CpuSet free;
@@ -506,7 +505,7 @@ struct Statistics {
   }
 };
 
-// The parameters of every error: `refused` and `reason` for a refusal, and otherwise `error`.
+// The parameters of every error. A refusal has `refused` and `reason`, and others have `error`.
 struct Failure {
   std::string refused;
   std::string reason;

@@ -1,5 +1,6 @@
-// Who holds what. Bindings form a forest, and each competes only with its siblings. A
-// reservation's jobs are siblings of the host's, since one that overruns must keep them out.
+// Who holds what. Bindings form a forest, and each binding competes only with its siblings. The
+// jobs in a reservation are siblings of the host's jobs, since a job that overruns must keep them
+// out.
 #pragma once
 
 #include <boost/container/flat_map.hpp>
@@ -19,7 +20,7 @@
 
 namespace bindd {
 
-// Says which grant a call took effect on, in case its answer is lost and it comes again. A
+// Records which grant a call took effect on, in case the answer is lost and the call comes again. A
 // later receipt with kNoGrant says that the effect was undone.
 struct Receipt {
   uid_t caller = 0;
@@ -27,8 +28,8 @@ struct Receipt {
   GrantNumber grant = kNoGrant;
 };
 
-// Processes and ranks that came or went. A launch has one of these for each of its thousands of
-// ranks, so the binding is neither copied nor written out again.
+// Processes and ranks that came or went. A launch may have thousands of ranks, and a turnover for
+// each rank avoids copying the binding and writing it out again.
 struct Turnover {
   GrantNumber grant = kNoGrant;
   std::vector<ProcessId> came;
@@ -39,7 +40,7 @@ struct Turnover {
 
 // A change to the ledger. It is made, and journalled, whole or not at all.
 struct Transaction {
-  std::vector<Binding> put;  // new ones, or in place of those with their grant numbers
+  std::vector<Binding> put;  // Each is new, or replaces the binding that has its grant number.
   std::vector<GrantNumber> drop;
   std::vector<Reservation> reserve;
   std::vector<GrantNumber> cancel;
@@ -58,13 +59,13 @@ class Ledger {
   using Bindings = std::map<GrantNumber, Binding>;
   using Reservations = std::map<GrantNumber, Reservation>;
   using Receipts = std::map<uid_t, std::deque<Receipt>>;
-  // What one user has made.
+  // How much of the ledger one user has created.
   struct Footprint {
     int bindings = 0;
     size_t variable_bytes = 0;
   };
 
-  // Gives the change that undoes it.
+  // Returns the transaction that undoes `change`.
   Transaction apply(Transaction change);
 
   GrantNumber next_grant() const { return next_grant_; }
@@ -74,9 +75,9 @@ class Ledger {
   const Bindings& bindings() const { return bindings_; }
   const Binding* find(GrantNumber grant) const;
   const Binding& at(GrantNumber grant) const { return bindings_.at(grant); }
-  // The one with this key that has not ended.
+  // The binding with this key that has not ended.
   const Binding* find(const JobKey& key) const;
-  // Lingering ones too, oldest first.
+  // Includes lingering bindings. The oldest binding comes first.
   std::vector<const Binding*> with_id(std::string_view id) const;
   Footprint footprint_of(uid_t creator) const;
   // The binding whose ttl runs out first.
@@ -85,24 +86,24 @@ class Ledger {
   const Reservations& reservations() const { return reservations_; }
   const Reservation* find_reservation(GrantNumber grant) const;
   const Reservation* find_reservation(const JobKey& key) const;
-  // Of either kind.
+  // Finds a binding or a reservation.
   const Holding* find_holding(GrantNumber grant) const;
 
-  // Of a binding or of a reservation.
+  // `grant` may be a binding or a reservation.
   const std::set<GrantNumber>& children_of(GrantNumber grant) const;
   // Parents come before their children.
   std::vector<GrantNumber> descendants_of(GrantNumber grant) const;
   bool is_within(GrantNumber grant, GrantNumber ancestor) const;
 
-  // These are about the children of `parent` that hold something now; kNoGrant is the host.
+  // These describe the children of `parent` that hold something now. kNoGrant stands for the host.
   const Resources& resources_below(GrantNumber parent) const;
   const CpuSet& held_below(GrantNumber parent) const { return resources_below(parent).cpus; }
   std::vector<const Binding*> holders_below(GrantNumber parent) const;
-  // Their numbers, for a search that may end early.
+  // The grant numbers of holders_below(), for a search that may end early.
   std::span<const GrantNumber> holding_below(GrantNumber parent) const;
   // Stopped processes still occupy their memory, so these bindings lend out all but that.
   const std::set<GrantNumber>& suspended_with_memory() const { return suspended_with_memory_; }
-  // The siblings that hold some of its units. It need not be in the ledger.
+  // The siblings that hold some of the binding's units. The binding need not be in the ledger.
   std::vector<const Binding*> overlapping(const Binding& binding) const;
 
   // What a binding has given up, while its processes are still being moved off it. No sibling gets
@@ -114,15 +115,15 @@ class Ledger {
   const std::optional<Vacating>& vacating() const { return vacating_; }
   void set_vacating(std::optional<Vacating> vacating) { vacating_ = std::move(vacating); }
 
-  // Only each user's latest are kept.
+  // Only the latest receipts of each user are kept.
   const Receipts& receipts() const { return receipts_; }
-  // kNoGrant if the call is new.
+  // Returns kNoGrant if the call is new.
   GrantNumber grant_of_call(uid_t caller, CallId call) const;
 
  private:
   struct Siblings {
     Resources held;
-    Resources shared;  // by two or more
+    Resources shared;  // the units that two or more siblings hold
     boost::container::flat_set<GrantNumber> holders;
 
     void hold(const Resources& more);
@@ -143,7 +144,7 @@ class Ledger {
   GrantNumber next_grant_ = 1;
   int64_t last_suspension_ = 0;
   Bindings bindings_;
-  // What every grant touches is flat: a simulated cluster's ledgers do not fit in a CPU's cache.
+  // Every grant touches these, so they are flat: a simulated cluster's ledgers outgrow the cache.
   boost::container::flat_set<HashedId> by_id_hash_;
   boost::container::flat_map<uid_t, Footprint> footprints_;
   std::map<GrantNumber, Siblings> siblings_;

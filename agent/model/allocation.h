@@ -9,10 +9,10 @@
 
 namespace bindd {
 
-// GPUs by Device::id(), which outlasts a restart that finds one fewer.
+// GPUs by Device::id(). Unlike a GPU's number, its id survives the loss of another GPU.
 using GpuIds = std::vector<std::string>;
 
-// ledger/resources/resource.h has the arithmetic, for all but `mems`.
+// ledger/resources/resource.h has the arithmetic for every member but `mems`.
 struct Resources {
   CpuSet cpus;
   CpuSet mems;  // the NUMA nodes that follow from the CPUs
@@ -23,7 +23,7 @@ struct Resources {
 };
 
 struct Allocation : Resources {
-  std::vector<Resources> slots;      // one entry where all slots share the whole
+  std::vector<Resources> slots;      // a single entry if all slots share the whole allocation
   std::vector<std::string> relaxed;  // what -bsoft dropped
 
   bool operator==(const Allocation&) const = default;

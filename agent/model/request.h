@@ -18,7 +18,7 @@
 namespace bindd {
 
 inline constexpr int kMaxSlots = 65536;
-// As a number of units or of GPUs: as many as there are.
+// As a number of units or of GPUs, this means as many as are available.
 inline constexpr int kAll = -1;
 // The filter that masks the first core of any host.
 inline constexpr std::string_view kFirstCore = "first_core";
@@ -27,9 +27,9 @@ enum class CoreKind { kPower, kEfficiency };
 enum class Strategy { kPack, kTight, kSpread };
 enum class Instance { kSet, kEnv, kPe };
 enum class MemoryMode { kNone, kPreferred, kInterleave, kLocal, kHbm };
-// The words of -bgpus. Each but kAll gives every slot a GPU of its own if the pool has that many,
-// and is busy until that many are free. kCards keeps a card's partitions together, and kEach takes
-// only one GPU for each slot.
+// The words of -bgpus. Each word but `all` gives every slot its own GPU if the pool has that many,
+// and the request is busy until that many are free. kCards keeps a card's partitions together, and
+// kEach takes only one GPU for each slot.
 enum class GpuDeal { kAll, kAuto, kCards, kEach };
 
 constexpr auto names_of(GpuDeal) {
@@ -76,7 +76,7 @@ struct Request {
   Strategy strategy = Strategy::kPack;
   Instance instance = Instance::kSet;
   char within = 0;
-  std::vector<std::string> near;  // an "auto" that nobody replaced asks nothing
+  std::vector<std::string> near;  // An "auto" that no GPUs replaced has no effect.
   std::optional<CpuSet> prefer;
   bool prefer_idle = false;  // -bprefer idle
   bool soft = false;
@@ -119,7 +119,8 @@ enum class RequestKey {
 };
 
 struct RequestField {
-  enum class Type { kText, kInteger, kBoolean };  // in JSON, where a word such as "all" is text
+  // the JSON type; a word such as "all" is still text
+  enum class Type { kText, kInteger, kBoolean };
 
   RequestKey key;
   std::string_view name;  // "bunit"
@@ -127,7 +128,7 @@ struct RequestField {
   std::string_view value_name;  // "UNIT"
   std::string_view help;
 };
-// Every field but `binding`, the one-word form of them all.
+// Every field except `binding`, which is the one-word form of the others.
 std::span<const RequestField> request_fields();
 const RequestField* find_request_field(std::string_view name);
 
@@ -136,42 +137,42 @@ class PartialRequest {
   using Texts = std::map<std::string, std::string, std::less<>>;
 
   PartialRequest() = default;
-  // With every field given.
+  // Every field counts as given.
   explicit PartialRequest(Request whole)
       : given_(2 * bit_of(RequestKey::kWalltime) - 1), request_(std::move(whole)) {}
 
   // Reads a field as people type it. An error reads "-bsort: 'Q' is not one of ...". The name
   // "binding" takes the one-word form. Giving a field two different values is an error.
   Result<> set(std::string_view name, std::string_view text);
-  // For a value that is no text:  request.give(RequestKey::kSlots).slots = 4;
+  // Sets a field without parsing text:  request.give(RequestKey::kSlots).slots = 4;
   Request& give(RequestKey key) {
     given_ |= bit_of(key);
     return request_;
   }
   void erase(RequestKey key);
   void fill_gaps_from(const PartialRequest& defaults);
-  // -cores stands for a unit and an amount together: it replaces both, and either replaces its
-  // half.
+  // -cores stands for a unit and an amount together. So -cores overrides both -bunit and -bamount,
+  // and each of those two flags overrides its own half of -cores.
   void override_with(const PartialRequest& overrides);
 
-  // With "all" for each word that stands for a part of the pool, as a verifier is shown it.
+  // The request as a verifier sees it: each word for a part of the pool is replaced by "all".
   PartialRequest at_most() const;
 
   bool has(RequestKey key) const { return (given_ & bit_of(key)) != 0; }
   bool empty() const { return given_ == 0; }
   bool operator==(const PartialRequest&) const = default;
 
-  // With defaults for what was not given.
+  // The request, with defaults for the fields that were not given.
   const Request& operator*() const { return request_; }
   const Request* operator->() const { return &request_; }
-  // The same, unless its fields contradict each other.
+  // Like operator*, but fails if the fields contradict each other.
   Result<Request> checked() const;
 
   // A field's clean text, which set() reads back.
   std::string text(RequestKey key) const;
-  // That of each field that was given, by name.
+  // The clean text of each field that was given, by the field's name.
   Texts texts() const;
-  // The same in the one-word form.
+  // The given fields in the one-word form.
   std::string to_string() const;
 
  private:

@@ -18,9 +18,9 @@ class ObjectReader;
 
 // What one request faces before it is placed.
 struct Draw {
-  Resources pool;   // it may draw on these
-  Resources held;   // by its rivals
-  Resources claim;  // it holds these whatever placement chooses
+  Resources pool;   // The request may draw on these resources.
+  Resources held;   // The request's rivals hold these resources.
+  Resources claim;  // The job holds these resources whatever placement chooses.
 };
 
 class Resource {
@@ -31,15 +31,15 @@ class Resource {
   virtual void add(Resources& sum, const Resources& part) const = 0;
   // `rest` need not have all of `part`. A quantity stops at zero.
   virtual void subtract(Resources& rest, const Resources& part) const = 0;
-  // Whether both name the same unit. Two quantities never do.
+  // Whether `one` and `other` name a common unit. Two quantities never overlap.
   virtual bool overlap(const Resources& one, const Resources& other) const = 0;
   virtual void add_all_of(const Topology& host, Resources& sum) const = 0;
-  // For a message: "CPU 0-3".
+  // The resource's part of `some` in words, such as "CPUs 0-3".
   virtual std::string describe(const Resources& some, const Topology& host) const = 0;
 
   virtual bool is_quantity() const { return false; }
-  // Whether the agent can move a live process from some units to others. If not, a job keeps what
-  // it has through a resumption, a resize and `release -force`.
+  // Whether the agent can move a live process to other units. If it cannot, a job keeps its units
+  // through a resumption, a resize and `release -force`.
   virtual bool can_move() const { return false; }
   // Whether `binding` may take units that its sibling holds. Asked only if binding.may_share().
   virtual bool may_share(const Binding& /*binding*/, const Binding& /*sibling*/) const {
@@ -49,7 +49,7 @@ class Resource {
   virtual void prepare(const Binding& /*binding*/, const Topology& /*host*/, Draw& /*draw*/) const {
   }
 
-  // The stored form: keys of a JSON object, which are left out where there is nothing.
+  // The stored form is keys of a JSON object. The keys are left out if `some` has none of this.
   virtual void write(const Resources& some, Encoder& out) const = 0;
   virtual void read(ObjectReader& in, Resources& some) const = 0;
 };
@@ -74,8 +74,8 @@ bool has_quantities(const Resources& some);
 Resources without_quantities(const Resources& some);
 // What the sibling has that the binding may not share with it.
 Resources kept_from(const Binding& binding, const Binding& sibling);
-// The part of `wanted` that conflicts with `held`: the units that both name, and as much of a
-// quantity as `pool` lacks for the two together.
+// The part of `wanted` that conflicts with `held`. For named units, that is the units in both. For
+// a quantity, it is the amount by which their sum exceeds `pool`.
 Resources contested(const Resources& wanted, const Resources& held, const Resources& pool);
 
 }  // namespace bindd

@@ -1,7 +1,9 @@
 #include "agent/enforce/process.h"
 
 #include <dirent.h>
+#include <linux/nsfs.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -166,8 +168,13 @@ std::optional<uid_t> effective_uid_of(pid_t pid) {
 bool belongs_to(pid_t pid, uid_t uid) {
   count_step();
   const Result<std::string> status = read_file(proc_path(pid, "status"));
-  return status &&
-         status->find(fmt::format("\nUid:\t{}\t{}\t{}\t", uid, uid, uid)) != std::string::npos;
+  if (status && status->find(fmt::format("\nUid:\t{0}\t{0}\t{0}\t", uid)) != std::string::npos)
+    return true;
+  // Only a namespace below the agent's own has a parent that the agent may open.
+  const UniqueFd users(open(proc_path(pid, "ns/user").c_str(), O_RDONLY | O_CLOEXEC));
+  uid_t owner = 0;
+  return users && UniqueFd(ioctl(users.get(), NS_GET_PARENT)) &&
+         ioctl(users.get(), NS_GET_OWNER_UID, &owner) == 0 && owner == uid;
 }
 
 std::optional<std::string> variable_of(pid_t pid, std::string_view name) {

@@ -57,7 +57,8 @@ std::vector<pid_t> threads_of(pid_t pid);
 std::vector<pid_t> read_pids(const std::string& path);
 
 std::optional<uid_t> effective_uid_of(pid_t pid);
-// Whether the real, effective and saved user are all `uid`.
+// Whether the real, effective and saved user are all `uid`, or the process is in a user namespace
+// that `uid` made, as a rootless container's is. The kernel lets that user set its mask too.
 bool belongs_to(pid_t pid, uid_t uid);
 // Reads the environment that the process started with.
 std::optional<std::string> variable_of(pid_t pid, std::string_view name);

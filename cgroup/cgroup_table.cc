@@ -24,7 +24,8 @@ JobCgroup* CgroupTable::around(const std::string& directory) {
 }
 
 Result<> CgroupTable::adopt(JobCgroup cgroup) {
-  Result<> watched = tracker_.watch_cgroup(cgroup.confinement(), cgroup.directory());
+  Result<> watched =
+      tracker_.watch_cgroup(cgroup.confinement(), cgroup.directory(), cgroup.in_place());
   const GrantNumber grant = cgroup.grant();
   cgroups_.insert_or_assign(grant, std::move(cgroup));
   return watched;

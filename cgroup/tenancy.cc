@@ -25,8 +25,8 @@ constexpr std::array kManagers = {
             "UGE UGE.slice SGE sge sge.slice ocs*.slice ocs*.scope *-jobs.slice *-shepherds.scope"},
     Manager{"LSF", "lsf lsf.slice"},
     Manager{"HTCondor", "htcondor htcondor.slice condor_*"},
-    Manager{"a container runtime",
-            "docker docker-*.scope kubepods* libpod* crio-* cri-containerd-* lxc lxc.payload* "
+    Manager{kContainerRuntime,
+            "docker docker[-_]*.scope kubepods* libpod* crio-* cri-containerd-* lxc lxc.payload* "
             "machine.slice apptainer-* singularity-*"},
     Manager{"another agent", "grant-[0-9]*"},
 };

@@ -11,6 +11,8 @@ namespace bindd {
 
 inline constexpr std::string_view kGrantPrefix = "grant-";
 
+inline constexpr std::string_view kContainerRuntime = "a container runtime";
+
 // The program that tracks jobs by a cgroup of this name, such as "Slurm", if there is one.
 std::optional<std::string_view> manager_of(std::string_view name);
 

@@ -56,7 +56,12 @@ Result<std::vector<ProcessStat>> KernelTracker::processes_of(GrantNumber grant) 
   BINDD_TRY(check_descriptors());
   std::vector<pid_t> pids = find_loose(grant);
   if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
-    for (const pid_t pid : processes_below(cgroup->second.directory())) pids.push_back(pid);
+    const std::vector<pid_t> inside = processes_below(cgroup->second.directory());
+    std::set<pid_t> members(inside.begin(), inside.end());
+    for (const ProcessId& id : cgroup->second.members().processes()) {
+      if (!members.contains(id.pid) && find_process(id)) members.insert(id.pid);
+    }
+    pids.insert(pids.end(), members.begin(), members.end());
   }
   std::vector<ProcessStat> processes;
   for (const pid_t pid : pids) {
@@ -87,7 +92,10 @@ bool KernelTracker::anchor_gone(GrantNumber grant) {
 bool KernelTracker::has_processes(GrantNumber grant) {
   if (is_paused_on(grant)) return loose_.contains(grant) || cgroups_.contains(grant);
   const auto cgroup = cgroups_.find(grant);
-  if (cgroup != cgroups_.end() && cgroup->second.has_processes()) return true;
+  if (cgroup != cgroups_.end()) {
+    remember_members(grant);
+    if (cgroup->second.has_processes() || watch_escapees(grant)) return true;
+  }
   // Ended processes stay in the list until take_events() has reported them.
   const auto loose = loose_.find(grant);
   return loose != loose_.end() &&
@@ -140,8 +148,10 @@ std::vector<GrantNumber> KernelTracker::take_events() {
       }
     }
     if (const auto cgroup = cgroups_.find(grant); cgroup != cgroups_.end()) {
+      remember_members(grant);
       cgroup->second.members().remove_ended();
-      cgroup->second.has_processes();  // watches those that are left
+      // Both calls watch the processes that are left.
+      if (!cgroup->second.has_processes()) watch_escapees(grant);
     }
   }
   return {grants.begin(), grants.end()};
@@ -185,6 +195,8 @@ void KernelTracker::add_loose(const Confinement& confinement, Arrival arrival, b
 void KernelTracker::add_to_cgroup(GrantNumber grant, Arrival arrival) {
   cgroups_.at(grant).members().add(std::move(arrival.watch));
   for (const ProcessStat& process : arrival.family) disown(process.id.pid);
+  if (const auto finder = escapees_.find(grant); finder != escapees_.end())
+    finder->second.add(arrival.family.front());
 }
 
 void KernelTracker::disown(pid_t pid) {
@@ -225,6 +237,33 @@ bool KernelTracker::watch_orphans(GrantNumber grant, Loose& loose) {
     }
   }
   return !orphans.empty();
+}
+
+// Members that were taken over from an earlier agent did not arrive through add_to_cgroup().
+void KernelTracker::remember_members(GrantNumber grant) {
+  const auto finder = escapees_.find(grant);
+  if (finder == escapees_.end() || !finder->second.knows_none()) return;
+  for (const ProcessId& id : cgroups_.at(grant).members().processes()) finder->second.add_ended(id);
+}
+
+// Looks once, when the grant's cgroup has become empty, for processes that left the cgroup. They
+// become members, so that the grant lasts as long as they do. False only if none was found.
+bool KernelTracker::watch_escapees(GrantNumber grant) {
+  const auto found = escapees_.find(grant);
+  if (found == escapees_.end() || found->second.knows_none()) return false;
+  if (!check_descriptors()) {
+    events_.announce_later(grant);
+    return true;
+  }
+  OrphanFinder& finder = found->second;
+  std::vector<ProcessStat> escapees = finder.find_escapees(tree_);
+  std::erase_if(escapees, [&](const ProcessStat& each) { return grant_of(each.id).has_value(); });
+  for (const ProcessStat& escapee : escapees) {
+    finder.add(escapee);
+    if (!cgroups_.at(grant).members().watch(escapee.id)) events_.announce(grant);
+  }
+  if (escapees.empty()) finder.forget_all();
+  return !escapees.empty();
 }
 
 WatchList* KernelTracker::loose_watches(GrantNumber grant) {
@@ -270,9 +309,11 @@ void KernelTracker::forget_loose(GrantNumber grant) {
   for (const ProcessId& id : loose.mapped().watches.processes()) grants_by_pid_.erase(id.pid);
 }
 
-Result<> KernelTracker::watch_cgroup(const Confinement& confinement, const std::string& directory) {
+Result<> KernelTracker::watch_cgroup(const Confinement& confinement, const std::string& directory,
+                                     bool in_place) {
   const GrantNumber grant = confinement.grant;
   forget_cgroup(grant);
+  if (!in_place) escapees_.emplace(grant, OrphanFinder(confinement.job));
   grants_by_directory_[directory] = grant;
   CgroupWatch& watch =
       cgroups_.try_emplace(grant, events_, grant, confinement.cpus, directory).first->second;
@@ -280,6 +321,7 @@ Result<> KernelTracker::watch_cgroup(const Confinement& confinement, const std::
 }
 
 void KernelTracker::forget_cgroup(GrantNumber grant) {
+  escapees_.erase(grant);
   if (const auto cgroup = cgroups_.extract(grant)) {
     grants_by_directory_.erase(cgroup.mapped().directory());
   }

@@ -70,8 +70,11 @@ class KernelTracker final : public ProcessTracker {
   void remove_loose(GrantNumber grant, pid_t pid);
   void forget_loose(GrantNumber grant);
 
-  // Even after a failure the cgroup belongs to the grant, and it is then watched as on v1.
-  Result<> watch_cgroup(const Confinement& confinement, const std::string& directory);
+  // Even after a failure the cgroup belongs to the grant, and it is then watched as on v1. The
+  // owner of a cgroup that is confined in place decides which processes leave it, so none is an
+  // escapee.
+  Result<> watch_cgroup(const Confinement& confinement, const std::string& directory,
+                        bool in_place);
   // The grant must have a cgroup.
   CgroupWatch& cgroup_watch(GrantNumber grant) { return cgroups_.at(grant); }
   // The grant whose cgroup is this directory or its nearest ancestor.
@@ -90,6 +93,8 @@ class KernelTracker final : public ProcessTracker {
   bool has_a_crowd(GrantNumber grant);
   void disown(pid_t pid);
   bool watch_orphans(GrantNumber grant, Loose& loose);
+  void remember_members(GrantNumber grant);
+  bool watch_escapees(GrantNumber grant);
 
   EventQueue events_;
   std::optional<Hierarchy> cpusets_;
@@ -99,6 +104,7 @@ class KernelTracker final : public ProcessTracker {
   std::map<GrantNumber, Loose> loose_;
   std::unordered_map<pid_t, GrantNumber> grants_by_pid_;  // of the watched loose processes
   std::map<GrantNumber, CgroupWatch> cgroups_;
+  std::map<GrantNumber, OrphanFinder> escapees_;  // for each of the agent's own cgroups
   std::map<std::string, GrantNumber> grants_by_directory_;
 };
 

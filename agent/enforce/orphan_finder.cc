@@ -18,6 +18,10 @@ bool runs_within(pid_t pid, const CpuSet& cpus) {
 
 }  // namespace
 
+bool is_podmans_pause(const ProcessStat& process) {
+  return process.name == "catatonit" || process.name == "podman pause";
+}
+
 void OrphanFinder::add(const ProcessStat& process) {
   add_ended(process.id);
   if (!pids_.contains(process.parent)) parents_.insert(process.parent);
@@ -65,6 +69,19 @@ std::vector<ProcessStat> OrphanFinder::find(const CpuSet& cpus, ProcessTree& tre
   return orphans;
 }
 
+std::vector<ProcessStat> OrphanFinder::find_escapees(ProcessTree& tree) const {
+  std::vector<ProcessStat> orphans = find({}, tree, [&](pid_t pid) { return pids_.contains(pid); });
+  std::erase_if(orphans, [&](const ProcessStat& orphan) {
+    return is_sibling(orphan) || is_podmans_pause(orphan) ||
+           variable_of(orphan.id.pid, "BINDD_JOB") != job_;
+  });
+  return orphans;
+}
+
+bool OrphanFinder::is_sibling(const ProcessStat& orphan) const {
+  return orphan.parent != kInit && parents_.contains(orphan.parent);
+}
+
 std::vector<pid_t> OrphanFinder::possible_reapers() const {
   std::set<pid_t> reapers{kInit};
   for (pid_t pid : parents_) {
@@ -89,8 +106,8 @@ bool OrphanFinder::is_ours(const ProcessStat& orphan, const CpuSet& cpus) const 
   if (const std::optional<std::string> id = variable_of(pid, "BINDD_JOB")) {
     return *id == job_ && variable_of(orphan.parent, "BINDD_JOB") != id;
   }
-  const bool is_sibling = orphan.parent != kInit && parents_.contains(orphan.parent);
-  return is_bound_ && !is_sibling && runs_within(pid, cpus) && !runs_within(orphan.parent, cpus);
+  return is_bound_ && !is_sibling(orphan) && runs_within(pid, cpus) &&
+         !runs_within(orphan.parent, cpus);
 }
 
 }  // namespace bindd

@@ -16,6 +16,9 @@
 
 namespace bindd {
 
+// Rootless Podman's first command leaves this process for all later commands. It belongs to no job.
+bool is_podmans_pause(const ProcessStat& process);
+
 class OrphanFinder {
  public:
   explicit OrphanFinder(std::string job) : job_(std::move(job)) {}
@@ -30,10 +33,17 @@ class OrphanFinder {
   // The job's live orphans, except those for which `known` is true.
   std::vector<ProcessStat> find(const CpuSet& cpus, ProcessTree& tree,
                                 const std::function<bool(pid_t)>& known) const;
+  // For a job whose cgroup is empty: the orphans that left the cgroup. Only the variable is a sign
+  // here, and the job's siblings may have that from `bindctl env`.
+  std::vector<ProcessStat> find_escapees(ProcessTree& tree) const;
+
+  bool knows_none() const { return pids_.empty(); }
+  void forget_all() { *this = OrphanFinder(std::move(job_)); }
 
  private:
   std::vector<pid_t> possible_reapers() const;
   bool is_ours(const ProcessStat& orphan, const CpuSet& cpus) const;
+  bool is_sibling(const ProcessStat& orphan) const;
 
   std::string job_;
   bool is_bound_ = false;

@@ -278,3 +278,49 @@ def test_bad_flags_are_named(sandbox):
     assert "'escapes' is not one of cpuset escape" in (
         sandbox.ctl("audit", "-ignore", "escapes", expect=64).stderr)
     assert "-sample" in sandbox.ctl("audit", "-sample", "soon", expect=64).stderr
+
+
+# Leaves a daemon in another cgroup, as `podman run -d` does, and prints its pid.
+LEAVE = """sh -c 'echo $$ >"$0/cgroup.procs"; echo $$; exec %s cat >/dev/null' "$0" <&3 &"""
+
+
+def leave_cgroup(sandbox, agent, cpu, script, prefix=""):
+    stay, release = os.pipe()
+    job = agent.spawn("run", "-job", "a", "-bunit", "T", "-allowed", cpu, "--", "bash", "-c",
+                      f"exec 3<&{stay}; " + script % (LEAVE % prefix), sandbox.cpuset("elsewhere"),
+                      pass_fds=[stay])
+    os.close(stay)
+    return job, int(read_line(job)), os.fdopen(release, "w")
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_orphan_that_left_the_cgroup_is_an_escape_and_keeps_the_cpus(sandbox, cpus, restarts):
+    agent = sandbox.agent(enforce="cgroup")
+    job, orphan, lifeline = leave_cgroup(sandbox, agent, cpus[0], "(%s); exec cat")
+    with lifeline:
+        if restarts:
+            agent.stop(signal.SIGKILL)
+            agent.start()
+        assert summary(agent.json(*AUDIT, expect=1)["findings"]) == [("escape", "a", orphan)]
+        job.stdin.close()
+        job.wait()
+        wait_until(lambda: agent.jobs()["a"].get("pids") == [orphan])
+        assert cpus[0] not in agent.free()
+        assert summary(agent.json(*AUDIT, "-repair")["repaired"]) == [("escape", "a", orphan)]
+    wait_until(lambda: not agent.jobs())
+
+
+def test_a_child_that_left_is_an_escape_even_without_the_variables(sandbox, cpus):
+    agent = sandbox.agent(enforce="cgroup")
+    _, child, lifeline = leave_cgroup(sandbox, agent, cpus[0], "( (%s wait) &); exec cat", "env -i")
+    with lifeline:
+        assert summary(agent.json(*AUDIT, expect=1)["findings"]) == [("escape", "a", child)]
+
+
+def test_a_sibling_with_the_variables_is_no_escapee(sandbox, cpus):
+    agent = sandbox.agent(enforce="cgroup")
+    job = agent.job("-job", "a", "-bunit", "T")
+    sandbox.launch(["cat"], env={"BINDD_JOB": "a", "BINDD_CPUS": cpu_list(job.cpus)})
+    assert agent.json(*AUDIT)["findings"] == []
+    job.stdin.close()
+    wait_until(lambda: not agent.jobs())

@@ -4,6 +4,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
+#include "cgroup/tenancy.h"
 
 namespace bindd::cli {
 namespace {
@@ -21,12 +22,25 @@ bool descends_from(const Holder& inner, const Holder& outer, const std::vector<H
   return false;
 }
 
-std::optional<Finding> find_escape(const Process& process) {
+// A container that joined the job has a cgroup of its own, with a cpuset.
+bool is_in_joined_container(const Process& process, const Hierarchy* hierarchy) {
+  if (hierarchy == nullptr) return false;
+  const pid_t pid = process.stat.id.pid;
+  const std::string directory = hierarchy->directory_of(pid).value_or("");
+  return process.holder->cpus.contains(hierarchy->limit_of(pid).value_or(online_cpus())) &&
+         std::ranges::any_of(split(directory, '/'), [](std::string_view name) {
+           return manager_of(name) == kContainerRuntime;
+         });
+}
+
+std::optional<Finding> find_escape(const Process& process, const Hierarchy* hierarchy) {
   const Holder& holder = *process.holder;
   const pid_t pid = process.stat.id.pid;
   if (!holder.is_scheduled || std::count(holder.exempt.begin(), holder.exempt.end(), pid) > 0) {
     return std::nullopt;
   }
+  // Podman always moves the monitor of a container to a cgroup of its own.
+  if (process.stat.name == "conmon") return std::nullopt;
   CpuSet outside;
   int escapees = 0;
   for (const Thread& thread : process.threads) {
@@ -43,7 +57,8 @@ std::optional<Finding> find_escape(const Process& process) {
                    fmt::format("{} holds {}, but {} may also run on {}", holder.label(),
                                name_cpus(holder.cpus), who, name_cpus(outside))};
   }
-  if (!holder.has_cpuset || process.is_in_cgroup) return std::nullopt;
+  if (!holder.has_cpuset || process.is_in_cgroup || is_in_joined_container(process, hierarchy))
+    return std::nullopt;
   return Finding{FindingKind::kEscape,
                  &holder,
                  pid,
@@ -162,11 +177,13 @@ std::vector<Finding> find_wrong_cpusets(const std::vector<Holder>& holders,
 }
 
 std::vector<Finding> find_misplaced_threads(const std::vector<Holder>& holders,
-                                            const std::vector<Process>& processes) {
+                                            const std::vector<Process>& processes,
+                                            const Hierarchy* hierarchy) {
   std::vector<Finding> findings;
   for (const Process& process : processes) {
     if (process.holder == nullptr) continue;
-    if (std::optional<Finding> escape = find_escape(process)) findings.push_back(*escape);
+    if (std::optional<Finding> escape = find_escape(process, hierarchy))
+      findings.push_back(*escape);
   }
   for (const Holder& holder : holders) {
     if (std::optional<Finding> crowd = find_crowding(holder, processes)) findings.push_back(*crowd);

@@ -50,6 +50,7 @@ std::vector<Finding> find_wrong_cpusets(const std::vector<Holder>& holders,
                                         const Hierarchy& hierarchy);
 // Escapes, crowding and strangers.
 std::vector<Finding> find_misplaced_threads(const std::vector<Holder>& holders,
-                                            const std::vector<Process>& processes);
+                                            const std::vector<Process>& processes,
+                                            const Hierarchy* hierarchy);
 
 }  // namespace bindd::cli

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
@@ -72,6 +73,12 @@ std::optional<Holder> scheduler_job(const Hierarchy& hierarchy, const std::strin
   return holder;
 }
 
+uint64_t ticks_before_now(int64_t seconds) {
+  timespec now{};
+  clock_gettime(CLOCK_BOOTTIME, &now);
+  return std::max<int64_t>(now.tv_sec - seconds, 0) * sysconf(_SC_CLK_TCK);
+}
+
 // Not if the site chose that it is not, or if the fault is its parent's.
 bool should_be_bound(const Grant& grant) {
   using enum UnboundCause;
@@ -96,6 +103,8 @@ std::vector<Holder> holders_from_status(const HostStatus& status) {
                                                  .parent = grant.parent_grant,
                                                  .unbound = grant.unbound});
     if (!grant.unbound.empty()) continue;
+    holder.owner = grant.uid;
+    holder.start_time = ticks_before_now(status.now - grant.since + 2);
     holder.cpus = grant.cpus;
     holder.cgroup = grant.cgroup;
     holder.pids = grant.pids;

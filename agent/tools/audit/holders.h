@@ -24,6 +24,8 @@ struct Holder {
   std::optional<uid_t> creator;  // only the agent's jobs have one
   GrantNumber grant = 0;
   GrantNumber parent = 0;  // 0 for a top-level job
+  uid_t owner = 0;
+  uint64_t start_time = 0;  // of the grant, as a process's is counted, and a little early
   CpuSet cpus;
   std::string cgroup;
   std::vector<pid_t> pids;    // the roots of its process trees, besides the processes in `cgroup`

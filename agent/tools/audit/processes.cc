@@ -6,6 +6,7 @@
 
 #include "agent/base/text.h"
 #include "agent/enforce/masks.h"
+#include "agent/enforce/orphan_finder.h"
 #include "agent/tools/audit/holders.h"
 
 namespace bindd::cli {
@@ -52,26 +53,35 @@ Owners owners_by_cgroup(const std::vector<Holder>& holders) {
   return owners;
 }
 
-// The heads that the agent watches, and those orphans of jobs without a cgroup that it has not had
-// to look for yet.
-Owners heads_of(const std::vector<Holder>& holders, const std::vector<Process>& processes) {
+// Whether an orphan has the variables that the holder gave its processes.
+bool started_in(const ProcessStat& orphan, const std::string& job, const Holder& holder) {
+  if (job != holder.job || !holder.creator || (holder.pids.empty() && holder.cgroup.empty()))
+    return false;
+  const Result<CpuSet> cpus = CpuSet::parse(variable_of(orphan.id.pid, "BINDD_CPUS").value_or(""));
+  return cpus && cpus->intersects(holder.cpus) && orphan.id.start_time >= holder.start_time &&
+         (holder.owner == 0 || effective_uid_of(orphan.id.pid) == holder.owner);
+}
+
+// The heads that the agent watches, and the orphans outside any job's cgroup that it has not had to
+// look for yet. An orphan's parent is init, or a user's own systemd.
+Owners heads_of(const std::vector<Holder>& holders, const std::vector<Process>& processes,
+                const Owners& by_cgroup) {
   Owners heads;
   for (const Holder& holder : holders) {
     for (const pid_t pid : holder.pids) heads[pid] = &holder;
   }
-  const auto lacks_cgroup = [](const Holder& holder) {
-    return holder.cgroup.empty() && !holder.pids.empty();
-  };
-  if (std::none_of(holders.begin(), holders.end(), lacks_cgroup)) return heads;
+  std::set<pid_t> reapers{1};
+  for (const Process& process : processes) {
+    if (process.stat.name == "systemd") reapers.insert(process.stat.id.pid);
+  }
   for (const Process& process : processes) {
     const pid_t pid = process.stat.id.pid;
-    if (process.stat.parent != 1) continue;
+    if (!reapers.contains(process.stat.parent) || is_podmans_pause(process.stat)) continue;
     const std::optional<std::string> job = variable_of(pid, "BINDD_JOB");
     for (const Holder& holder : holders) {
-      if (lacks_cgroup(holder) && job == holder.job &&
-          variable_of(pid, "BINDD_CPUS") == holder.cpus.to_string()) {
-        heads.emplace(pid, &holder);
-      }
+      // In some job's cgroup, only an orphan of a job without a cgroup can be another job's.
+      if (by_cgroup.contains(pid) && !holder.cgroup.empty()) continue;
+      if (job && started_in(process.stat, *job, holder)) heads.emplace(pid, &holder);
     }
   }
   return heads;
@@ -79,7 +89,7 @@ Owners heads_of(const std::vector<Holder>& holders, const std::vector<Process>& 
 
 void assign_holders(std::vector<Process>& processes, const std::vector<Holder>& holders) {
   const Owners by_cgroup = owners_by_cgroup(holders);
-  const Owners heads = heads_of(holders, processes);
+  const Owners heads = heads_of(holders, processes, by_cgroup);
   std::map<pid_t, pid_t> parents;
   for (const Process& process : processes) parents[process.stat.id.pid] = process.stat.parent;
 
@@ -92,6 +102,10 @@ void assign_holders(std::vector<Process>& processes, const std::vector<Holder>& 
     // The count ends a loop of parents, which reused pids can feign.
     for (size_t steps = parents.size(); steps > 0 && head > 0 && !heads.contains(head); --steps) {
       head = parents[head];
+      // A process that is in no job's cgroup has left the cgroup of its nearest ancestor in one.
+      const auto left = by_cgroup.find(head);
+      if (process.holder == nullptr && left != by_cgroup.end() && left->second->creator)
+        process.holder = left->second;
     }
     const auto by_descent = heads.find(head);
     if (by_descent == heads.end() || by_descent->second == process.holder) continue;

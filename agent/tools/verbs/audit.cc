@@ -72,7 +72,8 @@ Audit examine(std::vector<Holder> holders, const AuditOptions& options, bool hos
   if (!host_is_real) return audit;
   if (hierarchy) add(find_wrong_cpusets(audit.holders, *hierarchy));
   const Milliseconds sample = options.sample.value_or(kUsualSample);
-  add(find_misplaced_threads(audit.holders, sample_processes(audit.holders, sample)));
+  add(find_misplaced_threads(audit.holders, sample_processes(audit.holders, sample),
+                             hierarchy ? &*hierarchy : nullptr));
   return audit;
 }
 

@@ -1,4 +1,4 @@
-// The fence keeps system services and logins on the reserved CPUs, by drop-ins below
+// The fence keeps system services, logins and containers on the reserved CPUs, by drop-ins below
 // /run/systemd/system. It needs systemd and cgroup v2. Schedulers' daemons, their jobs and the
 // agent's are exempt. Both calls block for a daemon-reload, but only if something changes.
 #pragma once

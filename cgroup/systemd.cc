@@ -96,8 +96,9 @@ Result<> await(const Bus& bus, const AwaitedJob& job) {
 
 Result<std::vector<std::string>> running_services(const Bus& bus) {
   sd_bus_message* reply = nullptr;
-  int status = sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns",
-                                  nullptr, &reply, "asas", 1, "running", 1, "*.service");
+  int status =
+      sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns", nullptr,
+                         &reply, "asas", 1, "running", 2, "*.service", "docker-*.scope");
   const Message owner(reply, &sd_bus_message_unref);
   if (status >= 0) status = sd_bus_message_enter_container(reply, 'a', "(ssssssouso)");
   std::vector<std::string> names;

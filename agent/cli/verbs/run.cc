@@ -22,12 +22,14 @@ struct RunCommand : Command {
   Result<int> run(const Invocation& invocation) override {
     if (invocation.operands.empty()) return invalid("run needs a command after --");
     warn_of_counts(call);
+    warn_of_container_engine(invocation.operands, call);
     BINDD_TRY(call.check());
     const Result<std::string> file = find_command(invocation.operands.front());
     if (!file) return report_failed_start(file.error());
 
     call.detail = omp;
     BINDD_ASSIGN(const Grant grant, acquire(call, invocation));
+    BINDD_TRY(check_container_joins(invocation.operands, call, grant));
     warn_of_ignored_request(grant);
     BINDD_TRY(adopt_memory_policy(grant));
     adopt_environment(grant, call.slot);

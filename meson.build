@@ -79,6 +79,7 @@ subdir('agent/service')
 subdir('agent/daemon')
 subdir('agent/cli')
 subdir('agent/tools')
+subdir('agent/oci')
 
 bindd = executable(
   'bindd',
@@ -100,6 +101,13 @@ bindctl_tools = executable(
   dependencies: tools_deps,
   install: true,
   install_dir: pkglibexecdir,
+)
+executable(
+  'bindd-oci',
+  oci_sources,
+  dependencies: [client_dep, enforce_dep],
+  link_args: bindctl_link_args,
+  install: true,
 )
 
 subdir('systemd')

@@ -1,5 +1,6 @@
 install_man(
   'bindctl.1',
+  'bindd-oci.1',
   'bindd.json.5',
   'bindd-adapters.7',
   'bindd-diagnostics.7',

@@ -40,8 +40,8 @@ Recommends:     python3
 bindd gives each job on a compute node its own CPUs, chosen by cores, caches,
 NUMA nodes and devices, and keeps the job on them with cpusets.
 
-This package has the agent, the bindctl command, and the adapters for PBS and
-Grid Engine.
+This package has the agent, the bindctl command, the runtime for Docker and
+Podman, and the adapters for PBS and Grid Engine.
 
 %package slurm
 Summary:        Per-node CPU binding agent - Slurm plugin
@@ -102,6 +102,7 @@ fi
 %files
 %license LICENSE
 %{_bindir}/bindctl
+%{_bindir}/bindd-oci
 %{_sbindir}/bindd
 %{_libexecdir}/bindd
 %{_datadir}/bindd

@@ -58,6 +58,7 @@ struct DeviceInfo {
   CpuSet cpus;
   GpuVendor vendor = GpuVendor::kNone;
   std::optional<int> gpu;
+  bool fenced = false;
 
   static void fields(auto& self, auto&& field) {
     field(always("kind"), self.kind);
@@ -66,6 +67,7 @@ struct DeviceInfo {
     field(always("cpus"), self.cpus);
     field(if_any("vendor", "of a GPU"), self.vendor);
     field(if_any("gpu", "the K of gpu:K"), self.gpu);
+    field(if_any("fenced", "with devices_only: gpu_fence keeps the caller from it"), self.fenced);
   }
 };
 
@@ -259,6 +261,9 @@ struct Grant : Placement {
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
   GpuSet others_gpus;
+  GpuEnforcement gpu_enforcement = GpuEnforcement::kNone;
+  // The client's own note, which is never sent: the GPUs that its variable named before the call.
+  std::optional<std::vector<int>> inherited_gpus;
   std::string slot_list;
   std::string ignored;
   std::optional<int64_t> ended;
@@ -299,6 +304,7 @@ struct Grant : Placement {
     field(if_any("others_gpus",
                  "with host_gpus: the GPUs that other jobs hold, or that are reserved"),
           self.others_gpus);
+    field(if_any("gpu_enforcement", "what keeps it from other jobs' GPUs"), self.gpu_enforcement);
     field(if_any("slot_list", "with brief, in place of slots: the lists joined by ';'"),
           self.slot_list);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
@@ -325,6 +331,31 @@ struct UsageOfJobs {
   std::vector<GrantUsage> jobs;
 
   static void fields(auto& self, auto&& field) { field(always("jobs"), self.jobs); }
+};
+
+// A process that computes on a GPU which its binding, if it has one, does not hold.
+struct GpuStranger {
+  static constexpr std::string_view kType = "GpuStranger";
+
+  std::string gpu;
+  int pid = 0;
+  GrantNumber holder = 0;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("gpu"), self.gpu);
+    field(always("pid"), self.pid);
+    field(if_any("holder", "the grant that holds the GPU"), self.holder);
+  }
+};
+
+struct GpuStrangers {
+  std::vector<GpuStranger> strangers;
+  std::string warning;
+
+  static void fields(auto& self, auto&& field) {
+    field(always("strangers"), self.strangers);
+    field(if_any("warning", "why the vendor's interface did not tell"), self.warning);
+  }
 };
 
 struct EndedJobs {
@@ -401,6 +432,7 @@ struct HostStatus : FreeCpus {
   Enforcement enforcement = Enforcement::kNone;
   std::vector<WaiterInfo> waiters;
   std::vector<std::string> unknown;
+  std::vector<GpuStranger> gpu_strangers;
   std::vector<std::string> warnings;
 
   static void fields(auto& self, auto&& field) {
@@ -416,6 +448,7 @@ struct HostStatus : FreeCpus {
     field(always("waiters"), self.waiters);
     field(always("unknown", "SOURCE:JOB, where a scheduler lists what the agent lacks"),
           self.unknown);
+    field(if_any("gpu_strangers", "bindctl adds these from GpuStrangers"), self.gpu_strangers);
     field(always("warnings"), self.warnings);
   }
 };

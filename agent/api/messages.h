@@ -350,6 +350,15 @@ struct UsageCall {
   Result<> check() const;
 };
 
+// Status does not say this either, as it waits for the GPU's driver.
+struct GpuStrangersCall {
+  static constexpr std::string_view kMethod = "GpuStrangers";
+  static constexpr std::string_view kSummary = "The processes that use a GPU without holding it.";
+  using Answer = GpuStrangers;
+
+  static void fields(auto& /*self*/, auto&& /*field*/) {}
+};
+
 struct HistoryCall {
   static constexpr std::string_view kMethod = "History";
   static constexpr std::string_view kSummary = "The bindings that have ended.";
@@ -402,6 +411,6 @@ struct StatsCall {
 using AllCalls =
     std::tuple<AcquireCall, AttachCall, ReleaseCall, SuspendCall, ResumeCall, ReconcileCall,
                ReserveCall, PlaceCall, JobStatusCall, FitCall, TopologyCall, RepairCall, StatsCall,
-               ResizeCall, UsageCall, HistoryCall, WaitingCall>;
+               ResizeCall, UsageCall, HistoryCall, WaitingCall, GpuStrangersCall>;
 
 }  // namespace bindd

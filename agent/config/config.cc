@@ -26,6 +26,7 @@ void top_keys(auto& config, const auto& key) {
   key(Field{"filter"}, config.filter);
   key(Field{"reserved_cpus"}, config.reserved_cpus);
   key(Field{"reserved_gpus"}, config.reserved_gpus);
+  key(Field{"gpu_fence"}, config.gpu_fence);
   key(Field{"efficiency_cpus"}, config.efficiency_cpus);
   key(Field{"allow_users"}, config.allow_users);
   key(Field{"allow_shields"}, config.allow_shields);

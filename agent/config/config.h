@@ -79,6 +79,7 @@ struct Config {
   bool allow_shields = false;
   UserLimits user_limits;
   int cores_per_gpu = 0;
+  bool gpu_fence = false;
   PartialRequest defaults;
   PartialRequest overrides;
   std::map<std::string, PartialRequest, std::less<>> policies;

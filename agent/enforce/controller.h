@@ -37,7 +37,11 @@ struct Confinement {
   // The cgroup of the grant's processes. The directory is empty if the processes have only masks.
   CgroupRecord cgroup;
   std::optional<Shield> shield;
+  // The GPUs that the processes may not open. Nothing, if the agent leaves their devices alone.
+  std::optional<GpuIds> denied_gpus;
 };
+
+struct Presence;
 
 class Controller {
  public:
@@ -51,6 +55,10 @@ class Controller {
   virtual void remove(GrantNumber grant) = 0;
   // Takes over a grant that an earlier agent left, using the journal's record of the grant.
   virtual void recover(const Confinement& confinement, std::span<const ProcessId> processes) = 0;
+  // Processes have entered or left the grant's cgroup. On v1 another hierarchy must follow them.
+  virtual void follow_processes(GrantNumber /*grant*/) {}
+  // Adds what the controller has achieved for the grant, for the journal and for answers.
+  virtual void report(GrantNumber /*grant*/, Presence& /*presence*/) const {}
 };
 
 }  // namespace bindd

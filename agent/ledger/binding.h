@@ -56,6 +56,7 @@ struct Presence {
   // Until a move is complete, the processes may still be on these earlier CPUs and slots.
   CpuSet moving_from;
   std::vector<Resources> moving_from_slots;
+  bool denies_gpus = false;  // the kernel keeps the processes from other jobs' GPUs
 
   bool operator==(const Presence&) const = default;
 };

@@ -52,6 +52,7 @@ void binding_fields(auto& binding, auto& drawn_from, auto& visit) {
   visit("moving_from", binding.presence.moving_from);
   visit("moving_from_slots", binding.presence.moving_from_slots);
   visit("warning", binding.presence.warning);
+  visit("denies_gpus", binding.presence.denies_gpus);
   visit("origin_process", binding.origin.process);
   visit("origin_mask", binding.origin.mask);
   visit("origin_cgroup", binding.origin.cgroup);

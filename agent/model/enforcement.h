@@ -19,6 +19,12 @@ constexpr auto names_of(Enforcement) {
   return std::to_array<std::string_view>({"none", "affinity", "cgroup"});
 }
 
+// What keeps a grant's processes from the GPUs of other jobs.
+enum class GpuEnforcement { kNone, kVariable, kScheduler, kCgroup };
+constexpr auto names_of(GpuEnforcement) {
+  return std::to_array<std::string_view>({"none", "variable", "scheduler", "cgroup"});
+}
+
 // The cpuset that confines a grant.
 struct CgroupRecord {
   std::string directory;  // empty if there is none

@@ -26,6 +26,8 @@ struct Scope {
   const GpuSet* gpu_sharers = nullptr;
   // The job has GPUs by other means than -bgpus, so it may use the cores that are kept for GPUs.
   bool has_gpus = false;
+  // The GPUs on which a process computes without a grant. They are granted last.
+  const GpuSet* gpus_in_use = nullptr;
 };
 
 struct Decision {

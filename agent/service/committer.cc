@@ -6,6 +6,7 @@
 #include "agent/ledger/invariants.h"
 #include "agent/ledger/record.h"
 #include "agent/placement/devices/locality.h"
+#include "agent/service/plan/gpu_access.h"
 
 namespace bindd {
 namespace {
@@ -59,7 +60,8 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
                           .job = binding.key.id,
                           .held = binding.allocation,
                           .cgroup = binding.presence.cgroup,
-                          .shield = shield_around(binding, ledger)};
+                          .shield = shield_around(binding, ledger),
+                          .denied_gpus = gpus_to_deny(ledger, site, binding)};
   // A child that holds no memory is limited to that of its nearest ancestor that holds some.
   for (const Binding* above = ledger.find(binding.parent); above && confinement.held.memory == 0;
        above = ledger.find(above->parent)) {
@@ -207,6 +209,7 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
     }
     return attached.error();
   }
+  for (const auto& controller : backends_.controllers) controller->follow_processes(binding.grant);
   // The plan has recorded a rank's own process. The last rank's call records whatever else is new.
   const bool is_recorded = options.others_follow && options.is_caller &&
                            attached->enforcement == binding.presence.enforcement &&
@@ -284,6 +287,7 @@ void Committer::commit_presence(GrantNumber grant, Attached inherited) {
   // These may be the binding's first processes, so that its cgroup is new.
   if (const Binding& binding = ledger_.at(grant); is_confined(binding))
     (void)prepare_cgroup(confinement_of(binding, ledger_, site_), binding.presence.cgroup);
+  commit_presence(grant);
 }
 
 Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached,
@@ -294,6 +298,10 @@ Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> a
   if (attached && attached->enforcement >= presence.enforcement) {
     presence.enforcement = attached->enforcement;
     presence.warning = std::move(attached->warning);
+  }
+  for (const auto& controller : backends_.controllers) {
+    controller->follow_processes(grant);
+    controller->report(grant, presence);
   }
   Plan planned{.urgency = urgency};
   plan_presence(planned, binding, std::move(presence));

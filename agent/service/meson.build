@@ -20,6 +20,7 @@ service_dep = declare_dependency(
     'admit/ruling.cc',
     'plan/allocate.cc',
     'plan/ending.cc',
+    'plan/gpu_access.cc',
     'plan/grant.cc',
     'plan/pool.cc',
     'plan/resize.cc',

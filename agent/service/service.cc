@@ -6,6 +6,7 @@
 #include "agent/service/admit/attachment.h"
 #include "agent/service/admit/authorize.h"
 #include "agent/service/admit/draft.h"
+#include "agent/service/plan/gpu_access.h"
 #include "agent/service/reconciliation.h"
 #include "agent/service/recovery.h"
 #include "agent/service/report/answers.h"
@@ -87,6 +88,7 @@ void Service::recover(Moment now, Milliseconds last_seen) {
 }
 
 void Service::change_site(Site site) {
+  site.set_gpu_strangers(site_.gpu_strangers());
   site_ = std::move(site);
   // The memory of CPUs that were offline at the start is known only now.
   Plan planned{.urgency = Urgency::kFact};
@@ -463,16 +465,27 @@ Result<Response> Service::answer(CallContext& context, const HistoryCall& call, 
   return Response(to_reply(history_.find(call, context.caller, site_.topology())));
 }
 
+Result<Response> Service::answer(CallContext& /*context*/, const GpuStrangersCall& /*call*/,
+                                 Moment /*now*/) const {
+  return Response(to_reply(site_.gpu_strangers()));
+}
+
 Result<Response> Service::answer(CallContext& /*context*/, const FitCall& /*call*/,
                                  Moment now) const {
   return Response(to_reply(Answers(ledger(), site_, now).fit()));
 }
 
-Result<Response> Service::answer(CallContext& /*context*/, const TopologyCall& call,
+Result<Response> Service::answer(CallContext& context, const TopologyCall& call,
                                  Moment /*now*/) const {
-  if (call.devices_only)
-    return Response(to_reply(HostDescription{.devices = describe_devices(site_.topology())}));
-  return Response(to_reply(describe_topology(site_.topology())));
+  if (!call.devices_only) return Response(to_reply(describe_topology(site_.topology())));
+  HostDescription host{.devices = describe_devices(site_.topology())};
+  if (const GpuSet fenced = fenced_gpus(site_); !fenced.empty() && context.caller.uid != 0) {
+    locate(context.caller, "");
+    for (DeviceInfo& device : host.devices)
+      device.fenced =
+          context.caller.runs_in == kNoGrant && device.gpu && fenced.contains(*device.gpu);
+  }
+  return Response(to_reply(host));
 }
 
 Result<Response> Service::answer(CallContext& /*context*/, const StatsCall& /*call*/,

@@ -34,6 +34,8 @@ class Service {
   void confine_all();
   // Sets a warning about the whole host, which status shows. Empty text withdraws the warning.
   void set_warning(const std::string& topic, std::string text);
+  // The GPU's driver has said which processes compute on each GPU.
+  void set_gpu_strangers(GpuStrangers found) { site_.set_gpu_strangers(std::move(found)); }
   // Writes what the store lacks, after a failure or the loss of its files.
   void restore_store();
   // Call this once the answers have gone out, so that no answer waits for the disk.
@@ -84,6 +86,7 @@ class Service {
   Result<Response> answer(CallContext& context, const WaitingCall& call, Moment now);
   Result<Response> answer(CallContext& context, const UsageCall& call, Moment now);
   Result<Response> answer(CallContext& context, const HistoryCall& call, Moment now);
+  Result<Response> answer(CallContext& context, const GpuStrangersCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const FitCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const TopologyCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const StatsCall& call, Moment now) const;

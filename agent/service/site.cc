@@ -76,6 +76,13 @@ Site::Site(Config config, HostState state)
   }
 }
 
+void Site::set_gpu_strangers(GpuStrangers found) {
+  gpu_strangers_ = std::move(found);
+  gpus_in_use_ = {};
+  for (const GpuStranger& stranger : gpu_strangers_.strangers)
+    gpus_in_use_ |= gpus_named(topology(), stranger.gpu);
+}
+
 const Devices& Site::working_adapters(Moment since, Moment now) const {
   constexpr Milliseconds kFreshFor = 1000;
   if (adapters_read_ >= std::max(since.since_boot, now.since_boot - kFreshFor)) return adapters_;

@@ -1,6 +1,7 @@
 // The host as the site's configuration presents it to placement.
 #pragma once
 
+#include "agent/api/answers.h"
 #include "agent/base/clock.h"
 #include "agent/config/config.h"
 #include "agent/model/allocation.h"
@@ -33,6 +34,10 @@ class Site {
   const GpuSet& withheld_gpus() const { return withheld_gpus_; }
   // What is held although no holding of this agent has it.
   const Resources& held_elsewhere() const { return held_elsewhere_; }
+  // The processes that used a GPU without a grant when the driver was last asked, and their GPUs.
+  const GpuStrangers& gpu_strangers() const { return gpu_strangers_; }
+  const GpuSet& gpus_in_use() const { return gpus_in_use_; }
+  void set_gpu_strangers(GpuStrangers found);
   // How many of this unit there are to grant, if no job held anything.
   int capacity(Unit unit) const { return occupancy_.capacity(unit); }
   CpuSet online() const { return topology().cpus() - state_.offline; }
@@ -52,6 +57,8 @@ class Site {
   CpuSet withheld_;
   GpuSet withheld_gpus_;
   Resources held_elsewhere_;
+  GpuStrangers gpu_strangers_;
+  GpuSet gpus_in_use_;
   mutable Devices adapters_;
   mutable Milliseconds adapters_read_ = -1;
 };

@@ -41,6 +41,7 @@ struct Pool::PlacementScope : Scope {
     gpu_pool = &drawn;
     gpus_held = &taken;
     gpu_sharers = &sharers;
+    gpus_in_use = &from.site().gpus_in_use();
     has_gpus = !from.claim().gpus.empty();
   }
   PlacementScope(const PlacementScope&) = delete;

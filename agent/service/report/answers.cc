@@ -6,6 +6,7 @@
 #include "agent/placement/devices/layout.h"
 #include "agent/placement/fit.h"
 #include "agent/service/admit/naming.h"
+#include "agent/service/plan/gpu_access.h"
 #include "agent/service/plan/pool.h"
 #include "agent/service/reaper.h"
 
@@ -212,6 +213,7 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
 
   const Presence& presence = binding.presence;
   grant.enforcement = presence.enforcement;
+  grant.gpu_enforcement = gpu_enforcement_of(ledger_, binding);
   grant.cgroup = presence.cgroup.directory;
   if (lists_slots_) {
     for (const ProcessId& process : presence.processes) grant.pids.push_back(process.pid);

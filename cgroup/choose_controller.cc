@@ -4,6 +4,7 @@
 #include "agent/enforce/affinity_controller.h"
 #include "cgroup/cgroup_controller.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/device_controller.h"
 #include "cgroup/memory_controller.h"
 
 namespace bindd {
@@ -22,6 +23,7 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
   std::string warning;
   std::unique_ptr<CpuController> cpus;
   std::unique_ptr<Controller> memory;
+  std::unique_ptr<Controller> devices;
   if (mode == "auto" || mode == "cgroup") {
     Result<std::unique_ptr<CgroupRoot>> root =
         hierarchy ? CgroupRoot::open(*hierarchy, options.cgroup_root, options.state_dir)
@@ -31,6 +33,10 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
     if (!root) warning = fmt::format("bound by affinity only: {}", root.error().message);
     if (root && hierarchy->unified)
       memory = std::make_unique<MemoryController>((*root)->directory());
+    if (root && options.host && options.host->gpu_count() > 0) {
+      devices = hierarchy->unified ? make_device_controller_v2(options.host)
+                                   : make_device_controller_v1(options.host, (*root)->directory());
+    }
     if (root)
       cpus = std::make_unique<CgroupController>(*tracker, *std::move(root), mode == "cgroup");
   }
@@ -42,6 +48,7 @@ Result<Enforcers> choose_controller(const ControllerOptions& options) {
   // The controller of another resource is one more entry here.
   chosen.controllers.push_back(std::move(cpus));
   if (memory) chosen.controllers.push_back(std::move(memory));
+  if (devices) chosen.controllers.push_back(std::move(devices));
   return chosen;
 }
 

@@ -7,13 +7,15 @@
 
 #include "agent/enforce/cpu_controller.h"
 #include "agent/enforce/process_tracker.h"
+#include "agent/model/topology.h"
 
 namespace bindd {
 
 struct ControllerOptions {
   std::string mode;  // auto, cgroup, affinity or none
   std::string cgroup_root;
-  std::string state_dir;  // names the root cgroup if cgroup_root is empty
+  std::string state_dir;                 // names the root cgroup if cgroup_root is empty
+  std::shared_ptr<const Topology> host;  // for its GPUs
 };
 
 struct Enforcers {

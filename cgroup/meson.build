@@ -1,4 +1,4 @@
-cgroup_deps = [enforce_dep, libcgroup, libsystemd]
+cgroup_deps = [enforce_dep, gpus_dep, ledger_dep, libcgroup, libsystemd]
 cgroup_dep = declare_dependency(
   dependencies: cgroup_deps,
   link_with: static_library(
@@ -8,6 +8,9 @@ cgroup_dep = declare_dependency(
     'cgroup_table.cc',
     'choose_controller.cc',
     'cpuset.cc',
+    'device_controller.cc',
+    'device_controller_v1.cc',
+    'device_program.cc',
     'fence.cc',
     'job_cgroup.cc',
     'job_scope.cc',

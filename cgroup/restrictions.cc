@@ -13,6 +13,7 @@
 #include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/device_program.h"
 
 namespace bindd {
 namespace {
@@ -132,7 +133,9 @@ Result<> check_no_program_lost(const std::string& from, const std::string& to) {
     if (programs.empty()) continue;
     BINDD_ASSIGN(const std::vector<uint32_t> kept, programs_in_force(target, hook));
     for (const uint32_t program : programs) {
-      if (std::ranges::count(kept, program) > 0) continue;
+      // The grant that the process enters says anew which GPUs the process may open.
+      if (std::ranges::count(kept, program) > 0 || name_of_program(program) == kGrantProgram)
+        continue;
       return Error{ErrorKind::kEnforcement,
                    fmt::format("where BPF program {} restricts its {}", program,
                                hook == BPF_CGROUP_DEVICE ? "devices" : "sockets or system calls")};

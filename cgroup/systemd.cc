@@ -3,6 +3,7 @@
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -18,7 +19,7 @@ constexpr const char* kManager = "org.freedesktop.systemd1.Manager";
 constexpr uint64_t kTimeoutMicroseconds = 60'000'000;
 
 using Bus = std::unique_ptr<sd_bus, decltype(&sd_bus_flush_close_unref)>;
-using Message = std::unique_ptr<sd_bus_message, decltype(&sd_bus_message_unref)>;
+using BusMessage = std::unique_ptr<sd_bus_message, decltype(&sd_bus_message_unref)>;
 
 Error bus_failure(std::string_view what, int status) {
   return {ErrorKind::kEnforcement, fmt::format("{}: {}", what, std::strerror(-status))};
@@ -99,7 +100,7 @@ Result<std::vector<std::string>> running_services(const Bus& bus) {
   int status =
       sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns", nullptr,
                          &reply, "asas", 1, "running", 2, "*.service", "docker-*.scope");
-  const Message owner(reply, &sd_bus_message_unref);
+  const BusMessage owner(reply, &sd_bus_message_unref);
   if (status >= 0) status = sd_bus_message_enter_container(reply, 'a', "(ssssssouso)");
   std::vector<std::string> names;
   while (status > 0) {
@@ -123,6 +124,26 @@ void apply_cgroup_settings(const Bus& bus, const std::string& unit) {
 }  // namespace
 
 bool booted_with_systemd() { return sd_booted() > 0; }
+
+bool is_own_unit_restarting() {
+  const Result<Bus> bus = connect();
+  sd_bus_message* answer = nullptr;
+  if (!bus ||
+      sd_bus_get_property(bus->get(), kService, "/org/freedesktop/systemd1/unit/self",
+                          "org.freedesktop.systemd1.Unit", "Job", nullptr, &answer, "(uo)") < 0) {
+    return false;
+  }
+  const BusMessage owner(answer, &sd_bus_message_unref);
+  const char* job = nullptr;
+  char* type = nullptr;
+  if (sd_bus_message_read(answer, "(uo)", nullptr, &job) < 0 ||
+      sd_bus_get_property_string(bus->get(), kService, job, "org.freedesktop.systemd1.Job",
+                                 "JobType", nullptr, &type) < 0) {
+    return false;
+  }
+  const std::unique_ptr<char, decltype(&free)> text(type, &free);
+  return std::string_view(type) == "restart";
+}
 
 Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid) {
   AwaitedJob job{name};

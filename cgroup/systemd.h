@@ -11,6 +11,8 @@
 namespace bindd {
 
 bool booted_with_systemd();
+// Whether systemd is stopping the agent only to start it again.
+bool is_own_unit_restarting();
 
 // Starts a transient scope around `pid`, with the cpuset and pids controllers delegated to it, and
 // waits until the scope runs. Returns kBusy if a unit of that name exists.

@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -13,6 +14,7 @@ namespace {
 struct Manager {
   std::string_view who;
   std::string_view patterns;
+  bool is_scheduler = true;
 };
 
 // A scheduler daemon's own service is not among them: it tracks no job by that.
@@ -27,8 +29,9 @@ constexpr std::array kManagers = {
     Manager{"HTCondor", "htcondor htcondor.slice condor_*"},
     Manager{kContainerRuntime,
             "docker docker[-_]*.scope kubepods* libpod* crio-* cri-containerd-* lxc lxc.payload* "
-            "machine.slice apptainer-* singularity-*"},
-    Manager{"another agent", "grant-[0-9]*"},
+            "machine.slice apptainer-* singularity-*",
+            false},
+    Manager{"another agent", "grant-[0-9]*", false},
 };
 
 Error stays(const std::string& directory, std::string_view why) {
@@ -46,6 +49,11 @@ std::optional<std::string_view> manager_of(std::string_view name) {
     }
   }
   return std::nullopt;
+}
+
+bool is_schedulers_cgroup(std::string_view name) {
+  const std::optional<std::string_view> manager = manager_of(name);
+  return manager && std::ranges::find(kManagers, *manager, &Manager::who)->is_scheduler;
 }
 
 Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& directory,

@@ -15,6 +15,7 @@ inline constexpr std::string_view kContainerRuntime = "a container runtime";
 
 // The program that tracks jobs by a cgroup of this name, such as "Slurm", if there is one.
 std::optional<std::string_view> manager_of(std::string_view name);
+bool is_schedulers_cgroup(std::string_view name);
 
 // Fails, with the reason, if a process in `directory` must not move below `root`. Otherwise returns
 // the limits that the process's new cgroup must have. No process may leave a scheduler's or a

@@ -5,6 +5,7 @@ install_man(
   'bindd-adapters.7',
   'bindd-diagnostics.7',
   'bindd-enforcement.7',
+  'bindd-gpus.7',
   'bindd-gridengine.7',
   'bindd-monitoring.7',
   'bindd-operation.7',

@@ -42,7 +42,9 @@ inline Result<Grant> acquire(
   // The command that this process execs could not work out where a user's agent listens.
   if (invocation.user) setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
   if (call.wait) explain_waiting(agent);
-  return agent.call(call);
+  Result<Grant> grant = agent.call(call);
+  if (grant) grant->inherited_gpus = sight.visible;
+  return grant;
 }
 
 }  // namespace bindd::cli

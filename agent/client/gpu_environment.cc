@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <functional>
 
 #include "agent/base/text.h"
@@ -14,8 +15,10 @@ namespace {
 struct GpuCensus {
   GpuCensus(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings,
             const GpuSet& given) {
+    GpuSet fenced;
     for (const DeviceInfo& device : devices) {
       if (!device.gpu) continue;
+      if (device.fenced) fenced.insert(*device.gpu);
       runtime = &GpuRuntime::of(device.vendor);
       const auto partition = static_cast<int>(std::ranges::count(open, device.pci, &Gpu::pci));
       open.push_back({*device.gpu, device.pci, partition, device.names});
@@ -27,9 +30,12 @@ struct GpuCensus {
     if (std::ranges::any_of(open, has_driver)) std::erase_if(open, std::not_fn(has_driver));
     const bool has_nodes = std::ranges::any_of(
         open, [](const Gpu& gpu) { return access(gpu.node.c_str(), F_OK) == 0; });
-    if (has_nodes)
-      std::erase_if(open,
-                    [](const Gpu& gpu) { return access(gpu.node.c_str(), R_OK | W_OK) != 0; });
+    // A grant opens the fence, which gives EPERM. A node's permissions give EACCES.
+    const auto is_shut = [&](const Gpu& gpu) {
+      return access(gpu.node.c_str(), R_OK | W_OK) != 0 &&
+             (errno != EPERM || !fenced.contains(gpu.number));
+    };
+    if (has_nodes) std::erase_if(open, is_shut);
 
     list = surroundings.variable(runtime->variable()).value_or("");
     adopt_schedulers_names(open.size() < on_host ? numbers() : given, has_nodes, surroundings);
@@ -140,7 +146,13 @@ GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
   if (grant.host_gpus.empty() || shown == GpusShown::kInherited) return {};
   const GpuCensus census(grant.host_gpus, surroundings, grant.given_gpus);
   std::vector<int> numbers;
-  if (grant.gpus.empty()) {
+  if (grant.gpus.empty() && grant.gpu_enforcement == GpuEnforcement::kCgroup) {
+    // The kernel has hidden some GPUs, so an inherited index would now mean another GPU.
+    for (const Gpu& gpu : census.visible.value_or(census.open)) numbers.push_back(gpu.number);
+    if (grant.inherited_gpus) numbers = *grant.inherited_gpus;
+    const GpuSet usable = census.numbers() - grant.others_gpus;
+    std::erase_if(numbers, [&](int gpu) { return !usable.contains(gpu); });
+  } else if (grant.gpus.empty()) {
     for (const Gpu& gpu : census.visible.value_or(census.open)) numbers.push_back(gpu.number);
     if (std::erase_if(numbers, [&](int gpu) { return grant.others_gpus.contains(gpu); }) == 0)
       return {};

@@ -39,7 +39,7 @@ std::string spell_out(const CpuSet& cpus, char separator) {
 
 void add_devices(const std::vector<DeviceInfo>& devices, Variables& variables) {
   std::string gpus, nics, infiniband, addresses;
-  for (const auto& [kind, pci, names, cpus, vendor, gpu] : devices) {
+  for (const auto& [kind, pci, names, cpus, vendor, gpu, fenced] : devices) {
     std::string& of_its_kind = kind == "gpu" ? gpus : kind == "nic" ? nics : infiniband;
     extend(of_its_kind, ',', names.empty() ? pci : names.front());
     if (!pci.empty()) extend(addresses, ',', pci);

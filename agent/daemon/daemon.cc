@@ -10,6 +10,7 @@
 #include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/daemon/directory_watch.h"
+#include "agent/daemon/gpu_fence.h"
 #include "agent/daemon/host_monitor.h"
 #include "agent/daemon/logging.h"
 #include "agent/daemon/server.h"
@@ -301,7 +302,8 @@ Result<> serve(const Options& options) {
   BINDD_ASSIGN(StateLock lock, StateLock::take(options.state_dir));
   FileStore store(std::move(lock), {options.state_dir, options.reservations_dir}, boot_id());
   BINDD_ASSIGN(const Enforcers chosen,
-               choose_controller({options.enforce, options.cgroup_root, options.state_dir}));
+               choose_controller({options.enforce, options.cgroup_root, options.state_dir,
+                                  host.state().host.topology}));
   BINDD_ASSIGN(EventLoop loop, EventLoop::create());
   BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
 
@@ -316,7 +318,12 @@ Result<> serve(const Options& options) {
                        name_cpus(service.site().online()), to_string(chosen.cpus->strongest()),
                        count_of(std::ssize(service.ledger().bindings()), "binding")));
   Server server(loop, *listener, service, *chosen.tracker);
-  return Daemon(options, loop, host, chosen, store, *listener, service, server).run();
+  std::optional<GpuFence> gpu_fence;
+  if (service.site().topology().gpu_count() > 0 && !options.user && options.topology.empty())
+    gpu_fence.emplace(service, options.state_dir);
+  BINDD_TRY(Daemon(options, loop, host, chosen, store, *listener, service, server).run());
+  if (gpu_fence) gpu_fence->take_down_unless_restarting();
+  return Done{};
 }
 
 }  // namespace bindd

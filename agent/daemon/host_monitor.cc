@@ -57,6 +57,10 @@ bool HostMonitor::take_news() {
     if (count < 0) return concerns_us || errno == ENOBUFS;
     const std::string_view text(start.data(), count);
     concerns_us |= text.find("@/devices/system/cpu/") != std::string_view::npos;
+    // At a boot the GPUs' driver may come after the agent, and the GPU fence needs its devices.
+    concerns_us |= state_.host.topology->gpu_count() > 0 &&
+                   (text.starts_with("bind@/devices/pci") ||
+                    (text.starts_with("add@") && text.find("/drm/") != std::string_view::npos));
   }
 }
 

@@ -12,6 +12,8 @@ daemon_sources = files(
   'daemon.cc',
   'directory_watch.cc',
   'event_loop.cc',
+  'gpu_fence.cc',
+  'gpu_survey.cc',
   'host_monitor.cc',
   'introspection.cc',
   'listener.cc',

@@ -167,7 +167,8 @@ Result<> Server::take_call(Peer& peer, bool hung_up) {
                   std::move(method),
                   std::move(call->parameters),
                   message->size()};
-  dispatch(peer);
+  if (!gpu_survey_.holds_back(peer.ticket, peer.pending->method, peer.pending->parameters))
+    dispatch(peer);
   return Done{};
 }
 
@@ -223,10 +224,16 @@ void Server::on_anchor_end(Peer& peer) {
 }
 
 void Server::on_ruling(Ticket ticket, Ruling ruling) {
-  Peer& peer = peers_.at(ticket);
-  peer.pending->context.ruling = std::move(ruling);
-  peer.pending->has_new_ruling = true;
-  settle(peer);
+  peers_.at(ticket).pending->context.ruling = std::move(ruling);
+  call_again(ticket);
+}
+
+// What the call has waited for is there, and the call is made in its user's next turn.
+void Server::call_again(Ticket ticket) {
+  const auto peer = peers_.find(ticket);
+  if (peer == peers_.end()) return;
+  peer->second.pending->has_new_ruling = true;
+  settle(peer->second);
 }
 
 void Server::answer(Peer& peer, const Reply& reply) {

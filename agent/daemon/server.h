@@ -14,6 +14,7 @@
 
 #include "agent/daemon/connection.h"
 #include "agent/daemon/event_loop.h"
+#include "agent/daemon/gpu_survey.h"
 #include "agent/daemon/listener.h"
 #include "agent/daemon/verifier.h"
 #include "agent/enforce/descriptor_quota.h"
@@ -96,6 +97,7 @@ class Server : private Subscriber {
   Result<> take_call(Peer& peer, bool hung_up);
   void dispatch(Peer& peer);
   void on_ruling(Ticket ticket, Ruling ruling);
+  void call_again(Ticket ticket);
   void watch_anchor(Peer& peer, const ProcessId& anchor);
   void on_anchor_end(Peer& peer);
   void answer(Peer& peer, const Reply& reply);
@@ -130,6 +132,7 @@ class Server : private Subscriber {
   Service& service_;
   ProcessTracker& tracker_;
   Verifier verifier_;
+  GpuSurvey gpu_survey_{loop_, service_, tracker_, [this](Ticket ticket) { call_again(ticket); }};
   CallersCpus callers_cpus_;
   EventSource accepting_;
   EventSource next_slice_;

@@ -85,6 +85,26 @@ class Rocm : public GpuRuntime {
     std::ranges::stable_sort(gpus, {}, &Gpu::index);
   }
 
+  // ROCr opens every GPU that it can, but a process has a queue only on a GPU that it uses.
+  Result<std::string> list_users(const std::string& root, const Gpus& gpus) const override {
+    const std::string kfd = root + "/sys/class/kfd/kfd";
+    std::map<std::string, const Gpu*, std::less<>> by_kfd_id;
+    for (const Gpu& gpu : gpus) {
+      const auto id = read_file(fmt::format("{}/topology/nodes/{}/gpu_id", kfd, gpu.index));
+      if (id && !gpu.node.empty()) by_kfd_id.emplace(trim(*id), &gpu);
+    }
+    std::string lines;
+    for (const std::string& pid : list_folder(kfd + "/proc", "")) {
+      const std::string queues = fmt::format("{}/proc/{}/queues", kfd, pid);
+      for (const std::string& queue : list_folder(queues, "")) {
+        const Result<std::string> id = read_file(fmt::format("{}/{}/gpuid", queues, queue));
+        const auto gpu = id ? by_kfd_id.find(trim(*id)) : by_kfd_id.end();
+        if (gpu != by_kfd_id.end()) lines += user_line(*gpu->second, pid);
+      }
+    }
+    return lines;
+  }
+
   std::optional<Gpus> visible(const Gpus& open,
                               const GpuSurroundings& surroundings) const override {
     std::optional<Gpus> gpus = GpuRuntime::visible(open, surroundings);

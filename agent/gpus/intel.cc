@@ -1,6 +1,7 @@
 // Level Zero. Under the hierarchy COMPOSITE an entry of the mask is CARD or CARD.TILE, and under
 // FLAT or COMBINED an entry counts tiles. The mask only filters: its order means nothing.
 #include <algorithm>
+#include <filesystem>
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
@@ -16,6 +17,21 @@ int card_index(const Gpu& gpu, const Gpus& open) {
   return static_cast<int>(std::count_if(open.begin(), open.begin() + gpu.index + 1,
                                         [](const Gpu& each) { return each.partition == 0; })) -
          1;
+}
+
+// The address of the card whose compute engines have worked for this DRM client, if any have. A
+// desktop uses other engines. The driver i915 counts time, and xe counts cycles.
+std::string card_that_computed(std::string_view fdinfo) {
+  std::string card;
+  bool has_computed = false;
+  for (const std::string_view line : split(fdinfo, '\n')) {
+    const std::vector<std::string_view> words = words_of(line);
+    if (words.size() < 2) continue;
+    if (words[0] == "drm-pdev:") card = words[1];
+    if (words[0] == "drm-engine-compute:" || words[0] == "drm-cycles-ccs:")
+      has_computed = words[1] != "0";
+  }
+  return has_computed ? card : "";
 }
 
 class LevelZero : public GpuRuntime {
@@ -40,6 +56,23 @@ class LevelZero : public GpuRuntime {
 
   void ask_driver(const std::optional<std::string>& root, Gpus& gpus) const override {
     for (Gpu& gpu : gpus) gpu.node = root ? render_node(*root, gpu.pci) : "";
+  }
+
+  // The driver does not say which tile a process uses, so the process counts for each.
+  Result<std::string> list_users(const std::string& root, const Gpus& gpus) const override {
+    std::string lines;
+    for (const std::string& pid : list_folder(root + "/proc", "")) {
+      const std::string process = fmt::format("{}/proc/{}", root, pid);
+      for (const std::string& fd : list_folder(process + "/fd", "")) {
+        std::error_code error;
+        const std::string file = std::filesystem::read_symlink(process + "/fd/" + fd, error);
+        if (!file.starts_with("/dev/dri/")) continue;
+        const Result<std::string> fdinfo = read_file(process + "/fdinfo/" + fd);
+        const std::string card = fdinfo ? card_that_computed(*fdinfo) : "";
+        for (const Gpu& gpu : gpus) lines += gpu.pci == card ? user_line(gpu, pid) : "";
+      }
+    }
+    return lines;
   }
 
   std::optional<Gpus> visible(const Gpus& open,

@@ -3,6 +3,7 @@ gpus_dep = declare_dependency(
   link_with: static_library(
     'gpus',
     'amd.cc',
+    'device_numbers.cc',
     'intel.cc',
     'nvidia.cc',
     'runtime.cc',

@@ -1,6 +1,7 @@
 // CUDA. The driver lists no card that a container hides or that is bound to vfio, and an index
 // counts only the cards that a process can open. A UUID means the same card everywhere.
 #include <algorithm>
+#include <cerrno>
 
 #include "agent/base/file.h"
 #include "agent/base/text.h"
@@ -30,6 +31,15 @@ class Cuda : public GpuRuntime {
       }
       if (is_excluded) gpu.node.clear();
     }
+  }
+
+  // A program opens every card that it can, so only NVML knows which cards the program uses.
+  Result<std::string> list_users(const std::string& /*root*/, const Gpus& gpus) const override {
+    execlp("nvidia-smi", "nvidia-smi", "--query-compute-apps=gpu_bus_id,pid",
+           "--format=csv,noheader", static_cast<char*>(nullptr));
+    const bool has_driver = std::ranges::count(gpus, "", &Gpu::node) < std::ssize(gpus);
+    if (errno == ENOENT && !has_driver) return std::string();
+    return errno_error(ErrorKind::kNotFound, "nvidia-smi");
   }
 
   GpuVariables show(const Gpus& shown, const Gpus& /*open*/,

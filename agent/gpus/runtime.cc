@@ -1,6 +1,7 @@
 #include "agent/gpus/runtime.h"
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <filesystem>
 
@@ -51,6 +52,10 @@ Gpus GpuRuntime::select(std::string_view list, const Gpus& from) {
   return gpus;
 }
 
+std::string GpuRuntime::user_line(const Gpu& gpu, std::string_view pid) {
+  return fmt::format("{}, {}\n", Device{.pci = gpu.pci, .partition = gpu.partition}.id(), pid);
+}
+
 std::string GpuRuntime::render_node(const std::string& root, const std::string& pci) {
   const auto nodes =
       list_folder(fmt::format("{}/sys/bus/pci/devices/{}/drm", root, pci), "renderD");
@@ -60,11 +65,38 @@ std::string GpuRuntime::render_node(const std::string& root, const std::string& 
 std::vector<std::string> GpuRuntime::list_folder(const std::string& path, std::string_view prefix) {
   std::vector<std::string> names;
   std::error_code error;
-  for (const auto& file : std::filesystem::directory_iterator(path, error)) {
-    if (std::string name = file.path().filename(); name.starts_with(prefix))
+  // A process's folder may vanish while it is read.
+  for (std::filesystem::directory_iterator file(path, error), end; file != end;
+       file.increment(error)) {
+    if (std::string name = file->path().filename(); name.starts_with(prefix))
       names.push_back(std::move(name));
   }
   return names;
+}
+
+Gpus gpus_by_driver(const Topology& host, const std::string& root) {
+  Gpus gpus;
+  for (const int number : host.gpus()) {
+    const Device& gpu = host.gpu(number);
+    gpus.push_back({number, gpu.pci, gpu.partition, gpu.names});
+  }
+  if (!gpus.empty()) GpuRuntime::of(host.gpu(0).vendor).ask_driver(root, gpus);
+  return gpus;
+}
+
+std::set<std::pair<int, pid_t>> read_gpu_users(const Topology& host, std::string_view lines) {
+  std::set<std::pair<int, pid_t>> users;
+  for (const std::string_view line : split(lines, '\n')) {
+    const std::vector<std::string_view> fields = split(line, ',');
+    const Result<int64_t> pid = parse_integer(trim(fields.back()), 1, INT_MAX);
+    std::string id = to_lower(trim(fields.front()));
+    // NVIDIA writes the domain with eight digits, and the kernel with four.
+    while (id.starts_with('0') && id.find(':') > 4) id.erase(0, 1);
+    for (const int gpu : host.gpus()) {
+      if (pid && host.gpu(gpu).id() == id) users.emplace(gpu, static_cast<pid_t>(*pid));
+    }
+  }
+  return users;
 }
 
 }  // namespace bindd

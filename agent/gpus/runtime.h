@@ -2,8 +2,11 @@
 // their own, and need only the driver's files, never the vendor's libraries.
 #pragma once
 
+#include <sys/types.h>
+
 #include <functional>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -66,14 +69,25 @@ class GpuRuntime {
   virtual bool keeps_order() const { return true; }
   // Whether a program takes all partitions of a card for one device.
   virtual bool joins_partitions(const GpuSurroundings& /*surroundings*/) const { return false; }
+  // The processes that compute on `gpus`, for read_gpu_users(). Call it in a process of its own,
+  // since that process may become the vendor's tool, which then prints the list.
+  virtual Result<std::string> list_users(const std::string& root, const Gpus& gpus) const = 0;
 
  protected:
+  // A line of list_users().
+  static std::string user_line(const Gpu& gpu, std::string_view pid);
   // Reads indexes and UUIDs as CUDA and ROCm do: the list ends at an entry that names no new GPU.
   static Gpus select(std::string_view list, const Gpus& from);
   static std::string render_node(const std::string& root, const std::string& pci);
   // The names in a folder that begin with `prefix`. A missing folder gives an empty list.
   static std::vector<std::string> list_folder(const std::string& path, std::string_view prefix);
 };
+
+// The host's GPUs, with what their driver says of them.
+Gpus gpus_by_driver(const Topology& host, const std::string& root);
+// Each GPU's number with each of its users. A line is "00000000:3B:00.0, 4242", and a partition's
+// address ends in "/2". Other lines are passed over.
+std::set<std::pair<int, pid_t>> read_gpu_users(const Topology& host, std::string_view lines);
 
 const GpuRuntime& cuda_runtime();
 const GpuRuntime& rocm_runtime();

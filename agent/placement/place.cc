@@ -65,11 +65,11 @@ bool takes_one_attempt(const Request& request) {
 
 // Fills in the slots and their GPUs, or leaves the decision without slots.
 void search_near_gpus(const Occupancy& occupancy, const View& view, const Scope& scope,
-                      Decision& decision) {
+                      const GpuSet& avoided, Decision& decision) {
   const Topology& topology = view.topology();
   Terms terms = strict_terms(topology, view.request());
   if (wants_gpus(topology, view.request(), scope)) {
-    const GpuSet free = free_gpus(topology, scope, Load::kPresent);
+    const GpuSet free = free_gpus(topology, scope, Load::kPresent) - avoided;
     if (free.size() < gpus_needed(topology, view.request(), scope)) return;
     decision.gpus = choose_gpus(occupancy, view, scope, terms, free);
     if (decision.gpus.empty()) return;
@@ -78,6 +78,19 @@ void search_near_gpus(const Occupancy& occupancy, const View& view, const Scope&
   if (view.request().core_parts > 0)
     return search_in_share(occupancy, view, scope, terms, decision);
   search(view, std::move(terms), decision);
+}
+
+// A GPU that is in use outside bindd is granted only if the request does not fit without it.
+Decision search_on_idle_gpus_first(const Occupancy& occupancy, const View& view,
+                                   const Scope& scope) {
+  GpuSet avoided;
+  if (scope.gpus_in_use != nullptr && chooses_gpus(view.request()))
+    avoided = *scope.gpus_in_use & free_gpus(view.topology(), scope, Load::kPresent);
+  for (;; avoided.erase(avoided.first())) {
+    Decision decision;
+    search_near_gpus(occupancy, view, scope, avoided, decision);
+    if (avoided.empty() || is_complete(view, decision.slots)) return decision;
+  }
 }
 
 Decision scan(const Occupancy& occupancy, const Request& request, const Scope& scope,
@@ -92,7 +105,7 @@ Decision scan(const Occupancy& occupancy, const Request& request, const Scope& s
   if (takes_one_attempt(request)) {
     decision.slots = attempt(view, {request.strategy, request.within, has_window(request)});
   } else {
-    search_near_gpus(occupancy, view, scope, decision);
+    decision = search_on_idle_gpus_first(occupancy, view, scope);
   }
   if (!is_complete(view, decision.slots)) {
     return refuse(occupancy, request, scope, failing_stage(occupancy, view, scope));

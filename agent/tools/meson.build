@@ -7,6 +7,7 @@ tools_sources = files(
   'audit/holders.cc',
   'audit/processes.cc',
   'bindctl_tools.cc',
+  'gpu_strangers.cc',
   'host_query.cc',
   'verbs/place.cc',
   'verbs/topology.cc',

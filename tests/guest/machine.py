@@ -72,6 +72,12 @@ def hardware() -> list[str]:
     return words
 
 
+def gpu_hardware(count: int) -> list[str]:
+    """PCI devices with real DRM nodes, once the module virtio-gpu is loaded."""
+    return [word for card in range(count)
+            for word in ("-device", f"virtio-gpu-pci,addr={0x10 + card:x}")]
+
+
 def quoted(path: Path) -> str:
     return str(path).replace(",", ",,")
 
@@ -87,7 +93,7 @@ class Machine:
 
     folder: Path
 
-    def boot(self, system: System, build: Path, kernel_options: str) -> None:
+    def boot(self, system: System, build: Path, kernel_options: str = "", gpus: int = 0) -> None:
         image = prepare("image", system.release)
         self.folder.mkdir(parents=True, exist_ok=True)
         for unread in self.folder.glob("*.todo"):
@@ -97,8 +103,8 @@ class Machine:
         unified = f"systemd.unified_cgroup_hierarchy={int(system.cgroup == 'v2')}"
         started = time.monotonic()
         command: list[str | Path] = [
-            "qemu-system-x86_64", *hardware(), "-nodefaults", "-nic", "none", "-display", "none",
-            "-no-reboot", "-serial", "stdio",
+            "qemu-system-x86_64", *hardware(), *gpu_hardware(gpus), "-nodefaults", "-nic", "none",
+            "-display", "none", "-no-reboot", "-serial", "stdio",
             "-kernel", image / "kernel", "-initrd", image / "initramfs",
             "-append", f"{KERNEL_OPTIONS} {unified} {kernel_options}",
             "-drive", f"file={quoted(image / 'disk')},format=raw,if=virtio,snapshot=on",

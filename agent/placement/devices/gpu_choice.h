@@ -12,6 +12,11 @@ inline bool wants_gpus(const Topology& topology, const Request& request, const S
   return request.gpus != 0 && (request.gpus != kAll || !gpu_pool_of(topology, scope).empty());
 }
 
+// Whether the request may leave some free GPUs, so that it matters which ones it takes.
+inline bool chooses_gpus(const Request& request) {
+  return request.gpus != 0 && (request.gpus != kAll || request.gpu_deal == GpuDeal::kEach);
+}
+
 // The fewest GPUs that satisfy the request.
 inline int64_t gpus_needed(const Topology& topology, const Request& request, const Scope& scope) {
   if (request.gpus != kAll) return int64_t{request.gpus} * set_count(request);

@@ -371,7 +371,8 @@ void Answers::add_gpus(Grant& grant) const {
     if (grant.source.empty() || !grant.others_gpus.empty())
       grant.others_gpus |= site_.withheld_gpus();
   }
-  if (grant.gpus.empty() && grant.others_gpus.empty()) return;
+  const bool hides_gpus = grant.gpu_enforcement == GpuEnforcement::kCgroup;
+  if (grant.gpus.empty() && grant.others_gpus.empty() && !hides_gpus) return;
   for (const int gpu : topology.gpus()) grant.host_gpus.push_back(describe(topology.gpu(gpu)));
 }
 

@@ -11,6 +11,7 @@
 #include "agent/base/text.h"
 #include "agent/base/time_text.h"
 #include "agent/cli/output.h"
+#include "agent/tools/gpu_strangers.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd {
@@ -266,6 +267,8 @@ std::string lists_text(const HostDescription& host, const HostStatus& status, co
   }
   if (const std::string gpus = gpu_holders(host, status, marks); !gpus.empty()) {
     text += '\n' + hanging("GPUs: ", gpus, screen.columns);
+    for (const GpuStranger& stranger : status.gpu_strangers)
+      text += hanging("In use: ", cli::stranger_text(stranger, status), screen.columns);
   }
   if (std::ranges::any_of(status.jobs, &Grant::mem_bytes))
     text += fmt::format("\nMemory that no job holds: {}\n",

@@ -6,6 +6,7 @@
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/audit/findings.h"
+#include "agent/tools/gpu_strangers.h"
 #include "cgroup/cpuset.h"
 
 namespace bindd::cli {
@@ -120,6 +121,18 @@ Result<Audit> audit_agent(Agent& agent, const AuditOptions& options) {
   return audit;
 }
 
+std::vector<Finding> find_gpu_strangers(const Invocation& invocation, HostStatus status) {
+  status.warnings.clear();
+  fetch_gpu_strangers(invocation, status);
+  for (const std::string& warning : status.warnings) warn(warning);
+  std::vector<Finding> findings(status.gpu_strangers.size(), {.kind = FindingKind::kStranger});
+  for (size_t at = 0; at < findings.size(); ++at) {
+    findings[at].pid = status.gpu_strangers[at].pid;
+    findings[at].message = stranger_text(status.gpu_strangers[at], status);
+  }
+  return findings;
+}
+
 // Gives whether any job was repaired.
 bool repair(Agent& agent, const Audit& audit) {
   std::set<const Holder*> tried;
@@ -157,6 +170,7 @@ bool expects_agent(const std::string& socket, const AuditOptions& options) {
 
 struct AuditCommand : Command {
   AuditOptions options;
+  std::vector<Finding> on_gpus;
 
   void declare(Flags& flags) override { flags.add(options); }
 
@@ -165,7 +179,11 @@ struct AuditCommand : Command {
     if (options.scheduler) return run_on_scheduler();
     Result<Agent> agent = invocation.connect();
     const Result<HostStatus> status = agent ? agent->call(HostStatusCall{}) : agent.error();
-    if (status && status->mode == AgentMode::kEnforcing) return run_on_agent(*agent);
+    if (status && status->mode == AgentMode::kEnforcing) {
+      if (!options.ignores(FindingKind::kStranger))
+        on_gpus = find_gpu_strangers(invocation, *status);
+      return run_on_agent(*agent);
+    }
     if (!status && status.error().kind != ErrorKind::kUnreachable) return status.error();
 
     if (!prints_json) {
@@ -196,7 +214,8 @@ struct AuditCommand : Command {
     return show({"agent", std::ssize(left.holders), no_longer_found(found, left), left.findings});
   }
 
-  Result<int> show(const AuditAnswer& answer) const {
+  Result<int> show(AuditAnswer answer) const {
+    answer.findings.insert(answer.findings.end(), on_gpus.begin(), on_gpus.end());
     std::string text;
     for (const Finding& finding : answer.repaired) {
       text += fmt::format("repaired {}: {}\n", to_string(finding.kind), finding.message);

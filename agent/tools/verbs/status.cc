@@ -4,6 +4,7 @@
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
+#include "agent/tools/gpu_strangers.h"
 #include "agent/tools/status/views.h"
 
 namespace bindd::cli {
@@ -86,6 +87,7 @@ struct StatusCommand : Command {
       agent.client().set_timeout(std::nullopt);
       for (; status; status = agent.client().receive<typename Call::Answer>()) {
         if (!svg) add_commands(invocation, *status);
+        if constexpr (std::same_as<Call, HostStatusCall>) fetch_gpu_strangers(invocation, *status);
         BINDD_TRY(prints_json ? print_json(*status) : show(invocation, *status));
         if (!watch) return 0;
       }

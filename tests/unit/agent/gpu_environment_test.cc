@@ -2,11 +2,15 @@
 #include "agent/client/gpu_environment.h"
 
 #include <gtest/gtest.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <set>
+
+#include "agent/gpus/device_numbers.h"
 
 namespace bindd {
 namespace {
@@ -72,6 +76,38 @@ class GpuEnvironment : public testing::Test {
   void write(const std::string& path, const std::string& text = "") const {
     std::filesystem::create_directories((root_ / path).parent_path());
     std::ofstream(root_ / path) << text;
+  }
+
+  Topology host() const {
+    Topology::Blueprint blueprint = parse_topology_string("SC")->topology->blueprint();
+    for (const DeviceInfo& gpu : grant_.host_gpus) {
+      const auto partition = std::ranges::count(blueprint.devices, gpu.pci, &Device::pci);
+      blueprint.devices.push_back(
+          {"gpu", gpu.pci, gpu.names, {}, {}, gpu.vendor, *gpu.gpu, static_cast<int>(partition)});
+    }
+    return Topology(std::move(blueprint));
+  }
+
+  // `device` is the folder of the GPU below /sys.
+  void add_drm_nodes(const std::string& device, int card, int render) const {
+    write(fmt::format("sys/{}/drm/card{}/dev", device, card), fmt::format("226:{}\n", card));
+    write(fmt::format("sys/{}/drm/renderD{}/dev", device, render), fmt::format("226:{}\n", render));
+  }
+
+  // The devices that are denied to keep a job from these GPUs.
+  std::string devices_of(int first, int last) const {
+    std::string text;
+    for (const dev_t device : GpuDeviceNumbers(host(), root()).only_of(GpuSet::range(first, last)))
+      text += fmt::format("{}:{} ", major(device), minor(device));
+    return text;
+  }
+
+  std::string users(const GpuRuntime& runtime) const {
+    const Result<std::string> lines = runtime.list_users(root(), gpus_by_driver(host(), root()));
+    std::string text;
+    for (const auto& [gpu, pid] : read_gpu_users(host(), *lines))
+      text += fmt::format("gpu:{}={} ", gpu, pid);
+    return text;
   }
 
   std::string root() const { return root_.string(); }
@@ -156,6 +192,49 @@ TEST_F(GpuEnvironment, IntelsDriversTellOfTiles) {
   EXPECT_EQ(level_zero_runtime().count_partitions(root(), address(0)), 2);
   EXPECT_EQ(level_zero_runtime().count_partitions(root(), address(1)), 2);
   EXPECT_EQ(level_zero_runtime().count_partitions(root(), "0000:00:02.0"), 1);
+}
+
+TEST_F(GpuEnvironment, AnNvidiaCardIsDeniedByItsMinorAndItsDrmNodes) {
+  describe(GpuVendor::kNvidia, 3);
+  for (int card = 0; card < 2; ++card) add_nvidia_card(card, "abc");
+  add_drm_nodes("bus/pci/devices/" + address(0), 2, 129);
+  EXPECT_EQ(devices_of(0, 0), "195:3 226:2 226:129 ");
+  EXPECT_EQ(devices_of(1, 2), "195:2 ");
+}
+
+TEST_F(GpuEnvironment, EachPartitionOfAnAmdCardHasItsOwnDevicesAndUsers) {
+  describe(GpuVendor::kAmd, 1, 2);
+  const std::string kfd = "sys/class/kfd/kfd";
+  for (int node = 1; node <= 2; ++node) {
+    add_kfd_node(node, 0, node - 1);
+    add_drm_nodes(fmt::format("class/drm/renderD{}/device", 150 + node), node, 150 + node);
+    write(fmt::format("{}/topology/nodes/{}/gpu_id", kfd, node), fmt::format("500{}\n", node));
+  }
+  EXPECT_EQ(devices_of(1, 1), "226:2 226:152 ");
+  write(kfd + "/proc/70/queues/0/gpuid", "5002");
+  write(kfd + "/proc/70/queues/1/gpuid", "5002");
+  write(kfd + "/proc/71/vram_5001", "0");
+  EXPECT_EQ(users(rocm_runtime()), "gpu:1=70 ");
+}
+
+TEST_F(GpuEnvironment, TheTilesOfAnIntelCardShareItsDevicesAndUsers) {
+  describe(GpuVendor::kIntel, 2, 2);
+  for (int card = 0; card < 2; ++card)
+    add_drm_nodes("bus/pci/devices/" + address(card), card, 128 + card);
+  EXPECT_EQ(devices_of(1, 3), "226:1 226:129 ");
+
+  const auto open_card = [&](int pid, int card, std::string_view engines) {
+    write(fmt::format("proc/{}/fdinfo/3", pid),
+          fmt::format("pos:\t0\ndrm-pdev:\t{}\n{}", address(card), engines));
+    write(fmt::format("proc/{}/fd/0", pid));
+    std::filesystem::create_symlink("/dev/dri/renderD128",
+                                    fmt::format("{}/proc/{}/fd/3", root(), pid));
+  };
+  open_card(70, 0, "drm-engine-render:\t900 ns\ndrm-engine-compute:\t0 ns\n");
+  open_card(71, 0, "drm-cycles-ccs:\t0\ndrm-total-cycles-ccs:\t7655\n");
+  open_card(72, 1, "drm-engine-compute:\t250 ns\n");
+  open_card(73, 1, "drm-cycles-ccs:\t12\n");
+  EXPECT_EQ(users(level_zero_runtime()), "gpu:2=72 gpu:2=73 gpu:3=72 gpu:3=73 ");
 }
 
 }  // namespace

@@ -23,10 +23,6 @@ add_project_arguments(
   '-fdata-sections',
   language: 'cpp',
 )
-if cxx.get_id() == 'gcc'
-  # Nothing replaces our functions at load time, so g++ may inline them within a library, as clang does.
-  add_project_arguments('-fno-semantic-interposition', language: 'cpp')
-endif
 add_project_link_arguments('-Wl,--gc-sections', language: 'cpp')
 
 root = include_directories('.')

@@ -130,7 +130,7 @@ JournalContents read_journal(std::string_view text, Moment now) {
       Result<Transaction> change = read_change(*record, now);
       if (change) {
         for (const Binding& binding : change->put) contents.last_lines[binding.grant] = number;
-        contents.ledger.apply(*std::move(change));
+        contents.ledger.apply(*change);
       } else {
         note_damage(change.error().message);
       }

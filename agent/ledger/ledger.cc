@@ -41,7 +41,7 @@ const typename Map::mapped_type* value_at(const Map& map, const typename Map::ke
 
 }  // namespace
 
-Transaction Ledger::apply(Transaction change) {
+Transaction Ledger::apply(const Transaction& change) {
   Transaction undo;
   for (const GrantNumber grant : change.drop) {
     if (auto node = bindings_.extract(grant)) {
@@ -49,20 +49,23 @@ Transaction Ledger::apply(Transaction change) {
       unindex(undo.put.emplace_back(std::move(node.mapped())));
     }
   }
-  for (Binding& binding : change.put) {
+  for (const Binding& binding : change.put) {
     const GrantNumber grant = binding.grant;
-    const auto [entry, is_new] = bindings_.try_emplace(grant);
-    if (is_new || entry->second.key != binding.key) {
-      if (!is_new) unindex_key(entry->second);
-      index_key(binding);
-    }
+    const auto [entry, is_new] = bindings_.try_emplace(grant, binding);
     if (is_new) {
       undo.drop.push_back(grant);
+      index_key(binding);
     } else {
-      unindex(undo.put.emplace_back(std::move(entry->second)));
+      const Binding& before = undo.put.emplace_back(std::move(entry->second));
+      unindex(before);
+      if (before.key != binding.key) {
+        unindex_key(before);
+        index_key(binding);
+      }
+      entry->second = binding;
     }
     last_suspension_ = std::max(last_suspension_, binding.suspension);
-    index(entry->second = std::move(binding));
+    index(entry->second);
     skip_to_grant(grant + 1);
   }
   for (const Turnover& turnover : change.turnovers) {
@@ -72,9 +75,9 @@ Transaction Ledger::apply(Transaction change) {
   for (const GrantNumber grant : change.cancel) {
     if (auto node = reservations_.extract(grant)) undo.reserve.push_back(std::move(node.mapped()));
   }
-  for (Reservation& reservation : change.reserve) {
+  for (const Reservation& reservation : change.reserve) {
     const GrantNumber grant = undo.cancel.emplace_back(reservation.grant);
-    reservations_[grant] = std::move(reservation);
+    reservations_[grant] = reservation;
     skip_to_grant(grant + 1);
   }
   for (const Receipt& receipt : change.receipts) {

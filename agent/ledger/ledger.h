@@ -66,7 +66,7 @@ class Ledger {
   };
 
   // Returns the transaction that undoes `change`.
-  Transaction apply(Transaction change);
+  Transaction apply(const Transaction& change);
 
   GrantNumber next_grant() const { return next_grant_; }
   void skip_to_grant(GrantNumber grant) { next_grant_ = std::max(next_grant_, grant); }

@@ -187,7 +187,7 @@ Result<> PartialRequest::set_field(std::string_view name, std::string_view text)
     return invalid(
         "-cores contradicts -bunit and -bamount: -cores sets both the unit and the amount");
   }
-  codec->copy(read, give(key));
+  codec->members.copy(read, give(key));
   return Done{};
 }
 
@@ -202,7 +202,7 @@ Result<> PartialRequest::set(std::string_view name, std::string_view text) {
 }
 
 void PartialRequest::erase(RequestKey key) {
-  codec_of(key).copy({}, request_);
+  codec_of(key).members.copy({}, request_);
   given_ &= ~bit_of(key);
 }
 
@@ -221,7 +221,8 @@ void PartialRequest::override_with(const PartialRequest& overrides) {
     request_.core_parts = 0;
   }
   for (const FieldCodec& codec : field_codecs()) {
-    if (overrides.has(codec.field.key)) codec.copy(overrides.request_, give(codec.field.key));
+    if (overrides.has(codec.field.key))
+      codec.members.copy(overrides.request_, give(codec.field.key));
   }
 }
 
@@ -285,11 +286,13 @@ std::string binding_word(const Request& request) {
     return shown;
   }();
 
+  static const Request plain;
   std::string word;
   word.reserve(128);
   for (const auto& [codec, unless] : fields) {
     const RequestKey key = codec->field.key;
     if (request.either_kind && (key == RequestKey::kUnit || key == RequestKey::kAmount)) continue;
+    if (unless && codec->members.are_equal(request, plain)) continue;
     if (const std::string value = codec->write(request); value != unless)
       (((word += codec->field.name) += '=') += value) += ',';
   }

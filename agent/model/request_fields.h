@@ -10,11 +10,17 @@
 
 namespace bindd {
 
+// The members of a Request that one field sets.
+struct FieldMembers {
+  void (*copy)(const Request& from, Request& to);
+  bool (*are_equal)(const Request& one, const Request& other);
+};
+
 struct FieldCodec {
   RequestField field;
   Result<> (*read)(std::string_view text, Request& request);
   std::string (*write)(const Request& request);
-  void (*copy)(const Request& from, Request& to);
+  FieldMembers members;
 };
 
 // The rows are in the order of the help.

@@ -112,7 +112,7 @@ Result<> Committer::commit(Plan plan) {
   if (recorded && !undo.drop.empty()) recorded = check_not_paused_on(undo.drop.front());
   if (recorded) recorded = backends_.store.record(ledger_, plan.change, plan.urgency);
   if (!recorded) {
-    ledger_.apply(std::move(undo));
+    ledger_.apply(undo);
     return recorded;
   }
   if (Result<> enforced = enforce(undo, plan.attachment); !enforced) {

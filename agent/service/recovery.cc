@@ -88,7 +88,7 @@ Ledger Recovery::join(const Stored& stored) const {
     all.receipts.insert(all.receipts.end(), latest.rbegin(), latest.rend());
   }
   Ledger ledger;
-  ledger.apply(std::move(all));
+  ledger.apply(all);
   ledger.skip_to_grant(std::max(stored.bindings.next_grant(), stored.reservations.next_grant()));
   return ledger;
 }

@@ -217,7 +217,7 @@ Response Service::grant_reply(const CallContext& context, GrantNumber grant, Mom
   return to_reply(Answers(ledger(), site_, now).grant(grant, backends_.tracker));
 }
 
-Result<Response> Service::answer(CallContext& context, AcquireCall call, Moment now) {
+Result<Response> Service::answer(CallContext& context, AcquireCall&& call, Moment now) {
   locate(context.caller, call.source);
   return acquirer_.acquire(context, std::move(call), now);
 }

@@ -71,7 +71,7 @@ class Service {
   template <typename Call>
   Response dispatch(CallContext& context, const json::object& parameters, Moment now);
 
-  Result<Response> answer(CallContext& context, AcquireCall call, Moment now);
+  Result<Response> answer(CallContext& context, AcquireCall&& call, Moment now);
   Result<Response> answer(CallContext& context, const ReserveCall& call, Moment now);
   Result<Response> answer(CallContext& context, const AttachCall& call, Moment now);
   Result<Response> answer(CallContext& context, const ReleaseCall& call, Moment now);

@@ -31,7 +31,7 @@ bool lacks_room(const OrRefusal<Plan>& planned) {
 
 }  // namespace
 
-Response Acquirer::acquire(const CallContext& context, AcquireCall call, Moment now) {
+Response Acquirer::acquire(const CallContext& context, AcquireCall&& call, Moment now) {
   if (call.run && !context.caller.process) {
     return to_reply(Error{ErrorKind::kEnforcement,
                           "the agent cannot see the calling process, which has ended or is in "

@@ -19,7 +19,7 @@ class Acquirer {
         reaper_(reaper),
         queue_(queue) {}
 
-  Response acquire(const CallContext& context, AcquireCall call, Moment now);
+  Response acquire(const CallContext& context, AcquireCall&& call, Moment now);
 
  private:
   struct Pending : Acquisition {

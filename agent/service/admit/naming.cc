@@ -9,7 +9,8 @@ using Candidates = std::vector<const Holding*>;
 
 // Narrows the candidates to those that pass, unless none does.
 void prefer(Candidates& candidates, auto passes) {
-  if (std::ranges::any_of(candidates, passes)) std::erase_if(candidates, std::not_fn(passes));
+  if (candidates.size() > 1 && std::ranges::any_of(candidates, passes))
+    std::erase_if(candidates, std::not_fn(passes));
 }
 
 std::string in_quotes(std::string_view text) {

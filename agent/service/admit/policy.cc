@@ -121,7 +121,7 @@ Result<Spec> fill_gaps(const Config& config, Ask asked) {
 
 Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<Ruling>& ruling,
                           std::string_view devices) {
-  BINDD_ASSIGN(Spec spec, fill_gaps(config, std::move(asked)));
+  BINDD_ASSIGN(Spec && spec, fill_gaps(config, std::move(asked)));
   if (ruling && config.verifier) {
     BINDD_ASSIGN(spec, apply_ruling(std::move(spec), config, *ruling));
   }
@@ -130,7 +130,7 @@ Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<R
   if (const Result<Request> sound = spec.request.checked(); !sound) {
     return invalid(sound.error().message + changes_in_words(spec.changed));
   }
-  return spec;
+  return std::move(spec);
 }
 
 std::string changes_in_words(std::span<const std::string> changed) {

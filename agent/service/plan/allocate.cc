@@ -135,7 +135,7 @@ void add_gpus(const Pool& pool, const Request& request, std::span<const GpuSet> 
 }  // namespace
 
 OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason) {
-  BINDD_ASSIGN(Decision decision, Allocator(spec, reason).decide(pool));
+  BINDD_ASSIGN(Decision && decision, Allocator(spec, reason).decide(pool));
   Allocation allocation{{std::move(decision.cpus)}, {}, std::move(decision.relaxed)};
   allocation.slots.reserve(decision.slots.size());
   for (CpuSet& cpus : decision.slots) allocation.slots.push_back({std::move(cpus)});

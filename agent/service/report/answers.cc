@@ -186,7 +186,7 @@ Placement Answers::placement(const Binding& binding) const {
   return placed;
 }
 
-Grant Answers::common_keys(const Holding& holding, Placement placed) const {
+Grant Answers::common_keys(const Holding& holding, Placement&& placed) const {
   Grant grant{std::move(placed), holding.key.id, holding.grant, holding.request().instance};
   grant.uid = holding.owner;
   grant.creator = holding.key.creator;

@@ -64,7 +64,7 @@ class Answers {
   GpuSet gpus_kept_from(const Binding* binding) const;
   Placement placement(const Holding& holding) const;
   Placement placement(const Binding& binding) const;
-  Grant common_keys(const Holding& holding, Placement placed) const;
+  Grant common_keys(const Holding& holding, Placement&& placed) const;
   Grant grant(const Binding& binding, ProcessTracker& tracker) const;
   Grant grant(const Reservation& reservation, ProcessTracker& tracker) const;
   void add_memory_policy(Grant& grant, const Holding& holding, std::optional<int> slot) const;

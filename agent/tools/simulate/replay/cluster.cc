@@ -122,7 +122,7 @@ std::optional<Piece> SimulatedCluster::start_on(int host, const std::shared_ptr<
       NewBinding{.draft = {{.key = {std::string(id)}, .spec = spec}}, .reason = Reason::kUnwanted},
       {});
   if (!planned) return std::nullopt;
-  const GrantNumber grant = ledger.apply(std::move(planned->change)).drop.front();
+  const GrantNumber grant = ledger.apply(planned->change).drop.front();
   idle_hosts_.erase(host);
   summarise(host);
   return Piece{host, &ledger.at(grant)};

@@ -10,6 +10,8 @@ namespace {
 // A user is overdue, and goes first whatever the user holds, once the others have had this many
 // turns for each user in the line.
 constexpr int64_t kTurnsOfPatience = 8;
+// The search for a user's head gives up after so many placements.
+constexpr int kMostKeptOut = 8;
 
 // Nothing that the pool's jobs do can help such a waiter.
 bool is_asleep(const Waiter& waiter) {
@@ -42,6 +44,7 @@ void Line::add(Waiter& waiter, bool is_back) {
   const auto [entry, is_new] = users_.try_emplace(waiter.owner);
   User& user = entry->second;
   if (is_new && !is_back) standings_[waiter.owner].waiting_since = turns_;
+  waiter.next_grant = ledger_.next_grant();
   user.waiters.emplace(place, &waiter);
   user.by_arrival.emplace(Arrival(place.arrival, place.number), &waiter);
   if (waiter.resized != kNoGrant) {
@@ -63,7 +66,7 @@ void Line::remove(Waiter& waiter) {
   outdated_ -= waiter.is_outdated ? 1 : 0;
   due_.erase(place);
   std::erase(round_, &waiter);
-  if (user.head.value_or(&waiter) == &waiter) reconsider(user);
+  if (const Waiter* head = user.head.value_or(nullptr); !head || head == &waiter) reconsider(user);
   if (user.waiters.empty()) users_.erase(waiter.owner);
 }
 
@@ -82,8 +85,7 @@ void Line::reconsider(User& user) {
 void Line::note_change(const Binding& binding, bool is_new) {
   if (is_new && binding.drawn_from() == above_)
     standings_[binding.owner].last_grant = binding.grant;
-  if (const auto user = users_.find(binding.owner); user != users_.end())
-    user->second.is_blocked.reset();
+  if (const auto user = users_.find(binding.owner); user != users_.end()) reconsider(user->second);
   stir();
 }
 
@@ -218,21 +220,43 @@ std::vector<Waiter*> Line::in_order() {
   return waiters;
 }
 
-Waiter* Line::head_of(User& user) const {
+// Jobs that the user had before the waiter came may run for weeks, so a waiter that those jobs keep
+// out holds up nobody. Root's waiters keep their order, since most of root's jobs are other
+// people's.
+bool Line::is_kept_out(const Waiter& waiter, Moment now) const {
+  if (waiter.privileged && waiter.caller == waiter.owner) return false;
+  const UserLimits& limits = site_.config().user_limits;
+  if (is_limited(waiter)) {
+    const Amounts held = held_by(waiter.owner, ledger_, site_.topology(), {}, waiter.next_grant);
+    if (!is_within(limits, held, held + *waiter.demand->size)) return true;
+  }
+  return !Forecast(*waiter.demand, ledger_, site_, now).fits_beside([&](const Binding& job) {
+    return job.owner == waiter.owner && job.grant < waiter.next_grant;
+  });
+}
+
+Waiter* Line::head_of(User& user, Moment now) const {
   if (user.head) return *user.head;
+  int kept_out = 0;
   for (const auto& [place, waiter] : user.waiters) {
     if (waiter->is_stopped || waiter->dismissal || is_asleep(*waiter)) continue;
     if (!waiter->demand || !waiter->demand->size) continue;
-    if (waiter->privileged || is_within(site_.config().user_limits, {}, *waiter->demand->size))
-      return user.head.emplace(waiter);
+    if (is_limited(*waiter) && !is_within(site_.config().user_limits, {}, *waiter->demand->size))
+      continue;
+    if (!is_kept_out(*waiter, now)) return user.head.emplace(waiter);
+    if (++kept_out == kMostKeptOut) break;
   }
   return user.head.emplace(nullptr);
 }
 
+bool Line::is_limited(const Waiter& waiter) const {
+  return site_.config().user_limits.any() && !waiter.privileged && waiter.demand &&
+         waiter.demand->size && !lies_in_own(waiter.demand->draft, ledger_);
+}
+
 bool Line::is_within_limits(const Waiter& waiter, const Amounts& set_aside) {
+  if (!is_limited(waiter)) return true;
   const UserLimits& limits = site_.config().user_limits;
-  if (!limits.any() || waiter.privileged || !waiter.demand || !waiter.demand->size) return true;
-  if (lies_in_own(waiter.demand->draft, ledger_)) return true;
   std::optional<Amounts>& held = users_.at(waiter.owner).held;
   if (!held) held = held_by(waiter.owner, ledger_, site_.topology());
   return is_within(limits, *held + set_aside, *held + set_aside + *waiter.demand->size);
@@ -241,7 +265,7 @@ bool Line::is_within_limits(const Waiter& waiter, const Amounts& set_aside) {
 bool Line::is_blocked(uid_t user, Moment now) {
   std::optional<bool>& is_blocked = users_.at(user).is_blocked;
   if (!is_blocked) {
-    const Waiter& head = *head_of(users_.at(user));
+    const Waiter& head = *head_of(users_.at(user), now);
     is_blocked = !is_within_limits(head) ||
                  !Forecast(*head.demand, ledger_, site_, now).fits_beside([&](const Binding& job) {
                    return job.owner == user;
@@ -253,7 +277,7 @@ bool Line::is_blocked(uid_t user, Moment now) {
 Waiter* Line::first(Moment now) {
   if (outlook_.first) return *outlook_.first;
   for (const uid_t user : users_in_order()) {
-    Waiter* head = head_of(users_.at(user));
+    Waiter* head = head_of(users_.at(user), now);
     if (head && !is_blocked(user, now)) return outlook_.first.emplace(head);
   }
   return outlook_.first.emplace(nullptr);
@@ -275,12 +299,12 @@ const Line::Claim& Line::claim_of(const Waiter& waiter, Moment now) {
       .first->second;
 }
 
-// A head that its user's own jobs block holds up no other user. It holds up that user's later
+// A head that its user's later jobs block holds up no other user. It holds up that user's later
 // waiters, or a stream of those would block it for ever.
 Precedence Line::waiters_ahead(const Contender& contender, Moment now) {
   const std::optional<Place>& place = contender.place;
   const auto user = users_.find(contender.owner);
-  Waiter* own = user == users_.end() ? nullptr : head_of(user->second);
+  Waiter* own = user == users_.end() ? nullptr : head_of(user->second, now);
   const bool is_behind_own = own && (!place || *own->place < *place);
   Waiter* leader = first(now);
   Precedence precedence;

@@ -94,7 +94,7 @@ class Line {
     std::map<Place, Waiter*> waiters;
     std::map<Arrival, Waiter*> by_arrival;
     // The remaining members are worked out when they are first needed.
-    std::optional<Waiter*> head;     // the first of its waiters that could ever start, or null
+    std::optional<Waiter*> head;     // its first waiter that may hold others up, or null
     std::optional<bool> is_blocked;  // the user's own jobs keep the head from starting
     std::optional<Amounts> held;
   };
@@ -112,7 +112,9 @@ class Line {
   Rank rank_of(uid_t user, const Place& place);
   std::vector<uid_t> users_in_order();
   double share_of(uid_t user);
-  Waiter* head_of(User& user) const;
+  bool is_limited(const Waiter& waiter) const;
+  bool is_kept_out(const Waiter& waiter, Moment now) const;
+  Waiter* head_of(User& user, Moment now) const;
   bool is_blocked(uid_t user, Moment now);
   bool is_within_limits(const Waiter& waiter, const Amounts& set_aside = {});
   Waiter* first(Moment now);

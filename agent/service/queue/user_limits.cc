@@ -59,7 +59,7 @@ bool lies_in_own(const Binding& binding, const Ledger& ledger) {
 }
 
 Amounts held_by(uid_t user, const Ledger& ledger, const Topology& host,
-                std::span<const Binding> changed) {
+                std::span<const Binding> changed, GrantNumber below) {
   Resources held;
   const auto add = [&](const Binding& binding) {
     if (binding.owner != user || lies_in_own(binding, ledger)) return;
@@ -68,6 +68,7 @@ Amounts held_by(uid_t user, const Ledger& ledger, const Topology& host,
   };
   std::ranges::for_each(changed, add);
   for (const auto& [grant, binding] : ledger.bindings()) {
+    if (grant >= below) break;
     if (binding.owner == user && std::ranges::count(changed, grant, &Binding::grant) == 0)
       add(binding);
   }

@@ -28,9 +28,10 @@ Amounts amounts_of(const Resources& some, const Topology& host);
 // Whether an ancestor of the binding has the same owner.
 bool lies_in_own(const Binding& binding, const Ledger& ledger);
 // What a user's bindings hold, once `changed` has been put into the ledger. A child of the user's
-// own binding adds nothing, and a suspended binding holds only its memory.
+// own binding adds nothing, and a suspended binding holds only its memory. Only the grants
+// `below` that number count.
 Amounts held_by(uid_t user, const Ledger& ledger, const Topology& host,
-                std::span<const Binding> changed = {});
+                std::span<const Binding> changed = {}, GrantNumber below = INT64_MAX);
 
 // Only an amount that grows can pass its limit, so a user who is above a limit can still shrink.
 bool is_within(const UserLimits& limits, const Amounts& before, const Amounts& after);

@@ -62,7 +62,8 @@ struct Waiter : Contender {
 
   // The queue keeps the rest.
   std::optional<Demand> demand;
-  std::optional<Error> dismissal;  // the answer that it is about to get
+  GrantNumber next_grant = kNoGrant;  // when it joined the queue
+  std::optional<Error> dismissal;     // the answer that it is about to get
   std::optional<Milliseconds> alarm;
   bool is_outdated = false;  // its pool has changed since it was last tried
   bool is_stopped = false;

@@ -64,6 +64,7 @@ struct StatusCommand : Command {
     BINDD_ASSIGN(Agent agent, invocation.connect());
     for (std::string shown;; sleep(1)) {
       Result<WaiterInfo> waiter = agent.call(WaitingCall{.job = job_call.job});
+      if (!waiter && waiter.error().kind == ErrorKind::kUnreachable) return waiter.error();
       if (!waiter) return false;
       // The caller's own waiter comes before another user's binding of the same id.
       const Result<Grant> held = agent.call(JobStatusCall{.job = job_call.job});

@@ -57,17 +57,19 @@ TEST_F(LoadTest, WaitersBehindAReservationSleepUntilItGoesAndKeepTheirOrder) {
   EXPECT_EQ(pass(), Texts{"0-3"});
 }
 
-TEST_F(LoadTest, OnlyTheHeadOfALineIsTriedAndOnlyForItsOwnSiblings) {
-  start("SCCCC");
-  acquire("job", R"("bamount":2)");
+TEST_F(LoadTest, AChangeCostsOneTryAndOnlyInTheLineOfItsSiblings) {
+  start("SCCCCCC");
+  acquire("job", R"("bamount":4)");
   acquire("step", R"("parent":"job")");
+  queue(1, R"("parent":"job","bamount":4)");
   queue(20, R"("parent":"job","bamount":2)");
+  pass();
   acquire("other");
   EXPECT_EQ(tries(), 0);
   acquire("second step", R"("parent":"job")");
   EXPECT_EQ(tries(), 1);
-  service_->cancel(ticket_ - 2);
-  EXPECT_EQ(tries(), 0);
+  service_->cancel(ticket_ - 22);
+  EXPECT_EQ(pass(), Texts{"2-3"});
 }
 
 TEST_F(LoadTest, AGrantMayOpenAWaitersWindow) {

@@ -8,6 +8,7 @@ unit_tests += {
       'load_test.cc',
       'pause_test.cc',
       'protocol_test.cc',
+      'queue_test.cc',
       'recovery_test.cc',
       'repeats_test.cc',
       'resize_test.cc',

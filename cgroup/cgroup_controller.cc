@@ -1,9 +1,11 @@
 #include "cgroup/cgroup_controller.h"
 
+#include <algorithm>
 #include <tuple>
 
 #include "agent/base/text.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/unit_cpus.h"
 
 namespace bindd {
 namespace {
@@ -19,7 +21,27 @@ Result<> check_kept(const CarriedLimits& limits, const CarriedLimits& needed,
                            printable(from))};
 }
 
+bool owns_shield(const Confinement& confinement) {
+  return confinement.shield && confinement.shield->grant == confinement.grant;
+}
+
 }  // namespace
+
+// A shield takes its CPUs from every cpuset only for a while, so they are still the process's.
+std::optional<CpuSet> CgroupController::cpuset_of(const ProcessId& process) {
+  std::optional<CpuSet> limit = masks_.cpuset_of(process);
+  if (!limit || shields_.cpus().empty()) return limit;
+  *limit |= shields_.taken_from(hierarchy().directory_of(process.pid).value_or(""));
+  return limit->contains(online_cpus()) ? std::nullopt : limit;
+}
+
+Result<> CgroupController::check_no_gain(pid_t pid, const std::string& from,
+                                         const Attachment& attachment) const {
+  const Confinement& confinement = attachment.confinement();
+  if (!confinement.shield) return masks_.check_no_gain(pid, confinement.cpus, attachment.options());
+  return masks_.check_no_gain(pid, confinement.cpus - shields_.taken_from(from),
+                              attachment.options());
+}
 
 CgroupRecord CgroupController::cgroup_of(GrantNumber grant) const {
   const auto cgroup = cgroups_.all().find(grant);
@@ -36,7 +58,8 @@ std::optional<CgroupRecord> CgroupController::cgroup_to_take(GrantNumber grant,
   if (own != nullptr && has_processes(*own)) return std::nullopt;
   const Result<std::string> directory = cgroup_to_confine(process.pid, *from, options);
   if (!directory) return std::nullopt;
-  return JobCgroup::record_in_place(*directory);
+  const Result<CgroupRecord> record = JobCgroup::record_in_place(hierarchy(), *directory);
+  return record ? std::optional(*record) : std::nullopt;
 }
 
 Result<Attached> CgroupController::attach(const Confinement& confinement, const ProcessId& process,
@@ -46,6 +69,10 @@ Result<Attached> CgroupController::attach(const Confinement& confinement, const 
   const std::optional<std::string> from = hierarchy().directory_of(process.pid);
   if (!from)
     return attach_by_mask(attachment, "the process's cgroup is outside what the agent can see");
+  if (!options.cgroup.empty() && !hierarchy().unified &&
+      is_system_service(options.cgroup, kSystemdHierarchy)) {
+    return attach_service_on_v1(attachment, *from);
+  }
 
   JobCgroup* const own = cgroups_.find(confinement.grant);
   if (own != nullptr && is_within(*from, own->directory()) &&
@@ -53,11 +80,21 @@ Result<Attached> CgroupController::attach(const Confinement& confinement, const 
     return attach_inside(attachment, *own);
   }
   if (options.method == Method::kMaskOnly) return masks_.attach(attachment);
-  if (confines_in_place(*from, options)) return attach_in_place(attachment, *from);
-  return attach_by_moving(attachment, *from);
+  if (!confines_in_place(*from, options)) return attach_by_moving(attachment, *from);
+  Result<Attached> attached = attach_in_place(attachment, *from);
+  // A shield that was on its way to a service stands where it stood before.
+  if (!attached && owns_shield(confinement)) std::ignore = shields_.settle(*confinement.shield);
+  return attached;
 }
 
 Result<Attached> CgroupController::attach_by_mask(Attachment& attachment, std::string_view why) {
+  const std::optional<Shield>& shield = attachment.confinement().shield;
+  if (shield && !is_within(hierarchy().directory_of(attachment.pid()).value_or(""),
+                           shields_.directory_of(*shield))) {
+    return Error{
+        ErrorKind::kEnforcement,
+        fmt::format("process {} cannot enter the job's shield: {}", attachment.pid(), why)};
+  }
   BINDD_TRY(masks_.attach(attachment)
                 .context(fmt::format("the process got no cgroup ({}), and no mask either", why)));
   return Attached{Enforcement::kAffinity, fmt::format("bound by affinity only: {}", why)};
@@ -94,7 +131,7 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
   }
   const Result<CarriedLimits> limits = may_move_all(attachment, from);
   if (!limits) return attach_by_mask(attachment, limits.error().message);
-  BINDD_TRY(masks_.check_no_gain(attachment.pid(), confinement.cpus, attachment.options()));
+  BINDD_TRY(check_no_gain(attachment.pid(), from, attachment));
 
   if (own != nullptr && !check_effective(hierarchy(), own->directory(), confinement.cpus, {})) {
     if (!exists(own->directory())) {
@@ -104,8 +141,7 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
       return attach_after_failure(attachment, mended.error());
     }
   }
-  const Result<JobCgroup*> cgroup =
-      own != nullptr ? own : cgroups_.add(JobCgroup::create(*root_, confinement, *limits));
+  const Result<JobCgroup*> cgroup = own != nullptr ? own : create_cgroup(confinement, *limits);
   if (!cgroup) return attach_after_failure(attachment, cgroup.error());
   const Result<> ready = attachment.announce_entry((*cgroup)->record());
   if (Result<> moved = ready ? move_all(attachment, **cgroup) : ready; !moved) {
@@ -117,6 +153,47 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
   return Attached{Enforcement::kCgroup};
 }
 
+Result<JobCgroup*> CgroupController::create_cgroup(const Confinement& confinement,
+                                                   const CarriedLimits& limits) {
+  const std::optional<Shield>& shield = confinement.shield;
+  if (!shield)
+    return cgroups_.add(JobCgroup::create(*root_, root_->directory(), confinement, limits));
+  const std::string parent = shields_.directory_of(*shield);
+  if (shields_.is_in_place(*shield)) {
+    return Error{ErrorKind::kEnforcement,
+                 fmt::format("only the processes of {} run in that shield", printable(parent))};
+  }
+  if (!exists(parent)) BINDD_TRY(shields_.settle(*shield));
+  return cgroups_.add(JobCgroup::create(*root_, parent, confinement, limits));
+}
+
+// The service has no cpuset to confine. Its processes move to the grant's cpuset, and stay in the
+// service, since that is a cgroup of another hierarchy.
+Result<Attached> CgroupController::attach_service_on_v1(Attachment& attachment,
+                                                        const std::string& from) {
+  const GrantNumber grant = attachment.confinement().grant;
+  const std::string& service = attachment.options().cgroup;
+  if (std::ranges::count(processes_below(service), attachment.pid()) == 0) {
+    return invalid(
+        fmt::format("-cgroup: process {} is not in {}", attachment.pid(), printable(service)));
+  }
+  BINDD_TRY(services_.add(grant, service));
+  Result<Attached> attached = attach_by_moving(attachment, from);
+  if (attached && attached->enforcement == Enforcement::kCgroup) {
+    cgroups_.find(grant)->follow(service);
+    cgroups_.find(grant)->fetch_service_processes();
+  } else if (cgroup_of(grant).service.empty()) {
+    services_.remove(grant);
+  }
+  return attached;
+}
+
+void CgroupController::follow_services() {
+  for (const GrantNumber grant : services_.take_news()) {
+    if (const JobCgroup* cgroup = cgroups_.find(grant)) cgroup->fetch_service_processes();
+  }
+}
+
 Result<CarriedLimits> CgroupController::may_move(const std::string& from,
                                                  const AttachOptions& options) {
   if (const JobCgroup* around = cgroups_.around(from); around != nullptr && around->in_place()) {
@@ -124,7 +201,8 @@ Result<CarriedLimits> CgroupController::may_move(const std::string& from,
                  fmt::format("the process stays in {}, which is confined in place",
                              printable(around->directory()))};
   }
-  return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of);
+  return may_leave(hierarchy(), from, root_->directory(), !options.on_behalf_of,
+                   options.for_scheduler);
 }
 
 Result<> CgroupController::may_move_under(const CarriedLimits& limits, const std::string& from,
@@ -163,7 +241,7 @@ Result<> CgroupController::move_all(Attachment& attachment, const JobCgroup& cgr
     // The first origin has been checked, and most descendants share it.
     if (pid != attachment.pid() && (origins.empty() || *at != origins.front().second)) {
       BINDD_TRY(may_move_under(cgroup.limits(), *at, attachment.options()));
-      BINDD_TRY(masks_.check_no_gain(pid, attachment.confinement().cpus, attachment.options()));
+      BINDD_TRY(check_no_gain(pid, *at, attachment));
     }
     if (origins.empty() || *at != origins.back().second) BINDD_TRY(carry_mems_limit(*at, cgroup));
     BINDD_TRY(move_process(pid, cgroup.directory()));
@@ -208,16 +286,36 @@ Result<Attached> CgroupController::attach_in_place(Attachment& attachment,
     return attach_by_mask(
         attachment, fmt::format("the job has a cgroup already, {}", printable(own->directory())));
   }
+  if (confinement.shield) BINDD_TRY(check_shield_can_move(confinement, directory));
   cgroups_.release(confinement.grant);
+  // Until the shield is down, the service cannot have the shield's CPUs.
+  if (confinement.shield) shields_.remove(confinement.grant);
   const Result<JobCgroup*> cgroup =
       cgroups_.add(JobCgroup::confine_in_place(*root_, confinement, directory));
   if (!cgroup) return attach_after_failure(attachment, cgroup.error());
-  Result<Attached> attached = attach_inside(attachment, **cgroup);
+  const Result<> shielded =
+      confinement.shield ? shields_.add_in_place(*confinement.shield, directory).context("-bshield")
+                         : Done{};
+  Result<Attached> attached = shielded ? attach_inside(attachment, **cgroup) : shielded.error();
   if (!attached) {
     attachment.undo();
+    shields_.remove(confinement.grant);
     cgroups_.release(confinement.grant);
   }
   return attached;
+}
+
+// A scheduler or a container engine would not expect its cgroup to become a partition.
+Result<> CgroupController::check_shield_can_move(const Confinement& confinement,
+                                                 const std::string& directory) const {
+  if (owns_shield(confinement) && is_system_service(directory, hierarchy().mount) &&
+      processes_below(shields_.directory_of(*confinement.shield)).empty()) {
+    return Done{};
+  }
+  return Error{ErrorKind::kEnforcement,
+               fmt::format("-in_place: {} cannot become the job's shield; only a system service "
+                           "can, and only while the shield has no other process",
+                           printable(directory))};
 }
 
 Result<std::string> CgroupController::cgroup_to_confine(pid_t pid, const std::string& from,
@@ -247,9 +345,12 @@ Result<std::string> CgroupController::cgroup_to_confine(pid_t pid, const std::st
 }
 
 Result<> CgroupController::apply(const Confinement& confinement) {
+  shields_.remove_leftovers();
+  if (confinement.shield) BINDD_TRY(shields_.make_room(*confinement.shield).context("-bshield"));
   if (JobCgroup* cgroup = cgroups_.find(confinement.grant)) {
     BINDD_TRY(cgroup->apply(confinement, members_of(*cgroup)));
   }
+  if (owns_shield(confinement)) BINDD_TRY(shields_.settle(*confinement.shield).context("-bshield"));
   return masks_.apply(confinement);
 }
 
@@ -281,10 +382,14 @@ Result<> CgroupController::detach(GrantNumber grant, const Origin& origin) {
 }
 
 Result<> CgroupController::evict(GrantNumber grant, const Eviction& eviction) {
-  BINDD_TRY(masks_.evict(grant, eviction));
+  shields_.remove(grant);
+  // Other jobs' shields are no place to go. If nothing else is left, the processes keep their CPUs.
+  const CpuSet cpus = eviction.heir ? eviction.cpus : eviction.cpus - shields_.cpus();
+  BINDD_TRY(masks_.evict(grant, {cpus, eviction.heir}));
   JobCgroup* const cgroup = cgroups_.find(grant);
   if (cgroup == nullptr) return Done{};
-  if (has_processes(*cgroup) && !eviction.cpus.empty()) BINDD_TRY(cgroup->abandon(eviction.cpus));
+  if (has_processes(*cgroup) && !eviction.cpus.empty())
+    BINDD_TRY(cgroup->abandon(cpus.empty() ? cgroup->confinement().cpus : cpus));
   if (eviction.heir) BINDD_TRY(hand_over(*cgroup, *eviction.heir));
   cgroups_.release(grant);
   return Done{};
@@ -304,7 +409,26 @@ Result<> CgroupController::hand_over(const JobCgroup& cgroup, const Confinement&
 
 void CgroupController::remove(GrantNumber grant) {
   masks_.remove(grant);
+  services_.remove(grant);
+  // First, so that a service that runs on gets the CPUs of its slice, these among them.
+  shields_.remove(grant);
   cgroups_.release(grant);
+}
+
+std::vector<FoundCgroup> CgroupController::find_cgroups() {
+  shields_.scan();
+  return cgroups_.scan(root_->directory());
+}
+
+// The service may have started processes while no agent ran, and an empty cgroup has been removed.
+void CgroupController::recover_service_on_v1(const Confinement& confinement) {
+  const std::string& service = confinement.cgroup.service;
+  if (!services_.add(confinement.grant, service)) return;
+  JobCgroup* const own = cgroups_.find(confinement.grant);
+  const Result<JobCgroup*> cgroup = own != nullptr ? own : create_cgroup(confinement, {});
+  if (!cgroup) return;
+  (*cgroup)->follow(service);
+  (*cgroup)->fetch_service_processes();
 }
 
 // A cgroup that was journaled but not yet confined in place is taken up all the same: it cannot be
@@ -312,6 +436,7 @@ void CgroupController::remove(GrantNumber grant) {
 void CgroupController::recover(const Confinement& confinement,
                                std::span<const ProcessId> processes) {
   const CgroupRecord& cgroup = confinement.cgroup;
+  if (owns_shield(confinement)) shields_.recover(*confinement.shield, cgroup);
   if (cgroup.directory.empty()) return masks_.recover(confinement, processes);
   const GrantNumber grant = confinement.grant;
   const bool remains = is_within(cgroup.directory, hierarchy().mount) && exists(cgroup.directory);
@@ -331,6 +456,9 @@ void CgroupController::recover(const Confinement& confinement,
   if (remains && !tracker_.cgroup_watch(grant).has_processes() && !cgroup.in_place) {
     cgroups_.release(grant);
   }
+  if (!cgroup.in_place && !cgroup.service.empty()) recover_service_on_v1(confinement);
+  // systemd keeps the CPUs of a service that stopped while no agent ran.
+  if (cgroup.in_place && !remains) JobCgroup(*root_, confinement, cgroup).release();
 }
 
 }  // namespace bindd

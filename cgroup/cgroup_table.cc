@@ -1,5 +1,7 @@
 #include "cgroup/cgroup_table.h"
 
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "cgroup/cpuset.h"
@@ -50,14 +52,18 @@ void CgroupTable::release(GrantNumber grant) {
 }
 
 void CgroupTable::remove_leftovers() {
-  std::erase_if(leftovers_, [this](const std::string& directory) {
-    return around(directory) != nullptr || remove_cgroup(directory);
-  });
+  // A walk may pause in remove_cgroup(), and another call may then change the list.
+  for (std::string& directory : std::exchange(leftovers_, {})) {
+    if (around(directory) == nullptr && !remove_cgroup(directory))
+      leftovers_.push_back(std::move(directory));
+  }
 }
 
 std::vector<FoundCgroup> CgroupTable::scan(const std::string& root) {
   std::vector<FoundCgroup> found;
   for (const std::string& directory : child_cgroups(root)) {
+    if (name_of(directory).starts_with(kShieldPrefix))
+      std::ranges::move(scan(directory), std::back_inserter(found));
     if (!name_of(directory).starts_with(kGrantPrefix)) continue;
     if (around(directory) == nullptr && remove_cgroup(directory)) continue;
     std::optional<Confinement> confinement = JobCgroup::describe(directory);

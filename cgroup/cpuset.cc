@@ -207,6 +207,11 @@ std::string read_control(const std::string& directory, std::string_view file) {
   return text ? std::string(trim(*text)) : std::string();
 }
 
+CpuSet read_cpus(const std::string& directory, std::string_view file) {
+  const Result<CpuSet> cpus = read_list(fmt::format("{}/{}", directory, file));
+  return cpus ? *cpus : CpuSet();
+}
+
 bool lists_controller(const std::string& directory, std::string_view file, std::string_view name) {
   const std::string list = read_control(directory, file);
   const std::vector<std::string_view> names = split(list, ' ');

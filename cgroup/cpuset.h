@@ -34,6 +34,8 @@ Result<> check_effective(const Hierarchy& hierarchy, const std::string& director
 Result<> write_control(const std::string& directory, std::string_view file, std::string_view value);
 // The file's text without its line end. The text is empty if the file cannot be read.
 std::string read_control(const std::string& directory, std::string_view file);
+// A list such as cpuset.cpus. The set is empty if the file cannot be read.
+CpuSet read_cpus(const std::string& directory, std::string_view file);
 // Whether a list of controllers, such as cgroup.controllers, contains `name`.
 bool lists_controller(const std::string& directory, std::string_view file, std::string_view name);
 

@@ -7,6 +7,8 @@
 #include "agent/enforce/host_cpus.h"
 #include "agent/enforce/masks.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/partition.h"
+#include "cgroup/unit_cpus.h"
 
 namespace bindd {
 namespace {
@@ -14,8 +16,8 @@ namespace {
 constexpr std::string_view kNoteLabel = "note";
 
 // A grant's number comes again only after all state was lost, while old processes may live on.
-std::string vacant_directory(const std::string& root, GrantNumber grant) {
-  const std::string plain = fmt::format("{}/{}{}", root, kGrantPrefix, grant);
+std::string vacant_directory(const std::string& parent, GrantNumber grant) {
+  const std::string plain = fmt::format("{}/{}{}", parent, kGrantPrefix, grant);
   std::string directory = plain;
   for (int other = 1; exists(directory) && !remove_cgroup(directory); ++other) {
     directory = fmt::format("{}.{}", plain, other);
@@ -25,9 +27,9 @@ std::string vacant_directory(const std::string& root, GrantNumber grant) {
 
 }  // namespace
 
-Result<JobCgroup> JobCgroup::create(CgroupRoot& root, const Confinement& confinement,
-                                    const CarriedLimits& limits) {
-  JobCgroup job(root, confinement, {vacant_directory(root.directory(), confinement.grant)});
+Result<JobCgroup> JobCgroup::create(CgroupRoot& root, const std::string& parent,
+                                    const Confinement& confinement, const CarriedLimits& limits) {
+  JobCgroup job(root, confinement, {vacant_directory(parent, confinement.grant)});
   const CpuSet& mems = confinement.mems.empty() ? limits.mems : confinement.mems;
   Result<> made = job.make(mems);
   if (!made && root.prepare()) made = job.make(mems);
@@ -60,16 +62,22 @@ Result<> JobCgroup::make(const CpuSet& mems) {
 
 Result<JobCgroup> JobCgroup::confine_in_place(CgroupRoot& root, const Confinement& confinement,
                                               const std::string& directory) {
-  JobCgroup job(root, confinement, record_in_place(directory));
+  BINDD_ASSIGN(CgroupRecord record, record_in_place(root.hierarchy(), directory));
+  JobCgroup job(root, confinement, std::move(record));
   const Result<> written = job.write(confinement.cpus, confinement.mems);
   if (written) return job;
   job.release();
   return written.error();
 }
 
-CgroupRecord JobCgroup::record_in_place(const std::string& directory) {
-  const Result<CpuSet> cpus = read_list(directory + "/cpuset.cpus");
-  return {.directory = directory, .in_place = true, .original_cpus = cpus ? *cpus : CpuSet()};
+Result<CgroupRecord> JobCgroup::record_in_place(const Hierarchy& hierarchy,
+                                                const std::string& directory) {
+  CgroupRecord record{directory, /*in_place=*/true, read_cpus(directory, "cpuset.cpus")};
+  if (hierarchy.unified && is_system_unit(directory, hierarchy.mount)) {
+    if (directory.ends_with(".service")) record.service = directory;
+    BINDD_ASSIGN(record.original_cpus, cpus_of_unit(directory));
+  }
+  return record;
 }
 
 std::optional<Confinement> JobCgroup::describe(const std::string& directory) {
@@ -139,8 +147,27 @@ std::vector<pid_t> JobCgroup::strays(const WatchList& members) const {
   return {strays.begin(), strays.end()};
 }
 
+void JobCgroup::fetch_service_processes() const {
+  // A process that has been moved has its children inside, so the rounds soon find nothing new.
+  constexpr int kMostRounds = 8;
+  bool has_moved = true;
+  for (int round = 0; has_moved && round < kMostRounds; ++round) {
+    has_moved = false;
+    for (const pid_t pid : processes_below(record_.service)) {
+      // A process in any other cpuset was put there on purpose, as a child binding's process is.
+      if (hierarchy().directory_of(pid) != hierarchy().mount) continue;
+      has_moved |= static_cast<bool>(move_process(pid, directory()));
+    }
+  }
+}
+
+bool JobCgroup::is_systemds() const {
+  return in_place() && hierarchy().unified && is_system_unit(directory(), hierarchy().mount);
+}
+
 // Empty `wanted_mems` leave the memory as it is.
 Result<> JobCgroup::write(const CpuSet& cpus, const CpuSet& wanted_mems) {
+  if (is_systemds()) BINDD_TRY(set_cpus_of_unit(record_, confinement_.cpus, cpus));
   const CpuSet mems = within_mems_limit(directory(), wanted_mems);
   BINDD_TRY(resize_cpuset(hierarchy(), directory(), "cpuset.cpus",
                           hierarchy().unified ? cpus : cpus & online_cpus()));
@@ -148,13 +175,27 @@ Result<> JobCgroup::write(const CpuSet& cpus, const CpuSet& wanted_mems) {
   return check_effective(hierarchy(), directory(), cpus, mems);
 }
 
+// Those of `cpus` that the parent can give this cgroup. A shield that is down is widened for that.
+Result<CpuSet> JobCgroup::offer(const CpuSet& cpus) const {
+  const std::string parent = parent_of(directory());
+  if (parent != root_->directory() && !is_partition(parent)) {
+    BINDD_ASSIGN(const CpuSet all, hierarchy().effective_cpus(root_->directory()));
+    BINDD_TRY(write_list(hierarchy(), parent, "cpuset.cpus",
+                         read_cpus(parent, "cpuset.cpus") | (cpus & all)));
+  }
+  BINDD_ASSIGN(const CpuSet offered, hierarchy().effective_cpus(parent));
+  if (offered.intersects(cpus)) return cpus & offered;
+  return Error{ErrorKind::kEnforcement,
+               fmt::format("the cgroup {} lacks {}", printable(parent), name_cpus(cpus))};
+}
+
 Result<> JobCgroup::abandon(const CpuSet& cpus) {
   if (in_place()) {
     release();
   } else {
     BINDD_TRY(root_->prepare());
-    BINDD_ASSIGN(const CpuSet offered, hierarchy().effective_cpus(root_->directory()));
-    BINDD_TRY(write(offered.intersects(cpus) ? cpus & offered : cpus, {}));
+    BINDD_ASSIGN(const CpuSet offered, offer(cpus));
+    BINDD_TRY(write(offered, {}));
     remove_label(directory(), kNoteLabel);
   }
   for (const pid_t pid : processes_below(directory())) {
@@ -166,6 +207,7 @@ Result<> JobCgroup::abandon(const CpuSet& cpus) {
 
 bool JobCgroup::release() {
   if (!in_place()) return remove_cgroup(directory());
+  if (is_systemds()) restore_cpus_of_unit(record_);
   const std::string parent = parent_of(directory());
   // A cpuset in use cannot be emptied, and a v1 one takes no CPU that its parent has lost.
   if (!resize_cpuset(hierarchy(), directory(), "cpuset.cpus", record_.original_cpus)) {

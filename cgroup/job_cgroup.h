@@ -1,5 +1,5 @@
 // One grant's cpuset: a cgroup that the agent made, or another program's cgroup that is confined in
-// place. Every cgroup that the agent makes lies directly below the root, even for a child binding.
+// place. The agent's cgroups lie directly below the root or a shield, even for a child binding.
 #pragma once
 
 #include <optional>
@@ -16,8 +16,8 @@ namespace bindd {
 
 class JobCgroup {
  public:
-  static Result<JobCgroup> create(CgroupRoot& root, const Confinement& confinement,
-                                  const CarriedLimits& limits);
+  static Result<JobCgroup> create(CgroupRoot& root, const std::string& parent,
+                                  const Confinement& confinement, const CarriedLimits& limits);
   static Result<JobCgroup> confine_in_place(CgroupRoot& root, const Confinement& confinement,
                                             const std::string& directory);
   // Wraps a cgroup that already exists.
@@ -25,7 +25,8 @@ class JobCgroup {
       : root_(&root), confinement_(std::move(confinement)), record_(std::move(record)) {}
 
   // Records what release() needs to restore a cgroup that is about to be confined in place.
-  static CgroupRecord record_in_place(const std::string& directory);
+  static Result<CgroupRecord> record_in_place(const Hierarchy& hierarchy,
+                                              const std::string& directory);
   // Reads back what create() wrote. Returns nothing for a foreign or an abandoned cgroup.
   static std::optional<Confinement> describe(const std::string& directory);
 
@@ -38,6 +39,11 @@ class JobCgroup {
     return carried_limits(hierarchy(), directory(), root_->directory());
   }
 
+  // On cgroup v1: every process of this service belongs in the cgroup from now on.
+  void follow(std::string service) { record_.service = std::move(service); }
+  // Moves those of the service's processes that are still outside.
+  void fetch_service_processes() const;
+
   // Writes the cpuset anew, and carries every thread's mask over.
   Result<> apply(const Confinement& confinement, WatchList& members);
   // Leaves the processes in the cgroup, on `cpus`. The cgroup then belongs to no grant.
@@ -47,8 +53,10 @@ class JobCgroup {
 
  private:
   const Hierarchy& hierarchy() const { return root_->hierarchy(); }
+  bool is_systemds() const;
   Result<> make(const CpuSet& mems);
   Result<> write(const CpuSet& cpus, const CpuSet& wanted_mems);
+  Result<CpuSet> offer(const CpuSet& cpus) const;
   std::vector<pid_t> strays(const WatchList& members) const;
 
   CgroupRoot* root_;

@@ -15,9 +15,13 @@ cgroup_dep = declare_dependency(
     'job_cgroup.cc',
     'job_scope.cc',
     'memory_controller.cc',
+    'partition.cc',
     'restrictions.cc',
+    'service_watch.cc',
+    'shields.cc',
     'systemd.cc',
     'tenancy.cc',
+    'unit_cpus.cc',
     dependencies: cgroup_deps,
   ),
 )

@@ -54,7 +54,7 @@ Result<> call_manager(const Bus& bus, const char* method, const Fill& fill) {
 
 // The properties [("AllowedCPUs", <bytes>)], with CPU 0 as the lowest bit of the first byte.
 int append_allowed_cpus(sd_bus_message* call, const CpuSet& cpus) {
-  std::vector<uint8_t> mask(cpus.last() / 8 + 1);
+  std::vector<uint8_t> mask(cpus.empty() ? 0 : cpus.last() / 8 + 1);
   for (const int cpu : cpus) mask[cpu / 8] |= 1U << (cpu % 8);
   int status = sd_bus_message_open_container(call, 'a', "(sv)");
   if (status >= 0) status = sd_bus_message_open_container(call, 'r', "sv");
@@ -166,6 +166,29 @@ Result<> start_delegated_scope(const std::string& name, const std::string& slice
   };
   BINDD_TRY(call_manager(bus, "StartTransientUnit", describe));
   return await(bus, job);
+}
+
+Result<CpuSet> allowed_cpus_of(const std::string& unit) {
+  BINDD_ASSIGN(const Bus bus, connect());
+  char* path = nullptr;
+  sd_bus_message* reply = nullptr;
+  int status = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &path);
+  if (status >= 0) {
+    const std::string interface = fmt::format("{}.{}", kService, section_of(unit));
+    status = sd_bus_get_property(bus.get(), kService, path, interface.c_str(), "AllowedCPUs",
+                                 nullptr, &reply, "ay");
+  }
+  std::free(path);
+  const Message owner(reply, &sd_bus_message_unref);
+  const void* mask = nullptr;
+  size_t bytes = 0;
+  if (status >= 0) status = sd_bus_message_read_array(reply, 'y', &mask, &bytes);
+  if (status < 0) return bus_failure("cannot ask systemd about " + printable(unit), status);
+  CpuSet cpus;
+  for (int cpu = 0; cpu < static_cast<int>(8 * bytes); ++cpu) {
+    if ((static_cast<const uint8_t*>(mask)[cpu / 8] & (1U << (cpu % 8))) != 0) cpus.insert(cpu);
+  }
+  return cpus;
 }
 
 Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus) {

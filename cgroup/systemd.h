@@ -18,7 +18,13 @@ bool is_own_unit_restarting();
 // waits until the scope runs. Returns kBusy if a unit of that name exists.
 Result<> start_delegated_scope(const std::string& name, const std::string& slice, pid_t pid);
 
-// The setting lasts until the next boot. `cpus` must not be empty.
+// The section of a unit file that holds the settings of this service or scope.
+inline const char* section_of(const std::string& unit) {
+  return unit.ends_with(".scope") ? "Scope" : "Service";
+}
+
+Result<CpuSet> allowed_cpus_of(const std::string& unit);
+// The setting lasts until the next boot. An empty set removes the unit's limit.
 Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus);
 
 // systemctl daemon-reload, with the new cgroup settings applied to the services that run.

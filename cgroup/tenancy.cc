@@ -39,6 +39,24 @@ Error stays(const std::string& directory, std::string_view why) {
           fmt::format("the process stays in {}, {}", printable(directory), why)};
 }
 
+// `left` goes from the process's cgroup upwards. A user's manager keeps terminals and other
+// applications in scopes, which are no more a service than a login is.
+const std::string* service_among(const std::vector<std::string>& left) {
+  bool is_in_scope = false;
+  for (const std::string& cgroup : left) {
+    const std::string_view name = name_of(cgroup);
+    if (name.ends_with(".service") && !(is_in_scope && name.starts_with("user@"))) return &cgroup;
+    is_in_scope |= name.ends_with(".scope") && name != "init.scope";
+  }
+  return nullptr;
+}
+
+bool is_grant_of(const std::string& root, const std::string& cgroup) {
+  std::string parent = parent_of(cgroup);
+  if (parent != root && name_of(parent).starts_with(kShieldPrefix)) parent = parent_of(parent);
+  return parent == root && name_of(cgroup).starts_with(kGrantPrefix);
+}
+
 }  // namespace
 
 std::optional<std::string_view> manager_of(std::string_view name) {
@@ -57,15 +75,13 @@ bool is_schedulers_cgroup(std::string_view name) {
 }
 
 Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& directory,
-                                const std::string& root, bool privileged) {
+                                const std::string& root, bool privileged, bool for_scheduler) {
   // A move leaves only the cgroups that are not above the root too.
   std::vector<std::string> left;
   for (std::string at = directory; !is_within(root, at); at = parent_of(at)) left.push_back(at);
   for (const std::string& cgroup : left) {
-    const bool is_our_grant =
-        parent_of(cgroup) == root && name_of(cgroup).starts_with(kGrantPrefix);
     const std::optional<std::string_view> manager = manager_of(name_of(cgroup));
-    if (manager && !is_our_grant) {
+    if (manager && !is_grant_of(root, cgroup)) {
       return stays(
           cgroup,
           fmt::format("by which {} tracks it; attach -in_place confines that cgroup as a whole",
@@ -73,8 +89,14 @@ Result<CarriedLimits> may_leave(const Hierarchy& hierarchy, const std::string& d
     }
   }
   if (left.empty()) return CarriedLimits{};
+  if (const std::string* service = service_among(left); service && !for_scheduler) {
+    return stays(*service,
+                 "so that the service keeps its limits and can stop it; bind a whole service with "
+                 "'bindctl unit', or start the job with 'systemd-run --scope'");
+  }
 
-  const bool is_ours = is_within(directory, root) && name_of(left.back()).starts_with(kGrantPrefix);
+  const bool is_ours = std::ranges::any_of(
+      left, [&](const std::string& cgroup) { return is_grant_of(root, cgroup); });
   const bool is_login = hierarchy.unified && is_within(directory, hierarchy.mount + "/user.slice");
   if (!privileged && !is_ours && !is_login) {
     return stays(directory, "which only root may take it out of; have root attach it");

@@ -13,6 +13,7 @@ install_man(
   'bindd-queue.7',
   'bindd-rank.7',
   'bindd-request.7',
+  'bindd-services.7',
   'bindd-simulate.7',
   'bindd-slurm.7',
   'io.bindd.Agent.7',

@@ -20,6 +20,7 @@ cli_dep = declare_dependency(
     'verbs/reconcile.cc',
     'verbs/run.cc',
     'verbs/single_calls.cc',
+    'verbs/unit.cc',
     dependencies: [client_dep],
   ),
 )

@@ -70,9 +70,9 @@ Result<int> invoke(const Verb& verb, Words words) {
 }  // namespace
 
 std::vector<Verb> lean_verbs() {
-  return {run_verb(),    rank_verb(),    acquire_verb(), attach_verb(), env_verb(),
-          resize_verb(), release_verb(), suspend_verb(), resume_verb(), reconcile_verb(),
-          hook_verb(),   reserve_verb(), check_verb(),   config_verb()};
+  return {run_verb(),       rank_verb(),   acquire_verb(), attach_verb(),  unit_verb(),
+          env_verb(),       resize_verb(), release_verb(), suspend_verb(), resume_verb(),
+          reconcile_verb(), hook_verb(),   reserve_verb(), check_verb(),   config_verb()};
 }
 
 int run_program(std::span<char*> argv, std::span<const Verb> verbs, Error (*hand_over)()) {

@@ -24,6 +24,7 @@ service_dep = declare_dependency(
     'plan/grant.cc',
     'plan/pool.cc',
     'plan/resize.cc',
+    'plan/shielding.cc',
     'plan/suspension.cc',
     'queue/forecast.cc',
     'queue/line.cc',

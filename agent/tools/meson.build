@@ -6,6 +6,7 @@ tools_sources = files(
   'audit/findings.cc',
   'audit/holders.cc',
   'audit/processes.cc',
+  'audit/shield_findings.cc',
   'bindctl_tools.cc',
   'gpu_strangers.cc',
   'host_query.cc',

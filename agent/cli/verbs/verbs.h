@@ -10,6 +10,7 @@ Verb run_verb();
 Verb rank_verb();
 Verb acquire_verb();
 Verb attach_verb();
+Verb unit_verb();
 Verb env_verb();
 Verb resize_verb();
 Verb release_verb();

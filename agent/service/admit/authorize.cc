@@ -95,4 +95,11 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
   return Done{};
 }
 
+Result<> check_may_shield(const Config& config, const Caller& caller, const Binding& draft) {
+  const bool raises_one = draft.request().shield && draft.parent == kNoGrant;
+  if (!raises_one || caller.privileged || config.allow_shields || !config.enabled) return Done{};
+  return denied(
+      "-bshield: the site lets only root move other users' processes (allow_shields is off)");
+}
+
 }  // namespace bindd

@@ -1,6 +1,7 @@
 #include "agent/service/admit/draft.h"
 
 #include "agent/placement/devices/locality.h"
+#include "agent/service/admit/authorize.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
 #include "agent/service/plan/pool.h"
@@ -151,6 +152,7 @@ OrRefusal<Binding> draft_binding(const Ledger& ledger, const Site& site, const C
     if (!Pool::of(draft, ledger, site, now).offered().gpus.empty()) share_cores_with_gpus(*spec);
   }
   draft.spec = std::make_shared<const Spec>(*std::move(spec));
+  BINDD_TRY(check_may_shield(config, caller, draft));
   draft.attempt = call.attempt;
   draft.lifetime = {.ends_when_empty = call.run, .ttl = call.ttl};
   if (call.rank && call.pid) {

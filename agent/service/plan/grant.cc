@@ -2,6 +2,7 @@
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
 #include "agent/service/plan/plan.h"
+#include "agent/service/plan/shielding.h"
 
 namespace bindd {
 namespace {
@@ -32,12 +33,22 @@ OrRefusal<Done> check_parent_is_open(const Ledger& ledger, const Binding& draft,
   return Done{};
 }
 
+OrRefusal<Allocation> allocate_draft(const Ledger& ledger, const Pool& pool, const NewBinding& spec,
+                                     Moment now) {
+  const Binding& draft = spec.draft;
+  BINDD_TRY(check_parent_is_open(ledger, draft, now));
+  if (!draft.request().shield) return allocate(pool, *draft.spec, spec.reason);
+  BINDD_TRY(check_can_be_shielded(ledger, draft));
+  BINDD_ASSIGN(Allocation allocation, allocate(pool, *draft.spec, spec.reason));
+  BINDD_TRY(check_shield_leaves_a_cpu(ledger, pool.site(), draft, allocation.cpus));
+  return allocation;
+}
+
 OrRefusal<Done> place_draft(const Ledger& ledger, const Site& site, NewBinding& spec, Moment now) {
   Binding& draft = spec.draft;
   Pool pool = Pool::of(draft, ledger, site, now);
   if (spec.also_busy) pool.add_busy(*spec.also_busy);
-  const OrRefusal<Done> open = check_parent_is_open(ledger, draft, now);
-  OrRefusal<Allocation> allocation = open ? allocate(pool, *draft.spec, spec.reason) : open.error();
+  OrRefusal<Allocation> allocation = allocate_draft(ledger, pool, spec, now);
   if (allocation) {
     draft.allocation = *std::move(allocation);
     const Binding* parent = ledger.find(draft.parent);

@@ -6,6 +6,7 @@
 #include "agent/placement/devices/locality.h"
 #include "agent/placement/explain/wording.h"
 #include "agent/service/admit/naming.h"
+#include "agent/service/plan/shielding.h"
 
 namespace bindd {
 namespace {
@@ -62,6 +63,7 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
     // A job uses what its scheduler gave it, whether or not its reservation has that.
     pool.whole_ += binding.spec->given;
     pool.draw_.held = site.held_elsewhere();
+    if (binding.request().shield) pool.draw_.held.cpus |= lent_by_others(ledger, binding);
     pool.avoid_reservations({now.wall, promised_end(ledger, binding, now)}, binding.reservation);
   }
   const Binding* known = ledger.find(binding.grant);

@@ -8,6 +8,7 @@
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
 #include "agent/service/plan/plan.h"
+#include "agent/service/plan/shielding.h"
 
 namespace bindd {
 namespace {
@@ -180,6 +181,8 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Mome
     refusal.message += changes_in_words(job.spec->changed);
     return refusal;
   }
+  if (job.has_own_shield())
+    BINDD_TRY(check_shield_leaves_a_cpu(ledger, site, job, allocation->cpus));
   job.allocation = *std::move(allocation);
   job.is_resized = true;
   job.carry_held_time(before, now);

@@ -10,10 +10,20 @@
 
 namespace bindd::cli {
 
-enum class FindingKind { kCpuset, kEscape, kOverlap, kCrowding, kStranger, kUnbound, kUnreachable };
+enum class FindingKind {
+  kCpuset,
+  kEscape,
+  kOverlap,
+  kCrowding,
+  kStranger,
+  kUnbound,
+  kUnreachable,
+  kShield,
+  kInterrupt
+};
 constexpr auto names_of(FindingKind) {
-  return std::to_array<std::string_view>(
-      {"cpuset", "escape", "overlap", "crowding", "stranger", "unbound", "unreachable"});
+  return std::to_array<std::string_view>({"cpuset", "escape", "overlap", "crowding", "stranger",
+                                          "unbound", "unreachable", "shield", "interrupt"});
 }
 
 struct Finding {
@@ -25,6 +35,7 @@ struct Finding {
 
   // Whether applying the grant again should remove the fault.
   bool is_repairable() const {
+    if (kind == FindingKind::kShield) return true;
     return (kind == FindingKind::kCpuset || kind == FindingKind::kEscape) && holder->creator &&
            holder->is_bound;
   }

@@ -111,6 +111,9 @@ std::vector<Holder> holders_from_status(const HostStatus& status) {
     holder.has_cpuset = !grant.cgroup.empty() && grant.enforcement == Enforcement::kCgroup;
     holder.is_bound = grant.instance == Instance::kSet && grant.enforcement != Enforcement::kNone;
     holder.is_scheduled = grant.state != GrantState::kSuspended;
+    holder.wants_shield = holder.is_scheduled && grant.state != GrantState::kLingering &&
+                          !grant.cpus.empty() &&
+                          grant.binding.find("bshield=true") != std::string::npos;
   }
   for (const std::string& name : status.unknown) {
     const size_t colon = name.find(':');

@@ -34,6 +34,7 @@ struct Holder {
   bool is_scheduled = true;   // false while the job is suspended
   std::string unbound;        // why the job holds nothing although it should
   std::vector<pid_t> exempt;  // the scheduler's own helpers, which the scheduler does not bind
+  bool wants_shield = false;  // now, so not while it is suspended or lingers
 
   std::string label() const;
 };

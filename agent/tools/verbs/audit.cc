@@ -6,6 +6,7 @@
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
 #include "agent/tools/audit/findings.h"
+#include "agent/tools/audit/shield_findings.h"
 #include "agent/tools/gpu_strangers.h"
 #include "cgroup/cpuset.h"
 
@@ -72,6 +73,7 @@ Audit examine(std::vector<Holder> holders, const AuditOptions& options, bool hos
   add(find_overlaps(audit.holders));
   if (!host_is_real) return audit;
   if (hierarchy) add(find_wrong_cpusets(audit.holders, *hierarchy));
+  if (hierarchy) add(find_shield_faults(audit.holders, *hierarchy));
   const Milliseconds sample = options.sample.value_or(kUsualSample);
   add(find_misplaced_threads(audit.holders, sample_processes(audit.holders, sample),
                              hierarchy ? &*hierarchy : nullptr));
@@ -226,7 +228,7 @@ struct AuditCommand : Command {
     text += fmt::format("{} in {} of the {}", count_of(std::ssize(answer.findings), "finding"),
                         count_of(answer.jobs, "job"), answer.basis);
     if (!options.repair && std::ranges::any_of(answer.findings, &Finding::is_repairable)) {
-      text += "; -repair mends cpusets and escapes";
+      text += "; -repair mends cpusets, escapes and shields";
     }
     BINDD_TRY(print_answer(answer, text + '\n'));
     return answer.findings.empty() ? 0 : 1;

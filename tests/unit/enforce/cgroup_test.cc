@@ -289,5 +289,27 @@ TEST(Tenancy, NotEvenRootMovesAProcessOutOfAJobOfTodaysSchedulers) {
   }
 }
 
+TEST(Tenancy, OnlyASchedulersJobOrAUsersScopeLeavesAService) {
+  const Hierarchy v2{.unified = true, .mount = "/nonexistent"};
+  const auto service_that_keeps = [&](const std::string& path, bool for_scheduler = false) {
+    const Result<CarriedLimits> left =
+        may_leave(v2, v2.mount + path, v2.mount + "/bindd.slice/jobs.scope", true, for_scheduler);
+    if (left || !contains(left.error().message, "bindctl unit")) return std::string();
+    return std::string(name_of(split(left.error().message, ',').front()));
+  };
+  const std::string manager = "/user.slice/user-1001.slice/user@1001.service";
+  for (const auto& [path, service] : std::vector<std::pair<std::string, std::string>>{
+           {"/system.slice/ssh.service", "ssh.service"},
+           {"/system.slice/runner.service/builds/7.scope", "runner.service"},
+           {manager + "/app.slice/backup.service", "backup.service"},
+           {manager + "/init.scope", "user@1001.service"},
+           {manager + "/app.slice/app-org.gnome.Terminal.slice/vte-spawn-1.scope", ""},
+           {"/user.slice/user-1001.slice/session-3.scope", ""},
+       }) {
+    EXPECT_EQ(service_that_keeps(path), service) << path;
+  }
+  EXPECT_EQ(service_that_keeps("/system.slice/gridengine-exec.service", true), "");
+}
+
 }  // namespace
 }  // namespace bindd

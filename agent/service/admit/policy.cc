@@ -130,7 +130,7 @@ Result<Spec> apply_policy(const Config& config, Ask asked, const std::optional<R
   if (const Result<Request> sound = spec.request.checked(); !sound) {
     return invalid(sound.error().message + changes_in_words(spec.changed));
   }
-  return std::move(spec);
+  return spec;
 }
 
 std::string changes_in_words(std::span<const std::string> changed) {

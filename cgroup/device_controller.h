@@ -27,12 +27,12 @@ class DeviceController : public Controller {
  protected:
   struct Denial {
     CgroupRecord cgroup;
-    ino_t inode = 0;  // tells the cgroup from a later one of the same name
+    ino_t inode = 0;  // tells the cgroup from a later cgroup of the same name
     bool is_in_force = false;
     std::string failure;
   };
 
-  // Each version of cgroups has its own form of these three. `devices` may be empty.
+  // Each version of cgroups implements these three functions. `devices` may be empty.
   virtual Result<> impose(const CgroupRecord& cgroup, const DeviceNumbers& devices) = 0;
   virtual bool is_imposed(const CgroupRecord& cgroup) const = 0;
   virtual void lift(GrantNumber grant, const Denial& denial) = 0;

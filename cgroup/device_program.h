@@ -1,5 +1,5 @@
 // The BPF programs by which cgroup v2 denies devices. A program outlives the agent, and ends with
-// its cgroup. The agent finds a program again by its name, so it keeps no record of it.
+// its cgroup. The agent finds a program again by its name, and so needs no record.
 #pragma once
 
 #include <sys/types.h>
@@ -32,8 +32,8 @@ struct DevicePass {
   };
 
   std::optional<Cgroup> cgroup;
-  uid_t user = 0;                        // whose pass it is, if it is no cgroup's
-  std::optional<DeviceNumbers> devices;  // all, unless they are listed
+  uid_t user = 0;                        // the owner of a pass that is not for a cgroup
+  std::optional<DeviceNumbers> devices;  // If unset, the pass opens all devices.
 
   bool operator==(const DevicePass&) const = default;
 };
@@ -45,14 +45,14 @@ struct DeviceRules {
   bool operator==(const DeviceRules&) const = default;
 };
 
-// Replaces the cgroup's program of this name, with no moment at which neither is in force. It fails
-// below a program that a child's would override, as Slurm's is. A name has at most 15 characters.
+// Replaces the cgroup's program of this name, with no gap between the two. Fails if the new program
+// would override an ancestor's, such as Slurm's. A name has at most 15 characters.
 Result<> attach_device_program(const std::string& directory, std::string_view name,
                                const DeviceRules& rules);
 Result<> detach_device_program(const std::string& directory, std::string_view name);
 bool has_device_program(const std::string& directory, std::string_view name);
 
-// Empty if the agent may not ask.
+// The result is empty if the agent lacks the right to ask the kernel.
 std::string name_of_program(uint32_t id);
 
 }  // namespace bindd

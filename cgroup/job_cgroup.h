@@ -41,7 +41,7 @@ class JobCgroup {
 
   // On cgroup v1: every process of this service belongs in the cgroup from now on.
   void follow(std::string service) { record_.service = std::move(service); }
-  // Moves those of the service's processes that are still outside.
+  // Moves in the service's processes that are still outside the cgroup.
   void fetch_service_processes() const;
 
   // Writes the cpuset anew, and carries every thread's mask over.

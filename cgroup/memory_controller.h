@@ -24,7 +24,7 @@ class MemoryController final : public Controller {
 
  private:
   std::string root_;
-  std::set<GrantNumber> limited_;  // so that any other grant costs no system call
+  std::set<GrantNumber> limited_;  // so that a grant without a limit costs no system call
 };
 
 }  // namespace bindd

@@ -28,9 +28,9 @@ Result<> make_partition(const Hierarchy& hierarchy, const std::string& directory
                         const CpuSet& cpus);
 // Gives the CPUs back to the host. The cgroup may have been removed.
 void dissolve_partition(const Hierarchy& hierarchy, const std::string& directory);
-// Takes out of the ancestors those CPUs that no partition below them has any more.
+// Removes from each ancestor the exclusive CPUs that no partition below it has any more.
 void trim_ancestors(const Hierarchy& hierarchy);
-// Those that any agent on this host has made.
+// The partitions that any agent on this host has made.
 std::vector<Partition> find_partitions(const Hierarchy& hierarchy);
 
 }  // namespace bindd

@@ -16,7 +16,7 @@ inline constexpr const char* kSystemdHierarchy = "/sys/fs/cgroup/systemd";
 
 class ServiceWatch {
  public:
-  // Without `is_needed`, it takes no descriptor and can watch nothing.
+  // Without `is_needed`, the watch takes no descriptor and can watch nothing.
   explicit ServiceWatch(bool is_needed);
 
   int fd() const { return inotify_.get(); }

@@ -20,14 +20,14 @@ class Shields {
 
   // The CPUs of the shields that are up.
   CpuSet cpus() const;
-  // Those of them that a cgroup would have, if no shield were up.
+  // The shielded CPUs that a cgroup would have if no shield were up.
   CpuSet taken_from(const std::string& directory) const;
   std::string directory_of(const Shield& shield) const;
   bool is_in_place(const Shield& shield) const;
 
   // Makes a new shield, and raises it.
   Result<> add(const Shield& shield);
-  // The same with a service's cgroup, which must have the shield's CPUs already.
+  // Raises a shield in a service's cgroup, which must have the shield's CPUs already.
   Result<> add_in_place(const Shield& shield, const std::string& service);
   Result<> make_room(const Shield& shield);
   // Gives the shield exactly its CPUs, and raises or lowers it.
@@ -35,14 +35,14 @@ class Shields {
   // Lowers the grant's shield, if it has one. The cgroup goes once it has no process.
   void remove(GrantNumber grant);
 
-  // At the start. Every shield that is found is removed later, unless recover() names it first.
+  // Call this at the start. Each shield that is found is removed later, unless recover() names it.
   void scan();
   void recover(const Shield& shield, const CgroupRecord& cgroup);
   void remove_leftovers();
 
  private:
   struct Entry {
-    std::string service;  // the cgroup, if it is a service's
+    std::string service;  // the cgroup, if it belongs to a service
     CpuSet raised;
   };
 

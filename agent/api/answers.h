@@ -67,7 +67,8 @@ struct DeviceInfo {
     field(always("cpus"), self.cpus);
     field(if_any("vendor", "of a GPU"), self.vendor);
     field(if_any("gpu", "the K of gpu:K"), self.gpu);
-    field(if_any("fenced", "with devices_only: gpu_fence keeps the caller from it"), self.fenced);
+    field(if_any("fenced", "with devices_only: gpu_fence keeps the caller from this GPU"),
+          self.fenced);
   }
 };
 
@@ -188,7 +189,7 @@ struct Placement {
     field(if_any("gpus", "the GPUs that the job holds"), self.gpus);
     field(if_any("layout", "for each slot; from Place, with slot, or where GPUs are held"),
           self.layout);
-    field(if_any("mem_bytes", "the memory that it holds"), self.mem_bytes);
+    field(if_any("mem_bytes", "the memory that the job holds"), self.mem_bytes);
   }
 };
 
@@ -224,9 +225,9 @@ struct JobUsage {
     field(seconds_if_any("held_seconds",
                          "with cpu_seconds: the time that the job held each CPU, summed"),
           self.held_time);
-    field(if_any("peak_mem_bytes", "the most memory that it used, where -mem limits it"),
+    field(if_any("peak_mem_bytes", "the most memory that the job used, if -mem limits the job"),
           self.peak_mem_bytes);
-    field(if_any("oom_kills", "its processes that the kernel killed for lack of memory"),
+    field(if_any("oom_kills", "the job's processes that the kernel killed for lack of memory"),
           self.oom_kills);
   }
 };
@@ -304,7 +305,8 @@ struct Grant : Placement {
     field(if_any("others_gpus",
                  "with host_gpus: the GPUs that other jobs hold, or that are reserved"),
           self.others_gpus);
-    field(if_any("gpu_enforcement", "what keeps it from other jobs' GPUs"), self.gpu_enforcement);
+    field(if_any("gpu_enforcement", "what keeps the job from other jobs' GPUs"),
+          self.gpu_enforcement);
     field(if_any("slot_list", "with brief, in place of slots: the lists joined by ';'"),
           self.slot_list);
     field(if_any("ignored", "what a call that joined the job asked for in vain"), self.ignored);
@@ -354,7 +356,7 @@ struct GpuStrangers {
 
   static void fields(auto& self, auto&& field) {
     field(always("strangers"), self.strangers);
-    field(if_any("warning", "why the vendor's interface did not tell"), self.warning);
+    field(if_any("warning", "why the driver did not list the GPUs' users"), self.warning);
   }
 };
 
@@ -391,14 +393,14 @@ struct WaiterInfo {
     field(always("since"), self.since);
     field(if_any("parent"), self.parent);
     field(if_any("source"), self.source);
-    field(if_any("state", "always waiting, which no grant is"), self.state);
+    field(if_any("state", "always waiting, a state that no grant has"), self.state);
     field(if_any("place", "in its parent's queue, counted from 1"), self.place);
     field(if_any("priority"), self.priority);
-    field(if_any("waits_for", "a few words"), self.waits_for);
-    field(if_any("reason", "from Waiting: the same in full"), self.reason);
+    field(if_any("waits_for", "what the waiter waits for, in a few words"), self.waits_for);
+    field(if_any("reason", "from Waiting: waits_for in full"), self.reason);
     field(if_any("pid", "of the process that waits"), self.pid);
     field(if_any("pid_start", "when that process started, as in /proc/PID/stat"), self.pid_start);
-    field(if_any("command", "bindctl adds what its own /proc shows"), self.command);
+    field(if_any("command", "the waiter's command, which bindctl reads from /proc"), self.command);
   }
 };
 
@@ -416,7 +418,7 @@ struct FreeCpus {
     field(always("withheld"), self.withheld);
     field(always("available", "for each unit, how many a request could have now"), self.available);
     field(if_any("free_gpus", "on a host with GPUs"), self.free_gpus);
-    field(if_any("free_mem_bytes", "what no job holds, where the host's size is known"),
+    field(if_any("free_mem_bytes", "the memory that no job holds, if the host's size is known"),
           self.free_mem_bytes);
   }
 };

@@ -38,8 +38,8 @@ inline constexpr Field kAllowedGpusField{"allowed_gpus", "LIST",
 inline constexpr Field kSlotField =
     Field{"slot", "K", "only this slot, counted from 0"}.within(0, kMaxSlots - 1);
 inline constexpr Field kPriorityField =
-    Field{"priority", "N", "among your own waiters, a higher one goes first (0)"}.within(-1'000'000,
-                                                                                         1'000'000);
+    Field{"priority", "N", "among your own waiters, a higher priority goes first (0)"}.within(
+        -1'000'000, 1'000'000);
 
 // A job as a caller names it.
 struct JobName {
@@ -350,7 +350,7 @@ struct UsageCall {
   Result<> check() const;
 };
 
-// Status does not say this either, as it waits for the GPU's driver.
+// GpuStrangers is apart from Status, because its answer waits for the GPUs' driver.
 struct GpuStrangersCall {
   static constexpr std::string_view kMethod = "GpuStrangers";
   static constexpr std::string_view kSummary = "The processes that use a GPU without holding it.";

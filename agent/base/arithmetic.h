@@ -4,7 +4,7 @@
 
 namespace bindd {
 
-// The largest share when `total` is dealt evenly among that many.
+// Divides, and rounds up.
 constexpr int64_t divide_up(int64_t total, int64_t among) { return (total + among - 1) / among; }
 
 }  // namespace bindd

@@ -10,7 +10,7 @@
 
 namespace bindd::cli {
 
-// If standard error is a terminal, it is told why the next call waits.
+// Prints why the next call waits, if standard error is a terminal.
 void explain_waiting(Agent& agent);
 
 struct Invocation {

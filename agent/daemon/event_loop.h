@@ -55,7 +55,7 @@ class EventLoop {
 
   // Sleeps until a source is ready, and runs its callback.
   Result<> run_once();
-  // The same without sleeping. False if no source was ready. No callback may call either.
+  // Never sleeps, and returns false if no source was ready. No callback may run the loop.
   bool run_if_ready();
 
  private:

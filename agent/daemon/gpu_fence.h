@@ -1,7 +1,6 @@
 // With `gpu_fence` on, only root and a GPU's holder can open that GPU. The fence is one BPF program
 // on the root cgroup, which is written anew whenever the holders change. It stays up while the
-// agent restarts or is dead, and comes down when the agent is stopped, since nobody can get a grant
-// then.
+// agent restarts or is dead. It comes down when the agent is stopped, as no grant is possible then.
 #pragma once
 
 #include <optional>
@@ -18,7 +17,7 @@ class GpuFence : private Subscriber {
   // Puts the fence up, or takes down what an earlier agent with this state directory left.
   GpuFence(Service& service, const std::string& state_dir);
 
-  // Call it as the agent ends.
+  // Call this as the agent ends.
   void take_down_unless_restarting();
 
  private:

@@ -1,5 +1,5 @@
-// Asks the GPUs' driver which processes compute on them. That can take seconds, so a process of its
-// own asks, and only the calls that need the answer wait for it.
+// Asks the GPUs' driver which processes compute on them. That can take seconds, so a separate
+// process asks, and only the calls that need the answer wait for it.
 #pragma once
 
 #include <functional>
@@ -25,7 +25,7 @@ class GpuSurvey {
   GpuSurvey& operator=(const GpuSurvey&) = delete;
   ~GpuSurvey();
 
-  // Whether the call must wait for the driver. If so, it is resumed within two seconds.
+  // Whether the call must wait for the driver. A call that waits is resumed within two seconds.
   bool holds_back(Ticket ticket, std::string_view method, const json::object& parameters);
 
  private:
@@ -34,7 +34,7 @@ class GpuSurvey {
     UniqueFd process;
     UniqueFd output;
     EventSource exit;
-    EventSource deadline;  // It is set for as long as calls wait for this run.
+    EventSource deadline;  // set for as long as calls wait for this run
   };
 
   Result<> start();

@@ -34,7 +34,7 @@ class Server : private Subscriber {
   void advance();
   // Sends the present state to the watchers.
   void publish();
-  // Does `action` now, unless a walk is paused. Then it follows the call that made the walk.
+  // Does `action` now. If a walk is paused, `action` runs after the call that made the walk.
   void after_walk(std::function<void()> action);
 
   // Call this when the listener has a new socket.

@@ -14,7 +14,7 @@
 
 namespace bindd {
 
-// The CPUs that a top-level binding keeps every other process off. Its descendants share them.
+// The CPUs of a top-level binding that only the binding and its descendants may run on.
 struct Shield {
   GrantNumber grant = 0;
   CpuSet cpus;
@@ -37,7 +37,7 @@ struct Confinement {
   // The cgroup of the grant's processes. The directory is empty if the processes have only masks.
   CgroupRecord cgroup;
   std::optional<Shield> shield;
-  // The GPUs that the processes may not open. Nothing, if the agent leaves their devices alone.
+  // The GPUs that the processes may not open. It is unset if the agent leaves devices alone.
   std::optional<GpuIds> denied_gpus;
 };
 

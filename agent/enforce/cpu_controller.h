@@ -71,7 +71,7 @@ class CpuController : public Controller {
                                   const AttachOptions& options) = 0;
   // Call this when a CPU went offline or came online, before calling apply() for each grant.
   virtual void notice_hotplug() {}
-  // For a new grant that has a shield of its own, before any process enters.
+  // Call this for a new grant that has its own shield, before any process enters.
   virtual Result<> raise_shield(const Confinement& /*confinement*/) {
     return Error{ErrorKind::kEnforcement,
                  "-bshield: a shield is a cgroup, and this agent makes no cgroups; it must run as "

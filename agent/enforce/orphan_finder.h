@@ -33,8 +33,8 @@ class OrphanFinder {
   // The job's live orphans, except those for which `known` is true.
   std::vector<ProcessStat> find(const CpuSet& cpus, ProcessTree& tree,
                                 const std::function<bool(pid_t)>& known) const;
-  // For a job whose cgroup is empty: the orphans that left the cgroup. Only the variable is a sign
-  // here, and the job's siblings may have that from `bindctl env`.
+  // Finds the orphans that left a job's cgroup, once the cgroup is empty. Only $BINDD_JOB is a sign
+  // here, and the job's siblings may have that variable from `bindctl env`.
   std::vector<ProcessStat> find_escapees(ProcessTree& tree) const;
 
   bool knows_none() const { return pids_.empty(); }

@@ -16,7 +16,7 @@
 
 namespace bindd {
 
-// While this lives, walks pause after every few steps to call `serve_others`.
+// While this object lives, walks pause after every few steps to call `serve_others`.
 class Pauses {
  public:
   explicit Pauses(std::function<void()> serve_others);
@@ -26,7 +26,7 @@ class Pauses {
 };
 
 // Marks work that may pause. Its caller must rely on no grant but those that the walk `concerns`.
-// A walk inside another is part of that other walk, and a walk during a pause never pauses.
+// A nested walk is part of the outer walk, and a walk that runs during a pause never pauses.
 class Walk {
  public:
   explicit Walk(std::function<bool(GrantNumber)> concerns);
@@ -42,11 +42,11 @@ class Walk {
 void count_step();
 
 bool is_paused();
-// Whether others have been served since the Pauses began.
+// Whether a walk has paused since the present Pauses object was made.
 bool has_paused();
 bool is_paused_on(GrantNumber grant);
 Result<> check_not_paused_on(GrantNumber grant);
-// Keeps a process that is being attached for the present walk. It fails if a paused walk has it.
+// Claims a process that is being attached for the present walk. Fails if a paused walk has it.
 Result<> keep_for_walk(pid_t pid);
 // Whether the error came from one of the two functions above.
 bool must_wait_for_walk(const Error& error);

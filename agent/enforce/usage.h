@@ -48,7 +48,7 @@ class CpuTimeWalk {
 // The CPU time of all that ever ran in a cgroup. On v1, a cpuset's cgroup has no such counter.
 std::optional<Milliseconds> cpu_time_of(const std::string& cgroup);
 
-// In bytes. The defaults stand for what the kernel does not count.
+// Sizes are in bytes. A member keeps its default if the kernel does not count it.
 struct MemoryUse {
   int64_t limit = INT64_MAX;
   int64_t present = 0;

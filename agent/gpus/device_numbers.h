@@ -19,7 +19,7 @@ class GpuDeviceNumbers {
   GpuDeviceNumbers(const Topology& host, const std::string& root);
 
   std::set<dev_t> of(const GpuSet& gpus) const;
-  // The same, without a device that another GPU needs too, as the tiles of an Intel card do.
+  // Leaves out a device that another GPU needs too. The tiles of an Intel card share devices.
   std::set<dev_t> only_of(const GpuSet& gpus) const;
 
  private:

@@ -69,7 +69,7 @@ class GpuRuntime {
   virtual bool keeps_order() const { return true; }
   // Whether a program takes all partitions of a card for one device.
   virtual bool joins_partitions(const GpuSurroundings& /*surroundings*/) const { return false; }
-  // The processes that compute on `gpus`, for read_gpu_users(). Call it in a process of its own,
+  // The processes that compute on `gpus`, for read_gpu_users(). Call this in a separate process,
   // since that process may become the vendor's tool, which then prints the list.
   virtual Result<std::string> list_users(const std::string& root, const Gpus& gpus) const = 0;
 

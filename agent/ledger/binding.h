@@ -87,7 +87,7 @@ struct Binding : Holding {
   // A binding for which this is false shares nothing with its siblings.
   bool may_share() const { return !key.source.empty() || asked().overlap || unbound; }
   bool is_bound() const { return !unbound && !cpus().empty(); }
-  // A child that asks for a shield has its ancestor's.
+  // A child that asks for a shield uses its ancestor's shield.
   bool has_own_shield() const { return request().shield && parent == kNoGrant && is_bound(); }
 
   // Roughly how much of the agent's memory is taken by the parts that a caller can make large.

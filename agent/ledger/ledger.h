@@ -101,13 +101,13 @@ class Ledger {
   std::vector<const Binding*> holders_below(GrantNumber parent) const;
   // The grant numbers of holders_below(), for a search that may end early.
   std::span<const GrantNumber> holding_below(GrantNumber parent) const;
-  // Stopped processes still occupy their memory, so these bindings lend out all but that.
+  // Stopped processes still occupy their memory, so these bindings do not lend their memory out.
   const std::set<GrantNumber>& suspended_with_memory() const { return suspended_with_memory_; }
   // The siblings that hold some of the binding's units. The binding need not be in the ledger.
   std::vector<const Binding*> overlapping(const Binding& binding) const;
 
   // What a binding has given up, while its processes are still being moved off it. No sibling gets
-  // this yet, since the move may fail and be undone.
+  // these resources yet, since the move may fail and be undone.
   struct Vacating {
     GrantNumber parent = kNoGrant;
     Resources resources;

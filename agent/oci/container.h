@@ -24,13 +24,13 @@ struct Wish {
   CpuSet cpuset;  // --cpuset-cpus, or empty
 };
 
-// Nothing for a container that passes through.
+// Returns nothing for a container that bindd leaves alone.
 Result<std::optional<Wish>> read_wish(const JsonDocument& config, const std::string& id,
                                       const ContainerConfig& site);
 
-// The job's variables. `path` leads to a process's list of variables.
+// Writes the job's variables. `path` leads to a process's list of variables.
 void write_variables(const Grant& grant, std::string_view path, JsonDocument& document);
-// The cpuset, which only root's containers can have.
+// Only root's containers can have a cpuset.
 void write_cpuset(const Grant& grant, JsonDocument& config);
 // Takes the container out of the units that the fence covers.
 void leave_fence(JsonDocument& config);

@@ -14,13 +14,13 @@ class JsonDocument {
  public:
   static Result<JsonDocument> parse(std::string text);
 
-  // A path is a JSON pointer, such as "/linux/resources". These give the document as it was parsed,
-  // and an empty value where the member is missing or of another type.
+  // A path is a JSON pointer, such as "/linux/resources". These functions read the document as it
+  // was parsed. They return an empty value if the member is missing or of another type.
   std::string string_at(std::string_view path) const;
   int64_t integer_at(std::string_view path) const;
   json::array array_at(std::string_view path) const;
 
-  // Adds the objects that are missing on the way.
+  // Also adds the objects on `path` that are missing.
   void set(std::string_view path, const json::value& value);
   const std::string& text() const { return text_; }
 

@@ -14,7 +14,7 @@ struct RuntimeCall {
 
   // Tells the engine, which shows the message to its user.
   void report_error(std::string_view message) const;
-  // Only into the runtime's log, since standard error may be the container's own.
+  // Writes only to the runtime's log, since standard error may be the container's own.
   void log(std::string_view level, std::string_view message) const;
 
   std::vector<std::string> words;           // without the program's name

@@ -32,7 +32,7 @@ class Site {
   const CpuSet& withheld() const { return withheld_; }
   // The GPUs that the site reserves, or that are kept for a virtual machine.
   const GpuSet& withheld_gpus() const { return withheld_gpus_; }
-  // What is held although no holding of this agent has it.
+  // The resources that are held outside this agent's ledger.
   const Resources& held_elsewhere() const { return held_elsewhere_; }
   // The processes that used a GPU without a grant when the driver was last asked, and their GPUs.
   const GpuStrangers& gpu_strangers() const { return gpu_strangers_; }

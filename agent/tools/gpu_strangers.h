@@ -8,7 +8,7 @@
 
 namespace bindd::cli {
 
-// Asks the agent, if its host has GPUs. If the driver does not tell, the status gets a warning.
+// Asks the agent, if its host has GPUs. If the driver does not answer, the status gets a warning.
 void fetch_gpu_strangers(const Invocation& invocation, HostStatus& status);
 
 // "process 4242 (python3, of alice) uses gpu:1, which job 7 holds"

@@ -20,7 +20,7 @@ Result<> check_may_grow(const Ledger& ledger, const Caller& caller);
 // The caller wants a binding that draws from `above`, or from the host if that is kNoGrant.
 Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Caller& caller,
                            const AcquireCall& call, GrantNumber above);
-// Moving other users' processes, if the draft asks for a shield.
+// The caller wants to move other users' processes, if the draft asks for a shield.
 Result<> check_may_shield(const Config& config, const Caller& caller, const Binding& draft);
 
 }  // namespace bindd

@@ -15,8 +15,8 @@ bool is_under_scheduler(const Ledger& ledger, const Binding& binding);
 // The binding itself if it holds GPUs, or else its nearest ancestor that does. Null if none does.
 const Binding* nearest_gpu_holder(const Ledger& ledger, const Binding& binding);
 
-// The GPUs that the binding would be denied if it started now. Nothing, if it is not to be
-// confined.
+// The GPUs that the binding would be denied if it started now. Returns nothing if the binding is
+// not to be confined.
 std::optional<GpuIds> gpus_to_deny(const Ledger& ledger, const Site& site, const Binding& binding);
 
 GpuEnforcement gpu_enforcement_of(const Ledger& ledger, const Binding& binding);

@@ -130,9 +130,9 @@ class ResizePlanner {
     for (const GrantNumber child : ledger_.children_of(job_.grant))
       needed += ledger_.at(child).allocation.memory;
     if (needed <= request_.mem_bytes) return Done{};
-    return Refusal{
-        {ErrorKind::kBusy, fmt::format("its children hold {} of memory", format_size(needed))},
-        Stage::kCounters};
+    return Refusal{{ErrorKind::kBusy,
+                    fmt::format("the job's children hold {} of memory", format_size(needed))},
+                   Stage::kCounters};
   }
 
   const Ledger& ledger_;

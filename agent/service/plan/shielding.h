@@ -1,5 +1,5 @@
-// What a shield asks of a plan. The kernel would refuse most of this too, but only after the wait
-// queue, and in its own words.
+// The rules that a plan with a shield must obey. The kernel enforces most of them too, but its
+// refusal would come only after the job has waited, and would be hard to understand.
 #pragma once
 
 #include "agent/ledger/ledger.h"

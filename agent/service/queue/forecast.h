@@ -12,10 +12,10 @@
 
 namespace bindd {
 
-// The least that would let a waiter start. A request for all cores starts with one for each slot.
+// The least that would let a waiter start. A request for all cores needs one core for each slot.
 struct Demand {
   Binding draft;
-  std::optional<Amounts> size;  // nothing if it would not fit an idle pool
+  std::optional<Amounts> size;  // nothing if the waiter would not fit an idle pool
 
   static Demand of(Binding draft, const Ledger& ledger, const Site& site, Moment now);
 };
@@ -28,7 +28,7 @@ class Room {
        Moment now);
 
   const Resources& free() const { return free_; }
-  // "GPUs", "memory" or "cores". It is empty if the demand may fit.
+  // Names what is lacking: "GPUs", "memory" or "cores". The text is empty if the demand may fit.
   std::string_view lack_for(const Demand& demand) const;
 
  private:
@@ -47,7 +47,7 @@ class Forecast {
  public:
   Forecast(const Demand& demand, const Ledger& ledger, const Site& site, Moment now);
 
-  // Whether the waiter would fit if all jobs ended but those that `stays` names.
+  // Whether the waiter would fit if only the jobs for which `stays` is true remained.
   bool fits_beside(const std::function<bool(const Binding&)>& stays) const;
   Needs needs() const;
 

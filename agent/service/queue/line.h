@@ -19,7 +19,7 @@
 
 namespace bindd {
 
-// How a user has fared in a line.
+// A user's record in a line, which decides the user's turn.
 struct Standing {
   GrantNumber last_grant = kNoGrant;
   int64_t waiting_since = 0;  // the line's count of turns when the user came, or last had a turn
@@ -29,8 +29,8 @@ struct Standing {
 
 // What a contender must respect.
 struct Precedence {
-  std::vector<Waiter*> ahead;  // the waiters that it must not delay
-  Resources kept;              // for those waiters
+  std::vector<Waiter*> ahead;  // the waiters that the contender must not delay
+  Resources kept;              // the resources that are kept for those waiters
   Amounts of_limits;           // what the user's own waiter needs of user_limits
   bool has_turn = false;       // no waiter comes before the contender
 
@@ -41,14 +41,14 @@ class Line {
  public:
   Line(GrantNumber above, const Ledger& ledger, const Site& site);
 
-  // A waiter `is_back` after a restart, or from the verifier.
+  // `is_back` is true for a waiter that returns after a restart, or from the verifier.
   void add(Waiter& waiter, bool is_back);
   void remove(Waiter& waiter);
   bool is_empty() const { return users_.empty() && absentees_ == 0; }
 
   // A binding of this pool has changed.
   void note_change(const Binding& binding, bool is_new);
-  // A binding of this user has changed, in any pool. False if the user has no waiter here.
+  // A binding of this user has changed, in any pool. Returns false if the user has no waiter here.
   bool note_holdings_of(uid_t user);
   // The pool itself has changed, so every waiter is tried again.
   void note_new_pool();
@@ -60,7 +60,7 @@ class Line {
   void make_due(Waiter& waiter) { due_.emplace(*waiter.place, &waiter); }
 
   bool has_work() const { return needs_round_ || !round_.empty() || !due_.empty(); }
-  // Null once the line has no work left.
+  // Returns null once the line has no work left.
   Waiter* next_to_try(Moment now);
 
   // `planned` is the binding as the contender would leave it.
@@ -81,7 +81,7 @@ class Line {
 
  private:
   using Arrival = std::pair<Milliseconds, uint64_t>;
-  // Users go by the turn since which they are overdue, then by their share of the pool, then by
+  // Users are ordered by how long they have been overdue, then by their share of the pool, then by
   // their last grant, and then by arrival.
   using Rank = std::tuple<int64_t, double, GrantNumber, Arrival>;
 
@@ -94,12 +94,12 @@ class Line {
     std::map<Place, Waiter*> waiters;
     std::map<Arrival, Waiter*> by_arrival;
     // The remaining members are worked out when they are first needed.
-    std::optional<Waiter*> head;     // its first waiter that may hold others up, or null
+    std::optional<Waiter*> head;     // the user's first waiter that may block others, or null
     std::optional<bool> is_blocked;  // the user's own jobs keep the head from starting
     std::optional<Amounts> held;
   };
 
-  // What is worked out anew after each change.
+  // The facts that are worked out anew after each change.
   struct Outlook {
     std::optional<std::map<uid_t, double>> shares;
     std::optional<Waiter*> first;

@@ -27,7 +27,7 @@ struct SavedPlace {
   GrantNumber above = kNoGrant;
   Place place;
   Standing standing;
-  int64_t turns = 0;  // of its line
+  int64_t turns = 0;  // the count of turns in the waiter's line
 
   // These two are not in the file.
   Ticket ticket = 0;  // 0 until the call has come back
@@ -61,10 +61,10 @@ class SavedPlaces {
 
   // Reads the file, and keeps the places that `is_wanted` accepts.
   void load(const std::function<bool(const SavedPlace&)>& is_wanted);
-  // The place of a call that has come again, or null. No other call can have it from then on.
+  // The place of a call that has come again, or null. No other call can take that place later.
   SavedPlace* take_back(const CallContext& context);
   SavedPlace* find(Ticket ticket);
-  // It does nothing if another call has a place under the same key.
+  // Does nothing if another call has a place under the same key.
   void save(const SavedPlace& place);
   void forget(const SavedPlace& place);
 

@@ -28,19 +28,19 @@ Amounts amounts_of(const Resources& some, const Topology& host);
 // Whether an ancestor of the binding has the same owner.
 bool lies_in_own(const Binding& binding, const Ledger& ledger);
 // What a user's bindings hold, once `changed` has been put into the ledger. A child of the user's
-// own binding adds nothing, and a suspended binding holds only its memory. Only the grants
-// `below` that number count.
+// own binding adds nothing, and a suspended binding holds only its memory. Only the grants whose
+// numbers are less than `below` count.
 Amounts held_by(uid_t user, const Ledger& ledger, const Topology& host,
                 std::span<const Binding> changed = {}, GrantNumber below = INT64_MAX);
 
 // Only an amount that grows can pass its limit, so a user who is above a limit can still shrink.
 bool is_within(const UserLimits& limits, const Amounts& before, const Amounts& after);
-// The same, with the reason for a refusal.
+// Like is_within(), but gives the reason for a refusal.
 Result<> check_within(const UserLimits& limits, uid_t user, const Amounts& before,
                       const Amounts& after);
 
-// A request for all cores or all GPUs means as many as its user may have. This gives the resources
-// that the planned binding must leave alone for that, or nothing if its size is fixed.
+// A request for all cores or all GPUs means as many as its user may have. This returns the
+// resources that would take the planned binding past that limit, or nothing if its size is fixed.
 Resources excess_of(const Binding& planned, const UserLimits& limits, const Amounts& held,
                     const Topology& host);
 

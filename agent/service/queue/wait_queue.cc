@@ -120,7 +120,7 @@ void WaitQueue::keep_latest_resize(Waiter& newcomer) {
   if (at(latest->second).place->arrival <= newcomer.place->arrival)
     std::swap(earlier, latest->second);
   dismiss(waiters_.at(earlier),
-          {ErrorKind::kBusy, "a later resize of this job waits in this one's place"});
+          {ErrorKind::kBusy, "a later resize of this job waits in place of this resize"});
 }
 
 void WaitQueue::dismiss(Waiter& waiter, Error error) {
@@ -199,7 +199,7 @@ Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const Releas
   const bool is_named = job.creator == name.creator;
   if (!caller.privileged && job.creator != caller.uid &&
       (is_named || (!call.job.creator && ledger_.with_id(job.id).empty()))) {
-    return Error{ErrorKind::kDenied, fmt::format("only user {}, who queued job {}, may do that",
+    return Error{ErrorKind::kDenied, fmt::format("only user {}, who queued job {}, may cancel it",
                                                  job.creator, printable(job.id))};
   }
   if (!is_named) return nothing;

@@ -18,7 +18,7 @@ namespace bindd {
 
 class WaitQueue final : public Subscriber {
  public:
-  // Plans the same call again, but off the `kept` resources.
+  // Plans the same call again, but without the `kept` resources.
   using Replan = std::function<OrRefusal<Plan>(const Resources& kept)>;
 
   WaitQueue(const Ledger& ledger, const Site& site, const Events& events, std::string path)
@@ -26,7 +26,7 @@ class WaitQueue final : public Subscriber {
 
   // Takes over the places of an earlier agent's waiters.
   void recover(ProcessTracker& tracker, Moment now);
-  // For a call that may wait. A call that has waited before gets its old place.
+  // The place of a call that may wait. A call that has waited before gets its old place.
   Place place_for(const CallContext& context, int priority);
 
   // Whether restrain() could change the contender's plan.
@@ -41,16 +41,16 @@ class WaitQueue final : public Subscriber {
                            const Replan& replan = {});
 
   void add(Waiter waiter, Moment now);
-  // The call has ended, whether or not it is in the queue.
+  // Call this when a call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
   const Waiter& at(Ticket ticket) const { return waiters_.at(ticket); }
   // The last answer to a call that was not granted, whether or not it waited.
   Reply turn_away(const Waiter& waiter, const Refusal& refusal) const;
 
-  // Dismisses the waiters that the call names, unless it names a binding. It gives nothing if there
-  // is no such waiter, and otherwise a plan to commit.
+  // Dismisses the waiters that the call names, unless the call names a binding. Returns a plan to
+  // commit, or nothing if there is no such waiter.
   Result<std::optional<Plan>> cancel(const Caller& caller, const ReleaseCall& call);
-  // The jobs of this id that wait to be made.
+  // The jobs of this id that wait for their first grant.
   std::vector<JobKey> waiting_as(const std::string& id) const;
 
   // Tries each waiter that there is news for. If the time runs out, the next call goes on from
@@ -63,7 +63,7 @@ class WaitQueue final : public Subscriber {
     return next_alarm().value_or(INT64_MAX) <= now.since_boot;
   }
 
-  // Line by line, and each line in its present order.
+  // Lists the waiters line by line, and each line in its present order.
   std::vector<WaiterInfo> list(Moment now);
   Result<WaiterInfo> describe(const Caller& caller, const WaitingCall& call, Moment now);
 
@@ -72,7 +72,7 @@ class WaitQueue final : public Subscriber {
   void on_site() override;
 
  private:
-  // The line counts as having work from then on.
+  // Returns the line of `above`, and marks that line as having work.
   Line& busy_line(GrantNumber above);
   void drop_if_empty(GrantNumber above);
   void leave_line(Ticket ticket);
@@ -83,11 +83,11 @@ class WaitQueue final : public Subscriber {
   OrRefusal<Plan> keep_within_limits(Plan planned, Precedence precedence, const Replan& replan);
 
   void ring_alarms(Moment now);
-  // Nothing if the waiter stays.
+  // Returns nothing if the waiter stays in the queue.
   std::optional<LateAnswer> try_again(Waiter& waiter, Moment now);
   void keep_latest_resize(Waiter& newcomer);
   void dismiss(Waiter& waiter, Error error);
-  // Reads whether the waiter's process is stopped. True if that is news.
+  // Reads whether the waiter's process is stopped. Returns true if that has changed.
   bool look_at(Waiter& waiter, Moment now);
   void look_again_later(Moment now);
 

@@ -1,4 +1,4 @@
-// A call that waits, and a call that competes with those that wait.
+// A call that waits, and a call that competes with the waiters.
 #pragma once
 
 #include <compare>
@@ -27,7 +27,7 @@ struct Place {
 
 // A call that is about to take resources.
 struct Contender {
-  GrantNumber above = kNoGrant;  // the holding that it draws from
+  GrantNumber above = kNoGrant;  // the holding that the call draws from
   uid_t owner = 0;
   bool privileged = false;
   std::optional<Place> place;  // nothing if the call does not wait
@@ -48,7 +48,8 @@ struct Waiter : Contender {
   CallId call;
   uid_t caller;
   std::optional<ProcessId> process;
-  Moment sent;  // a call that is sent again brings what is left of its timeout
+  Moment
+      sent;  // `timeout` counts from here, since a repeated call brings only the time that is left
   std::optional<Milliseconds> timeout;
   JobKey job;
   std::string binding;  // as binding_word() gives it
@@ -60,12 +61,12 @@ struct Waiter : Contender {
   // Tries the call again. A Question sends the call to the verifier.
   std::function<OrRefusal<Response>(Moment now)> retry;
 
-  // The queue keeps the rest.
+  // The queue maintains the remaining members.
   std::optional<Demand> demand;
-  GrantNumber next_grant = kNoGrant;  // when it joined the queue
-  std::optional<Error> dismissal;     // the answer that it is about to get
+  GrantNumber next_grant = kNoGrant;  // the ledger's next grant when the waiter came
+  std::optional<Error> dismissal;     // the answer that the waiter is about to get
   std::optional<Milliseconds> alarm;
-  bool is_outdated = false;  // its pool has changed since it was last tried
+  bool is_outdated = false;  // the pool has changed since the waiter was last tried
   bool is_stopped = false;
   bool needs_new_ruling = false;
 };

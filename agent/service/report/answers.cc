@@ -222,7 +222,8 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
   if (grant.mem_bytes > 0 && presence.enforcement != Enforcement::kNone &&
       memory_use_of(grant.cgroup).limit > grant.mem_bytes) {
     grant.warnings.emplace_back(
-        "its memory is held but not limited: a limit needs a cgroup of its own, with the memory "
+        "the job's memory is held but not limited: a limit needs a cgroup of the job's own, with "
+        "the memory "
         "controller of cgroup v2");
   }
   if (!binding.is_suspended()) add_overlaps(grant, binding);

@@ -25,7 +25,7 @@ struct Holder {
   GrantNumber grant = 0;
   GrantNumber parent = 0;  // 0 for a top-level job
   uid_t owner = 0;
-  uint64_t start_time = 0;  // of the grant, as a process's is counted, and a little early
+  uint64_t start_time = 0;  // shortly before the grant, in the clock ticks of a process's start
   CpuSet cpus;
   std::string cgroup;
   std::vector<pid_t> pids;    // the roots of its process trees, besides the processes in `cgroup`
@@ -34,7 +34,7 @@ struct Holder {
   bool is_scheduled = true;   // false while the job is suspended
   std::string unbound;        // why the job holds nothing although it should
   std::vector<pid_t> exempt;  // the scheduler's own helpers, which the scheduler does not bind
-  bool wants_shield = false;  // now, so not while it is suspended or lingers
+  bool wants_shield = false;  // false while the job is suspended or lingers
 
   std::string label() const;
 };

@@ -1,4 +1,4 @@
-// What keeps a shielded job from having its CPUs to itself.
+// Finds whatever keeps a shielded job from having its CPUs to itself.
 #pragma once
 
 #include <vector>
@@ -7,7 +7,7 @@
 
 namespace bindd::cli {
 
-// Shields that are no valid partition, and the interrupts that reach the CPUs of the other shields.
+// Shields whose partition is invalid, and the interrupts that reach the CPUs of valid shields.
 std::vector<Finding> find_shield_faults(const std::vector<Holder>& holders,
                                         const Hierarchy& hierarchy);
 

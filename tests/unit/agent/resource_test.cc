@@ -94,7 +94,7 @@ TEST_F(MemoryTest, AResizeChangesItWithinWhatOthersHold) {
   EXPECT_EQ(resize(9), "Never");
   EXPECT_EQ(resize(7), "Busy");
   EXPECT_EQ(resize(1), "Busy");
-  EXPECT_TRUE(last_has("its children hold 2G"));
+  EXPECT_TRUE(last_has("children hold 2G"));
   EXPECT_EQ(unheld(), 2);
   EXPECT_EQ(resize(6), "0-1");
   EXPECT_EQ(acquire("c", asking(4, R"(,"wait":true)")), "queued");

@@ -179,7 +179,7 @@ Result<CpuSet> allowed_cpus_of(const std::string& unit) {
                                  nullptr, &reply, "ay");
   }
   std::free(path);
-  const Message owner(reply, &sd_bus_message_unref);
+  const BusMessage owner(reply, &sd_bus_message_unref);
   const void* mask = nullptr;
   size_t bytes = 0;
   if (status >= 0) status = sd_bus_message_read_array(reply, 'y', &mask, &bytes);

@@ -15,6 +15,7 @@ class Job:
     gpus: set
     source: str
     is_bound: bool
+    mem: int
     ends_when_empty: bool = False
     anchor: object = None
     ended: bool = False
@@ -28,6 +29,10 @@ def gpus_of(grant):
     return set(grant.get("gpus", []))
 
 
+def mem_of(grant):
+    return grant.get("mem_bytes", 0)
+
+
 def is_active(grant):
     return grant["state"] in ("held", "running")
 
@@ -39,13 +44,14 @@ class Model:
         host = agent.call("Topology")
         self.cpus = set(host["cpus"])
         self.gpus = {f"gpu:{device['gpu']}" for device in host["devices"] if "gpu" in device}
+        self.mem = sum(node["bytes"] for node in host["memory"])
         self.granted = set()
 
     def add(self, answer, **lifetime):
         self.granted.add(answer["grant"])
         self.jobs[answer["job"]] = Job(answer["grant"], self.jobs.get(answer.get("parent")),
                                        gpus_of(answer), answer.get("source", ""),
-                                       bool(answer["cpus"]), **lifetime)
+                                       bool(answer["cpus"]), mem_of(answer), **lifetime)
         return self.jobs[answer["job"]]
 
     def tree(self, root):
@@ -57,11 +63,11 @@ class Model:
             job.ended = True
 
     def force_off(self, root):
-        """Its processes leave its CPUs. A process cannot leave its GPU, so such a job lingers."""
+        """Its processes leave its CPUs. They cannot leave GPUs or memory, so such a job lingers."""
         self.end(root)
         for member in self.tree(root):
             member.is_bound = False
-            if not root.gpus:
+            if not root.gpus and not root.mem:
                 if root.parent:
                     root.parent.processes += member.processes
                 member.processes = []
@@ -104,6 +110,7 @@ class Model:
                 for grant in status["jobs"]} == {
             name: (job.grant, job.ended, job.gpus) for name, job in self.jobs.items()}
         self.check_owners(status)
+        self.check_memory(status)
         for grant in status["jobs"] if self.enforces else []:
             job = self.jobs[grant["job"]]
             for process in job.processes if job.is_bound else []:
@@ -128,6 +135,17 @@ class Model:
         taken = [cpu_set(grant["cpus"]) for grant in holdings.values()
                  if grant["state"] != "suspended" and not parent_of(grant)]
         assert cpu_set(status["free"]) == self.cpus.difference(*taken)
+
+    def check_memory(self, status):
+        """Suspended and lingering jobs keep their memory."""
+        held = Counter()
+        for grant in status["jobs"]:
+            assert mem_of(grant) == self.jobs[grant["job"]].mem, grant
+            held[grant.get("parent")] += mem_of(grant)
+        held[None] += sum(map(mem_of, status["reservations"]))
+        for grant in status["jobs"] + status["reservations"]:
+            assert held.pop(grant["job"], 0) <= mem_of(grant), grant
+        assert status.get("free_mem_bytes", 0) == self.mem - held.total()
 
     def check_history(self):
         ended, start = Counter(), {}

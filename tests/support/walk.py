@@ -8,7 +8,7 @@ import signal
 from collections import Counter, deque
 
 from support.harness import REPORT_AND_STAY, cpu_set, finish, read_line, wait_until
-from support.model import Model
+from support.model import Model, mem_of
 from support.walk_hooks import Hooks
 
 # The calls that change what the agent holds.
@@ -62,8 +62,14 @@ class Walk(Hooks, Model):
         names = [name for name, job in self.jobs.items() if wanted(job)]
         return self.random.choice(names) if names else None
 
+    def some_memory(self):
+        if not self.mem or self.random.random() < 0.6:
+            return {}
+        return {"mem": f"{self.mem // self.random.choice([2, 4, 8]) >> 20}M"}
+
     def request(self):
         request = {"bunit": self.random.choice("TTC"), "bamount": self.random.choice([1, 1, 2])}
+        request |= self.some_memory()
         if self.gpus and self.random.random() < 0.4:
             request |= {"bgpus": self.random.choice([1, 1, 2]), "bsoft": True}
         parents = [None, self.pick(), self.pick(), *sorted(self.reservations)]
@@ -135,10 +141,11 @@ class Walk(Hooks, Model):
             return False
         before = self.agent.jobs()[name]
         amount = max(1, len(cpu_set(before["cpus"])) + self.random.choice([-2, -1, 1, 1, 2]))
-        answer = self.call("Resize", job=name, bunit="T", bamount=amount)
+        answer = self.call("Resize", job=name, bunit="T", bamount=amount, **self.some_memory())
         if not answer:
             assert self.agent.jobs()[name] == before
             return False
+        self.jobs[name].mem = mem_of(answer)
         old, new = cpu_set(before["cpus"]), cpu_set(answer["cpus"])
         assert len(new) == amount and answer["grant"] == before["grant"]
         # It keeps all that it can, unless a job that it borrowed from lingers there.
@@ -160,7 +167,7 @@ class Walk(Hooks, Model):
     def reserve(self):
         answer = not self.reservations and self.call(
             "Reserve", job="course", bunit="T", bamount=1, bgpus=min(1, len(self.gpus)),
-            until="+1h", **{"from": "now"})
+            until="+1h", **{"from": "now"}, **self.some_memory())
         self.reservations |= {"course"} if answer else set()
         return answer
 

@@ -12,11 +12,6 @@ constexpr Milliseconds kUsualDeadline = 10'000;
 // Long enough for a restart. A socket that stays deaf for longer was left by a dead agent.
 constexpr Milliseconds kRestartTime = 2000;
 
-bool caller_is_bound(Client& agent) {
-  const Result<Grant> grant = agent.call(JobStatusCall{.mine = true});
-  return grant && grant->is_bound();
-}
-
 }  // namespace
 
 Result<Agent> Agent::connect(const AgentOptions& options) {
@@ -26,9 +21,9 @@ Result<Agent> Agent::connect(const AgentOptions& options) {
 
   const Milliseconds start = steady_now();
   const Result<> opened = agent.open(start + agent.deadline_);
-  if (options.user && !(opened && caller_is_bound(*agent.client_))) {
+  if (options.user && !(opened && serves_caller(*agent.client_))) {
     BINDD_ASSIGN(agent.socket_, user_agent_socket());
-    agent.own_ = true;
+    agent.system_socket_ = options.socket;
     BINDD_TRY(agent.open(steady_now() + agent.deadline_));
   } else if (!opened) {
     if (access(agent.socket_.c_str(), F_OK) != 0) return opened.error();
@@ -38,8 +33,8 @@ Result<Agent> Agent::connect(const AgentOptions& options) {
 }
 
 Result<> Agent::open(Milliseconds until) {
-  BINDD_ASSIGN(client_, own_ ? connect_user_agent(socket_, until)
-                             : Client::connect(socket_, Backoff(until).left()));
+  BINDD_ASSIGN(client_, system_socket_ ? connect_user_agent(socket_, *system_socket_, until)
+                                       : Client::connect(socket_, Backoff(until).left()));
   client_->set_timeout(deadline_);
   return Done{};
 }

@@ -17,7 +17,7 @@ namespace bindd {
 
 struct AgentOptions {
   std::string socket = default_socket_path();
-  // Start or use the caller's own agent, unless the agent at `socket` has bound the caller.
+  // Start or use the caller's own agent, unless the agent at `socket` serves the caller.
   bool user = false;
   // How long a call may take. Its repeats count, but its time in the agent's queue does not.
   std::optional<Milliseconds> deadline;
@@ -91,7 +91,7 @@ class Agent {
   bool is_lost(const Error& error) const;
 
   std::string socket_;
-  bool own_ = false;
+  std::optional<std::string> system_socket_;  // where `socket_` is the caller's own agent's
   Milliseconds deadline_ = 0;
   std::optional<Client> client_;
   std::function<void(const WaiterInfo&)> on_waiting_;

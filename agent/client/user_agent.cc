@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "agent/base/environment.h"
 #include "agent/base/text.h"
@@ -85,9 +86,10 @@ void detach(const std::string& log) {
 
 class Starter {
  public:
-  Starter(std::string program, const std::string& socket)
+  Starter(std::string program, const std::string& socket, std::string beside)
       : program_(std::move(program)),
         socket_(socket),
+        beside_(std::move(beside)),
         directory_(socket.substr(0, socket.rfind('/'))) {}
 
   // Of all callers that find no agent, one at a time holds the lock and looks again.
@@ -132,7 +134,8 @@ class Starter {
   [[noreturn]] void become_agent() const {
     const char* idle = std::getenv("BINDD_IDLE_EXIT");
     execl(program_.c_str(), "bindd", "-user", "-socket", socket_.c_str(), "-state_dir",
-          directory_.c_str(), idle != nullptr ? "-idle_exit" : nullptr, idle, nullptr);
+          directory_.c_str(), "-beside", beside_.c_str(), idle != nullptr ? "-idle_exit" : nullptr,
+          idle, nullptr);
     write_all(STDERR_FILENO, errno_error(ErrorKind::kUnreachable, program_).message);
     _exit(EXIT_FAILURE);
   }
@@ -147,10 +150,19 @@ class Starter {
 
   std::string program_;
   std::string socket_;
+  std::string beside_;
   std::string directory_;
 };
 
 }  // namespace
+
+bool serves_caller(Client& system_agent) {
+  const Result<Grant> around = system_agent.call(JobStatusCall{.mine = true});
+  // The child of an unbound job would be unbound too.
+  if (around || !system_agent.failure()) return around && around->is_bound();
+  const Result<HostFit> host = system_agent.call(FitCall{});
+  return host && host->allow_users && host->mode == AgentMode::kEnforcing;
+}
 
 Result<std::string> user_agent_socket() {
   // Not $XDG_RUNTIME_DIR or $TMPDIR: they differ between a login, cron and sudo, and two agents of
@@ -167,11 +179,16 @@ Result<std::string> user_agent_socket() {
   return directory + "/bindd.sock";
 }
 
-Result<Client> connect_user_agent(const std::string& socket, Milliseconds until) {
+Result<Client> connect_user_agent(const std::string& socket, const std::string& system_socket,
+                                  Milliseconds until) {
   Result<Client> client = Client::connect(socket, Backoff(until).left());
   if (client || client.error().kind != ErrorKind::kUnreachable) return client;
   BINDD_ASSIGN(std::string program, find_program("bindd", BINDD_SBINDIR));
-  return Starter(std::move(program), socket).connect(until);
+  // A process that has outlived its job still has the user's agent in $BINDD_SOCKET.
+  std::error_code ignored;
+  std::string beside =
+      std::filesystem::absolute(system_socket == socket ? kSystemSocket : system_socket, ignored);
+  return Starter(std::move(program), socket, std::move(beside)).connect(until);
 }
 
 }  // namespace bindd

@@ -14,6 +14,7 @@
 #include "agent/daemon/host_monitor.h"
 #include "agent/daemon/logging.h"
 #include "agent/daemon/server.h"
+#include "agent/daemon/system_agent_watch.h"
 #include "agent/enforce/affinity.h"
 #include "agent/ledger/file_store.h"
 #include "agent/service/admit/policy.h"
@@ -93,7 +94,9 @@ class Daemon {
   Result<> add_sources();
   Result<> keep(Result<EventSource> source);
   void reload();
+  void change_site(Config config);
   void follow_host();
+  void follow_system_agent();
   std::optional<CpuSet> callers_cpus(pid_t caller);
   void apply_fence();
   void restore_files();
@@ -112,6 +115,7 @@ class Daemon {
   Service& service_;
   Server& server_;
   DirectoryWatch directories_{{options_.state_dir, options_.reservations_dir}};
+  SystemAgentWatch system_agent_{loop_, options_.beside, [this] { follow_system_agent(); }};
   std::vector<EventSource> sources_;
   EventSource wall_alarm_;
   EventSource boot_alarm_;
@@ -172,6 +176,19 @@ Result<> Daemon::add_sources() {
   return Done{};
 }
 
+void Daemon::change_site(Config config) {
+  HostState state = host_.state();
+  state.held_by_system = system_agent_.held();
+  service_.change_site(Site(std::move(config), std::move(state)));
+}
+
+void Daemon::follow_system_agent() {
+  if (options_.beside.empty()) return;
+  system_agent_.look(service_.site().topology());
+  if (system_agent_.held() != service_.site().state().held_by_system)
+    change_site(service_.site().config());
+}
+
 void Daemon::reload() {
   sd_notify(0, "RELOADING=1");
   const Result<> refreshed = host_.refresh();
@@ -179,7 +196,7 @@ void Daemon::reload() {
   service_.set_warning("config",
                        config ? "" : "the old settings stay in force: " + config.error().message);
   if (config) {
-    service_.change_site(Site(*std::move(config), host_.state()));
+    change_site(*std::move(config));
     apply_fence();
     log_line(Severity::kInfo, "reloaded the configuration");
   }
@@ -190,7 +207,7 @@ void Daemon::follow_host() {
   const CpuSet before = service_.site().online();
   const Result<> refreshed = host_.refresh();
   service_.set_warning("host", refreshed ? "" : refreshed.error().message);
-  service_.change_site(Site(service_.site().config(), host_.state()));
+  change_site(service_.site().config());
   if (const CpuSet online = service_.site().online(); online != before) {
     log_line(Severity::kInfo, fmt::format("the online CPUs are now {}", online));
   }
@@ -267,13 +284,22 @@ void Daemon::set_timers() {
 
 Result<> Daemon::run() {
   BINDD_TRY(add_sources());
-  BINDD_TRY(server_.start([this](pid_t caller) { return callers_cpus(caller); }));
+  BINDD_TRY(server_.start([this](pid_t caller) {
+    std::optional<CpuSet> cpus = callers_cpus(caller);
+    follow_system_agent();
+    return cpus;
+  }));
   apply_fence();
   restore_files();
   service_.catch_up(read_clocks());
   publish();
   sd_notify(0, "READY=1");
   while (!stopping_) {
+    if (!server_.has_clients()) {
+      system_agent_.rest();
+    } else if (!options_.beside.empty() && service_.has_work()) {
+      follow_system_agent();  // a waiter may be about to be served
+    }
     server_.advance();
     service_.write_history();
     set_timers();

@@ -20,6 +20,7 @@ struct Options {
   std::string enforce;
   std::string cgroup_root;
   bool user = false;
+  std::string beside;  // the socket of the agent whose grants this one stays off
   std::optional<Milliseconds> idle_exit;
 };
 

@@ -21,6 +21,7 @@ DEFINE_string(topology, "", "manage a described host: XML file, string, or synth
 DEFINE_string(enforce, "auto", "auto, cgroup, affinity or none; with -topology, none by default");
 DEFINE_string(cgroup_root, "", "the cgroup below which the agent makes the jobs' cgroups");
 DEFINE_bool(user, false, "be one user's agent, for the CPUs that it and its callers may use");
+DEFINE_string(beside, "", "grant nothing that the agent at this socket holds");
 DEFINE_string(idle_exit, "", "exit after this many seconds with no job and no client");
 DEFINE_bool(h, false, "the same as -help");
 DECLARE_bool(help);
@@ -67,6 +68,8 @@ Result<Options> read_options() {
   options.topology = FLAGS_topology;
   options.cgroup_root = FLAGS_cgroup_root;
   options.user = FLAGS_user;
+  options.beside = FLAGS_beside;
+  if (options.beside == options.socket) return invalid("-beside: this is the agent's own socket");
 
   std::string& enforce = options.enforce = to_lower(FLAGS_enforce);
   if (enforce != "auto" && enforce != "cgroup" && enforce != "affinity" && enforce != "none") {

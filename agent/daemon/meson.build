@@ -1,6 +1,7 @@
 # glog brings the shared gflags, and a program may have only one.
 daemon_deps = [
   cgroup_dep,
+  client_dep,
   discovery_dep,
   service_dep,
   dependency('gflags', static: false),
@@ -20,5 +21,6 @@ daemon_sources = files(
   'logging.cc',
   'main.cc',
   'server.cc',
+  'system_agent_watch.cc',
   'verifier.cc',
 )

@@ -6,7 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import NOBODY, PATIENCE, Bindctl, cpu_set, finish, needs_cpus, wait_until
+from support.gpu_host import write_gpu_host
+from support.harness import (
+    NOBODY, PATIENCE, REPORT_AND_STAY, Bindctl, cpu_set, finish, needs_cpus, needs_root, read_line,
+    wait_until)
 
 USER = NOBODY if os.geteuid() == 0 else None
 OWN = ["-user", "-deadline", PATIENCE]
@@ -77,6 +80,55 @@ def test_inside_a_binding_of_the_system_agent_that_agent_serves(sandbox):
     assert system.jobs()["task"]["parent"] == "batch" and not sandbox.user_agents()
     system.ctl(*OWN, "acquire", "-job", "outside", uid=USER)
     assert "outside" not in system.jobs() and len(sandbox.user_agents()) == 1
+
+
+def test_a_system_agent_that_allows_users_serves_them(sandbox):
+    system = sandbox.agent(config={"allow_users": True})
+    system.job(*OWN, "-job", "task", "-bunit", "T", uid=USER)
+    assert "task" in system.jobs() and not sandbox.user_agents()
+
+
+def test_a_system_agent_that_binds_nothing_leaves_users_their_own(sandbox):
+    system = sandbox.agent(config={"allow_users": True, "observe": True})
+    system.ctl("acquire", "-job", "observed", "-cores", "all")
+    assert len(system.job(*OWN, "-bunit", "T", uid=USER).cpus) == 1
+
+
+def test_the_error_for_allow_users_names_the_setting_and_not_the_flag(sandbox):
+    needs_root()
+    error = sandbox.agent().ctl("run", "--", "true", uid=NOBODY, expect=77).stderr
+    assert '"allow_users": true' in error and "-user" not in error
+
+
+def test_it_stays_off_the_system_agents_cpus_and_waits_for_them(sandbox):
+    needs_cpus(2)
+    system, thread = sandbox.agent(), ["-bunit", "T"]
+    system.ctl(*OWN, "acquire", "-job", "keeps-it-awake", "-bamount", 0, uid=USER)
+    first = cpu_set(system.json("acquire", "-job", "first", *thread)["cpus"])
+    own = system.job(*OWN, *thread, "-bamount", "all", uid=USER)
+    assert own.cpus == os.sched_getaffinity(0) - first
+    assert finish(own) == 0
+
+    system.ctl("acquire", "-job", "rest", *thread, "-bamount", "all")
+    assert "the system's agent" in system.json(*OWN, "place", uid=USER, expect=75)["reason"]
+    waiter = system.spawn(*OWN, "run", "-wait", *thread, "--", *REPORT_AND_STAY, uid=USER)
+    wait_until(lambda: system.json(*OWN, "status", uid=USER)["waiters"])
+    system.ctl("release", "-job", "first")
+    assert cpu_set(read_line(waiter)) == first
+
+
+def test_it_stays_off_the_system_agents_gpus_and_memory_until_that_agent_is_gone(sandbox):
+    host = write_gpu_host(sandbox.directory / "host.xml", sockets=1, gpus=2)
+    system = sandbox.agent(topology=host)
+    own = sandbox.agent("-user", "-idle_exit", "1h", "-beside", system.socket, topology=host)
+    theirs = system.call("Acquire", job="a", bgpus=1, cores=1, mem="768M")["gpus"]
+    own.ctl("acquire", "-job", "b", "-mem", "512M", expect=75)
+    assert {*theirs, *own.call("Acquire", job="b", bgpus=1, cores=1)["gpus"]} == {"gpu:0", "gpu:1"}
+    with own.connect() as waiter:
+        waiter.send("Acquire", job="c", bgpus=1, cores=1, wait=True)
+        wait_until(lambda: own.status()["waiters"])
+        system.stop()
+        assert waiter.receive()["parameters"]["gpus"] == theirs
 
 
 def test_the_agent_exits_when_idle_and_comes_back(sandbox):

@@ -86,8 +86,8 @@ Result<> check_may_acquire(const Ledger& ledger, const Config& config, const Cal
   if (!config.enabled) return Done{};
   if (!config.allow_users) {
     return denied(
-        "the site lets only root make top-level bindings (allow_users is off); use -parent, or "
-        "bindctl -user");
+        "only root may take CPUs from this host; to share the host, ask its admin to set "
+        "\"allow_users\": true in /etc/bindd/bindd.json");
   }
   if (call.cpus)
     return denied(

@@ -108,6 +108,7 @@ executable(
 
 subdir('systemd')
 subdir('plugins')
+subdir('python')
 subdir('etc')
 subdir('man')
 subdir('bench')

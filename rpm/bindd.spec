@@ -106,6 +106,7 @@ fi
 %{_sbindir}/bindd
 %{_libexecdir}/bindd
 %{_datadir}/bindd
+%{_prefix}/lib/python3*/*-packages/bindd
 %{_datadir}/bash-completion/completions/bindctl
 %{_mandir}/man?/*
 %{units}/bindd*

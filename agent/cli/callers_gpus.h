@@ -1,6 +1,8 @@
 // Tells the agent which GPUs a caller sees, since the agent cannot look for itself.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <functional>
 
@@ -23,7 +25,7 @@ Result<GpusInSight> add_callers_gpus(Call& call, auto& host, const Invocation& i
   }
   // A hook or a tool that asks on behalf of another process does not see that process's devices.
   if constexpr (requires { call.run; }) {
-    if (call.run) call.allowed_gpus = sight.reachable;
+    if (call.run || call.pid == getppid()) call.allowed_gpus = sight.reachable;
   }
   // A user's agent may have just a batch job's cores, which belong with that job's GPUs alone.
   if (sight.visible && (invocation.user || shown.empty())) call.allowed_gpus = shown;

@@ -25,7 +25,7 @@ _bindctl_value() {
     bmem:*) choices=$(printf '%s\n' none preferred interleave local hbm) ;;
     cores:* | bgpus:*) choices=all ;;
     counted_unit:*) choices=$(printf '%s\n' core thread) ;;
-    format:FORMAT) choices=$(printf '%s\n' shell plain rankfile hydra omp) ;;
+    format:FORMAT) choices=$(printf '%s\n' shell plain rankfile hydra omp run) ;;
     bpolicy:*) choices=$("$1" config | sed -n 's/^policies\.\([^.]*\)\..*/\1/p' | uniq) ;;
     *:USER) choices=$(compgen -u) ;;
     *:FILE | *:\[FILE\] | *:PATH | *:DIR | *:SOURCE) compopt -o default ;;

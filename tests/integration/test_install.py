@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -20,6 +21,10 @@ def check_runs_a_job(sandbox, tree):
     assert shown[0] == shown[2] and len(cpu_set(shown[0])) == 1
     [agent] = sandbox.user_agents().values()
     assert os.readlink(f"/proc/{agent}/exe").startswith(str(tree))
+    [marker] = tree.glob("**/*-packages/bindd/py.typed")
+    program = "import bindd\nwith bindd.bind(bunit='T', user=True) as held: print(*held.cpus)"
+    bound = sandbox.run([sys.executable, "-c", program], env={"PYTHONPATH": marker.parents[1]})
+    assert bound.stdout.strip() == shown[0]
     assert sandbox.json("place", "-topology", "ScCC")["cpus"] == "1"
 
 

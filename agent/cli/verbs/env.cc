@@ -1,12 +1,15 @@
 #include <sched.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
+#include <map>
 
 #include "agent/base/text.h"
 #include "agent/cli/output.h"
 #include "agent/cli/verbs/verbs.h"
+#include "agent/client/enter_grant.h"
 #include "agent/client/gpu_environment.h"
 #include "agent/client/job_environment.h"
 #include "agent/model/topology.h"
@@ -14,9 +17,9 @@
 namespace bindd::cli {
 namespace {
 
-enum class EnvFormat { kShell, kPlain, kRankfile, kHydra, kOmp };
+enum class EnvFormat { kShell, kPlain, kRankfile, kHydra, kOmp, kRun };
 constexpr auto names_of(EnvFormat) {
-  return std::to_array<std::string_view>({"shell", "plain", "rankfile", "hydra", "omp"});
+  return std::to_array<std::string_view>({"shell", "plain", "rankfile", "hydra", "omp", "run"});
 }
 
 std::string shell_quoted(std::string_view text) {
@@ -54,6 +57,36 @@ Result<int> print_job_variables(const Grant& grant, std::optional<int> slot, Env
   return print_variables(variables, format, gpus.unset);
 }
 
+std::map<std::string, std::string> own_variables() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (const size_t equals = text.find('='); equals != std::string_view::npos)
+      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+// For a program that joins a job by itself: all that `run` would have changed, and the socket.
+Result<int> print_changes_of_run(const Agent& agent, const Grant& grant, std::optional<int> slot) {
+  unsetenv("BINDD_SOCKET");
+  auto before = own_variables();
+  adopt_environment(grant, slot);
+  setenv("BINDD_SOCKET", agent.socket().c_str(), /*replace=*/1);
+  json::object changes;
+  std::string text;
+  for (const auto& [name, value] : own_variables()) {
+    if (const auto old = before.extract(name); old && old.mapped() == value) continue;
+    changes[name] = value;
+    text += fmt::format("export {}={}\n", name, shell_quoted(value));
+  }
+  for (const auto& [name, value] : before) {
+    changes[name] = nullptr;
+    text += fmt::format("unset {}\n", name);
+  }
+  return print_answer(changes, text);
+}
+
 // The kernel cuts a mask of every CPU down to this process's cpuset.
 CpuSet own_cpuset() {
   std::vector<uint64_t> words(kMaxThreads / 64, ~uint64_t{0});
@@ -85,7 +118,7 @@ struct EnvCommand : Command {
   void declare(Flags& flags) override {
     flags.add(call.job);
     flags.add(kSlotField, call.slot);
-    flags.add({"format", "FORMAT", "shell, plain (unquoted), rankfile, hydra or omp"}, format);
+    flags.add({"format", "FORMAT", "shell, plain (unquoted), rankfile, hydra, omp or run"}, format);
   }
 
   Result<int> run(const Invocation& invocation) override {
@@ -98,6 +131,8 @@ struct EnvCommand : Command {
         return print_variables({{"HYDRA_BINDING", hydra_binding(grant, call.slot)}}, format);
       case EnvFormat::kOmp:
         return print_variables({{"OMP_PLACES", omp_places(grant, call.slot)}}, format);
+      case EnvFormat::kRun:
+        return print_changes_of_run(agent, grant, call.slot);
       default:
         return print_job_variables(grant, call.slot, format);
     }

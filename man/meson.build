@@ -10,6 +10,7 @@ install_man(
   'bindd-monitoring.7',
   'bindd-operation.7',
   'bindd-pbs.7',
+  'bindd-python.3',
   'bindd-queue.7',
   'bindd-rank.7',
   'bindd-request.7',

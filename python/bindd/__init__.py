@@ -133,7 +133,7 @@ class _Job:
             failure.get("reason") or failure.get("error") or f"{command} gave {done.returncode}")
 
     def _call(self, method: str, **parameters: object) -> Any:
-        call = {"method": f"io.bindd.Agent.{method}", "parameters": {"job": self._id, **parameters}}
+        call = {"method": f"io.bindd.Agent.{method}", "parameters": dict(parameters, job=self._id)}
         reply = self._send(call)
         if reply is None:
             self._bindctl("history")  # waits for an agent that restarts, or starts the user's own

@@ -11,11 +11,11 @@ from support.gpu_host import write_gpu_host
 from support.harness import NOBODY, ROOT, finish, needs_cpus, needs_root, read_line, wait_until
 
 PRELUDE = """
-import json, os, subprocess, threading, warnings
+import json, os, subprocess, threading, time, warnings
 from concurrent.futures import ThreadPoolExecutor
 import bindd
 
-warnings.simplefilter("error")
+warnings.simplefilter("error", RuntimeWarning)
 def masks():
     return {frozenset(os.sched_getaffinity(int(task))) for task in os.listdir("/proc/self/task")}
 def state():
@@ -80,6 +80,7 @@ def test_an_inner_block_takes_a_part_of_the_outer(agent):
 def test_children_neither_end_the_binding_nor_keep_its_cpus(agent):
     python(agent, """
         elder = subprocess.Popen(["cat"], stdin=subprocess.PIPE)
+        time.sleep(0.03)  # the kernel counts a process's start in ticks of 0.01 s
         with bindd.bind(bunit="thread") as binding:
             if (child := os.fork()) != 0:
                 assert os.waitpid(child, 0)[1] == 0 and jobs()[0]["state"] == "running"

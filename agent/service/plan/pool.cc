@@ -28,6 +28,16 @@ std::string state_of(const Resources& some, const Topology& host, std::string_vi
   return fmt::format("{} {} {}", describe(some, host), units > 1 ? "are" : "is", state);
 }
 
+// The part of a reservation's memory that other jobs still have, because they overran into it.
+int64_t overrun_memory(const Holding& reservation, const Ledger& ledger, const Topology& host) {
+  int64_t wanted = reservation.allocation.memory;
+  for (const auto& [grant, job] : ledger.bindings()) {
+    if (job.parent == kNoGrant && job.reservation != reservation.grant)
+      wanted += job.allocation.memory;
+  }
+  return std::max<int64_t>(wanted - all_of(host).memory, 0);
+}
+
 }  // namespace
 
 // The pool in placement's terms. It points into itself and into the pool.
@@ -85,6 +95,8 @@ Pool Pool::of(const Binding& binding, const Ledger& ledger, const Site& site, Mo
   } else {
     pool.draw_.held += ledger.resources_below(binding.parent);
   }
+  if (above && binding.parent == kNoGrant && binding.request().mem_bytes > 0)
+    pool.draw_.held.memory += overrun_memory(*above, ledger, site.topology());
   if (const auto& vacating = ledger.vacating(); vacating && vacating->parent == binding.parent)
     pool.draw_.held += vacating->resources;
   pool.prepare(binding);

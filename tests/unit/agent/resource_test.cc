@@ -78,6 +78,15 @@ TEST_F(MemoryTest, AReservationKeepsItForItsOwnJobs) {
   EXPECT_EQ(acquire("second", asking(2, R"(,"parent":"r")")), "1");
 }
 
+TEST_F(MemoryTest, AJobThatOverrunsKeepsItFromAReservationsJobs) {
+  acquire("late", asking(6, R"(,"walltime":"1h")"));
+  call("Reserve", asking(5, R"(,"job":"r","from":"+2h","until":"+9h","bamount":2)"));
+  pass(3 * kHour);
+  EXPECT_EQ(acquire("guest", asking(3, R"(,"parent":"r")")), "Busy");
+  EXPECT_TRUE(last_has("3G of memory needed, 2G free"));
+  EXPECT_EQ(acquire("guest", asking(2, R"(,"parent":"r")")), "1");
+}
+
 TEST_F(MemoryTest, ItOutlivesAResizeAndARestart) {
   acquire("a", asking(5));
   EXPECT_EQ(call("Resize", R"("job":"a","bamount":2)"), "0-1");

@@ -2,6 +2,7 @@
 // list of controllers, and takes every change through all of them. No controller signals a process.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -39,6 +40,8 @@ struct Confinement {
   std::optional<Shield> shield;
   // The GPUs that the processes may not open. It is unset if the agent leaves devices alone.
   std::optional<GpuIds> denied_gpus;
+  // When the grant was made, in milliseconds since the boot.
+  int64_t since = 0;
 };
 
 struct Presence;

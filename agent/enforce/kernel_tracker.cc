@@ -3,6 +3,7 @@
 #include <set>
 
 #include "agent/enforce/pause.h"
+#include "agent/enforce/usage.h"
 
 namespace bindd {
 
@@ -168,7 +169,8 @@ std::vector<GrantNumber> KernelTracker::unsure() const {
 
 KernelTracker::Loose& KernelTracker::loose_of(const Confinement& confinement, bool is_bound) {
   const GrantNumber grant = confinement.grant;
-  Loose fresh{WatchList(events_, grant, confinement.cpus), OrphanFinder(confinement.job)};
+  Loose fresh{WatchList(events_, grant, confinement.cpus), OrphanFinder(confinement.job),
+              confinement.since};
   Loose& loose = loose_.try_emplace(grant, std::move(fresh)).first->second;
   if (is_bound) loose.orphans.trust_masks();
   return loose;
@@ -273,6 +275,7 @@ WatchList* KernelTracker::loose_watches(GrantNumber grant) {
 
 // The watched, their orphans and all descendants, but not those that are in another grant now.
 std::vector<pid_t> KernelTracker::find_loose(GrantNumber grant) {
+  constexpr Milliseconds kTick = 10;  // the kernel rounds a process's start down to this
   const auto loose = loose_.find(grant);
   if (loose == loose_.end()) return {};
   watch_orphans(grant, loose->second);
@@ -281,8 +284,11 @@ std::vector<pid_t> KernelTracker::find_loose(GrantNumber grant) {
     if (!find_process(ancestor) || !pids.insert(ancestor.pid).second) continue;
     for (const ProcessStat& process : tree_.descendants_of(ancestor)) {
       const auto owner = grants_by_pid_.find(process.id.pid);
-      const bool has_left = owner != grants_by_pid_.end() && owner->second != grant;
-      if (!has_left && process.id.pid != getpid() && pids.contains(process.parent)) {
+      // A process that binds itself leaves the children that it had before unbound.
+      const bool is_outside = owner != grants_by_pid_.end()
+                                  ? owner->second != grant
+                                  : start_of(process.id) + kTick <= loose->second.since;
+      if (!is_outside && process.id.pid != getpid() && pids.contains(process.parent)) {
         pids.insert(process.id.pid);
       }
     }

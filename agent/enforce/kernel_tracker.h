@@ -85,6 +85,7 @@ class KernelTracker final : public ProcessTracker {
   struct Loose {
     WatchList watches;
     OrphanFinder orphans;
+    int64_t since = 0;  // as in the Confinement
     bool others_follow = false;
   };
 

@@ -62,6 +62,7 @@ Confinement confinement_of(const Binding& binding, const Ledger& ledger, const S
                           .cgroup = binding.presence.cgroup,
                           .shield = shield_around(binding, ledger),
                           .denied_gpus = gpus_to_deny(ledger, site, binding)};
+  confinement.since = binding.since.since_boot;
   // A child that holds no memory is limited to that of its nearest ancestor that holds some.
   for (const Binding* above = ledger.find(binding.parent); above && confinement.held.memory == 0;
        above = ledger.find(above->parent)) {

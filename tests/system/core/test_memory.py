@@ -97,10 +97,11 @@ def test_after_the_guides_one_step_a_users_python_is_bound_by_the_systems_agent(
         print("hello", flush=True)
         input()
     """
-    python = Process("/usr/bin/python3", "-c", program, user="alice")
+    login = ["systemd-run", "--quiet", "--scope", "--slice=user.slice", "--uid=alice"]
+    python = Process(*login, "/usr/bin/python3", "-c", program)
     [held] = status()["jobs"]
     assert (python.mask(), held["mem_bytes"]) == ({0, 1, 2, 3}, 64 * MEBIBYTE)
-    if held["enforcement"] == "cgroup" and UNIFIED:
+    if UNIFIED:
         assert limits_of(python) == limited_to(64)
     else:
         assert "held but not limited" in held["warnings"][-1]

@@ -85,10 +85,9 @@ void warn_of_container_engine(std::span<const std::string> command, const Acquir
   const std::string request = call.request.empty() ? "cores=1" : call.request.to_string();
   warn(fmt::format(
       "{0} starts its containers outside this binding, so they are not bound. Without bindctl, "
-      "write "
-      "\"{0} run --runtime bindd --annotation io.bindd.request={1} IMAGE\". To queue the "
-      "container, "
-      "give bindctl \"-job {2}\" and give {0} \"--runtime bindd --annotation io.bindd.job={2}\". "
+      "write \"{0} run --runtime bindd --annotation io.bindd.request={1} IMAGE\". To queue the "
+      "container, give bindctl \"-job {2}\" and give {0} \"--runtime bindd --annotation "
+      "io.bindd.job={2}\". "
       "See bindd-oci(1)",
       name, printable(request), call.job.empty() ? "NAME" : printable(call.job)));
 }

@@ -113,8 +113,8 @@ class Creation {
         grant_,
         agent_->call(JobStatusCall{.job = {wish_.job}, .detail = true}).context("io.bindd.job"));
     if (wish_.cpuset.empty() || wish_.cpuset.contains(grant_.cpus)) return Done{};
-    return invalid(fmt::format("io.bindd.job: job {} holds CPUs {}, which --cpuset-cpus excludes",
-                               quote(grant_.job), grant_.cpus));
+    return invalid(fmt::format("io.bindd.job: job {} holds {}, which --cpuset-cpus excludes",
+                               quote(grant_.job), name_cpus(grant_.cpus)));
   }
 
   JsonDocument edited(JsonDocument config) const {

@@ -48,8 +48,7 @@ struct Waiter : Contender {
   CallId call;
   uid_t caller;
   std::optional<ProcessId> process;
-  Moment
-      sent;  // `timeout` counts from here, since a repeated call brings only the time that is left
+  Moment sent;  // `timeout` counts from here, as a repeated call brings only the time left
   std::optional<Milliseconds> timeout;
   JobKey job;
   std::string binding;  // as binding_word() gives it

@@ -223,8 +223,7 @@ Grant Answers::grant(const Binding& binding, ProcessTracker& tracker) const {
       memory_use_of(grant.cgroup).limit > grant.mem_bytes) {
     grant.warnings.emplace_back(
         "the job's memory is held but not limited: a limit needs a cgroup of the job's own, with "
-        "the memory "
-        "controller of cgroup v2");
+        "the memory controller of cgroup v2");
   }
   if (!binding.is_suspended()) add_overlaps(grant, binding);
 

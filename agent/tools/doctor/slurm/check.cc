@@ -180,8 +180,7 @@ class SlurmCheck {
     // Gang scheduling may start a job on cores whose holder it has yet to suspend.
     if (slurm_.lists("PreemptMode", "gang") || slurm_.lists("PreemptMode", "suspend")) {
       report_.fault(
-          "the agent chooses CPUs and never shares them, but Slurm expects jobs to share CPUs in "
-          "turns",
+          "the agent chooses CPUs and never shares them, but Slurm counts on sharing CPUs in turns",
           fmt::format("{}; or do without GANG and SUSPEND in PreemptMode", kOtherMode));
     }
     for (const KeyValues& partition : slurm_.partitions()) {

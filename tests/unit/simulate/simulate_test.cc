@@ -49,7 +49,7 @@ TEST(SimulatedCluster, ChoosesTheHostThatAskingEachInTurnWould) {
     std::vector<Piece> running;
     for (int step = 0; step < 1000; ++step) {
       const auto cpus = static_cast<int>(1 + random() % 4);
-      const Demand demand = *make_demand(idle, text, cpus, CpuUnit::kCore);
+      const SimulatedDemand demand = *make_demand(idle, text, cpus, CpuUnit::kCore);
       const std::vector<Piece> pieces = cluster.start(demand, fmt::to_string(step));
       ASSERT_EQ(pieces.empty() ? -1 : pieces[0].host, first_fit(hosts, *demand.rest->request))
           << binding;

@@ -11,7 +11,7 @@ SimulatedCluster::SimulatedCluster(const Site& idle, const Meter& meter, int hos
   for (int host = 0; host < hosts; ++host) idle_hosts_.insert(idle_hosts_.end(), host);
 }
 
-std::vector<Piece> SimulatedCluster::start(const Demand& demand, std::string_view id) {
+std::vector<Piece> SimulatedCluster::start(const SimulatedDemand& demand, std::string_view id) {
   std::vector<Piece> pieces;
   if (std::ssize(idle_hosts_) < demand.whole_hosts) return pieces;
   // Only the rest can fail, so it goes first, and keeps off the idle hosts that are needed whole.

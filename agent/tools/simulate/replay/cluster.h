@@ -40,7 +40,7 @@ class SimulatedCluster {
                    Dispatch dispatch = Dispatch::kCount);
 
   // Starts the whole job, or returns no piece.
-  std::vector<Piece> start(const Demand& demand, std::string_view id);
+  std::vector<Piece> start(const SimulatedDemand& demand, std::string_view id);
   void finish(Piece piece);
   // How often a single host was asked to place a request.
   int64_t decisions() const { return decisions_; }

@@ -76,8 +76,8 @@ Result<std::shared_ptr<const Spec>> if_it_fits(const Occupancy& idle, Request re
 
 }  // namespace
 
-Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
-                           CountedUnit counted) {
+Result<SimulatedDemand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
+                                    CountedUnit counted) {
   BINDD_ASSIGN(Request request, text.checked());
   if (request.amount == 0) return invalid("-bamount 0 holds no CPUs");
   if (request.amount == kAll) return invalid("'all' is not simulated: give a number of units");
@@ -93,7 +93,7 @@ Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, in
   const Shares shares = divide(idle, text, std::move(request), cpus, counted);
   const int64_t per_host = std::max<int64_t>(shares_per_host(idle, shares), 1);
 
-  Demand demand;
+  SimulatedDemand demand;
   int64_t rest = shares.count;
   if (shares.count > per_host) {
     BINDD_ASSIGN(demand.whole, if_it_fits(idle, shares.request_for(per_host)));

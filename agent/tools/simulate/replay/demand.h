@@ -11,7 +11,7 @@
 
 namespace bindd {
 
-struct Demand {
+struct SimulatedDemand {
   // A job that is larger than a host takes this many idle hosts, and asks each for `whole`.
   int whole_hosts = 0;
   std::shared_ptr<const Spec> whole;
@@ -25,7 +25,7 @@ using CountedUnit = std::optional<CpuUnit>;
 
 // The job is one slot, unless `text` gives -bamount or -slots to divide it by. If `cpus` is 0,
 // those options give the job's size. Fails if the job cannot run on idle hosts.
-Result<Demand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
-                           CountedUnit counted);
+Result<SimulatedDemand> make_demand(const Occupancy& idle, const PartialRequest& text, int cpus,
+                                    CountedUnit counted);
 
 }  // namespace bindd

@@ -75,7 +75,7 @@ class Simulation {
   };
 
   void submit(const TraceJob& job) {
-    const Result<Demand>& demand = demand_of(job);
+    const Result<SimulatedDemand>& demand = demand_of(job);
     if (!demand) {
       const Error& error = demand.error();
       outcome_.unplaced.add(error.is_refusal() ? "does not fit an idle host" : "an invalid request",
@@ -90,7 +90,7 @@ class Simulation {
     }
   }
 
-  const Result<Demand>& demand_of(const TraceJob& job) {
+  const Result<SimulatedDemand>& demand_of(const TraceJob& job) {
     constexpr size_t kMostRemembered = 16384;
     const std::pair key(job.request, job.cpus);
     if (const auto known = demands_.find(key); known != demands_.end()) return known->second;
@@ -104,7 +104,7 @@ class Simulation {
   }
 
   // The job fits an idle cluster, so while it does not fit, some other job has yet to end.
-  std::vector<Piece> wait_for_room(const Demand& demand, std::string_view id) {
+  std::vector<Piece> wait_for_room(const SimulatedDemand& demand, std::string_view id) {
     std::vector<Piece> pieces;
     while ((pieces = cluster_.start(demand, id)).empty()) run_until(endings_.top().time);
     return pieces;
@@ -112,14 +112,14 @@ class Simulation {
 
   // As under the select plugin, a job of several hosts does not wait. Waiting cannot help a job
   // that its own request splits on an idle host, as `spread` does.
-  bool would_wait(const Demand& demand, const CpuSet& cpus) const {
+  bool would_wait(const SimulatedDemand& demand, const CpuSet& cpus) const {
     if (demand.whole_hosts > 0) return false;
     const CoreKind kind = demand.rest->request->unit.kind;
     return meter_.rank(cpus, kind).is_split() &&
            !meter_.rank(demand.rest_when_idle, kind).is_split();
   }
 
-  void start(const TraceJob& job, const Demand& demand) {
+  void start(const TraceJob& job, const SimulatedDemand& demand) {
     const std::string id = fmt::to_string(job.line);
     std::vector<Piece> pieces = wait_for_room(demand, id);
     const Milliseconds deadline = now_ + candidate_.unsplit_wait;
@@ -170,7 +170,7 @@ class Simulation {
   SimulatedCluster cluster_;
   Milliseconds now_;
   std::priority_queue<Ending, std::vector<Ending>, std::greater<>> endings_;
-  std::map<std::pair<int, int>, Result<Demand>> demands_;
+  std::map<std::pair<int, int>, Result<SimulatedDemand>> demands_;
   std::vector<Milliseconds> waits_;
   Outcome outcome_;
 };
@@ -186,7 +186,7 @@ Scenario Scenario::of(Host host, Config config, int hosts) {
 
 Result<> check_candidate(const Scenario& scenario, const Candidate& candidate) {
   BINDD_ASSIGN(const PartialRequest text, request_of(scenario, candidate, {}));
-  const Result<Demand> demand = make_demand(scenario.idle, text, 1, scenario.counted);
+  const Result<SimulatedDemand> demand = make_demand(scenario.idle, text, 1, scenario.counted);
   if (!demand && !demand.error().is_refusal()) return demand.error();
   return Done{};
 }

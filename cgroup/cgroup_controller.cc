@@ -143,6 +143,9 @@ Result<Attached> CgroupController::attach_by_moving(Attachment& attachment,
   }
   const Result<JobCgroup*> cgroup = own != nullptr ? own : create_cgroup(confinement, *limits);
   if (!cgroup) return attach_after_failure(attachment, cgroup.error());
+  // Only attach_service_on_v1() comes here with a cgroup. The other controllers must know of that
+  // service before its first process enters.
+  if (own == nullptr) (*cgroup)->follow(attachment.options().cgroup);
   const Result<> ready = attachment.announce_entry((*cgroup)->record());
   if (Result<> moved = ready ? move_all(attachment, **cgroup) : ready; !moved) {
     if (own == nullptr) cgroups_.release(confinement.grant);

@@ -13,6 +13,7 @@
 #include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/enforce/host_cpus.h"
+#include "agent/enforce/pause.h"
 #include "agent/enforce/process.h"
 
 namespace bindd {
@@ -219,6 +220,7 @@ bool lists_controller(const std::string& directory, std::string_view file, std::
 }
 
 Result<> move_process(pid_t pid, const std::string& directory) {
+  count_step();
   return write_control(directory, "cgroup.procs", std::to_string(pid));
 }
 

@@ -210,7 +210,10 @@ Result<> Committer::attach(const ProcessToBind& attachment) {
     }
     return attached.error();
   }
-  for (const auto& controller : backends_.controllers) controller->follow_processes(binding.grant);
+  walk(binding.grant, [&] {
+    for (const auto& controller : backends_.controllers)
+      controller->follow_processes(binding.grant);
+  });
   // The plan has recorded a rank's own process. The last rank's call records whatever else is new.
   const bool is_recorded = options.others_follow && options.is_caller &&
                            attached->enforcement == binding.presence.enforcement &&
@@ -293,6 +296,7 @@ void Committer::commit_presence(GrantNumber grant, Attached inherited) {
 
 Result<> Committer::commit_presence(GrantNumber grant, std::optional<Attached> attached,
                                     Urgency urgency) {
+  BINDD_TRY(check_not_paused_on(grant));
   const Binding& binding = ledger_.at(grant);
   Presence presence{binding.presence.enforcement, binding.presence.warning,
                     backends_.controller.cgroup_of(grant), backends_.tracker.watched(grant)};

@@ -120,7 +120,8 @@ def test_every_call_of_a_user_has_a_limit_on_its_size(sandbox):
     with user:
         jobs = [str(job) for job in range(50_000)]
         assert "error" not in user.call("Reconcile", source="farm", jobs=jobs[:4096])
-        assert "larger than the limit" in json.dumps(user.call("Reconcile", source="farm", jobs=jobs))
+        refusal = user.call("Reconcile", source="farm", jobs=jobs)
+        assert "larger than the limit" in json.dumps(refusal)
         assert "larger than the limit" in json.dumps(user.call("Status", job=jobs))
 
 

@@ -38,6 +38,11 @@ def test_four_cores_are_placed_in_the_first_idle_cache(sandbox):
     assert re.search(r"^cpus +8-11$", typed(sandbox, "docs/first-steps.md", "-explain"), re.M)
 
 
+def test_a_job_finds_its_binding_in_its_variables(sandbox):
+    said = typed(sandbox, "docs/first-steps.md", "BINDD_CORES")
+    assert re.fullmatch(r"job \S+ has 1 core: CPU [-,\d]+\n", said)
+
+
 @pytest.mark.full
 def test_the_replay_draws_the_plot_that_the_page_shows(sandbox):
     (sandbox.directory / "bench").mkdir(mode=0o755)

@@ -97,7 +97,9 @@ void DeviceController::recover(const Confinement& confinement,
 void DeviceController::report(GrantNumber grant, Presence& presence) const {
   const auto denial = denials_.find(grant);
   if (denial == denials_.end()) return;
-  presence.denies_gpus = denial->second.is_in_force;
+  // The processes may have failed to enter the cgroup that was made ready for them.
+  presence.denies_gpus =
+      denial->second.is_in_force && presence.cgroup.directory == denial->second.cgroup.directory;
   if (presence.warning.empty() && !denial->second.failure.empty())
     presence.warning = "only a variable keeps the job from other GPUs: " + denial->second.failure;
 }

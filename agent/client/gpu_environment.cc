@@ -13,8 +13,9 @@ namespace {
 
 // The host's numbered GPUs as one process's runtime finds them.
 struct GpuCensus {
+  // `given` is what a scheduler may have given the job. It is nothing where no scheduler can have.
   GpuCensus(std::span<const DeviceInfo> devices, const GpuSurroundings& surroundings,
-            const GpuSet& given) {
+            const std::optional<GpuSet>& given) {
     GpuSet fenced;
     for (const DeviceInfo& device : devices) {
       if (!device.gpu) continue;
@@ -38,7 +39,8 @@ struct GpuCensus {
     if (has_nodes) std::erase_if(open, is_shut);
 
     list = surroundings.variable(runtime->variable()).value_or("");
-    adopt_schedulers_names(open.size() < on_host ? numbers() : given, has_nodes, surroundings);
+    if (given)
+      adopt_schedulers_names(open.size() < on_host ? numbers() : *given, has_nodes, surroundings);
     for (int index = 0; Gpu & gpu : open) gpu.index = index++;
     visible = runtime->visible(open, surroundings);
   }
@@ -144,9 +146,11 @@ GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices,
 GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
                            const GpuSurroundings& surroundings, GpusShown shown) {
   if (grant.host_gpus.empty() || shown == GpusShown::kInherited) return {};
-  const GpuCensus census(grant.host_gpus, surroundings, grant.given_gpus);
+  const bool is_confined = grant.gpu_enforcement == GpuEnforcement::kCgroup;
+  const GpuCensus census(grant.host_gpus, surroundings,
+                         is_confined ? std::nullopt : std::optional(grant.given_gpus));
   std::vector<int> numbers;
-  if (grant.gpus.empty() && grant.gpu_enforcement == GpuEnforcement::kCgroup) {
+  if (grant.gpus.empty() && is_confined) {
     // The kernel has hidden some GPUs, so an inherited index would now mean another GPU.
     for (const Gpu& gpu : census.visible.value_or(census.open)) numbers.push_back(gpu.number);
     if (grant.inherited_gpus) numbers = *grant.inherited_gpus;

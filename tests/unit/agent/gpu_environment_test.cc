@@ -194,6 +194,16 @@ TEST_F(GpuEnvironment, IntelsDriversTellOfTiles) {
   EXPECT_EQ(level_zero_runtime().count_partitions(root(), "0000:00:02.0"), 1);
 }
 
+TEST_F(GpuEnvironment, AnInheritedListLosesJustTheGpusThatTheKernelDenies) {
+  describe(GpuVendor::kNvidia, 3);
+  for (int card = 0; card < 3; ++card) add_nvidia_card(card, fmt::format("{}abc", card), card > 0);
+  grant().gpu_enforcement = GpuEnforcement::kCgroup;
+  EXPECT_EQ(told({}), "GPU-1abc,GPU-2abc");
+  grant().inherited_gpus = {0, 1};
+  EXPECT_EQ(told({}, {{"CUDA_VISIBLE_DEVICES", "0,1"}}), "GPU-1abc");
+  EXPECT_EQ(told({}, {{"CUDA_VISIBLE_DEVICES", "GPU-0abc,GPU-1abc"}}), "GPU-1abc");
+}
+
 TEST_F(GpuEnvironment, AnNvidiaCardIsDeniedByItsMinorAndItsDrmNodes) {
   describe(GpuVendor::kNvidia, 3);
   for (int card = 0; card < 2; ++card) add_nvidia_card(card, "abc");

@@ -48,7 +48,8 @@ Child::Child(const std::function<void()>& body) {
     dup2(in[0], STDIN_FILENO);
     dup2(out[1], STDOUT_FILENO);
     closefrom(3);
-    body();
+    // The child must not end before the parent has found it.
+    if (char go = 0; read(STDIN_FILENO, &go, 1) == 1) body();
     _exit(0);
   }
   close(in[0]);
@@ -56,6 +57,7 @@ Child::Child(const std::function<void()>& body) {
   input_.reset(in[1]);
   output_.reset(out[0]);
   id_ = find_process(pid_).value().id;
+  say("");
 }
 
 Child Child::shell(const std::string& script, const std::string& job) {

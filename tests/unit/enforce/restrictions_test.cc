@@ -4,6 +4,7 @@
 #include <linux/bpf.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 
 #include <array>
 #include <cstring>
@@ -12,6 +13,7 @@
 
 #include "agent/base/text.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/device_program.h"
 #include "cgroup/tenancy.h"
 #include "tests/unit/enforce/real_host.h"
 
@@ -122,8 +124,8 @@ class BpfPrograms : public testing::Test {
   void TearDown() override { EXPECT_TRUE(top_.empty() || remove_cgroup(top_)); }
 
   // The program denies everything, and ends with the cgroup.
-  static void attach_program(const std::string& directory, bpf_prog_type type,
-                             bpf_attach_type hook) {
+  static void attach_program(const std::string& directory, bpf_prog_type type, bpf_attach_type hook,
+                             uint32_t flags = BPF_F_ALLOW_MULTI) {
     const std::array<bpf_insn, 2> code{
         {{.code = BPF_ALU64 | BPF_MOV | BPF_K}, {.code = BPF_JMP | BPF_EXIT}}};
     bpf_attr call;
@@ -140,7 +142,7 @@ class BpfPrograms : public testing::Test {
     call.target_fd = cgroup.get();
     call.attach_bpf_fd = program.get();
     call.attach_type = hook;
-    call.attach_flags = BPF_F_ALLOW_MULTI;
+    call.attach_flags = flags;
     ASSERT_EQ(syscall(SYS_bpf, BPF_PROG_ATTACH, &call, sizeof call), 0) << std::strerror(errno);
   }
 
@@ -152,8 +154,60 @@ class BpfPrograms : public testing::Test {
     return left ? "" : left.error().message;
   }
 
+  // The devices that this user opens from this cgroup.
+  std::string opened(const std::string& cgroup, uid_t user) const {
+    const Child process([&] {
+      std::string names;
+      if (!move_process(getpid(), top_ + cgroup) || setresuid(user, user, user) != 0) return;
+      for (const std::string name : {"null", "zero", "full"}) {
+        if (!exists("/dev/" + name)) names += "no ";
+        if (UniqueFd(open(("/dev/" + name).c_str(), O_RDONLY | O_CLOEXEC))) names += name + ";";
+      }
+      write_all(STDOUT_FILENO, names + "\n");
+    });
+    return process.read_line();
+  }
+
+  const dev_t zero_ = makedev(1, 5);
+  const dev_t full_ = makedev(1, 7);
   std::string top_;
 };
+
+TEST_F(BpfPrograms, AGrantsOwnProgramIsReplacedByNameAndKeepsNobodyIn) {
+  const std::string session = "/user.slice/session.scope";
+  ASSERT_TRUE(attach_device_program(top_ + session, kGrantProgram, {{zero_, full_}}));
+  EXPECT_EQ(opened(session, 0), "null;");
+  EXPECT_EQ(objection(false), "");
+  ASSERT_TRUE(attach_device_program(top_ + session, kGrantProgram, {{zero_}}));
+  EXPECT_EQ(opened(session, 0), "null;full;");
+  ASSERT_TRUE(detach_device_program(top_ + session, "another"));
+  EXPECT_TRUE(has_device_program(top_ + session, kGrantProgram));
+  ASSERT_TRUE(detach_device_program(top_ + session, kGrantProgram));
+  EXPECT_EQ(opened(session, 0), "null;zero;full;");
+}
+
+TEST_F(BpfPrograms, APassIsForOneUserOrForACgroupAndAllBelowIt) {
+  struct stat slice{};
+  ASSERT_EQ(stat((top_ + "/user.slice").c_str(), &slice), 0);
+  DeviceRules rules{{zero_, full_}, {{.user = 0}, {.user = 7, .devices = DeviceNumbers{zero_}}}};
+  // A container does not know how deep its own root is.
+  for (int depth = 2; depth < 300; ++depth)
+    rules.passes.push_back(
+        {.cgroup = DevicePass::Cgroup{slice.st_ino, depth}, .devices = DeviceNumbers{full_}});
+  const Result<> attached = attach_device_program(top_, "fence", rules);
+  ASSERT_TRUE(attached) << attached.error().message;
+  EXPECT_EQ(opened("/jobs", 0), "null;zero;full;");
+  EXPECT_EQ(opened("/jobs", 7), "null;zero;");
+  EXPECT_EQ(opened("/jobs", 8), "null;");
+  EXPECT_EQ(opened("/user.slice/session.scope", 8), "null;full;");
+}
+
+TEST_F(BpfPrograms, NoProgramGoesBelowOneThatItWouldOverride) {
+  attach_program(top_ + "/user.slice", BPF_PROG_TYPE_CGROUP_DEVICE, BPF_CGROUP_DEVICE,
+                 BPF_F_ALLOW_OVERRIDE);
+  EXPECT_FALSE(attach_device_program(top_ + "/user.slice/session.scope", kGrantProgram, {{zero_}}));
+  EXPECT_EQ(opened("/user.slice/session.scope", 0), "no no no ");
+}
 
 TEST_F(BpfPrograms, AnAncestorsDeviceProgramKeepsEverybodyIn) {
   EXPECT_EQ(objection(false), "");

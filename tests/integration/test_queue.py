@@ -136,10 +136,10 @@ def test_waiters_keep_their_order_through_a_restart(agent, how):
     first = queue(agent, "large", "-cores", 4, uid=ANN)
     for job in range(6):
         queue(agent, f"small{job}", uid=(BEN, CEM)[job % 2])
-    before = agent.status()["waiters"]
+    before = line(agent)
     agent.stop(how)
     agent.start()
-    wait_until(lambda: agent.status()["waiters"] == before, "the same waiters in the same order")
+    wait_until(lambda: line(agent) == before, "the same waiters in the same order")
     agent.ctl("release", "-job", "half")
     wait_until(lambda: list(agent.jobs()) == ["large"])
     assert finish(first) == 0

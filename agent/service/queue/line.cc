@@ -1,6 +1,7 @@
 #include "agent/service/queue/line.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "agent/base/text.h"
 
@@ -12,6 +13,7 @@ namespace {
 constexpr int64_t kTurnsOfPatience = 8;
 // The search for a user's head gives up after so many placements.
 constexpr int kMostKeptOut = 8;
+constexpr int kMostSkippedAtOnce = 256;
 
 // Nothing that the pool's jobs do can help such a waiter.
 bool is_asleep(const Waiter& waiter) {
@@ -376,7 +378,8 @@ bool Line::is_worth_trying(const Waiter& waiter, Moment now) {
 // has come free. The next round goes after them.
 Waiter* Line::next_to_try(Moment now) {
   while (true) {
-    while (!round_.empty()) {
+    for (int skipped = 0; !round_.empty(); ++skipped) {
+      if (skipped == kMostSkippedAtOnce) return nullptr;
       Waiter* waiter = round_.front();
       round_.pop_front();
       if (is_worth_trying(*waiter, now)) return waiter;

@@ -70,6 +70,7 @@ class Line {
   std::vector<Ticket> holding_up() const;
 
   std::vector<Waiter*> in_order();
+  bool is_within_limits(const Waiter& waiter, const Amounts& set_aside = {});
   std::string_view waits_for(const Waiter& waiter, Moment now);
 
   // After a restart, nobody is served until the line's waiters have come back.
@@ -116,7 +117,6 @@ class Line {
   bool is_kept_out(const Waiter& waiter, Moment now) const;
   Waiter* head_of(User& user, Moment now) const;
   bool is_blocked(uid_t user, Moment now);
-  bool is_within_limits(const Waiter& waiter, const Amounts& set_aside = {});
   Waiter* first(Moment now);
   const Room& room(Moment now);
   const Claim& claim_of(const Waiter& waiter, Moment now);

@@ -1,8 +1,8 @@
 // What the queue tells of its waiters.
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
-#include "agent/base/text.h"
 #include "agent/service/queue/wait_queue.h"
 
 namespace bindd {
@@ -39,14 +39,18 @@ std::vector<WaiterInfo> WaitQueue::list(Moment now) {
 std::string WaitQueue::reason_of(const Waiter& waiter, Moment now) {
   if (waiter.is_stopped) return std::string(kStoppedReason);
   if (!waiter.draft) return waiter.refusal.message;
+  if (!lines_.at(waiter.above).is_within_limits(waiter)) {
+    const Amounts held = held_by(waiter.owner, ledger_, site_.topology());
+    const Result<> within =
+        check_within(site_.config().user_limits, waiter.owner, held, held + *waiter.demand->size);
+    if (!within) return within.error().message;
+  }
   OrRefusal<Binding> draft = waiter.draft(now);
   const OrRefusal<Plan> planned =
       draft ? plan(ledger_, site_, NewBinding{*std::move(draft)}, now) : draft.error();
   if (!planned) return planned.error().message;
   const Precedence precedence = precedence_over(waiter, planned->change.put.front(), now);
-  if (precedence.ahead.empty() || lines_.at(waiter.above).waits_for(waiter, now) != "its turn")
-    return waiter.refusal.message;
-  return precedence.reason();
+  return precedence.ahead.empty() ? waiter.refusal.message : precedence.reason();
 }
 
 Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& call, Moment now) {

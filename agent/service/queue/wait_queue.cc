@@ -2,6 +2,7 @@
 #include "agent/service/queue/wait_queue.h"
 
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "agent/base/text.h"
@@ -286,15 +287,15 @@ std::vector<LateAnswer> WaitQueue::serve(Moment now, const HasLeft& has_left,
     last_served_ = next == with_work_.end() ? *with_work_.begin() : *next;
     Line& line = lines_.at(last_served_);
     Waiter* waiter = line.next_to_try(now);
-    if (!waiter) {
+    if (!waiter && !line.has_work()) {
       if (!line.holding_up().empty()) look_again_later(now);
       with_work_.erase(last_served_);
       continue;
     }
-    if (const Ticket ticket = waiter->ticket; has_left(ticket)) {
-      remove(ticket);
-    } else if (std::optional<LateAnswer> answer = try_again(*waiter, now)) {
-      answer->reply ? remove(ticket) : leave_line(ticket);
+    if (waiter && has_left(waiter->ticket)) {
+      remove(waiter->ticket);
+    } else if (auto answer = waiter ? try_again(*waiter, now) : std::nullopt) {
+      answer->reply ? remove(answer->ticket) : leave_line(answer->ticket);
       answers.push_back(*std::move(answer));
     }
     if (!has_time()) break;

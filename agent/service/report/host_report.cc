@@ -12,20 +12,34 @@ HostReport::Job::Job(const Grant& grant) : cpus(grant.cpus) {
   text.shrink_to_fit();
 }
 
-HostReport::HostReport(Site site, const HostStatus& status, Jobs jobs)
-    : site_(std::move(site)), jobs_(std::move(jobs)) {
-  Encoder(text_).write_up_to("jobs", status);
+HostReport::HostReport(Site site, HostStatus status, Jobs jobs)
+    : site_(std::move(site)), waiters_(std::move(status.waiters)), jobs_(std::move(jobs)) {
+  Encoder out(text_ = "{");
+  HostStatus::fields(status, [&](const Field& field, const auto& member) {
+    if (field.name != "waiters" && field.name != "jobs") out(field, member);
+  });
   bytes_ = text_.size();
+  for (const WaiterInfo& waiter : waiters_) bytes_ += sizeof waiter + waiter.binding.size();
   for (const auto& [grant, job] : jobs_) bytes_ += sizeof job + job.text.size();
 }
 
 bool HostReport::Reader::read(std::string& out) {
   constexpr size_t kBytesOfOneRead = 16'384;
-  if (!has_begun()) out += report_->text_ + '[';
-  for (const size_t enough = out.size() + kBytesOfOneRead; next_ != report_->jobs_.end(); ++next_) {
+  const std::vector<WaiterInfo>& waiters = report_->waiters_;
+  if (!std::exchange(has_begun_, true)) out += report_->text_ + R"("waiters":[)";
+  const size_t enough = out.size() + kBytesOfOneRead;
+  for (; next_waiter_ <= waiters.size(); ++next_waiter_) {
+    if (out.size() >= enough) return false;
+    if (next_waiter_ == waiters.size()) {
+      out += R"(],"jobs":[)";
+    } else {
+      Encoder(out += next_waiter_ == 0 ? "" : ",").write(waiters[next_waiter_]);
+    }
+  }
+  for (; next_ != report_->jobs_.end(); ++next_) {
     if (out.size() >= enough) return false;
     const Job& job = next_->second;
-    out += fmt::format(R"({}{}"{}"}})", has_begun() ? "," : "", job.text,
+    out += fmt::format(R"({}{}"{}"}})", next_ == report_->jobs_.begin() ? "" : ",", job.text,
                        brief_ ? "" : report_->site_.topology().to_string(job.cpus));
   }
   out += "]}";

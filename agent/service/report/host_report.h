@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "agent/enforce/process_tracker.h"
 #include "agent/service/call.h"
@@ -32,23 +33,26 @@ class HostReport {
 
     // Adds the next few pages of JSON to `out`, and says whether the report is complete.
     bool read(std::string& out);
-    bool has_begun() const { return next_ != report_->jobs_.begin(); }
+    bool has_begun() const { return has_begun_; }
     const HostReport* report() const { return report_.get(); }
 
    private:
     std::shared_ptr<const HostReport> report_;
     Jobs::const_iterator next_;
+    size_t next_waiter_ = 0;
     bool brief_;
+    bool has_begun_ = false;
   };
 
-  HostReport(Site site, const HostStatus& status, Jobs jobs);
+  HostReport(Site site, HostStatus status, Jobs jobs);
 
   // Roughly how much memory the report takes.
   size_t bytes() const { return bytes_; }
 
  private:
   Site site_;
-  std::string text_;  // the report's JSON, up to the list of jobs
+  std::string text_;  // all but the waiters and the jobs
+  std::vector<WaiterInfo> waiters_;
   Jobs jobs_;
   size_t bytes_ = 0;
 };

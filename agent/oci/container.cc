@@ -105,6 +105,12 @@ void write_cpuset(const Grant& grant, JsonDocument& config) {
     config.set("/linux/resources/cpu/mems", json::string(grant.memory_nodes->to_string()));
 }
 
+void write_memory_limit(const Grant& grant, JsonDocument& config) {
+  const int64_t limit = config.integer_at("/linux/resources/memory/limit");
+  if (grant.mem_bytes > 0 && (limit <= 0 || limit > grant.mem_bytes))
+    config.set("/linux/resources/memory/limit", grant.mem_bytes);
+}
+
 // Under systemd the path is SLICE:PREFIX:ID, and it means the unit PREFIX-ID.scope. The fence has
 // drop-ins for machine.slice and for docker-*.scope.
 void leave_fence(JsonDocument& config) {

@@ -32,6 +32,8 @@ Result<std::optional<Wish>> read_wish(const JsonDocument& config, const std::str
 void write_variables(const Grant& grant, std::string_view path, JsonDocument& document);
 // Only root's containers can have a cpuset.
 void write_cpuset(const Grant& grant, JsonDocument& config);
+// The agent limits memory only in cgroups of its own. A lower limit of the engine's stays.
+void write_memory_limit(const Grant& grant, JsonDocument& config);
 // Takes the container out of the units that the fence covers.
 void leave_fence(JsonDocument& config);
 

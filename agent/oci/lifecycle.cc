@@ -122,6 +122,7 @@ class Creation {
     write_gpu_nodes(grant_, config);
     if (has_cpuset()) {
       write_cpuset(grant_, config);
+      write_memory_limit(grant_, config);
       if (site_.fence) leave_fence(config);
     }
     return config;

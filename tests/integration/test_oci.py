@@ -228,6 +228,16 @@ def test_a_container_is_shown_only_its_own_gpus(sandbox):
     assert "NVIDIA_VISIBLE_DEVICES=all" not in engine.config("a")["process"]["env"]
 
 
+@pytest.mark.parametrize("own, limit", [(None, 2**28), (2**20, 2**20), (2**30, 2**28)])
+def test_the_memory_that_a_container_holds_is_its_limit(sandbox, own, limit):
+    needs_root()
+    engine = Engine(sandbox, topology=write_gpu_host(sandbox.directory / "host.xml"))
+    config = container("cores=1,mem=256M")
+    config["linux"]["resources"]["memory"] = {"limit": own}
+    engine.create("a", config)
+    assert engine.config("a")["linux"]["resources"]["memory"] == {"limit": limit}
+
+
 def test_rocm_counts_only_the_gpus_in_the_container(sandbox):
     needs_root()
     host = write_gpu_host(sandbox.directory / "host.xml", gpus=2, vendor=AMD)

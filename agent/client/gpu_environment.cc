@@ -126,6 +126,17 @@ std::vector<int> own_gpus(const Grant& grant, std::optional<int> slot, GpusShown
   return order;
 }
 
+// The GPUs that the variable named before the process entered the job, if the variable is that old.
+std::optional<std::vector<int>> named_before_entry(const Grant& grant,
+                                                   const GpuSurroundings& surroundings) {
+  if (grant.inherited_gpus) return grant.inherited_gpus;
+  if (!grant.parent.empty() || surroundings.variable("BINDD_JOB") == grant.job) return std::nullopt;
+  // Outside the job, the process could open the GPUs that the job is denied.
+  std::vector<DeviceInfo> devices = grant.host_gpus;
+  for (DeviceInfo& device : devices) device.fenced = true;
+  return gpus_in_sight(devices, surroundings).visible;
+}
+
 }  // namespace
 
 GpusInSight gpus_in_sight(std::span<const DeviceInfo> devices,
@@ -153,7 +164,7 @@ GpuVariables gpu_variables(const Grant& grant, std::optional<int> slot,
   if (grant.gpus.empty() && is_confined) {
     // The kernel has hidden some GPUs, so an inherited index would now mean another GPU.
     for (const Gpu& gpu : census.visible.value_or(census.open)) numbers.push_back(gpu.number);
-    if (grant.inherited_gpus) numbers = *grant.inherited_gpus;
+    numbers = named_before_entry(grant, surroundings).value_or(numbers);
     const GpuSet usable = census.numbers() - grant.others_gpus;
     std::erase_if(numbers, [&](int gpu) { return !usable.contains(gpu); });
   } else if (grant.gpus.empty()) {

@@ -17,7 +17,7 @@
 namespace bindd {
 namespace {
 
-constexpr int kKeyWidth = 15;
+constexpr int kKeyWidth = 16;
 
 bool fits_screen(std::string_view text, const Screen& screen) {
   return screen.rows == 0 || std::ranges::count(text, '\n') <= screen.rows;

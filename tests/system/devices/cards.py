@@ -64,6 +64,10 @@ class Shell(Process):
     def opens(self):
         return opened(self.lines(script_that_opens(), 2 * len(ALL)))
 
+    def is_shut_out(self):
+        """Unlike opens(), this may be asked while the fence changes."""
+        return "opened" not in self.lines(script_that_opens(), 2 * len(ALL))
+
     def child_opens(self, request):
         command = f"bindctl run {request} -deadline {PATIENCE} -- sh -c '{script_that_opens()}'"
         return opened(self.lines(command, 2 * len(ALL)))

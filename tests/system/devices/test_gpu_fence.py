@@ -15,7 +15,7 @@ def test_logins_and_services_need_a_grant():
     assert "no GPU has a device" in status()["warnings"][0]
     load_driver()
     login = Shell(*LOGIN, *ALICE)
-    wait_until(lambda: login.opens() == [])
+    wait_until(login.is_shut_out)
     assert status()["warnings"] == []
     assert service_opens("-pUser=bob", "-pProtectClock=yes", "-pDeviceAllow=char-drm") == []
     assert Shell(*LOGIN).opens() == ALL
@@ -24,7 +24,7 @@ def test_logins_and_services_need_a_grant():
     assert holder.opens() == holder.child_opens("-bunit T") == [2]
     assert login.opens() == login.child_opens("-bunit T") == []
     assert login.child_opens("-bgpus 1 -bamount 0") == [0]
-    wait_until(lambda: login.opens() == [])
+    wait_until(login.is_shut_out)
 
     configure(allow_users=True, gpu_fence=True, reserved_gpus="gpu:1")
     assert login.opens() == [1] and holder.opens() == [2]

@@ -63,3 +63,12 @@ def test_ranks_share_their_jobs_gpus_and_a_restriction_of_the_site_stays():
     # On v2 the process stays in its cgroup, where the site's program is.
     assert limited.opens() == ([1, 2] if UNIFIED else [1])
     assert service_opens() == ALL
+
+
+def test_env_renumbers_a_variable_from_before_the_process_entered():
+    ctl("acquire -job holder -bgpus 1 -bunit T")
+    call("Acquire", job="late", bunit="T")
+    shell = Shell("env", "ROCR_VISIBLE_DEVICES=2")
+    call("Attach", job="late", pid=shell.pid)
+    for _ in range(2):
+        assert shell.says('eval "$(bindctl env -job late)"; echo $ROCR_VISIBLE_DEVICES') == "1"

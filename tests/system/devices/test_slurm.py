@@ -3,7 +3,7 @@
 import socket
 from pathlib import Path
 
-from cards import ALICE, LOGIN, Shell, nodes_of, opened, script_that_opens
+from cards import ALICE, LOGIN, Shell, nodes_of
 from node import configure, run, systemctl
 from support.harness import PATIENCE, wait_until
 
@@ -59,7 +59,7 @@ def test_a_slurm_jobs_restriction_is_unchanged():
             assert '"enforcement":"cgroup"' in grant and f'"gpu_enforcement":"{told}"' in grant
             assert task.opens() == [0, 1]
             run("bindctl", "release", *ctl, "-force")
-        assert opened(task.lines(script_that_opens(), 6)) == [0, 1]
+        assert task.opens() == [0, 1]
     finally:
         run("scancel", "--user=alice")
         systemctl("stop slurmctld slurmd")

@@ -70,9 +70,9 @@ def measure(host: Host, work: str, rounds: int, disturb: Callable[[], object],
     waits, used = [], host.cpu_ms()
     for _ in range(rounds):
         disturb()
-        for method, request in (("Acquire", {"bamount": 1}), ("Release", {})):
+        for method in ("Acquire", "Release"):
             start = time.perf_counter()
-            host.root.ask(method, job="root's", **request)  # the waiters may have filled the host
+            host.root.ask(method, job="root's")  # the waiters may have filled the host
             waits.append((time.perf_counter() - start) * 1000)
         finish()
         host.cpu_ms()
@@ -113,7 +113,8 @@ def main() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     print_row("Work", "Measured", "Target", "")
-    for row in rows(arguments.build.resolve(), arguments.users, arguments.waiters, arguments.rounds):
+    build = arguments.build.resolve()
+    for row in rows(build, arguments.users, arguments.waiters, arguments.rounds):
         print_row(row.work, row.measured, row.target, "met" if row.met else "MISSED")
 
 

@@ -60,7 +60,7 @@ class Line {
   void make_due(Waiter& waiter) { due_.emplace(*waiter.place, &waiter); }
 
   bool has_work() const { return needs_round_ || !round_.empty() || !due_.empty(); }
-  // Returns null once the line has no work left.
+  // Returns null once the line has no work left, and now and then so that a long round can pause.
   Waiter* next_to_try(Moment now);
 
   // `planned` is the binding as the contender would leave it.

@@ -181,13 +181,12 @@ std::vector<JobKey> WaitQueue::waiting_as(const std::string& id) const {
 }
 
 Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const ReleaseCall& call) {
-  const std::optional<Plan> nothing;
-  if (call.grant || (waiters_.empty() && places_.all().empty())) return nothing;
+  if (call.grant || (waiters_.empty() && places_.all().empty())) return std::optional<Plan>();
   JobName name = call.job;
   name.creator = name.creator.value_or(caller.uid);
   const Result<GrantNumber> held =
       find_job(ledger_, caller, name, call.force ? Include::kLingering : Include::kLive);
-  if (held || held.error().kind != ErrorKind::kNotFound) return nothing;
+  if (held || held.error().kind != ErrorKind::kNotFound) return std::optional<Plan>();
 
   std::vector<JobKey> jobs = waiting_as(name.id);
   std::erase_if(jobs,
@@ -195,7 +194,7 @@ Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const Releas
   std::ranges::sort(jobs, {}, [&](const JobKey& job) {
     return std::pair(job.creator != name.creator, std::string_view(job.source));
   });
-  if (jobs.empty()) return nothing;
+  if (jobs.empty()) return std::optional<Plan>();
   const JobKey& job = jobs.front();
   const bool is_named = job.creator == name.creator;
   if (!caller.privileged && job.creator != caller.uid &&
@@ -203,7 +202,7 @@ Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const Releas
     return Error{ErrorKind::kDenied, fmt::format("only user {}, who queued job {}, may cancel it",
                                                  job.creator, printable(job.id))};
   }
-  if (!is_named) return nothing;
+  if (!is_named) return std::optional<Plan>();
 
   for (auto named = by_job_.lower_bound({job.id, 0});
        named != by_job_.end() && named->first == job.id; ++named) {

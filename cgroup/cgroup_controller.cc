@@ -378,7 +378,7 @@ Result<> CgroupController::detach(GrantNumber grant, const Origin& origin) {
     if (processes_below(cgroup->directory()) != std::vector{pid}) return moved;
     BINDD_TRY(cgroup->abandon(origin.mask));
     cgroups_.release(grant);
-    return Done{};
+    return masks_.detach(grant, origin);
   }
   members_of(*cgroup).remove(pid);
   return masks_.detach(grant, origin);

@@ -1,5 +1,7 @@
 #include "cgroup/memory_controller.h"
 
+#include <tuple>
+
 #include "agent/base/text.h"
 #include "agent/enforce/usage.h"
 #include "agent/model/request.h"
@@ -28,10 +30,9 @@ Result<> write_memory_limits(const std::string& cgroup, std::string_view memory,
 
 Result<> MemoryController::apply(const Confinement& confinement) {
   const int64_t limit = confinement.held.memory;
-  const std::string& cgroup = confinement.cgroup.directory;
   if (limit == 0 && !limited_.contains(confinement.grant)) return Done{};
-  if (cgroup.empty() || confinement.cgroup.in_place || !enable_memory_controller(cgroup, root_))
-    return Done{};
+  const std::string cgroup = own_cgroup(confinement);
+  if (cgroup.empty() || !enable_memory_controller(cgroup, root_)) return Done{};
   if (limit == 0) return write_memory_limits(cgroup, "max", "max");
 
   const MemoryUse use = memory_use_of(cgroup);
@@ -41,8 +42,15 @@ Result<> MemoryController::apply(const Confinement& confinement) {
                              "survive a limit of {}",
                              format_size(use.present), format_size(limit))};
   }
-  limited_.insert(confinement.grant);
+  limited_[confinement.grant] = cgroup;
   return write_memory_limits(cgroup, fmt::to_string(limit), "0");
+}
+
+// A process that has released its own binding stays in the cgroup if its earlier one is gone.
+void MemoryController::remove(GrantNumber grant) {
+  const auto limited = limited_.extract(grant);
+  if (limited && !limited.mapped().empty())
+    std::ignore = write_memory_limits(limited.mapped(), "max", "max");
 }
 
 }  // namespace bindd

@@ -1,7 +1,7 @@
 // Limits a grant to the memory that it holds, where the agent made it a cgroup of v2.
 #pragma once
 
-#include <set>
+#include <map>
 #include <span>
 #include <string>
 #include <utility>
@@ -17,14 +17,20 @@ class MemoryController final : public Controller {
 
   // Refuses a limit below the job's present use, which the kernel would meet by killing a process.
   Result<> apply(const Confinement& confinement) override;
-  void remove(GrantNumber grant) override { limited_.erase(grant); }
+  void remove(GrantNumber grant) override;
   void recover(const Confinement& confinement, std::span<const ProcessId> /*processes*/) override {
-    if (confinement.held.memory > 0) limited_.insert(confinement.grant);
+    if (confinement.held.memory > 0) limited_[confinement.grant] = own_cgroup(confinement);
   }
 
  private:
+  // Empty if the agent has made the grant no cgroup.
+  static std::string own_cgroup(const Confinement& confinement) {
+    return confinement.cgroup.in_place ? "" : confinement.cgroup.directory;
+  }
+
   std::string root_;
-  std::set<GrantNumber> limited_;  // so that a grant without a limit costs no system call
+  // The limited grants and their cgroups, so that a grant without a limit costs no system call.
+  std::map<GrantNumber, std::string> limited_;
 };
 
 }  // namespace bindd

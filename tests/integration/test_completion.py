@@ -34,7 +34,7 @@ def complete(sandbox, line, env=None):
     ("bindctl run -bstrategy ", {"pack", "tight", "spread"}),
     ("bindctl run -btype=h", {"host"}),
     ("bindctl run -bamount=2 -bunit EX", {"EX"}),
-    ("bindctl env -format r", {"rankfile"}),
+    ("bindctl env -format ra", {"rankfile"}),
     ("bindctl run -bamount ", set()),
     ("bindctl run -- bindctl-to", {"bindctl-tools"}),
     ("bindctl release -job ", set()),

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from node import (
-    BUSY, CGROUPS, CONFIG, UNIFIED, Process, call, cpuset_path, ctl, job, run, status, systemctl)
+    ALL_CPUS, BUSY, CGROUPS, CONFIG, UNIFIED, Process, call, cpuset_path, ctl, job, run, status,
+    systemctl)
 from support.harness import PATIENCE, ROOT, wait_until
 
 MEBIBYTE = 1 << 20
@@ -82,10 +83,14 @@ def test_after_the_guides_one_step_a_users_python_is_bound_by_the_systems_agent(
     CONFIG.unlink(missing_ok=True)
     run("sh", "-ec", step.replace("sudo ", ""))
     program = """if True:
-        import bindd, os, sys
+        import bindd, os, subprocess
         def state():
             return os.sched_getaffinity(0), open("/proc/self/cgroup").read()
         before = state()
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE), bindd.bind(mem="64M"):
+            assert state() != before
+        assert state() == before
+        # With no other process in it, systemd removes the scope that this process leaves.
         with bindd.bind(cores=2, mem="64M", user=True):
             between = state()
             with bindd.bind(cores=1):
@@ -93,7 +98,6 @@ def test_after_the_guides_one_step_a_users_python_is_bound_by_the_systems_agent(
             assert state() == between
             print(input(), flush=True)
             input()
-        assert state() == before
         print("hello", flush=True)
         input()
     """
@@ -105,4 +109,5 @@ def test_after_the_guides_one_step_a_users_python_is_bound_by_the_systems_agent(
         assert limits_of(python) == limited_to(64)
     else:
         assert "held but not limited" in held["warnings"][-1]
-    assert python.answers() and not status()["jobs"]
+    assert python.answers() and not status()["jobs"] and python.mask() == ALL_CPUS
+    assert not UNIFIED or limits_of(python) == ["max", "max"]

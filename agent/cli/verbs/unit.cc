@@ -92,7 +92,7 @@ struct UnitCommand : Command {
     return bound.error();
   }
 
-  Result<Grant> bind(const JobName& job, const Grant& held, const Invocation& invocation) const {
+  Result<Grant> bind(const JobName& job, Grant held, const Invocation& invocation) const {
     BINDD_ASSIGN(Grant bound,
                  invocation.call(AttachCall{
                      .job = job, .pid = getpid(), .in_place = true, .cgroup = call.cgroup}));
@@ -110,6 +110,7 @@ struct UnitCommand : Command {
                       "run -job %n'",
                       to_string(held.memory_policy)));
     }
+    held.gpu_enforcement = bound.gpu_enforcement;  // It decides how the variables count GPUs.
     // The service's own user may own the folder, so a link there is replaced and never followed.
     if (!env_file.empty() && !replace_file(env_file.string(), environment_file(held), 0644))
       return errno_error(ErrorKind::kInvalid, "-env_file: " + printable(env_file.string()));

@@ -72,3 +72,25 @@ def test_env_renumbers_a_variable_from_before_the_process_entered():
     call("Attach", job="late", pid=shell.pid)
     for _ in range(2):
         assert shell.says('eval "$(bindctl env -job late)"; echo $ROCR_VISIBLE_DEVICES') == "1"
+
+
+def test_a_cgroup_that_was_confined_in_place_gets_its_gpus_back():
+    borrowed = CGROUPS / ("borrowed" if UNIFIED else "cpuset/borrowed")
+    borrowed.mkdir(exist_ok=True)
+    (borrowed / "cpuset.cpus").write_text("0-7")
+    (borrowed / "cpuset.mems").write_text("0-3")
+
+    def start():
+        shell = Shell()
+        (borrowed / "cgroup.procs").write_text(str(shell.pid))
+        return shell
+
+    first = start()
+    call("Acquire", job="service", bgpus=1, bunit="T")
+    grant = call("Attach", job="service", pid=first.pid, in_place=True)
+    assert (grant["cgroup"], grant["gpu_enforcement"]) == (str(borrowed), "cgroup")
+    assert first.opens() == [0]
+    clear_jobs()
+    assert start().opens() == ALL
+    clear_jobs()
+    borrowed.rmdir()

@@ -14,6 +14,7 @@ from support.harness import ROOT, require, verbs
 from support.manual import example_blocks, plain
 
 PAGES = sorted((ROOT / "man").glob("*.[1-8]"))
+GUIDES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "tests/guest/README.md"]
 DEFAULT_HOST = "NSXCCCCXCCCC"
 
 
@@ -56,3 +57,41 @@ def test_the_manual_names_every_verb_and_flag(sandbox):
         assert f"\n.SS {verb}\n" in page
         for flag in re.findall(r"^  (-\w+)", sandbox.ctl(verb, "-help").stdout, re.M):
             assert re.search(rf"{flag}\b", page), f"{verb} {flag}"
+
+
+def links(guide):
+    """The file and the heading that each of a guide's relative links names."""
+    for target in re.findall(r"\]\((?!https?:)(.*?)\)", guide.read_text()):
+        path, _, heading = target.partition("#")
+        yield (guide.parent / path).resolve() if path else guide, heading
+
+
+def anchors(guide):
+    headings = re.findall(r"^#+ (.*)", guide.read_text(), re.M)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def test_every_link_leads_somewhere():
+    for guide in GUIDES:
+        for path, heading in links(guide):
+            assert path.exists(), f"{guide} links to {path}"
+            assert not heading or heading in anchors(path), f"{guide} links to {path}#{heading}"
+
+
+def test_the_index_lists_every_guide():
+    index = ROOT / "docs/README.md"
+    assert set(ROOT.glob("docs/*.md")) - {path for path, _ in links(index)} == {index}
+
+
+def test_every_cited_page_exists_and_is_installed():
+    installed = re.findall(r"'(.+)'", (ROOT / "man/meson.build").read_text())
+    assert sorted(installed) == [page.name for page in PAGES]
+    for source in GUIDES + PAGES:
+        cited = re.findall(r"([\w.-]*bind[cd][\w.-]*) ?\((\d)\)", plain(source.read_text()))
+        for name, section in cited:
+            assert f"{name}.{section}" in installed, source
+
+
+def test_the_files_that_the_architecture_names_exist():
+    for path in re.findall(r"`(\w+/[\w/.]*)`", (ROOT / "docs/architecture.md").read_text()):
+        assert (ROOT / path).exists() or (ROOT / "agent" / path).exists(), path

@@ -24,7 +24,8 @@ See bindd-oci(1).
 
 // A mistake in a key that bindd-oci does not read must not stop any container.
 Result<Config> load_own_keys() {
-  const std::string path(environment("BINDD_CONFIG", kSystemConfig));
+  const std::string_view chosen = environment("BINDD_CONFIG");
+  const std::string path(chosen.empty() ? kSystemConfig : chosen);
   const Result<std::string> text = read_settings_file(path);
   if (!text && text.error().kind == ErrorKind::kNotFound) return Config();
   const Result<json::object> all =

@@ -460,8 +460,15 @@ void CgroupController::recover(const Confinement& confinement,
     cgroups_.release(grant);
   }
   if (!cgroup.in_place && !cgroup.service.empty()) recover_service_on_v1(confinement);
-  // systemd keeps the CPUs of a service that stopped while no agent ran.
-  if (cgroup.in_place && !remains) JobCgroup(*root_, confinement, cgroup).release();
+  if (!cgroup.in_place || remains) return;
+  // systemd keeps the CPUs of a unit that stopped while no agent ran. Restoring a service's CPUs
+  // makes its cgroup again, and that cgroup is the binding's anchor, so this waits for remove().
+  JobCgroup gone(*root_, confinement, cgroup);
+  if (cgroup.service.empty()) {
+    gone.release();
+  } else {
+    std::ignore = cgroups_.adopt(std::move(gone));
+  }
 }
 
 }  // namespace bindd

@@ -101,6 +101,15 @@ def test_a_service_that_changed_while_no_agent_ran_gets_its_new_request(service)
     assert show("AllowedCPUs") == ""
 
 
+def test_a_service_that_stopped_while_no_agent_ran_holds_nothing(service):
+    service("-allowed 2-3")
+    systemctl(f"start {NAME}")
+    systemctl("stop bindd.service")
+    systemctl(f"stop {NAME}")
+    assert status()["free"] == "0-7"
+    assert show("AllowedCPUs") == ""
+
+
 @on_v2
 def test_a_bound_service_is_outside_the_fence(service, configure):
     service("-allowed 4-5")

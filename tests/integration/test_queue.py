@@ -178,14 +178,21 @@ def test_a_stopped_waiter_is_passed_over_and_served_once_it_continues(agent):
     assert finish(large) == 0
 
 
-def test_a_waiter_that_is_stopped_through_a_restart_can_be_cancelled(agent):
+def test_a_waiter_that_is_stopped_through_a_restart_can_be_seen_and_cancelled(agent):
     agent.ctl("acquire", "-job", "all", "-cores", 4)
-    waiter = queue(agent, "asleep", command=["echo", "it ran"], uid=ANN)
+    waiter = queue(agent, "asleep", "-cores", 2, "-priority", 3, command=["echo", "it ran"],
+                   uid=ANN)
     send_signal(waiter, signal.SIGSTOP)
+    before = agent.json("status", "-job", "asleep")
     agent.stop()
     agent.start()
+    after = agent.json("status", "-job", "asleep")
+    assert abs(after.pop("since") - before.pop("since")) <= 1 and after == before
+    assert line(agent) == ["asleep"] and after["waits_for"] == "SIGCONT"
     agent.ctl("release", "-job", "all")
     agent.ctl("acquire", "-job", "next", uid=BEN)
     assert agent.json("release", "-job", "asleep", uid=ANN)["released"]
+    assert line(agent) == []
     waiter.send_signal(signal.SIGCONT)
     assert (finish(waiter), waiter.stdout.read()) == (66, "")
+    assert "job asleep was released while it waited" in waiter.stderr.read()

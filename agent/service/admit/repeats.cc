@@ -1,5 +1,6 @@
 #include "agent/service/admit/repeats.h"
 
+#include "agent/base/text.h"
 #include "agent/service/admit/draft.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/policy.h"
@@ -90,6 +91,11 @@ Result<GrantNumber> find_repeated(const Ledger& ledger, const CallContext& conte
 Result<GrantNumber> find_existing(const Ledger& ledger, const Config& config,
                                   const Acquisition& asked) {
   const AcquireCall& call = asked.call;
+  // The queue leaves this receipt for a waiter that is cancelled while it is away.
+  if (call.wait && ledger.grant_of_call(asked.caller.uid, asked.id) == kNoOneGrant) {
+    return Error{ErrorKind::kNotFound,
+                 fmt::format("job {} was released while it waited", printable(asked.job()))};
+  }
   BINDD_ASSIGN(const GrantNumber repeated, find_repeated(ledger, asked));
   if (repeated != kNoGrant || call.job.empty()) return repeated;
   const JobKey key{call.job, call.source, asked.caller.uid};

@@ -1,5 +1,6 @@
 // What the queue tells of its waiters.
 #include <algorithm>
+#include <map>
 #include <tuple>
 #include <utility>
 
@@ -25,6 +26,31 @@ WaiterInfo WaitQueue::info_of(const Waiter& waiter, int place, Moment now) {
           .pid_start = process.start_time};
 }
 
+std::vector<std::pair<JobKey, WaiterInfo>> WaitQueue::list_absentees(Moment now) {
+  std::vector<std::pair<JobKey, WaiterInfo>> listed;
+  std::map<GrantNumber, int> last_places;
+  for (const SavedPlace* saved : stopped_absentees()) {
+    const auto [last_place, is_new] = last_places.try_emplace(saved->above);
+    if (is_new && lines_.contains(saved->above))
+      last_place->second = static_cast<int>(lines_.at(saved->above).in_order().size());
+    const Holding* above = ledger_.find_holding(saved->above);
+    const Moment arrival = now + (saved->place.arrival - now.since_boot);
+    listed.emplace_back(saved->job, WaiterInfo{.job = saved->job.id,
+                                               .uid = saved->owner,
+                                               .binding = saved->binding,
+                                               .slots = saved->slots,
+                                               .since = now.wall_at(arrival) / 1000,
+                                               .parent = above ? above->key.id : "",
+                                               .source = saved->job.source,
+                                               .place = ++last_place->second,
+                                               .priority = -saved->place.against_priority,
+                                               .waits_for = "SIGCONT",
+                                               .pid = saved->process.pid,
+                                               .pid_start = saved->process.start_time});
+  }
+  return listed;
+}
+
 std::vector<WaiterInfo> WaitQueue::list(Moment now) {
   std::vector<WaiterInfo> listed;
   listed.reserve(waiters_.size());
@@ -32,6 +58,7 @@ std::vector<WaiterInfo> WaitQueue::list(Moment now) {
     int place = 0;
     for (const Waiter* waiter : line.in_order()) listed.push_back(info_of(*waiter, ++place, now));
   }
+  for (auto& [job, info] : list_absentees(now)) listed.push_back(std::move(info));
   return listed;
 }
 
@@ -55,11 +82,13 @@ std::string WaitQueue::reason_of(const Waiter& waiter, Moment now) {
 
 Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& call, Moment now) {
   const JobName& name = call.job;
+  const auto has_name = [&](const JobKey& job) {
+    return job.id == name.id && job.source == name.source.value_or(job.source) &&
+           job.creator == name.creator.value_or(job.creator);
+  };
   const auto is_named = [&](const Waiter& waiter) {
     if (call.call != 0) return waiter.call == call.call && waiter.caller == caller.uid;
-    return waiter.job.id == name.id &&
-           waiter.job.source == name.source.value_or(waiter.job.source) &&
-           waiter.job.creator == name.creator.value_or(waiter.job.creator);
+    return has_name(waiter.job);
   };
   const auto remoteness = [&](const Waiter& waiter) {
     return std::tuple(waiter.job.creator != caller.uid, waiter.owner != caller.uid, *waiter.place);
@@ -68,7 +97,14 @@ Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& 
   for (auto& [ticket, waiter] : waiters_) {
     if (is_named(waiter) && (!found || remoteness(waiter) < remoteness(*found))) found = &waiter;
   }
-  if (!found) return Error{ErrorKind::kNotFound, "no such job waits"};
+  if (!found) {
+    for (auto& [job, info] : list_absentees(now)) {
+      if (call.call != 0 || !has_name(job)) continue;
+      info.reason = kStoppedReason;
+      return std::move(info);
+    }
+    return Error{ErrorKind::kNotFound, "no such job waits"};
+  }
 
   look_at(*found, now);
   std::string reason = reason_of(*found, now);

@@ -22,6 +22,8 @@ struct SavedPlace {
   bool has_left = false;
   ProcessId process;
   JobKey job;
+  std::string binding;
+  int slots = 1;
   bool is_resize = false;
   uid_t owner = 0;
   GrantNumber above = kNoGrant;
@@ -41,9 +43,12 @@ struct SavedPlace {
     field(if_any("pid_start"), self.process.start_time);
     field(if_any("job"), self.job.id);
     field(if_any("source"), self.job.source);
+    field(if_any("binding"), self.binding);
+    field(if_any("slots"), self.slots);
     field(if_any("resize"), self.is_resize);
     field(if_any("owner"), self.owner);
     field(if_any("above"), self.above);
+    field(if_any("against_priority"), self.place.against_priority);
     field(if_any("arrival"), self.place.arrival);
     field(if_any("number"), self.place.number);
     field(if_any("last_grant"), self.standing.last_grant);

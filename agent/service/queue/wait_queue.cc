@@ -54,6 +54,16 @@ void WaitQueue::stop_awaiting(SavedPlace& saved) {
   if (std::ranges::none_of(places_.all(), is_awaited)) awaiting_until_.reset();
 }
 
+std::vector<const SavedPlace*> WaitQueue::stopped_absentees() const {
+  std::vector<const SavedPlace*> absentees;
+  for (const auto& [key, saved] : places_.all()) {
+    if (saved.ticket == 0 && !saved.is_awaited && is_process_stopped(saved.process))
+      absentees.push_back(&saved);
+  }
+  std::ranges::sort(absentees, {}, &SavedPlace::place);
+  return absentees;
+}
+
 Place WaitQueue::place_for(const CallContext& context, int priority) {
   SavedPlace* saved = places_.take_back(context);
   if (!saved) return {-priority, context.arrival.since_boot, next_number_++};
@@ -104,6 +114,8 @@ void WaitQueue::save_place(const Waiter& waiter) {
                 .call = waiter.call,
                 .process = *waiter.process,
                 .job = waiter.job,
+                .binding = waiter.binding,
+                .slots = waiter.slots,
                 .is_resize = waiter.resized != kNoGrant,
                 .owner = waiter.owner,
                 .above = waiter.above,

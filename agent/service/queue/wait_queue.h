@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "agent/enforce/process_tracker.h"
@@ -78,6 +79,8 @@ class WaitQueue final : public Subscriber {
   void leave_line(Ticket ticket);
   void save_place(const Waiter& waiter);
   void stop_awaiting(SavedPlace& saved);
+  // An earlier agent's waiters that cannot send their calls again until their processes continue.
+  std::vector<const SavedPlace*> stopped_absentees() const;
 
   Precedence precedence_over(const Contender& contender, const Binding& planned, Moment now);
   OrRefusal<Plan> keep_within_limits(Plan planned, Precedence precedence, const Replan& replan);
@@ -98,6 +101,8 @@ class WaitQueue final : public Subscriber {
   void ask_verifier_again();
 
   WaiterInfo info_of(const Waiter& waiter, int place, Moment now);
+  // Each stopped absentee's job and listing. The absentees stand last in their lines.
+  std::vector<std::pair<JobKey, WaiterInfo>> list_absentees(Moment now);
   std::string reason_of(const Waiter& waiter, Moment now);
 
   const Ledger& ledger_;

@@ -72,6 +72,14 @@ def test_a_limit_on_gpus_refuses_a_number_and_cuts_all(sandbox):
     agent.ctl("acquire", "-job", "b", "-bgpus", 2, "-wait", uid=BEN)
 
 
+def test_a_request_for_all_cores_is_told_of_the_limit_that_refuses_it(sandbox):
+    agent = sandbox.agent(topology=write_gpu_host(sandbox.directory / "host.xml"),
+                          config=SHARED_HOST | {"user_limits": {"gpus": 1, "cores": 2}})
+    agent.ctl("acquire", "-job", "a", "-bgpus", 1, uid=ANN)
+    refusal = agent.json("acquire", "-job", "b", "-bgpus", 1, "-cores", "all", uid=ANN, expect=75)
+    assert "would hold 2 GPUs, and the site allows each user 1 GPU" in refusal["reason"]
+
+
 @pytest.mark.parametrize("limits, message", [
     ({"core": 2}, "the nearest valid one is 'user_limits.cores'"),
     ({"gpus": -1}, "user_limits.gpus"),

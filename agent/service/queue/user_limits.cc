@@ -16,11 +16,13 @@ struct Limit {
   std::string (*in_words)(int64_t);
 };
 
+// A refusal names the first limit that is passed. The cores come last, because a request for all
+// cores is cut to their limit, and is then refused only for its GPUs or its memory.
 constexpr std::array<Limit, 3> kLimits = {{
-    {&UserLimits::cores, &Amounts::cores, [](int64_t cores) { return count_of(cores, "core"); }},
     {&UserLimits::gpus, &Amounts::gpus, [](int64_t gpus) { return count_of(gpus, "GPU"); }},
     {&UserLimits::memory, &Amounts::memory,
      [](int64_t bytes) { return format_size(bytes) + " of memory"; }},
+    {&UserLimits::cores, &Amounts::cores, [](int64_t cores) { return count_of(cores, "core"); }},
 }};
 
 const Limit* limit_passed(const UserLimits& limits, const Amounts& before, const Amounts& after) {

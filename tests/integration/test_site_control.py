@@ -116,6 +116,9 @@ def test_a_disabled_agent_grants_what_policy_would_refuse(sandbox):
     ({"defaults": {"bmem": "local"}, "overrides": {"binstance": "env"}}, "contradicts"),
     ({"defaults": {"bnear": "gpu:0"}}, "gpu:0"),
     ({"reserved_cpus": "0-7"}, "cannot be granted"),
+    ({"defaults": {"mem": "1P"}}, "1P of memory needed"),
+    ({"defaults": {"cores": 4}, "user_limits": {"cores": 2}}, "larger than user_limits"),
+    ({"defaults": {"cores": "all"}, "user_limits": {"cores": 2}}, ""),
     ({"policies": {"wide": {"bamount": 9}}}, "-bpolicy wide"),
 ])
 def test_the_check_warns_of_settings_under_which_nothing_fits(sandbox, config, warning):

@@ -1,8 +1,10 @@
 #include "agent/service/admit/policy.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "agent/service/plan/allocate.h"
+#include "agent/service/queue/user_limits.h"
 
 namespace bindd {
 namespace {
@@ -143,7 +145,14 @@ std::vector<std::string> hopeless_settings(const Site& site) {
     Ask asked;
     if (!policy.empty()) asked.request.give(RequestKey::kPolicy).policy = policy;
     BINDD_ASSIGN(const Spec spec, apply_policy(site.config(), std::move(asked)));
-    BINDD_TRY(allocate(Pool::of_plain_request(empty, site, {}), spec));
+    const Binding job{{.spec = std::make_shared<const Spec>(spec)}};
+    BINDD_ASSIGN(const Allocation granted, allocate(Pool::of(job, empty, site, {}), spec));
+    // A request for all is cut to the limits, and a policy may be meant for root alone.
+    Amounts size = amounts_of(granted, site.topology());
+    if (spec.request->amount == kAll) size.cores = 0;
+    if (spec.request->gpus == kAll) size.gpus = 0;
+    if (policy.empty() && !is_within(site.config().user_limits, {}, size))
+      return Error{ErrorKind::kBusy, "it is larger than user_limits"};
     return Done{};
   };
   if (const Result<> plain = try_on_idle_host(""); !plain) {

@@ -17,7 +17,7 @@ import subprocess
 import threading
 import warnings
 from dataclasses import dataclass
-from typing import Any, Iterator, Mapping
+from typing import Any, Collection, Iterator, Mapping
 
 __all__ = ["Binding", "Busy", "Denied", "Error", "InvalidRequest", "Never", "Refused",
            "Unreachable", "bind"]
@@ -67,12 +67,14 @@ class Binding:
 @contextlib.contextmanager
 def bind(*, cores: int | str | None = None, gpus: int | str | None = None, mem: str | None = None,
          wait: bool = False, timeout: float | None = None, user: bool = False,
-         **options: int | str | None) -> Iterator[Binding]:
+         **options: float | str | Collection[int | str] | None) -> Iterator[Binding]:
     """Binds every thread of this process and sets its variables, until the block ends.
 
     `user` means the caller's own agent, as `bindctl -user` does. `options` are further flags of a
     request, such as bunit="l3".
     """
+    if "job" in options:
+        raise InvalidRequest("job: bind() chooses the id, which is the binding's attribute job")
     if options.get("bmem") not in (None, "none", "local"):
         raise InvalidRequest("bmem: only bindctl run can set this memory policy")
     request = {"cores": cores, "bgpus": gpus, "mem": mem, "wait": wait, "timeout": timeout}
@@ -91,7 +93,7 @@ class _Job:
 
     @contextlib.contextmanager
     def held(self, request: Mapping[str, object]) -> Iterator[Binding]:
-        flags = [f"-{name}={value}" for name, value in request.items() if value is not None]
+        flags = [_flag(name, value) for name, value in request.items() if value is not None]
         try:
             grant = json.loads(self._bindctl("acquire", f"-pid={self._pid}", *flags))
             self._socket = os.path.abspath(self.variables()["BINDD_SOCKET"])
@@ -155,6 +157,16 @@ class _Job:
             while not reply.endswith(b"\0") and (block := agent.recv(1 << 16)):
                 reply += block
         return json.loads(reply[:-1]) if reply.endswith(b"\0") else None
+
+
+def _flag(name: str, value: object) -> str:
+    if isinstance(value, (list, tuple, set, frozenset, range)):
+        value = ",".join(map(str, value))
+    elif isinstance(value, float):
+        value = f"{value:f}".rstrip("0").rstrip(".")  # str() may give an exponent
+    if "\0" in str(value):
+        raise InvalidRequest(f"{name}: the value has a NUL character")
+    return f"-{name}={value}"
 
 
 def _cpu_set(cpu_list: str) -> frozenset[int]:

@@ -162,6 +162,10 @@ def test_refusals_have_types(sandbox):
         for request, kind, words in [
                 ({"cores": 2}, bindd.Busy, "other"),
                 ({"cores": 2, "wait": True, "timeout": 0.01}, bindd.Busy, ""),
+                ({"cores": 2.0, "wait": True, "timeout": 1e-5}, bindd.Busy, "timed out"),
+                ({"cores": 2, "allowed": {0, 1}}, bindd.Busy, "other"),
+                ({"mem": "8\\0G"}, bindd.InvalidRequest, "NUL"),
+                ({"job": "mine"}, bindd.InvalidRequest, "chooses the id"),
                 ({"cores": 3}, bindd.Never, "3 cores"),
                 ({"mem": "8"}, bindd.InvalidRequest, "with a unit"),
                 ({"bunti": "l3"}, bindd.InvalidRequest, "bunit"),

@@ -134,7 +134,8 @@ Result<int64_t> parse_size(std::string_view text) {
   const std::string_view unit = trim(end);
   const size_t power = unit.empty() ? std::string::npos : to_lower(kSizeUnits).find(unit.front());
   if (read.ec != std::errc() || read.ptr != end || power == std::string::npos ||
-      (unit.size() > 1 && unit.substr(1) != "b" && unit.substr(1) != "ib")) {
+      (unit.size() > 1 && unit.substr(1) != "b" && unit.substr(1) != "i" &&
+       unit.substr(1) != "ib")) {
     return invalid(fmt::format("{} is not a size with a unit, such as 8G or 512M", quote(text)));
   }
   const double bytes = std::ldexp(number, 10 * static_cast<int>(power + 1));

@@ -37,6 +37,13 @@ def test_any_request_gets_one_verdict(agent, request_word):
     assert all(line.isprintable() for line in lines.split("\n"))
 
 
+@pytest.mark.parametrize("flags", [["-request"], ["-parent", 0, "-parent_request"]])
+def test_memory_is_left_to_the_scheduler(agent, flags):
+    verdict = agent.json("hook", "start", *JOB, 1, *flags, "bamount=1,mem=1G", expect=64)
+    assert verdict["action"] == "fail" and "ask the scheduler for memory" in verdict["message"]
+    assert not agent.jobs()
+
+
 def test_a_choice_of_the_users_own_is_refused_where_the_schedulers_is_not(agent):
     agent.ctl("acquire", "-job", "other", "-allowed", "0")
     start = ("hook", "start", *JOB, 1, "-cpus", "0-1")

@@ -163,11 +163,13 @@ std::string format_duration(Milliseconds duration) {
   const auto* unit = std::find_if(kUnits.begin(), kUnits.end(),
                                   [&](TimeUnit known) { return known.length <= duration; });
   if (unit == kUnits.end()) return "0s";
-  std::string text = fmt::format("{}{}", duration / unit->length, unit->name);
-  if (unit->length > kSecond) {
-    const Milliseconds rest = duration % unit->length / unit[1].length;
-    if (rest > 0) text += fmt::format("{}{}", rest, unit[1].name);
+  if (unit->length <= kSecond) {
+    const double count = static_cast<double>(duration) / static_cast<double>(unit->length);
+    return fmt::format("{:g}{}", count, unit->name);
   }
+  std::string text = fmt::format("{}{}", duration / unit->length, unit->name);
+  const Milliseconds rest = duration % unit->length / unit[1].length;
+  if (rest > 0) text += fmt::format("{}{}", rest, unit[1].name);
   return text;
 }
 

@@ -85,7 +85,8 @@ std::span<const Measure> measures() { return kMeasures; }
 
 std::string Measure::text(const Outcome& outcome) const {
   const double value = of(outcome);
-  if (kind == kSeconds) return format_duration(std::llround(value * 1000));
+  if (kind == kSeconds)
+    return format_duration(std::llround((value < 1 ? value : std::floor(value)) * 1000));
   if (kind == kFraction) return fmt::format("{:.1f}%", 100 * value);
   return fmt::format("{:.{}f}", value, kind == kMean ? 2 : 0);
 }

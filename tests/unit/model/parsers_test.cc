@@ -216,6 +216,8 @@ TEST(Duration, Accepts) {
   expect_accepts(clean_duration, {{"90", "1m30s"},
                                   {"0", "0s"},
                                   {"0.5", "500ms"},
+                                  {"1.5", "1.5s"},
+                                  {"59.999", "59.999s"},
                                   {" 1H 30min\r", "1h30m"},
                                   {"1.5d", "1d12h"},
                                   {"48:00:01", "2d"},

@@ -23,8 +23,12 @@ std::optional<GrantNumber> KernelTracker::grant_of(const ProcessId& process) {
 }
 
 std::optional<GrantNumber> KernelTracker::loose_grant_of(const ProcessId& process) const {
+  // Root waits during the climb, and a user can make a chain of any length.
+  constexpr int kMostGenerations = 256;
   if (grants_by_pid_.empty()) return std::nullopt;
-  for (auto stat = find_process(process); stat; stat = find_process(stat->parent)) {
+  int generations = 0;
+  for (auto stat = find_process(process); stat && generations++ <= kMostGenerations;
+       stat = find_process(stat->parent)) {
     const auto owner = grants_by_pid_.find(stat->id.pid);
     if (owner != grants_by_pid_.end() && loose_.at(owner->second).watches.contains(stat->id)) {
       return owner->second;

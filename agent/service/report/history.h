@@ -15,7 +15,10 @@ class History final : public Subscriber {
   History(const Ledger& ledger, std::string path) : ledger_(ledger), file_(std::move(path)) {}
 
   // Sets the time of the events that follow.
-  void set_time(Moment now) { now_ = now; }
+  void set_time(Moment now) {
+    now_ = now;
+    meter_.restart_count();
+  }
   // Says whether root's own call causes the events that follow.
   void set_patient(bool is_patient) { meter_.set_patient(is_patient); }
   // A binding that ends between these two calls ended unseen, at some time after `last_seen`.

@@ -80,7 +80,7 @@ void UsageMeter::note_attachment(const Binding& binding, const ProcessId& proces
   if (!account.settled || is_covered(process, account.roots)) return;
   account.roots.push_back(process);
   if (now.since_boot - start_of(process) > kJustStarted)
-    add_time(account.settled, quick_time_of(process), -1);
+    add_time(account.settled, quick_time_of(process, binding.owner), -1);
 }
 
 void UsageMeter::note_processes(const Binding& binding) {
@@ -90,7 +90,7 @@ void UsageMeter::note_processes(const Binding& binding) {
   const std::vector<ProcessId> present = sorted(binding.presence.processes);
   const size_t gone = std::erase_if(account.roots, [&](const ProcessId& root) {
     if (std::ranges::binary_search(present, root)) return false;
-    if (account.settled) add_time(account.settled, quick_time_of(root));
+    if (account.settled) add_time(account.settled, quick_time_of(root, binding.owner));
     return true;
   });
   if (binding.presence.cgroup.in_place) has_counter(account);
@@ -147,14 +147,15 @@ JobCommand UsageMeter::read_command(const Binding& binding) {
   return account.command;
 }
 
-void UsageMeter::hurry(CpuTimeWalk& walk) const {
-  for (size_t files = 0; (is_patient_ || files < kMostFilesAtOnce) && walk.step();) ++files;
+void UsageMeter::hurry(CpuTimeWalk& walk, uid_t owner) {
+  size_t& files = files_read_[owner];
+  while ((is_patient_ || files < kMostFilesAtOnce) && walk.step()) ++files;
 }
 
-UsageMeter::Time UsageMeter::quick_time_of(const ProcessId& process) {
+UsageMeter::Time UsageMeter::quick_time_of(const ProcessId& process, uid_t owner) {
   CpuTimeWalk walk(tree_);
   walk.add(process);
-  hurry(walk);
+  hurry(walk, owner);
   return walk.time();
 }
 
@@ -202,7 +203,7 @@ Usage UsageMeter::finish(const Binding& binding) {
   Account& account = entry.mapped();
   Reading reading{0, {}, CpuTimeWalk(tree_)};
   add_own_time(reading, account);
-  hurry(reading.walk);
+  hurry(reading.walk, binding.owner);
   const Time own = reading.cpu_time();
   for (auto above = accounts_.find(account.parent);
        above != accounts_.end() && above->first != account.counted_by;

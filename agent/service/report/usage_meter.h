@@ -31,7 +31,9 @@ class UsageMeter {
  public:
   explicit UsageMeter(const Ledger& ledger) : ledger_(ledger) {}
 
-  // A reading that cannot be sliced gives up after 1,024 files, unless it is for root's own call.
+  // The readings that cannot be sliced give up after 1,024 files for each user, unless they are for
+  // root's own call. The count starts again with each call or event.
+  void restart_count() { files_read_.clear(); }
   void set_patient(bool is_patient) { is_patient_ = is_patient; }
 
   void note_attachment(const Binding& binding, const ProcessId& process, Moment now);
@@ -77,12 +79,13 @@ class UsageMeter {
   static bool has_counter(Account& account);
   static void refresh_command(Account& account, const Binding& binding);
   static void add_own_time(Reading& reading, Account& account);
-  void hurry(CpuTimeWalk& walk) const;
-  Time quick_time_of(const ProcessId& process);
+  void hurry(CpuTimeWalk& walk, uid_t owner);
+  Time quick_time_of(const ProcessId& process, uid_t owner);
 
   const Ledger& ledger_;
   ProcessTree tree_;
   bool is_patient_ = false;
+  std::map<uid_t, size_t> files_read_;
   std::map<GrantNumber, Account>
       accounts_;  // for bindings that have had processes, and their ancestors
 };

@@ -184,9 +184,11 @@ void Daemon::change_site(Config config) {
 
 void Daemon::follow_system_agent() {
   if (options_.beside.empty()) return;
-  system_agent_.look(service_.site().topology());
-  if (system_agent_.held() != service_.site().state().held_by_system)
-    change_site(service_.site().config());
+  server_.after_walk([this] {
+    system_agent_.look(service_.site().topology());
+    if (system_agent_.held() != service_.site().state().held_by_system)
+      change_site(service_.site().config());
+  });
 }
 
 void Daemon::reload() {

@@ -337,9 +337,11 @@ void Server::serve_waiters() {
     return true;
   };
   Slice has_time(kForWaiters);
-  with_pauses([&] {
+  // A retry may walk for a second. So each answer goes out, and the clocks are read, before the
+  // next waiter is tried.
+  const auto serve_one = [&] {
     for (const auto& [ticket, reply] :
-         service_.advance(read_clocks(), has_left, std::ref(has_time))) {
+         service_.advance(read_clocks(), has_left, [] { return false; })) {
       Peer& peer = peers_.at(ticket);
       if (reply) {
         answer(peer, *reply);
@@ -350,6 +352,10 @@ void Server::serve_waiters() {
       }
       settle(peer);
     }
+  };
+  with_pauses([&] {
+    serve_one();
+    while (service_.has_work() && has_time()) serve_one();
   });
   is_behind_on_waiters_ = service_.has_work();
 }

@@ -23,9 +23,9 @@ struct PauseState {
 
 PauseState pause_state;
 
-Error walk_is_paused() { return {ErrorKind::kUnreachable, std::string(kWalkIsPaused)}; }
-
 }  // namespace
+
+Error walk_is_paused() { return {ErrorKind::kUnreachable, std::string(kWalkIsPaused)}; }
 
 Pauses::Pauses(std::function<void()> serve_others) {
   pause_state.serve_others = std::move(serve_others);

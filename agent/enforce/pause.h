@@ -48,7 +48,8 @@ bool is_paused_on(GrantNumber grant);
 Result<> check_not_paused_on(GrantNumber grant);
 // Claims a process that is being attached for the present walk. Fails if a paused walk has it.
 Result<> keep_for_walk(pid_t pid);
-// Whether the error came from one of the two functions above.
+// The error of the two functions above.
+Error walk_is_paused();
 bool must_wait_for_walk(const Error& error);
 
 }  // namespace bindd

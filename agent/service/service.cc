@@ -155,6 +155,7 @@ Reply Service::turn_away(Ticket ticket, const Error& error) {
 }
 
 std::shared_ptr<const HostReport> Service::report(Moment now, const HasTime& has_time) {
+  if (!queue_.prepare_list(now, has_time)) return nullptr;
   std::optional<HostReport::Jobs> jobs = lister_.list(now, has_time);
   if (!jobs) return nullptr;
   return std::make_shared<const HostReport>(site_, status_without_jobs(now), *std::move(jobs));

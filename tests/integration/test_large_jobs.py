@@ -6,6 +6,7 @@ The agent is stopped while the calls are sent, and the journal shows in which or
 import json
 import os
 import signal
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -14,6 +15,15 @@ from support.harness import NOBODY, acting_as, cpu_set, needs_cpus, read_line, w
 
 CROWD = "exec 3<&0; for i in $(seq 200); do cat <&3 & done; echo $!; wait"
 MARKS = 40
+THREADED_CALLER = """
+import socket, sys, threading
+for _ in range(200):
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+agent = socket.socket(socket.AF_UNIX)
+agent.connect(sys.argv[1])
+agent.sendall(sys.argv[2].encode() + bytes(1))
+sys.stdin.read()
+"""
 
 
 def message(method, call_id=None, **parameters):
@@ -109,6 +119,65 @@ def test_root_is_served_while_a_resize_that_waited_is_carried_out(large_job):
     wait_until(lambda: job.agent.status()["waiters"])
     assert job.beside_root(lambda: job.root.send("Release", job="rival")) >= 8
     assert "error" not in job.answer and job.is_on_its_cpus()
+
+
+def test_a_waiters_answer_does_not_wait_for_the_next_waiters_walk(large_job):
+    job = large_job("affinity")
+    job.agent.call("Attach", job="crowd", pid=job.shell.pid)
+    job.agent.call("Acquire", job="rival", parent="parent", bunit="T")
+    job.agent.call("Acquire", job="step", parent="rival", bunit="T")
+    job.root.send("Acquire", job="next step", parent="rival", bunit="T", wait=True)
+    job.send("Resize", bamount=2, wait=True)
+    wait_until(lambda: len(job.agent.status()["waiters"]) == 2)
+    # The lines take turns, so this gives the next turn to the line of root's waiter.
+    with job.agent.connect() as other:
+        other.call("Acquire", job="brief", parent="parent", bunit="T", wait=True, timeout=0.01)
+        job.agent.status()
+        with stopped(job.agent):
+            other.send("Release", job="rival")
+            job.root.send("Acquire", job="mark", bamount=0)
+        assert job.root.receive()["error"].endswith("NotFound")
+        assert "error" not in job.root.receive() and "error" not in job.user.receive()
+    assert '"mark"' not in (job.agent.state_dir / "journal").read_text().splitlines()[-1]
+
+
+def test_a_waiter_that_is_starting_is_not_reported_as_cancelled(sandbox):
+    needs_cpus(2)
+    agent = sandbox.agent(enforce="affinity")
+    agent.job("-job", "x", "-bunit", "T")
+    agent.call("Acquire", job="rest", bunit="T", bamount="all")
+    call = message("Acquire", job="x", bunit="T", run=True, wait=True)[:-1].decode()
+    sandbox.launch([sys.executable, "-c", THREADED_CALLER, agent.socket, call])
+    wait_until(lambda: agent.status()["waiters"])
+    with agent.connect() as root:
+        # The waiter starts as x.2. The first x then lingers, and the name leads to the waiter.
+        root.socket.sendall(message("Release", job="rest") + message("Release", job="x") * 2)
+        is_cancelled = [root.receive() for _ in range(3)][-1]["parameters"]["state"] == "released"
+    wait_until(lambda: not agent.status()["waiters"])
+    assert is_cancelled != (len(agent.status()["jobs"]) == 2)
+
+
+def test_the_end_of_a_users_tree_of_jobs_reads_few_files(sandbox):
+    agent = sandbox.agent(topology="SCCCC", config={"allow_users": True})
+    agent.ctl("acquire", "-job", "tree", "-cores", 4, uid=NOBODY)
+    for job in "abcd":
+        read_line(agent.spawn("run", "-job", job, "-parent", "tree", "--", "sh", "-c", CROWD,
+                              uid=NOBODY))
+    agent.ctl("release", "-job", "tree", uid=NOBODY)
+    # Each job has 402 files to read.
+    assert sum("cpu_seconds" in job for job in agent.call("History")["jobs"]) == 2
+
+
+@pytest.mark.parametrize("depth, is_found", [(250, True), (260, False)])
+def test_the_search_for_a_callers_binding_ends_after_256_ancestors(sandbox, depth, is_found):
+    needs_cpus(2)
+    agent = sandbox.agent(enforce="affinity")
+    script = f"""dive() {{ [ $1 = 0 ] || {{ (dive $(($1 - 1))); exit; }}
+                           "$0" run -job inner -bunit T -- "$0" status -job inner -json; }}
+                 dive {depth}"""
+    inner = agent.ctl("run", "-job", "deep", "-bunit", "T", "--", "sh", "-c", script,
+                      sandbox.program("bindctl"))
+    assert (json.loads(inner.stdout).get("parent") == "deep") == is_found
 
 
 def test_roots_call_on_the_walked_job_is_answered_after_the_walk(large_job):

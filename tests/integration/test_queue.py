@@ -80,6 +80,34 @@ def test_a_request_for_all_cores_is_told_of_the_limit_that_refuses_it(sandbox):
     assert "would hold 2 GPUs, and the site allows each user 1 GPU" in refusal["reason"]
 
 
+def test_a_waiter_outlasts_a_lower_limit_and_a_restart(agent):
+    def reload(**config):
+        reloads = agent.log().count("reloaded")
+        agent.config.write_text(json.dumps(SHARED_HOST | config))
+        agent.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: agent.log().count("reloaded") > reloads, "the reload")
+
+    agent.ctl("acquire", "-job", "all", "-cores", 4)
+    queue(agent, "early", "-cores", 3, uid=ANN)
+    reload(user_limits={"cores": 2})
+    refused = agent.ctl("run", "-wait", "-cores", 3, "--", "true", uid=ANN, expect=75)
+    assert "allows each user 2 cores" in refused.stderr
+    agent.stop()
+    agent.start()
+    wait_until(lambda: line(agent) == ["early"], "the waiter to come back")
+    agent.ctl("release", "-job", "all")
+    agent.ctl("acquire", "-job", "other", "-wait", uid=BEN)
+    assert agent.status()["waiters"][0]["waits_for"] == "user_limits"
+    reload()
+    wait_until(lambda: "early" in agent.jobs(), "the waiter to start")
+
+
+def test_a_timeout_is_reported_as_it_was_given(agent):
+    agent.ctl("acquire", "-job", "all", "-cores", 4)
+    refused = agent.ctl("run", "-wait", "-timeout", 1.5, "--", "true", expect=75)
+    assert "timed out after 1.5s" in refused.stderr
+
+
 @pytest.mark.parametrize("limits, message", [
     ({"core": 2}, "the nearest valid one is 'user_limits.cores'"),
     ({"gpus": -1}, "user_limits.gpus"),

@@ -1,6 +1,7 @@
 #include "agent/service/admit/resizer.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "agent/service/admit/authorize.h"
 #include "agent/service/admit/draft.h"
@@ -110,13 +111,20 @@ Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
     outcome = attempt(pending, now);
   if (outcome) return *std::move(outcome);
   if (!call.wait || outcome.error().waiting == Waiting::kCannotHelp) return outcome.error();
+  const auto draft = [&](Moment) -> OrRefusal<Binding> {
+    BINDD_ASSIGN(Spec spec, spec_for(pending));
+    Binding resized = ledger_.at(grant);
+    resized.spec = std::make_shared<const Spec>(std::move(spec));
+    return resized;
+  };
+  BINDD_TRY(queue_.check_may_wait(waiter, draft, now));
   waiter.refusal = outcome.error();
   waiter.retry = [this, pending](Moment later) { return attempt(pending, later); };
   queue_.add(std::move(waiter), now);
   return Response(Queued{});
 }
 
-OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now, const CpuSet& kept) const {
+OrRefusal<Spec> Resizer::spec_for(const Pending& pending) const {
   const Binding* job = ledger_.find(pending.grant);
   if (!job || job->is_lingering())
     return Error{ErrorKind::kNotFound, fmt::format("job {} has ended", quote(pending.call.job.id))};
@@ -137,8 +145,13 @@ OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now, const CpuS
   }
   spec->given = job->spec->given;
   if (!job->gpus().empty()) share_cores_with_gpus(*spec);
+  return *std::move(spec);
+}
 
-  OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, *std::move(spec), kept}, now);
+OrRefusal<Plan> Resizer::plan_for(const Pending& pending, Moment now, const CpuSet& kept) const {
+  BINDD_ASSIGN(Spec spec, spec_for(pending));
+  const Binding* job = ledger_.find(pending.grant);
+  OrRefusal<Plan> planned = plan(ledger_, site_, Resizing{job->grant, std::move(spec), kept}, now);
   if (planned && !planned->change.put.empty()) {
     const Binding& resized = planned->change.put.front();
     BINDD_TRY(check_none_left_behind(ledger_, backends_.tracker, *job, resized.cpus()));

@@ -29,6 +29,7 @@ class Resizer {
     Contender contender;
   };
 
+  OrRefusal<Spec> spec_for(const Pending& pending) const;
   OrRefusal<Plan> plan_for(const Pending& pending, Moment now, const CpuSet& kept = {}) const;
   OrRefusal<Response> attempt(const Pending& pending, Moment now);
 

@@ -7,8 +7,14 @@
 #include "agent/service/queue/wait_queue.h"
 
 namespace bindd {
+namespace {
 
-WaiterInfo WaitQueue::info_of(const Waiter& waiter, int place, Moment now) {
+// So many waiters take well under a millisecond to describe.
+constexpr size_t kWaitersDescribedAtOnce = 128;
+
+}  // namespace
+
+WaiterInfo WaitQueue::info_of(const Waiter& waiter, Moment now) {
   const Holding* above = ledger_.find_holding(waiter.above);
   const Moment arrival = waiter.sent + (waiter.place->arrival - waiter.sent.since_boot);
   const ProcessId process = waiter.process.value_or(ProcessId{});
@@ -19,7 +25,6 @@ WaiterInfo WaitQueue::info_of(const Waiter& waiter, int place, Moment now) {
           .since = now.wall_at(arrival) / 1000,
           .parent = above ? above->key.id : "",
           .source = waiter.job.source,
-          .place = place,
           .priority = -waiter.place->against_priority,
           .waits_for = std::string(lines_.at(waiter.above).waits_for(waiter, now)),
           .pid = process.pid,
@@ -51,13 +56,31 @@ std::vector<std::pair<JobKey, WaiterInfo>> WaitQueue::list_absentees(Moment now)
   return listed;
 }
 
+bool WaitQueue::prepare_list(Moment now, const HasTime& has_time) {
+  if (waiters_.size() <= kWaitersDescribedAtOnce) return true;
+  auto next =
+      prepared_.empty() ? waiters_.begin() : waiters_.upper_bound(prepared_.rbegin()->first);
+  for (size_t described = 1; next != waiters_.end(); ++next, ++described) {
+    if (described % kWaitersDescribedAtOnce == 0 && !has_time()) return false;
+    prepared_.emplace_hint(prepared_.end(), next->first, info_of(next->second, now));
+  }
+  return true;
+}
+
+// Who waits, and in which order, is of this moment. So is what the first waiters wait for.
 std::vector<WaiterInfo> WaitQueue::list(Moment now) {
   std::vector<WaiterInfo> listed;
   listed.reserve(waiters_.size());
   for (auto& [above, line] : lines_) {
     int place = 0;
-    for (const Waiter* waiter : line.in_order()) listed.push_back(info_of(*waiter, ++place, now));
+    for (const Waiter* waiter : line.in_order()) {
+      const auto prepared = prepared_.extract(waiter->ticket);
+      const bool is_ready = prepared && listed.size() >= kWaitersDescribedAtOnce;
+      listed.push_back(is_ready ? std::move(prepared.mapped()) : info_of(*waiter, now));
+      listed.back().place = ++place;
+    }
   }
+  prepared_.clear();
   for (auto& [job, info] : list_absentees(now)) listed.push_back(std::move(info));
   return listed;
 }
@@ -109,8 +132,8 @@ Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& 
   look_at(*found, now);
   std::string reason = reason_of(*found, now);
   const std::vector<Waiter*> line = lines_.at(found->above).in_order();
-  const auto place = static_cast<int>(std::ranges::find(line, found) - line.begin()) + 1;
-  WaiterInfo info = info_of(*found, place, now);
+  WaiterInfo info = info_of(*found, now);
+  info.place = static_cast<int>(std::ranges::find(line, found) - line.begin()) + 1;
   info.reason = std::move(reason);
   return info;
 }

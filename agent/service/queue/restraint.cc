@@ -65,6 +65,21 @@ OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Mo
   return planned;
 }
 
+// A call that comes back for its place stays a waiter, as it does when a reload lowers a limit.
+OrRefusal<Done> WaitQueue::check_may_wait(const Waiter& newcomer, const Waiter::Draft& draft,
+                                          Moment now) {
+  const UserLimits& limits = site_.config().user_limits;
+  if (newcomer.privileged || !limits.any() || places_.find(newcomer.ticket)) return Done{};
+  OrRefusal<Binding> binding = draft(now);
+  if (!binding || lies_in_own(*binding, ledger_)) return Done{};
+  const Amounts before = amounts_of(binding->allocation, site_.topology());
+  const std::optional<Amounts> size = Demand::of(*std::move(binding), ledger_, site_, now).size;
+  const Result<> within = check_within(limits, newcomer.owner, before, size.value_or(before));
+  if (within) return Done{};
+  return Refusal{{ErrorKind::kBusy, "with this request alone, " + within.error().message},
+                 Stage::kPolicy};
+}
+
 OrRefusal<Plan> WaitQueue::keep_within_limits(Plan planned, Precedence precedence,
                                               const Replan& replan) {
   const UserLimits& limits = site_.config().user_limits;

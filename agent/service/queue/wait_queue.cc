@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "agent/base/text.h"
+#include "agent/enforce/pause.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/repeats.h"
 
@@ -215,6 +216,8 @@ Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const Releas
                                                  job.creator, printable(job.id))};
   }
   if (!is_named) return std::optional<Plan>();
+  // A waiter whose retry is paused can no longer be kept from starting.
+  if (retried_ && retried_->job == job && retried_->resized == kNoGrant) return walk_is_paused();
 
   for (auto named = by_job_.lower_bound({job.id, 0});
        named != by_job_.end() && named->first == job.id; ++named) {
@@ -323,7 +326,9 @@ std::optional<LateAnswer> WaitQueue::try_again(Waiter& waiter, Moment now) {
   if (waiter.is_stopped) {
     refusal.message = kStoppedReason;
   } else {
+    retried_ = &waiter;
     OrRefusal<Response> outcome = waiter.retry(now);
+    retried_ = nullptr;
     if (outcome && std::holds_alternative<Reply>(*outcome))
       return LateAnswer{waiter.ticket, std::get<Reply>(*std::move(outcome))};
     if (outcome) return LateAnswer{waiter.ticket};

@@ -41,6 +41,8 @@ class WaitQueue final : public Subscriber {
   OrRefusal<Plan> restrain(Plan planned, const Contender& contender, Moment now,
                            const Replan& replan = {});
 
+  // Refuses a newcomer whose `draft` alone exceeds user_limits, since it would wait for ever.
+  OrRefusal<Done> check_may_wait(const Waiter& newcomer, const Waiter::Draft& draft, Moment now);
   void add(Waiter waiter, Moment now);
   // Call this when a call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
@@ -64,6 +66,8 @@ class WaitQueue final : public Subscriber {
     return next_alarm().value_or(INT64_MAX) <= now.since_boot;
   }
 
+  // Does most of the work of list() for a long queue, in slices. Returns false if the time ran out.
+  bool prepare_list(Moment now, const HasTime& has_time);
   // Lists the waiters line by line, and each line in its present order.
   std::vector<WaiterInfo> list(Moment now);
   Result<WaiterInfo> describe(const Caller& caller, const WaitingCall& call, Moment now);
@@ -100,7 +104,7 @@ class WaitQueue final : public Subscriber {
   void make_resize_due(GrantNumber grant);
   void ask_verifier_again();
 
-  WaiterInfo info_of(const Waiter& waiter, int place, Moment now);
+  WaiterInfo info_of(const Waiter& waiter, Moment now);
   // Each stopped absentee's job and listing. The absentees stand last in their lines.
   std::vector<std::pair<JobKey, WaiterInfo>> list_absentees(Moment now);
   std::string reason_of(const Waiter& waiter, Moment now);
@@ -119,6 +123,8 @@ class WaitQueue final : public Subscriber {
   std::set<std::pair<std::string, Ticket>> by_job_;
   std::map<GrantNumber, Ticket> resize_of_;
   std::set<Ticket> on_verifier_;
+  const Waiter* retried_ = nullptr;        // root's calls may run in the middle of this retry
+  std::map<Ticket, WaiterInfo> prepared_;  // for the next list()
 
   // No event tells that a process has stopped or continued, so the queue looks from time to time.
   std::set<Ticket> stopped_;

@@ -35,6 +35,8 @@ struct Contender {
 
 // An Acquire or a Resize that was refused for now.
 struct Waiter : Contender {
+  using Draft = std::function<OrRefusal<Binding>(Moment now)>;
+
   Waiter(const Contender& contender, const CallContext& context, std::optional<Milliseconds> limit)
       : Contender(contender),
         ticket(context.ticket),
@@ -56,7 +58,7 @@ struct Waiter : Contender {
   GrantNumber resized = kNoGrant;  // the binding of a Resize
   Refusal refusal;                 // the latest
   // The binding that an Acquire asks for under the site's present rules.
-  std::function<OrRefusal<Binding>(Moment now)> draft;
+  Draft draft;
   // Tries the call again. A Question sends the call to the verifier.
   std::function<OrRefusal<Response>(Moment now)> retry;
 

@@ -229,7 +229,6 @@ TEST_F(QueueTest, AllCoresMeansAsManyAsTheLimitLeavesAndThreadsCountAsCores) {
 TEST_F(QueueTest, AWaiterAtItsLimitHoldsUpNoOtherUserAndIsNotStarved) {
   start_with(R"({"cores":4})");
   take(kAnn, "a", 2);
-  wait(kAnn, "hopeless", 5);
   wait(kAnn, "four", 4);
   EXPECT_EQ(wait(kAnn, "one", 1), "2");
   after_releasing("a", kAnn);
@@ -237,6 +236,42 @@ TEST_F(QueueTest, AWaiterAtItsLimitHoldsUpNoOtherUserAndIsNotStarved) {
   EXPECT_EQ(wait(kBen, "b", 4), "0-1,3-4");
   EXPECT_EQ(after_releasing("one", kAnn), Texts{"four"});
   EXPECT_EQ(after_releasing("four", kAnn), Texts{"another"});
+}
+
+TEST_F(QueueTest, ARequestThatAloneExceedsALimitDoesNotWait) {
+  start_with(R"({"cores":3,"mem":"2G"})");
+  take(kAnn, "a", 2);
+  for (const char* host : {"with room", "full"}) {
+    EXPECT_EQ(wait(kAnn, "large", 4), "Busy") << host;
+    EXPECT_TRUE(last_has("alone, user 1001 would hold 4 cores")) << last_;
+    EXPECT_EQ(wait(kAnn, "hungry", 1, R"("mem":"3G")"), "Busy") << host;
+    EXPECT_EQ(resize(kAnn, "a", R"("cores":4,"wait":true)"), "Busy") << host;
+    take(0, "rest", 6);
+  }
+  EXPECT_EQ(wait(kBen, "all", 3), "queued");
+  EXPECT_EQ(acquire("any", R"("cores":"all","wait":true)", kCem), "queued");
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":3,"wait":true)"), "queued");
+  EXPECT_EQ(wait(0, "root's", 4), "queued");
+}
+
+TEST_F(QueueTest, ALongQueueIsListedInSlicesAndAsItIsAtTheEnd) {
+  take(0, "all", 8);
+  for (int job = 0; job < 600; ++job) wait(kAnn, std::to_string(job), 8);
+  const auto slice = [&] { return service_->report(now_, [] { return false; }); };
+  ASSERT_EQ(slice(), nullptr);
+  ASSERT_EQ(slice(), nullptr);
+  ASSERT_EQ(after_releasing("all"), Texts{"0"});
+  wait(kBen, "late", 8);
+  std::shared_ptr<const HostReport> report;
+  while (!report) report = slice();
+  brief(read_all({report, false}));
+  const std::vector<WaiterInfo> waiters = last<HostStatus>().waiters;
+  ASSERT_EQ(waiters.size(), 600U);
+  for (int index = 0; index < 600; ++index) {
+    EXPECT_EQ(waiters[index].job, index == 0 ? "late" : std::to_string(index));
+    EXPECT_EQ(waiters[index].place, index + 1);
+    EXPECT_EQ(waiters[index].waits_for, "cores");
+  }
 }
 
 TEST_F(QueueTest, ReleaseCancelsOnlyTheCallersOwnWaiter) {

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <cstdlib>
+#include <filesystem>
 #include <tuple>
 
 #include "agent/base/environment.h"
@@ -51,6 +53,20 @@ std::string environment_file(const Grant& grant) {
   return text;
 }
 
+// systemd gives this command, too, the variables in the file of the service's last start. They
+// would limit the choice of GPUs, and would show another job's GPUs to a service that runs unbound.
+void forget_last_start(const std::string& env_file) {
+  std::error_code error;
+  if (!std::filesystem::is_regular_file(std::filesystem::symlink_status(env_file, error))) return;
+  const Result<std::string> text = read_file(env_file);
+  if (!text || !text->starts_with("BINDD_JOB='")) return;
+  for (const std::string_view line : split(*text, '\n')) {
+    const std::string name(line.substr(0, line.find('=')));
+    if (line == fmt::format("{}='{}'", name, environment(name.c_str()))) unsetenv(name.c_str());
+  }
+  unlink(env_file.c_str());
+}
+
 struct UnitCommand : Command {
   AcquireCall call{.detail = true};
   Path env_file;
@@ -73,6 +89,7 @@ struct UnitCommand : Command {
                    "only root may bind a service: write the line with a plus, as "
                    "'ExecStartPre=+bindctl unit ...'"};
     }
+    if (!env_file.empty()) forget_last_start(env_file.string());
     call.job = service.name;
     call.cgroup = service.cgroup;
     BINDD_TRY(call.check());

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 #include <tuple>
 #include <vector>
 
 #include "agent/gpus/device_numbers.h"
 #include "agent/service/plan/gpu_access.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/device_controller.h"
 #include "cgroup/systemd.h"
 #include "cgroup/tenancy.h"
 
@@ -36,6 +38,19 @@ void add_schedulers_passes(const Hierarchy& hierarchy, DeviceRules& rules) {
         add_cgroup_pass(hierarchy, directory, std::nullopt, rules);
     }
   }
+}
+
+// A container that has joined a job stays in a cgroup of its runtime's, beside the job's cgroup.
+void add_containers_passes(const Hierarchy& hierarchy, const Presence& presence,
+                           const DeviceNumbers& devices, DeviceRules& rules) {
+  std::set<std::string> containers;
+  for (const ProcessId& process : presence.processes) {
+    const std::optional<std::string> at = hierarchy.directory_of(process.pid);
+    if (at && *at != presence.cgroup.directory && !check_devices_are_ours(*at))
+      containers.insert(*at);
+  }
+  for (const std::string& container : containers)
+    add_cgroup_pass(hierarchy, container, devices, rules);
 }
 
 }  // namespace
@@ -80,6 +95,7 @@ Result<> GpuFence::put_up(const GpuSet& fenced) {
     const Binding* holder = nearest_gpu_holder(ledger, binding);
     if (!holder && !is_schedulers) continue;
     const DeviceNumbers own = numbers.of(holder ? gpu_numbers(host, holder->gpus()) : GpuSet());
+    if (!is_schedulers) add_containers_passes(*hierarchy_, binding.presence, own, rules);
     if (!cgroup.empty()) {
       add_cgroup_pass(*hierarchy_, cgroup, is_schedulers ? std::nullopt : std::optional(own),
                       rules);

@@ -4,6 +4,7 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "agent/base/text.h"
@@ -42,6 +43,17 @@ std::optional<json::object> numbers_of(const std::string& node) {
       {"type", "c"}, {"major", major(status.st_rdev)}, {"minor", minor(status.st_rdev)}};
 }
 
+// A program can compute through a card node as it can through a render node.
+std::set<std::string> drm_nodes_of(const Gpu& gpu) {
+  std::set<std::string> nodes;
+  std::error_code error;
+  for (const auto& node : std::filesystem::directory_iterator(
+           fmt::format("/sys/bus/pci/devices/{}/drm", gpu.pci), error)) {
+    nodes.insert("/dev/dri/" + node.path().filename().string());
+  }
+  return nodes;
+}
+
 void erase_device(const json::object& numbers, json::array& list) {
   const auto names_it = [&](const json::value& entry) {
     return entry.is_object() && std::ranges::all_of(numbers, [&](const auto& number) {
@@ -78,7 +90,10 @@ void write_gpu_nodes(const Grant& grant, JsonDocument& config) {
   if (gpus.vendor == GpuVendor::kNvidia)
     own.insert({"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"});
   std::set<std::string> all = own;
-  for (const Gpu& gpu : gpus.others) all.insert(gpu.node);
+  for (const Gpu& gpu : gpus.others) {
+    all.insert(gpu.node);
+    if (std::ranges::count(gpus.held, gpu.pci, &Gpu::pci) == 0) all.merge(drm_nodes_of(gpu));
+  }
 
   constexpr std::string_view kNodes = "/linux/devices", kRules = "/linux/resources/devices";
   json::array nodes = config.array_at(kNodes), rules = config.array_at(kRules);

@@ -5,6 +5,7 @@
 
 #include "agent/base/text.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/device_program.h"
 #include "cgroup/unit_cpus.h"
 
 namespace bindd {
@@ -377,6 +378,8 @@ Result<> CgroupController::detach(GrantNumber grant, const Origin& origin) {
     // systemd removes a scope that the process was alone in. Then this cgroup becomes its own.
     if (processes_below(cgroup->directory()) != std::vector{pid}) return moved;
     BINDD_TRY(cgroup->abandon(origin.mask));
+    if (hierarchy().unified)
+      std::ignore = detach_device_program(cgroup->directory(), kGrantProgram);
     cgroups_.release(grant);
     return masks_.detach(grant, origin);
   }

@@ -44,8 +44,8 @@ bool is_in_group(pid_t pid, std::string_view group) {
 }
 
 bool shares_our_pids(pid_t pid) {
-  struct stat theirs{};
-  struct stat ours{};
+  struct stat theirs {};
+  struct stat ours {};
   // An agent without privilege cannot look, and has no more to show than any user can see.
   return stat(proc_path(pid, "ns/pid").c_str(), &theirs) != 0 ||
          stat("/proc/self/ns/pid", &ours) != 0 || theirs.st_ino == ours.st_ino;
@@ -150,12 +150,17 @@ std::optional<Milliseconds> cpu_time_of(const std::string& cgroup) {
 MemoryUse memory_use_of(const std::string& cgroup) {
   MemoryUse use;
   if (cgroup.empty()) return use;
+  // On v1, a container's runtime gives the cgroup the same path in the hierarchy of memory.
+  constexpr std::string_view kCpusetsOfV1 = "/cgroup/cpuset/";
+  std::string directory = cgroup;
+  const size_t v1_at = directory.find(kCpusetsOfV1);
+  if (v1_at != std::string::npos) directory.replace(v1_at, kCpusetsOfV1.size(), "/cgroup/memory/");
   const auto read = [&](std::string_view file, std::string_view key, int64_t& number) {
-    const Result<std::string> text = read_file(fmt::format("{}/memory.{}", cgroup, file));
+    const Result<std::string> text = read_file(fmt::format("{}/memory.{}", directory, file));
     const auto value = text ? value_after(*text, key, "\n") : std::nullopt;
     if (const auto parsed = parse_integer(value.value_or(""), 0, INT64_MAX)) number = *parsed;
   };
-  read("max", "", use.limit);
+  read(v1_at == std::string::npos ? "max" : "limit_in_bytes", "", use.limit);
   read("current", "", use.present);
   read("peak", "", use.peak);
   read("events", "oom_kill ", use.oom_kills);

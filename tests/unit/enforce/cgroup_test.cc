@@ -1,7 +1,12 @@
 // What only cgroups do.
+#include <cstdlib>
+#include <filesystem>
+
+#include "agent/base/file.h"
 #include "agent/base/text.h"
 #include "agent/enforce/affinity.h"
 #include "agent/enforce/host_cpus.h"
+#include "agent/enforce/usage.h"
 #include "cgroup/choose_controller.h"
 #include "cgroup/cpuset.h"
 #include "cgroup/restrictions.h"
@@ -266,6 +271,16 @@ TEST(Tenancy, KnowsSchedulersByTheirCgroups) {
         "user.slice", "jobs", "hpc.slice", "hpc-execd.service", "smartd.service"}) {
     EXPECT_FALSE(manager_of(name)) << name;
   }
+}
+
+TEST(MemoryUse, OnV1TheLimitOfACpusetLiesAtTheSamePathInTheHierarchyOfMemory) {
+  std::string top = testing::TempDir() + "bindd-XXXXXX";
+  ASSERT_NE(mkdtemp(top.data()), nullptr);
+  std::filesystem::create_directories(top + "/cgroup/memory/docker/a");
+  EXPECT_TRUE(replace_file(top + "/cgroup/memory/docker/a/memory.limit_in_bytes", "4096\n", 0644));
+  EXPECT_EQ(memory_use_of(top + "/cgroup/cpuset/docker/a").limit, 4096);
+  EXPECT_EQ(memory_use_of(top + "/cgroup/cpuset/bindd/grant-1").limit, INT64_MAX);
+  std::filesystem::remove_all(top);
 }
 
 TEST(Tenancy, NotEvenRootMovesAProcessOutOfAJobOfTodaysSchedulers) {

@@ -6,6 +6,7 @@
 #include "agent/enforce/usage.h"
 #include "agent/model/request.h"
 #include "cgroup/cpuset.h"
+#include "cgroup/unit_memory.h"
 
 namespace bindd {
 namespace {
@@ -26,16 +27,27 @@ Result<> write_memory_limits(const std::string& cgroup, std::string_view memory,
   return write_control(cgroup, "memory.swap.max", swap);
 }
 
+// A container's limit is its runtime's work, and the cgroup of a scheduler's job is left alone.
+bool is_agents(const CgroupRecord& cgroup) { return !cgroup.in_place && !cgroup.directory.empty(); }
+
+Result<> lift_limits(const CgroupRecord& cgroup) {
+  if (is_agents(cgroup)) return write_memory_limits(cgroup.directory, "max", "max");
+  if (!cgroup.service.empty()) restore_memory_of_unit(cgroup.service);
+  return Done{};
+}
+
 }  // namespace
 
 Result<> MemoryController::apply(const Confinement& confinement) {
   const int64_t limit = confinement.held.memory;
   if (limit == 0 && !limited_.contains(confinement.grant)) return Done{};
-  const std::string cgroup = own_cgroup(confinement);
-  if (cgroup.empty() || !enable_memory_controller(cgroup, root_)) return Done{};
-  if (limit == 0) return write_memory_limits(cgroup, "max", "max");
+  const CgroupRecord& cgroup = confinement.cgroup;
+  const bool is_service = !cgroup.service.empty();
+  if (!is_service && !(is_agents(cgroup) && enable_memory_controller(cgroup.directory, root_)))
+    return Done{};
+  if (limit == 0) return lift_limits(cgroup);
 
-  const MemoryUse use = memory_use_of(cgroup);
+  const MemoryUse use = memory_use_of(cgroup.directory);
   if (use.limit > limit && use.present > limit) {
     return Error{ErrorKind::kBusy,
                  fmt::format("the job uses {} of memory now, with its file cache, and would not "
@@ -43,14 +55,13 @@ Result<> MemoryController::apply(const Confinement& confinement) {
                              format_size(use.present), format_size(limit))};
   }
   limited_[confinement.grant] = cgroup;
-  return write_memory_limits(cgroup, fmt::to_string(limit), "0");
+  if (is_service) return limit_memory_of_unit(cgroup.service, limit);
+  return write_memory_limits(cgroup.directory, fmt::to_string(limit), "0");
 }
 
 // A process that has released its own binding stays in the cgroup if its earlier one is gone.
 void MemoryController::remove(GrantNumber grant) {
-  const auto limited = limited_.extract(grant);
-  if (limited && !limited.mapped().empty())
-    std::ignore = write_memory_limits(limited.mapped(), "max", "max");
+  if (const auto limited = limited_.extract(grant)) std::ignore = lift_limits(limited.mapped());
 }
 
 }  // namespace bindd

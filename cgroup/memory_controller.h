@@ -1,4 +1,5 @@
-// Limits a grant to the memory that it holds, where the agent made it a cgroup of v2.
+// Limits a grant to the memory that it holds, if the grant has a cgroup of v2 that the agent made,
+// or binds a service.
 #pragma once
 
 #include <map>
@@ -19,18 +20,13 @@ class MemoryController final : public Controller {
   Result<> apply(const Confinement& confinement) override;
   void remove(GrantNumber grant) override;
   void recover(const Confinement& confinement, std::span<const ProcessId> /*processes*/) override {
-    if (confinement.held.memory > 0) limited_[confinement.grant] = own_cgroup(confinement);
+    if (confinement.held.memory > 0) limited_[confinement.grant] = confinement.cgroup;
   }
 
  private:
-  // Empty if the agent has made the grant no cgroup.
-  static std::string own_cgroup(const Confinement& confinement) {
-    return confinement.cgroup.in_place ? "" : confinement.cgroup.directory;
-  }
-
   std::string root_;
   // The limited grants and their cgroups, so that a grant without a limit costs no system call.
-  std::map<GrantNumber, std::string> limited_;
+  std::map<GrantNumber, CgroupRecord> limited_;
 };
 
 }  // namespace bindd

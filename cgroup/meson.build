@@ -22,6 +22,7 @@ cgroup_dep = declare_dependency(
     'systemd.cc',
     'tenancy.cc',
     'unit_cpus.cc',
+    'unit_memory.cc',
     dependencies: cgroup_deps,
   ),
 )

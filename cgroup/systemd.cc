@@ -1,14 +1,19 @@
 #include "cgroup/systemd.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <systemd/sd-bus.h>
 #include <systemd/sd-daemon.h>
 
+#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <vector>
 
+#include "agent/base/file.h"
 #include "agent/base/text.h"
+#include "agent/enforce/hierarchy.h"
 
 namespace bindd {
 namespace {
@@ -97,9 +102,9 @@ Result<> await(const Bus& bus, const AwaitedJob& job) {
 
 Result<std::vector<std::string>> running_services(const Bus& bus) {
   sd_bus_message* reply = nullptr;
-  int status =
-      sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns", nullptr,
-                         &reply, "asas", 1, "running", 2, "*.service", "docker-*.scope");
+  int status = sd_bus_call_method(bus.get(), kService, kObject, kManager, "ListUnitsByPatterns",
+                                  nullptr, &reply, "asas", 1, "running", 4, "*.service",
+                                  "docker-*.scope", "libpod-*.scope", "machine-*.scope");
   const BusMessage owner(reply, &sd_bus_message_unref);
   if (status >= 0) status = sd_bus_message_enter_container(reply, 'a', "(ssssssouso)");
   std::vector<std::string> names;
@@ -119,6 +124,25 @@ Result<std::vector<std::string>> running_services(const Bus& bus) {
 void apply_cgroup_settings(const Bus& bus, const std::string& unit) {
   sd_bus_call_method(bus.get(), kService, kObject, kManager, "SetUnitProperties", nullptr, nullptr,
                      "sba(sv)", unit.c_str(), /*runtime=*/1, 1, "Markers", "as", 0);
+}
+
+Error cannot_ask_about(const std::string& unit, int status) {
+  return bus_failure("cannot ask systemd about " + printable(unit), status);
+}
+
+Result<BusMessage> property_of(const std::string& unit, const char* property, const char* type) {
+  BINDD_ASSIGN(const Bus bus, connect());
+  char* path = nullptr;
+  sd_bus_message* reply = nullptr;
+  int status = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &path);
+  if (status >= 0) {
+    const std::string interface = fmt::format("{}.{}", kService, section_of(unit));
+    status = sd_bus_get_property(bus.get(), kService, path, interface.c_str(), property, nullptr,
+                                 &reply, type);
+  }
+  std::free(path);
+  if (status < 0) return cannot_ask_about(unit, status);
+  return BusMessage(reply, &sd_bus_message_unref);
 }
 
 }  // namespace
@@ -168,22 +192,18 @@ Result<> start_delegated_scope(const std::string& name, const std::string& slice
   return await(bus, job);
 }
 
+// systemd puts an underscore before a name that could be taken for a controller's file.
+std::string unit_of(const std::string& cgroup) {
+  const std::string_view name = name_of(cgroup);
+  return std::string(name.substr(name.starts_with('_') ? 1 : 0));
+}
+
 Result<CpuSet> allowed_cpus_of(const std::string& unit) {
-  BINDD_ASSIGN(const Bus bus, connect());
-  char* path = nullptr;
-  sd_bus_message* reply = nullptr;
-  int status = sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), &path);
-  if (status >= 0) {
-    const std::string interface = fmt::format("{}.{}", kService, section_of(unit));
-    status = sd_bus_get_property(bus.get(), kService, path, interface.c_str(), "AllowedCPUs",
-                                 nullptr, &reply, "ay");
-  }
-  std::free(path);
-  const BusMessage owner(reply, &sd_bus_message_unref);
+  BINDD_ASSIGN(const BusMessage reply, property_of(unit, "AllowedCPUs", "ay"));
   const void* mask = nullptr;
   size_t bytes = 0;
-  if (status >= 0) status = sd_bus_message_read_array(reply, 'y', &mask, &bytes);
-  if (status < 0) return bus_failure("cannot ask systemd about " + printable(unit), status);
+  if (const int status = sd_bus_message_read_array(reply.get(), 'y', &mask, &bytes); status < 0)
+    return cannot_ask_about(unit, status);
   CpuSet cpus;
   for (int cpu = 0; cpu < static_cast<int>(8 * bytes); ++cpu) {
     if ((static_cast<const uint8_t*>(mask)[cpu / 8] & (1U << (cpu % 8))) != 0) cpus.insert(cpu);
@@ -197,6 +217,33 @@ Result<> set_allowed_cpus(const std::string& unit, const CpuSet& cpus) {
     const int status = sd_bus_message_append(call, "sb", unit.c_str(), /*runtime=*/1);
     return status < 0 ? status : append_allowed_cpus(call, cpus);
   });
+}
+
+Result<uint64_t> limit_of_unit(const std::string& unit, const char* property) {
+  BINDD_ASSIGN(const BusMessage reply, property_of(unit, property, "t"));
+  uint64_t limit = 0;
+  if (const int status = sd_bus_message_read(reply.get(), "t", &limit); status < 0)
+    return cannot_ask_about(unit, status);
+  return limit;
+}
+
+Result<> set_limit_of_unit(const std::string& unit, const char* property, uint64_t limit) {
+  BINDD_ASSIGN(const Bus bus, connect());
+  return call_manager(bus, "SetUnitProperties", [&](sd_bus_message* call) {
+    return sd_bus_message_append(call, "sba(sv)", unit.c_str(), /*runtime=*/1, 1, property, "t",
+                                 limit);
+  });
+}
+
+// If the file went or looked newer, systemctl would ask for a daemon-reload at every command.
+void blank_runtime_drop_in(const std::string& unit, const char* property) {
+  const std::string path = runtime_drop_in_of(unit, property);
+  struct stat file {};
+  if (stat(path.c_str(), &file) != 0) return;
+  replace_file(path, fmt::format("# bindd sets {}= here while the unit is bound.\n", property),
+               0644);
+  const std::array times = {file.st_atim, file.st_mtim};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
 Result<> reload_systemd() {

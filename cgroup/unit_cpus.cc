@@ -1,8 +1,7 @@
 #include "cgroup/unit_cpus.h"
 
-#include <sys/stat.h>
+#include <unistd.h>
 
-#include <array>
 #include <tuple>
 
 #include "agent/base/file.h"
@@ -13,28 +12,10 @@
 namespace bindd {
 namespace {
 
-// systemd puts an underscore before a name that could be taken for a controller's file.
-std::string unit_of(const std::string& directory) {
-  const std::string_view name = name_of(directory);
-  return std::string(name.substr(name.starts_with('_') ? 1 : 0));
-}
-
 // Drop-ins are read in the order of their names. At a reload, the fence's drop-in would come after
 // the one that systemd writes for the agent's call, and a persistent set-property would hide it.
 std::string last_drop_in_of(const std::string& unit) {
   return fmt::format("/run/systemd/system/{}.d/zz-bindd-unit.conf", unit);
-}
-
-// systemd keeps what it was told in a drop-in, which would overrule later edits of the unit. If
-// that file went or looked newer, systemctl would ask for a daemon-reload at every command.
-void blank_systemds_drop_in(const std::string& unit) {
-  const std::string path =
-      fmt::format("/run/systemd/system.control/{}.d/50-AllowedCPUs.conf", unit);
-  struct stat file{};
-  if (stat(path.c_str(), &file) != 0) return;
-  replace_file(path, "# bindd sets AllowedCPUs= here while the unit is bound.\n", 0644);
-  const std::array times = {file.st_atim, file.st_mtim};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
 }
 
 }  // namespace
@@ -76,7 +57,7 @@ void restore_cpus_of_unit(const CgroupRecord& cgroup) {
   if (unlink(path.c_str()) == 0) rmdir(parent_of(path).c_str());
   // This fails for a transient unit that has gone, and its settings have gone with it.
   std::ignore = set_allowed_cpus(unit, cgroup.original_cpus);
-  blank_systemds_drop_in(unit);
+  blank_runtime_drop_in(unit, "AllowedCPUs");
 }
 
 }  // namespace bindd

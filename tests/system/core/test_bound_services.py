@@ -160,3 +160,30 @@ def test_stopping_a_service_ends_the_jobs_that_it_runs():
 def test_unit_refuses_to_run_outside_a_service():
     assert "ExecStartPre" in ctl("unit", code=64)["error"]
     assert not status()["jobs"]
+
+
+@on_v2
+def test_mem_limits_a_service_and_never_raises_the_units_own_limit(service):
+    def limits():
+        cgroup = Path("/sys/fs/cgroup/system.slice", NAME)
+        return [(cgroup / name).read_text().strip() for name in ("memory.max", "memory.swap.max")]
+
+    service("-mem 64M", "MemoryMax=96M")
+    systemctl(f"start {NAME}")
+    assert limits() == [str(64 << 20), "0"] and not status(job=NAME).get("warnings")
+    assert show("NeedDaemonReload") == "no"
+    systemctl("daemon-reload")
+    systemctl("restart bindd.service")
+    assert limits() == [str(64 << 20), "0"]
+    for asked, limit in ("128M", [str(96 << 20), "0"]), ("0", [str(96 << 20), "max"]):
+        call("Resize", job=NAME, mem=asked)
+        assert limits() == limit
+
+    call("Resize", job=NAME, mem="32M")
+    systemctl("stop bindd.service")
+    systemctl(f"stop {NAME}")
+    wait_until(lambda: not status()["jobs"])
+    assert (show("MemoryMax"), show("MemorySwapMax")) == (str(96 << 20), "infinity")
+    service("")
+    systemctl(f"start {NAME}")
+    assert limits() == ["max", "max"]

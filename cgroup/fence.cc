@@ -20,11 +20,11 @@ struct Fenced {
 };
 
 // Every service, one by one: a limit on system.slice would squeeze Slurm's jobs, which live there.
-// Docker's scopes are in that slice too, and "docker-.scope" stands for all of them. bindd-oci
-// gives a bound container a unit that none of these names covers.
-constexpr std::array kFenced = {Fenced{"init.scope", "Scope"}, Fenced{"user.slice", "Slice"},
-                                Fenced{"service", "Service"}, Fenced{"machine.slice", "Slice"},
-                                Fenced{"docker-.scope", "Scope"}};
+// Likewise, a limit on machine.slice would squeeze the bound containers in it. "docker-.scope"
+// stands for all of Docker's scopes. bindd-oci gives a bound container a unit of another name.
+constexpr std::array kFenced = {Fenced{"init.scope", "Scope"},    Fenced{"user.slice", "Slice"},
+                                Fenced{"service", "Service"},     Fenced{"machine-.scope", "Scope"},
+                                Fenced{"libpod-.scope", "Scope"}, Fenced{"docker-.scope", "Scope"}};
 
 // Their jobs may run inside the service. A unit's own drop-in hides the general one of that name.
 constexpr std::array<std::string_view, 11> kExempt = {

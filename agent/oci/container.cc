@@ -112,13 +112,13 @@ void write_memory_limit(const Grant& grant, JsonDocument& config) {
 }
 
 // Under systemd the path is SLICE:PREFIX:ID, and it means the unit PREFIX-ID.scope. The fence has
-// drop-ins for machine.slice and for docker-*.scope.
+// drop-ins for docker-*.scope and libpod-*.scope.
 void leave_fence(JsonDocument& config) {
   constexpr std::string_view kPath = "/linux/cgroupsPath";
   const std::string path = config.string_at(kPath);
   std::vector<std::string_view> parts = split(path, ':');
   if (parts.size() != 3) return;
-  if (parts[0] == "machine.slice") parts[0] = "bindd.slice";
+  if (parts[1] == "libpod") parts[1] = "libpod_bound";
   if (parts[1] == "docker") parts[1] = "docker_bound";
   config.set(kPath, json::string(fmt::format("{}", fmt::join(parts, ":"))));
 }

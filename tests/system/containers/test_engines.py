@@ -92,9 +92,11 @@ def test_two_containers_get_their_grants_and_a_killed_engine_leaks_nothing(engin
 
 @pytest.mark.parametrize("engine", RUNTIMES)
 def test_behind_the_fence_only_bound_containers_leave_the_reserved_cpus(engine):
-    configure(containers={"runtime": RUNTIMES[engine], "bind_cpus": True}, fence=True,
-              reserved_cpus="0-1")
+    site = {"containers": {"runtime": RUNTIMES[engine], "bind_cpus": True}, "reserved_cpus": "0-1"}
+    configure(**site)
     counted = Container(engine, "--cpus=2")
+    configure(**site, fence=True)
+    assert os.sched_getaffinity(jobs()[0]["pids"][0]) == counted.cpus
     queued = Container(engine, "--annotation=io.bindd.job=q",
                        prefix="bindctl run -wait -cores 1 -job q -deadline 120 --".split())
     unbound = Container(engine, "--cpus=1")

@@ -238,7 +238,7 @@ Result<> set_limit_of_unit(const std::string& unit, const char* property, uint64
 // If the file went or looked newer, systemctl would ask for a daemon-reload at every command.
 void blank_runtime_drop_in(const std::string& unit, const char* property) {
   const std::string path = runtime_drop_in_of(unit, property);
-  struct stat file {};
+  struct stat file{};
   if (stat(path.c_str(), &file) != 0) return;
   replace_file(path, fmt::format("# bindd sets {}= here while the unit is bound.\n", property),
                0644);

@@ -44,8 +44,8 @@ bool is_in_group(pid_t pid, std::string_view group) {
 }
 
 bool shares_our_pids(pid_t pid) {
-  struct stat theirs {};
-  struct stat ours {};
+  struct stat theirs{};
+  struct stat ours{};
   // An agent without privilege cannot look, and has no more to show than any user can see.
   return stat(proc_path(pid, "ns/pid").c_str(), &theirs) != 0 ||
          stat("/proc/self/ns/pid", &ours) != 0 || theirs.st_ino == ours.st_ino;

@@ -262,6 +262,7 @@ struct Grant : Placement {
   std::vector<DeviceInfo> host_gpus;
   GpuSet given_gpus;
   GpuSet others_gpus;
+  GpuSet denied_gpus;
   GpuEnforcement gpu_enforcement = GpuEnforcement::kNone;
   // The client's own note, which is never sent: the GPUs that its variable named before the call.
   std::optional<std::vector<int>> inherited_gpus;
@@ -305,6 +306,8 @@ struct Grant : Placement {
     field(if_any("others_gpus",
                  "with host_gpus: the GPUs that other jobs hold, or that are reserved"),
           self.others_gpus);
+    field(if_any("denied_gpus", "with others_gpus: those of them that the job must not open"),
+          self.denied_gpus);
     field(if_any("gpu_enforcement", "what keeps the job from other jobs' GPUs"),
           self.gpu_enforcement);
     field(if_any("slot_list", "with brief, in place of slots: the lists joined by ';'"),

@@ -12,6 +12,13 @@
 namespace bindd::oci {
 namespace {
 
+constexpr const char* kToolkitVariable = "NVIDIA_VISIBLE_DEVICES";
+
+bool may_open(const Grant& grant, const Gpu& gpu) {
+  if (grant.gpus.empty()) return !grant.denied_gpus.contains(gpu.number);
+  return std::ranges::count(grant.gpus, fmt::format("gpu:{}", gpu.number)) > 0;
+}
+
 // The host's GPUs in the order of their vendor's runtime.
 struct HostGpus {
   explicit HostGpus(const Grant& grant) {
@@ -25,15 +32,45 @@ struct HostGpus {
     GpuRuntime::of(vendor).ask_driver("", all);
     for (int index = 0; Gpu & gpu : all) {
       gpu.index = index++;
-      const bool is_held = std::ranges::count(grant.gpus, fmt::format("gpu:{}", gpu.number)) > 0;
-      (is_held ? held : others).push_back(gpu);
+      (may_open(grant, gpu) ? allowed : denied).push_back(gpu);
     }
   }
 
   GpuVendor vendor = GpuVendor::kNone;
-  Gpus held;
-  Gpus others;
+  Gpus allowed;
+  Gpus denied;
 };
+
+std::string toolkit_list(const Gpus& gpus) {
+  std::vector<std::string> names;
+  for (const Gpu& gpu : gpus)
+    names.push_back(gpu.uuid.empty() ? fmt::to_string(gpu.index) : gpu.uuid);
+  return join(names, ",");
+}
+
+// An entry of the toolkit's list is a UUID or an index, and "1:0" is a MIG instance of GPU 1.
+std::string without_denied(std::string_view list, const HostGpus& gpus) {
+  std::vector<std::string_view> entries = split(list, ',');
+  std::erase_if(entries, [&](std::string_view entry) {
+    const std::string_view card = trim(entry.substr(0, entry.find(':')));
+    return std::ranges::any_of(gpus.denied, [&](const Gpu& gpu) {
+      return card == gpu.uuid || card == fmt::to_string(gpu.index);
+    });
+  });
+  const std::string rest =
+      list == "all" ? toolkit_list(gpus.allowed) : fmt::to_string(fmt::join(entries, ","));
+  return rest.empty() ? "none" : rest;
+}
+
+std::set<std::string> nodes_to_add(const HostGpus& gpus) {
+  std::set<std::string> nodes;
+  for (const Gpu& gpu : gpus.allowed) nodes.insert(gpu.node);
+  if (gpus.vendor == GpuVendor::kAmd) nodes.insert("/dev/kfd");
+  // systemd forgets what NVIDIA's hook has allowed whenever a property of the container changes.
+  if (gpus.vendor == GpuVendor::kNvidia)
+    nodes.insert({"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"});
+  return nodes;
+}
 
 // The members by which OCI names a character device, in both lists of devices.
 std::optional<json::object> numbers_of(const std::string& node) {
@@ -67,32 +104,29 @@ void erase_device(const json::object& numbers, json::array& list) {
 }  // namespace
 
 GpuVariables container_gpu_variables(const Grant& grant, const GpuSurroundings& container) {
-  if (grant.gpus.empty()) return {};
-  HostGpus gpus(grant);
-  std::vector<std::string> on_host;
-  for (int index = 0; Gpu & gpu : gpus.held) {
-    on_host.push_back(gpu.uuid.empty() ? fmt::to_string(gpu.index) : gpu.uuid);
-    gpu.index = index++;
+  if (grant.gpus.empty() && grant.denied_gpus.empty()) return {};
+  const HostGpus gpus(grant);
+  const bool has_toolkit = gpus.vendor == GpuVendor::kNvidia;
+  if (grant.gpus.empty()) {
+    const std::string asked = container.variable(kToolkitVariable).value_or("");
+    if (!has_toolkit || asked.empty()) return {};
+    return {.set = {{kToolkitVariable, without_denied(asked, gpus)}}};
   }
-  GpuVariables variables = GpuRuntime::of(gpus.vendor).show(gpus.held, gpus.held, container);
-  if (gpus.vendor == GpuVendor::kNvidia)
-    variables.set.emplace_back("NVIDIA_VISIBLE_DEVICES", join(on_host, ","));
+  Gpus inside = gpus.allowed;
+  for (int index = 0; Gpu & gpu : inside) gpu.index = index++;
+  GpuVariables variables = GpuRuntime::of(gpus.vendor).show(inside, inside, container);
+  if (has_toolkit) variables.set.emplace_back(kToolkitVariable, toolkit_list(gpus.allowed));
   return variables;
 }
 
 void write_gpu_nodes(const Grant& grant, JsonDocument& config) {
-  if (grant.gpus.empty()) return;
+  if (grant.gpus.empty() && grant.denied_gpus.empty()) return;
   const HostGpus gpus(grant);
-  std::set<std::string> own;
-  for (const Gpu& gpu : gpus.held) own.insert(gpu.node);
-  if (gpus.vendor == GpuVendor::kAmd) own.insert("/dev/kfd");
-  // systemd forgets what NVIDIA's hook has allowed whenever a property of the container changes.
-  if (gpus.vendor == GpuVendor::kNvidia)
-    own.insert({"/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"});
+  const auto own = grant.gpus.empty() ? std::set<std::string>() : nodes_to_add(gpus);
   std::set<std::string> all = own;
-  for (const Gpu& gpu : gpus.others) {
+  for (const Gpu& gpu : gpus.denied) {
     all.insert(gpu.node);
-    if (std::ranges::count(gpus.held, gpu.pci, &Gpu::pci) == 0) all.merge(drm_nodes_of(gpu));
+    if (std::ranges::count(gpus.allowed, gpu.pci, &Gpu::pci) == 0) all.merge(drm_nodes_of(gpu));
   }
 
   constexpr std::string_view kNodes = "/linux/devices", kRules = "/linux/resources/devices";

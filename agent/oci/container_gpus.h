@@ -1,5 +1,6 @@
 // How a grant's GPUs reach a container. A container whose grant holds GPUs has exactly those, so
-// its variables count only those. NVIDIA's toolkit adds the devices that NVIDIA_VISIBLE_DEVICES
+// its variables count only those. Any other bound container keeps the GPUs that its engine gave it,
+// except those that other jobs hold. NVIDIA's toolkit adds the devices that NVIDIA_VISIBLE_DEVICES
 // names, together with the driver's libraries. Other vendors' GPUs need only their device nodes.
 #pragma once
 
@@ -9,7 +10,6 @@
 
 namespace bindd::oci {
 
-// Both do nothing for a grant that holds no GPU.
 GpuVariables container_gpu_variables(const Grant& grant, const GpuSurroundings& container);
 void write_gpu_nodes(const Grant& grant, JsonDocument& config);
 

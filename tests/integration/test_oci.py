@@ -228,6 +228,19 @@ def test_a_container_is_shown_only_its_own_gpus(sandbox):
     assert "NVIDIA_VISIBLE_DEVICES=all" not in engine.config("a")["process"]["env"]
 
 
+@pytest.mark.parametrize("asked, left", [
+    ("all", "1,2,3"), ("0,1", "1"), ("0:1, 2", " 2"), ("0", "none"), ("3", "3"), ("void", "void"),
+    ("", ""), (None, None)])
+def test_a_container_without_gpus_loses_only_those_that_jobs_hold(sandbox, asked, left):
+    needs_root()
+    engine = Engine(sandbox, topology=write_gpu_host(sandbox.directory / "host.xml", gpus=2))
+    engine.agent.ctl("acquire", "-job", "first", "-cores", 1, "-bgpus", 1)
+    config = container("cores=1")
+    config["process"]["env"] += [] if asked is None else [f"NVIDIA_VISIBLE_DEVICES={asked}"]
+    engine.create("a", config)
+    assert engine.variables("a").get("NVIDIA_VISIBLE_DEVICES") == left
+
+
 @pytest.mark.parametrize("own, limit", [(None, 2**28), (2**20, 2**20), (2**30, 2**28)])
 def test_the_memory_that_a_container_holds_is_its_limit(sandbox, own, limit):
     needs_root()

@@ -370,6 +370,8 @@ void Answers::add_gpus(Grant& grant) const {
     // A scheduler may have given its job a GPU without telling the agent.
     if (grant.source.empty() || !grant.others_gpus.empty())
       grant.others_gpus |= site_.withheld_gpus();
+    if (const std::optional<GpuIds> denied = gpus_to_deny(ledger_, site_, *binding))
+      grant.denied_gpus = gpu_numbers(topology, *denied) & grant.others_gpus;
   }
   const bool hides_gpus = grant.gpu_enforcement == GpuEnforcement::kCgroup;
   if (grant.gpus.empty() && grant.others_gpus.empty() && !hides_gpus) return;

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from cards import ALICE, LOGIN, Shell, job, nodes_of
+from cards import ALICE, CARDS, LOGIN, Shell, job, nodes_of
 from node import configure, ctl, status, systemctl
 from support.harness import PATIENCE
 
@@ -28,18 +28,31 @@ def test_a_service_starts_without_the_variables_of_its_last_start():
         unit.unlink()
 
 
-def test_a_container_that_joins_a_job_opens_that_jobs_gpu_behind_the_fence(tmp_path):
-    configure(allow_users=True, gpu_fence=True)
+def container_with_every_gpu(storage, annotation):
     root = Path("/run/bare-root")
     root.mkdir(exist_ok=True)
     shutil.copy("/bin/busybox", root)
+    return Shell(
+        "env", "GOMAXPROCS=1", "GOGC=off", "podman", "--storage-driver=vfs", f"--root={storage}",
+        "--runroot=/run/bare-podman", f"--runtime={shutil.which('bindd-oci')}", "run", "--rm", "-i",
+        "--network=none", "--user=1002", "--device=/dev/dri", f"--annotation={annotation}",
+        "--rootfs", root, "/busybox")
+
+
+def test_a_container_without_gpus_gets_a_free_and_a_reserved_gpu_but_no_held_one(tmp_path):
+    configure(reserved_gpus=CARDS[2].name)
+    ctl("acquire -job first -bgpus 1 -bunit T")
+    container = container_with_every_gpu(tmp_path, "io.bindd.request=cores=1")
+    assert container.says("echo /dev/dri/*").split() == sorted(nodes_of(1) + nodes_of(2))
+    container.popen.stdin.write(b"exit\n")
+    assert container.popen.wait() == 0
+
+
+def test_a_container_that_joins_a_job_opens_that_jobs_gpu_behind_the_fence(tmp_path):
+    configure(allow_users=True, gpu_fence=True)
     ctl("acquire -job first -bgpus 1 -bunit T")
     job("-job train -bgpus 1 -cores 1")
-    container = Shell(
-        "env", "GOMAXPROCS=1", "GOGC=off", "podman", "--storage-driver=vfs", f"--root={tmp_path}",
-        "--runroot=/run/bare-podman", f"--runtime={shutil.which('bindd-oci')}", "run", "--rm", "-i",
-        "--network=none", "--user=1002", "--device=/dev/dri", "--annotation=io.bindd.job=train",
-        "--rootfs", root, "/busybox")
+    container = container_with_every_gpu(tmp_path, "io.bindd.job=train")
     assert container.says("echo /dev/dri/*").split() == nodes_of(1)
     assert container.says(f"(true <>{nodes_of(1)[1]} && echo opened) 2>&1") == "opened"
     assert Shell(*LOGIN, *ALICE).opens() == []

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "agent/api/messages.h"
-#include "agent/client/backoff.h"
+#include "agent/base/backoff.h"
 #include "agent/client/client.h"
 
 namespace bindd {

@@ -11,9 +11,9 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "agent/base/backoff.h"
 #include "agent/base/environment.h"
 #include "agent/base/text.h"
-#include "agent/client/backoff.h"
 #include "agent/client/installation.h"
 #include "build_config.h"
 

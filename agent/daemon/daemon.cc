@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "agent/base/backoff.h"
 #include "agent/base/layout.h"
 #include "agent/base/text.h"
 #include "agent/daemon/directory_watch.h"
@@ -32,6 +33,15 @@ constexpr Milliseconds kRestoreDelay = 100;
 constexpr Milliseconds kRetryWhileDiskIsFull = 1000;
 // The kernel rewrites cpusets some time after it announces a CPU.
 constexpr Milliseconds kHotplugSettleTime = 500;
+// A killed agent, or a child that it had just forked, keeps the lock and the socket for a moment.
+constexpr Milliseconds kPatienceWithPredecessor = 1000;
+
+auto retry_while_busy(const auto& attempt) {
+  for (Backoff backoff(steady_now() + kPatienceWithPredecessor);;) {
+    auto result = attempt();
+    if (result || result.error().kind != ErrorKind::kBusy || !backoff.pause()) return result;
+  }
+}
 
 Result<Config> read_config(const Options& options, const HostState& host) {
   if (options.user && !options.config) return default_config();
@@ -327,13 +337,15 @@ Result<> serve(const Options& options) {
   raise_descriptor_limit();
   BINDD_ASSIGN(HostMonitor host, HostMonitor::open(options));
   BINDD_ASSIGN(Config config, read_config(options, host.state()));
-  BINDD_ASSIGN(StateLock lock, StateLock::take(options.state_dir));
+  BINDD_ASSIGN(StateLock lock,
+               retry_while_busy([&] { return StateLock::take(options.state_dir); }));
   FileStore store(std::move(lock), {options.state_dir, options.reservations_dir}, boot_id());
   BINDD_ASSIGN(const Enforcers chosen,
                choose_controller({options.enforce, options.cgroup_root, options.state_dir,
                                   host.state().host.topology}));
   BINDD_ASSIGN(EventLoop loop, EventLoop::create());
-  BINDD_ASSIGN(const auto listener, Listener::open(options.socket, options.user ? 0600 : 0666));
+  const auto listen = [&] { return Listener::open(options.socket, options.user ? 0600 : 0666); };
+  BINDD_ASSIGN(const auto listener, retry_while_busy(listen));
 
   Service service(Site(std::move(config), host.state()),
                   {store, *chosen.tracker, *chosen.cpus, chosen.controllers}, log_line,

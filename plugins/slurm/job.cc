@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "agent/base/backoff.h"
 #include "agent/base/environment.h"
 #include "agent/base/file.h"
 #include "agent/base/text.h"
-#include "agent/client/backoff.h"
 #include "agent/client/task_share.h"
 #include "plugins/slurm/cgroups.h"
 #include "plugins/slurm/job_record.h"

@@ -9,7 +9,6 @@ BINDD_BUILD names the directory that holds the programs; by default it is `build
 """
 
 import contextlib
-import fcntl
 import json
 import os
 import select
@@ -213,20 +212,7 @@ class Agent(Bindctl):
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
-        status = self.process.wait(PATIENCE)
-        # Like systemd, wait for the children too: one that was just forked has the agent's lock.
-        wait_until(self._is_unlocked, "the agent's children to close its files")
-        return status
-
-    def _is_unlocked(self):
-        try:
-            with open(self.state_dir / "lock") as lock, socket.socket(socket.AF_UNIX) as probe:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                return probe.connect_ex(str(self.socket)) != 0
-        except FileNotFoundError:
-            return True
-        except BlockingIOError:
-            return False
+        return self.process.wait(PATIENCE)
 
     def log(self):
         return (self.directory / "log").read_text(errors="replace")

@@ -62,4 +62,7 @@ def test_a_slurm_jobs_restriction_is_unchanged():
         assert task.opens() == [0, 1]
     finally:
         run("scancel", "--user=alice")
-        systemctl("stop slurmctld slurmd")
+        # slurmd does not stop while it has a job's end to report to a controller that is gone.
+        wait_until(lambda: not run("squeue", "--noheader").strip())
+        systemctl("stop slurmd")
+        systemctl("stop slurmctld")

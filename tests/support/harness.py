@@ -298,6 +298,13 @@ class Sandbox(Bindctl):
         self.processes.append(subprocess.Popen(start_new_session=True, **arguments))
         return self.processes[-1]
 
+    def drop_reaped(self):
+        """Closes the pipes of the processes that were waited for, as a long test must."""
+        for process in [each for each in self.processes if each.returncode is not None]:
+            self.processes.remove(process)
+            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+                stream.close()
+
     def agent(self, *flags, topology=None, enforce=None, config=None, start=True):
         """An agent for a described `topology`, or else for this host (by default with affinity)."""
         name = f"agent{len(self.agents)}"

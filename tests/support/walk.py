@@ -38,6 +38,7 @@ class Walk(Hooks, Model):
                 self.check()
             except AssertionError as error:
                 raise AssertionError(f"step {len(trail)}, after {trail[-9:]}") from error
+            self.agent.sandbox.drop_reaped()
         self.end_all()
 
     def send(self, message):

@@ -293,6 +293,21 @@ def test_an_unbound_job_keeps_its_gpu_after_an_earlier_holder_has_left(agent):
     assert agent.json("acquire", "-job", "next", "-bgpus", 1)["gpus"] == gpus(1)
 
 
+@pytest.mark.parametrize("counted", [0, 99])
+def test_an_unbound_job_resumes_beside_its_schedulers_job_but_not_beside_a_borrower(agent, counted):
+    def resume():
+        return agent.json("hook", "resume", "-source", "pbs", "-job", "7", expect=None)["action"]
+
+    start_job(agent, "7", counted, "-gpus", "gpu:0")
+    agent.ctl("hook", "suspend", "-source", "pbs", "-job", "7")
+    assert agent.json("acquire", "-job", "borrower", "-bgpus", 1)["gpus"] == gpus(0)
+    assert resume() == "hold"
+    assert "borrower" in agent.ctl("resume", "-job", "7", expect=75).stderr
+    agent.ctl("release", "-job", "borrower")
+    start_job(agent, "8", 1, "-gpus", "gpu:0")
+    assert resume() == "run"
+
+
 @pytest.mark.parametrize("enforce", ["none", "affinity", "cgroup"])
 @pytest.mark.parametrize("forced", ["job", "step"])
 def test_force_frees_a_survivors_cpus_and_its_gpu_only_when_it_ends(sandbox, enforce, forced):

@@ -94,6 +94,7 @@ class TreeWaker {
   }
 
   Result<> wake(Binding binding, const Ledger& rivals) {
+    if (binding.unbound) BINDD_TRY(check_no_gpu_is_borrowed(binding, rivals));
     binding.state = BindingState::kActive;
     if (binding.walltime_ends) {
       binding.walltime_ends = *binding.walltime_ends + (now_ - binding.suspended_at);
@@ -114,6 +115,19 @@ class TreeWaker {
       binding.allocation = unplaced_allocation(binding, rivals);
     }
     tree_.apply({.put = {std::move(binding)}});
+    return Done{};
+  }
+
+  // An unbound job's pool lets the job have what its scheduler gave it, whoever else has that. But
+  // the scheduler does not know that the agent has lent a GPU out since.
+  Result<> check_no_gpu_is_borrowed(const Binding& binding, const Ledger& rivals) const {
+    if (binding.gpus().empty() || site_.config().observe || !site_.config().enabled) return Done{};
+    for (const Binding* rival : rivals.holders_below(binding.parent)) {
+      const Resources lent{.gpus = (rival->allocation & binding.allocation).gpus};
+      if (is_nothing(lent) || rival->holds_given()) continue;
+      return cannot_resume(
+          binding, fmt::format("{} holds {}", name_of(*rival), describe(lent, site_.topology())));
+    }
     return Done{};
   }
 

@@ -94,6 +94,8 @@ class HistoryFile {
   // Returns the newest endings first. A page is short, so the agent can make grants between pages.
   std::vector<EndedBinding> page(const HistoryCall& call);
 
+  GrantNumber last_loaded() const { return last_loaded_; }
+
  private:
   // Where a line is, so that a page reads no other lines.
   struct Entry {

@@ -182,8 +182,10 @@ void Recovery::resume_running(const Stored& stored, Moment now) {
   }
 }
 
-std::string Recovery::run(Moment now) {
+std::string Recovery::run(Moment now, GrantNumber last_ended) {
   Stored stored = backends_.store.load(now);
+  // The history has no checksums, and the journal cannot store a number near the limit.
+  if (last_ended < INT64_MAX / 4) stored.bindings.skip_to_grant(last_ended + 1);
   for (const std::string& warning : stored.warnings) log_(Severity::kWarning, warning);
   for (const FoundCgroup& found : backends_.controller.find_cgroups()) adopt(found, stored, now);
   committer_.start_from(join(stored));

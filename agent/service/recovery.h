@@ -14,8 +14,9 @@ class Recovery {
            const Log& log)
       : site_(site), backends_(backends), committer_(committer), reaper_(reaper), log_(log) {}
 
-  // Returns a description of the damage, which is empty if the files were sound.
-  std::string run(Moment now);
+  // Returns a description of the damage, which is empty if the files were sound. New grants get
+  // numbers above `last_ended`, even if the journal has lost that grant.
+  std::string run(Moment now, GrantNumber last_ended);
 
  private:
   void adopt(const FoundCgroup& found, Stored& stored, Moment now) const;

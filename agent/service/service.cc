@@ -81,7 +81,8 @@ Service::Service(Site site, Backends backends, Log log, std::string history_path
 void Service::recover(Moment now, Milliseconds last_seen) {
   started_ = now;
   history_.begin_recovery(now, last_seen);
-  warnings_["recovery"] = Recovery(site_, backends_, committer_, reaper_, log_).run(now);
+  warnings_["recovery"] =
+      Recovery(site_, backends_, committer_, reaper_, log_).run(now, history_.last_loaded());
   history_.end_recovery();
   queue_.recover(backends_.tracker, now);
   confine_all();

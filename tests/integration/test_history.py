@@ -75,6 +75,16 @@ def test_it_survives_kills_damage_and_later_versions(sandbox):
     assert " 50% " in agent.ctl("history", "-job", "stored").stdout
 
 
+def test_a_grant_that_the_journal_has_lost_does_not_pass_its_number_on(sandbox):
+    agent = sandbox.agent(topology=HOST)
+    come_and_go(agent, ["before"])
+    agent.stop()
+    (agent.state_dir / "journal").unlink()
+    agent.start()
+    come_and_go(agent, ["after"])
+    assert [(job["job"], job["grant"]) for job in history(agent)] == [("after", 2), ("before", 1)]
+
+
 def test_it_is_bounded_and_keeps_the_newest(sandbox):
     agent = sandbox.agent(topology=HOST)
     names = [f"{number:0255}" for number in range(3000)]

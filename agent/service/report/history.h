@@ -25,6 +25,8 @@ class History final : public Subscriber {
   // end_recovery() starts to meter the bindings that remain.
   void begin_recovery(Moment now, Milliseconds last_seen);
   void end_recovery();
+  // The highest grant number that an earlier agent has put in the history.
+  GrantNumber last_loaded() const { return file_.last_loaded(); }
 
   // Records are written only here, so that no answer waits for the disk.
   void flush() { file_.flush(); }

@@ -49,12 +49,20 @@ struct InvariantCheck {
            overlap(one->allocation, other->allocation);
   }
 
+  // A borrower that grows keeps what it has borrowed from a job that lingers.
+  Resources borrowed_before(const Binding& sibling, const Binding& binding) const {
+    const auto before = std::ranges::find(undo.put, binding.grant, &Binding::grant);
+    if (!sibling.is_lingering() || before == undo.put.end() || before->is_suspended()) return {};
+    return before->allocation;
+  }
+
   Result<> claim(const Binding& binding) const {
     BINDD_TRY(inside_parent(binding));
     if (binding.state != BindingState::kActive) return Done{};
     for (const Binding* sibling : ledger.overlapping(binding)) {
-      if (!lingered_beside(*sibling, binding))
-        BINDD_TRY(unshared(binding, *sibling, double_booked(binding, *sibling)));
+      if (lingered_beside(*sibling, binding)) continue;
+      BINDD_TRY(unshared(binding, *sibling,
+                         double_booked(binding, *sibling) - borrowed_before(*sibling, binding)));
     }
     // What is left to check is that the siblings' quantities fit together.
     if (!has_quantities(binding.allocation)) return Done{};

@@ -308,6 +308,14 @@ def test_an_unbound_job_resumes_beside_its_schedulers_job_but_not_beside_a_borro
     assert resume() == "run"
 
 
+def test_a_borrower_can_grow_while_the_job_that_lent_its_gpu_lingers(agent):
+    agent.job("-job", "lender", "-bgpus", 1, "-cores", 1)
+    agent.ctl("suspend", "-job", "lender")
+    assert agent.json("acquire", "-job", "borrower", "-bgpus", 1, "-cores", 1)["gpus"] == gpus(0)
+    assert agent.json("release", "-job", "lender")["state"] == "lingering"
+    assert agent.json("resize", "-job", "borrower", "-cores", 2)["gpus"] == gpus(0)
+
+
 @pytest.mark.parametrize("enforce", ["none", "affinity", "cgroup"])
 @pytest.mark.parametrize("forced", ["job", "step"])
 def test_force_frees_a_survivors_cpus_and_its_gpu_only_when_it_ends(sandbox, enforce, forced):

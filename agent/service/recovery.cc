@@ -200,8 +200,11 @@ std::string Recovery::run(Moment now, GrantNumber last_ended) {
     log_(Severity::kWarning,
          "new grants are refused until the journal can be written: " + restored.error().message);
   }
+  // A move may have been cut short, and processes may have ended unseen.
   for (const GrantNumber grant : grants_in(ledger)) {
-    if (!ledger.at(grant).presence.moving_from.empty()) committer_.commit_presence(grant);
+    const Presence& presence = ledger.at(grant).presence;
+    if (!presence.moving_from.empty() || !presence.processes.empty())
+      committer_.commit_presence(grant);
   }
   reaper_.reap_all();
   reaper_.reap_expired(now);

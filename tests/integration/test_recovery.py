@@ -220,3 +220,15 @@ def test_an_emptied_configuration_is_not_reloaded(sandbox):
     agent.process.send_signal(signal.SIGHUP)
     wait_until(lambda: "the file is empty" in agent.log())
     assert agent.call("Acquire", job="a")["cpus"] == "2-3"
+
+
+def test_a_process_that_ended_while_the_agent_was_down_is_not_listed(sandbox):
+    agent = sandbox.agent()
+    agent.call("Acquire", job="held", bunit="T")
+    stays, leaves = sandbox.launch(["cat"]), sandbox.launch(["cat"])
+    for process in (stays, leaves):
+        agent.call("Attach", job="held", pid=process.pid)
+    agent.stop(signal.SIGKILL)
+    finish(leaves)
+    agent.start()
+    assert agent.jobs()["held"]["pids"] == [stays.pid]

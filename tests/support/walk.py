@@ -52,7 +52,7 @@ class Walk(Hooks, Model):
                    "io.bindd.call_id": self.random.randrange(1, 2**53)}
         reply = self.send(message)
         if reply.get("error", "").endswith((".Busy", ".Never")):
-            assert "fault in the agent" not in reply["parameters"]["reason"]
+            assert "fault in the agent" not in reply["parameters"]["reason"], reply
             return None
         assert "error" not in reply, (method, parameters, reply)
         if method in REPEATED:
@@ -149,8 +149,9 @@ class Walk(Hooks, Model):
         self.jobs[name].mem = mem_of(answer)
         old, new = cpu_set(before["cpus"]), cpu_set(answer["cpus"])
         assert len(new) == amount and answer["grant"] == before["grant"]
-        # It keeps all that it can, unless a job that it borrowed from lingers there.
-        if not before.get("overlaps") and not self.reservations:
+        # It keeps all that it can, unless a job that it borrowed from lingers there, or it can now
+        # have what a soft request had given up.
+        if not (before.get("overlaps") or before.get("relaxed") or self.reservations):
             assert old <= new or new <= old, (before, answer)
         for process in self.jobs[name].processes if self.enforces else []:
             assert os.sched_getaffinity(process.pid) == new

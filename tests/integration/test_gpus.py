@@ -308,6 +308,14 @@ def test_an_unbound_job_resumes_beside_its_schedulers_job_but_not_beside_a_borro
     assert resume() == "run"
 
 
+def test_a_soft_job_that_is_far_from_its_gpu_grows_where_it_is(agent):
+    agent.ctl("acquire", "-job", "near", "-cpus", "0-3")
+    agent.ctl("acquire", "-job", "far", "-bgpus", 1, "-cores", 1, "-bsoft", env={CUDA: "0"})
+    agent.ctl("release", "-job", "near")
+    grown = agent.json("resize", "-job", "far", "-cores", 2)
+    assert (grown["cpus"], grown["gpus"], grown["relaxed"]) == ("4-5", gpus(0), ["bnear"])
+
+
 def test_a_borrower_can_grow_while_the_job_that_lent_its_gpu_lingers(agent):
     agent.job("-job", "lender", "-bgpus", 1, "-cores", 1)
     agent.ctl("suspend", "-job", "lender")

@@ -149,9 +149,8 @@ class Walk(Hooks, Model):
         self.jobs[name].mem = mem_of(answer)
         old, new = cpu_set(before["cpus"]), cpu_set(answer["cpus"])
         assert len(new) == amount and answer["grant"] == before["grant"]
-        # It keeps all that it can, unless a job that it borrowed from lingers there, or it can now
-        # have what a soft request had given up.
-        if not (before.get("overlaps") or before.get("relaxed") or self.reservations):
+        # It keeps all that it can, unless a job that it borrowed from lingers there.
+        if not before.get("overlaps") and not self.reservations:
             assert old <= new or new <= old, (before, answer)
         for process in self.jobs[name].processes if self.enforces else []:
             assert os.sched_getaffinity(process.pid) == new

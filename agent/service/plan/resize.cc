@@ -59,16 +59,21 @@ class ResizePlanner {
     if (request_.amount == kAll) return std::nullopt;
     ResizeChoice choice{pool_.all_units_for(request_), job_.cpus(), needed_, {}, terms()};
     for (const Resources& slot : job_.allocation.slots) choice.slots.push_back(slot.cpus);
-    if (auto kept = attempt(choice, {})) return kept;
-    if (!request_.soft) return std::nullopt;
+    std::optional<Allocation> best = attempt(choice, {});
+    if (!request_.soft) return best;
     std::vector<std::string> relaxed;
-    if (std::exchange(choice.terms.within, 0) != 0) {
-      relaxed.emplace_back("bwithin");
-      if (auto kept = attempt(choice, relaxed)) return kept;
-    }
-    if (std::exchange(choice.terms.zones, {}).empty()) return std::nullopt;
-    relaxed.emplace_back("bnear");
-    return attempt(choice, relaxed);
+    const auto give_up = [&](const char* option) {
+      if (stays(best)) return;
+      relaxed.emplace_back(option);
+      if (auto found = attempt(choice, relaxed); !best || stays(found)) best = std::move(found);
+    };
+    if (std::exchange(choice.terms.within, 0) != 0) give_up("bwithin");
+    if (!std::exchange(choice.terms.zones, {}).empty()) give_up("bnear");
+    return best;
+  }
+
+  bool stays(const std::optional<Allocation>& found) const {
+    return found && (found->cpus.contains(job_.cpus()) || job_.cpus().contains(found->cpus));
   }
 
   Terms terms() const {

@@ -19,8 +19,6 @@ bool has_request(const JobFacts& job) {
 
 bool is_step(const JobFacts& job) { return !job.parent.empty(); }
 
-bool binds_jobs(const Config& config) { return config.enabled && !config.observe; }
-
 // Whether the job is unbound against the wish of its user or of the site.
 bool should_be_bound(const JobFacts& job, const Config& config) {
   return binds_jobs(config) && (has_request(job) || config.implicit);

@@ -90,6 +90,9 @@ struct Config {
   ContainerConfig containers;
 };
 
+// False where the agent is disabled or only observes.
+inline bool binds_jobs(const Config& config) { return config.enabled && !config.observe; }
+
 // The configuration of an empty file: the values above, and the built-in policies.
 Config default_config();
 

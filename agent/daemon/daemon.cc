@@ -242,7 +242,7 @@ void Daemon::apply_fence() {
   const std::string marker = options_.state_dir + "/fenced";
   const CpuSet all = site.topology().cpus() | site.state().possible;
   Result<> fenced = Done{};
-  if (config.fence && config.enabled && !config.observe) {
+  if (config.fence && binds_jobs(config)) {
     const UniqueFd made(open(marker.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
     fenced =
         set_fence(site.topology().whole_cores(config.reserved_cpus) | config.reserved_cpus, all);

@@ -43,7 +43,7 @@ GpuEnforcement gpu_enforcement_of(const Ledger& ledger, const Binding& binding) 
 
 GpuSet fenced_gpus(const Site& site) {
   const Config& config = site.config();
-  if (!config.gpu_fence || !config.enabled || config.observe) return {};
+  if (!config.gpu_fence || !binds_jobs(config)) return {};
   return site.topology().gpus() - site.withheld_gpus();
 }
 

@@ -180,7 +180,7 @@ OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Mome
       resizable ? ResizePlanner(ledger, site, job, spec.also_busy, now).allocation()
                 : resizable.error();
   if (!allocation) {
-    if (before.unbound && (site.config().observe || !site.config().enabled)) return Plan{};
+    if (before.unbound && !binds_jobs(site.config())) return Plan{};
     Refusal refusal = allocation.error();
     if (refusal.kind == ErrorKind::kBusy) refusal.waiting = Waiting::kMayHelp;
     refusal.message += changes_in_words(job.spec->changed);

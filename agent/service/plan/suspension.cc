@@ -121,7 +121,7 @@ class TreeWaker {
   // An unbound job's pool lets the job have what its scheduler gave it, whoever else has that. But
   // the scheduler does not know that the agent has lent a GPU out since.
   Result<> check_no_gpu_is_borrowed(const Binding& binding, const Ledger& rivals) const {
-    if (binding.gpus().empty() || site_.config().observe || !site_.config().enabled) return Done{};
+    if (binding.gpus().empty() || !binds_jobs(site_.config())) return Done{};
     for (const Binding* rival : rivals.holders_below(binding.parent)) {
       const Resources lent{.gpus = (rival->allocation & binding.allocation).gpus};
       if (is_nothing(lent) || rival->holds_given()) continue;

@@ -41,7 +41,7 @@ Precedence WaitQueue::precedence_over(const Contender& contender, const Binding&
 OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Moment now,
                                     const Replan& replan) {
   if (planned.change.put.empty() || is_nothing(planned.change.put.front().allocation) ||
-      site_.config().observe || !site_.config().enabled) {
+      !binds_jobs(site_.config())) {
     return planned;
   }
   const bool is_contested = lines_.contains(contender.above);

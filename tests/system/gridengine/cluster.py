@@ -11,6 +11,7 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 from support import harness
@@ -153,6 +154,26 @@ class Cluster:
     def published(self, host, name):
         value = re.search(rf"{name}=(\d+)", sh(f"qconf -se {host}"))
         return value and value.group(1)
+
+    @contextmanager
+    def node1_filled(self, cpus, **report):
+        """Holds the CPUs, and waits for the sensor's report of that.
+
+        A busy host's reports are late, so the report of an earlier test could pass for this one.
+        Reports keep their order, so this first waits for a report that no test causes.
+        """
+        try:
+            sh("bindctl acquire -job filler -bunit T")
+            self._await_report(bindd_free_t="7")
+            sh(f"bindctl release -job filler; bindctl acquire -job filler -cpus {cpus}")
+            self._await_report(**report)
+            yield
+        finally:
+            sh("bindctl release -job filler")
+
+    def _await_report(self, **values):
+        wait_for(lambda: all(self.published("node1", name) == values[name] for name in values),
+                 f"the report {values}")
 
     def _start_master(self):
         sh("""echo node1 >/var/lib/gridengine/default/common/act_qmaster

@@ -48,17 +48,12 @@ def test_binstance_pe_fills_the_host_file_and_leaves_the_job_unbound(cluster):
 
 
 def test_a_host_whose_sensor_says_that_it_is_full_is_skipped(cluster):
-    sh("bindctl acquire -job filler -bamount 4")
-    try:
-        wait_for(lambda: cluster.published("node1", "bindd_free_c") == "0", "the sensor")
-        wait_for(lambda: cluster.published("node2", "bindd_free_c") == "2", "the sensor")
+    with cluster.node1_filled("0-7", bindd_free_c="0"):
         # The soft request would send the job to node1 if that had room.
         job = Job("report", "-l", "bindd_free_c=1", "-soft", "-l", "hostname=node1", "-hard",
                   request="bunit=C", host=None)
         assert job.cpus() == {4, 5}
         assert "node1" not in job.output()
-    finally:
-        sh("bindctl release -job filler")
 
 
 def test_the_guides_first_job_is_bound(cluster):

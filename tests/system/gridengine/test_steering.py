@@ -30,14 +30,14 @@ def verifier(running_cluster):
         wait_for(lambda: "bindd_idle=T" in sh(f"qconf -se {host}"), f"the sensor of {host}")
     edit_configuration("-sconf global", "-Mconf", "global", qmaster_params="jsv_timeout=300")
     sh(guide_commands("Turning it on"))
+    sh("qconf -as node2")  # Only a submit host may write to a job's context.
     yield
+    sh("qconf -ds node2")
     edit_configuration("-sconf global", "-Mconf", "global", jsv_url="none")
 
 
 def test_a_job_is_sized_and_skips_the_host_where_its_shape_does_not_fit(cluster):
-    sh("bindctl acquire -job filler -cpus 0-1,4-5; qconf -as node2")
-    try:
-        wait_for(lambda: cluster.published("node1", "bindd_free_x") == "0", "the sensor")
+    with cluster.node1_filled("0-1,4-5", bindd_free_x="0"):
         # node1 has slots and two free cores, and the soft request would send the job there.
         job = steered("report; echo slots=$NSLOTS; hold", "-l", "h_rt=0:20:0",
                       "-soft", "-l", "hostname=node1", "-hard",
@@ -49,8 +49,6 @@ def test_a_job_is_sized_and_skips_the_host_where_its_shape_does_not_fit(cluster)
         assert "node1" not in job.output()
         assert re.search(r"^context: +bindd_node2=\S*bunit=X \S+ CPUs 4-7$", details(job), re.M)
         job.finish()
-    finally:
-        sh("bindctl release -job filler; qconf -ds node2")
 
 
 def test_a_request_that_no_host_could_meet_is_rejected_with_the_reason(cluster):

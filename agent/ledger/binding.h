@@ -87,6 +87,8 @@ struct Binding : Holding {
   // A binding for which this is false shares nothing with its siblings.
   bool may_share() const { return !key.source.empty() || asked().overlap || unbound; }
   bool is_bound() const { return !unbound && !cpus().empty(); }
+  // The agent sets no mask for -binstance env or pe, so such a job's processes stay where they are.
+  bool binds_itself() const { return is_bound() && request().instance != Instance::kSet; }
   // A child that asks for a shield uses its ancestor's shield.
   bool has_own_shield() const { return request().shield && parent == kNoGrant && is_bound(); }
 

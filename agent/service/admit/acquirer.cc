@@ -54,7 +54,7 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall&& call, Momen
     return draft_binding(ledger_, site_, kept->caller, kept->call, kept->above, kept->ruling,
                          later);
   };
-  if (const OrRefusal<Done> may_wait = queue_.check_may_wait(waiter, waiter.draft, now); !may_wait)
+  if (const OrRefusal<Done> may_wait = queue_.check_may_wait(waiter, now); !may_wait)
     return queue_.turn_away(waiter, may_wait.error());
   waiter.retry = [this, kept](Moment later) { return retry(*kept, later); };
   queue_.add(std::move(waiter), now);

@@ -72,7 +72,7 @@ Result<> keep_allowed(const Binding& job, const Caller& caller, const ResizeCall
 // Processes that bind themselves cannot be moved, so the next job would share the CPUs with them.
 OrRefusal<Done> check_none_left_behind(const Ledger& ledger, ProcessTracker& tracker,
                                        const Binding& job, const CpuSet& cpus) {
-  if (!job.is_bound() || job.request().instance == Instance::kSet || cpus.contains(job.cpus()) ||
+  if (!job.binds_itself() || cpus.contains(job.cpus()) ||
       !tree_has_processes(ledger, tracker, job.grant)) {
     return Done{};
   }
@@ -111,15 +111,16 @@ Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
     outcome = attempt(pending, now);
   if (outcome) return *std::move(outcome);
   if (!call.wait || outcome.error().waiting == Waiting::kCannotHelp) return outcome.error();
-  const auto draft = [&](Moment) -> OrRefusal<Binding> {
-    BINDD_ASSIGN(Spec spec, spec_for(pending));
-    Binding resized = ledger_.at(grant);
+  const auto kept = std::make_shared<const Pending>(pending);
+  waiter.draft = [this, kept](Moment) -> OrRefusal<Binding> {
+    BINDD_ASSIGN(Spec spec, spec_for(*kept));
+    Binding resized = ledger_.at(kept->grant);
     resized.spec = std::make_shared<const Spec>(std::move(spec));
     return resized;
   };
-  BINDD_TRY(queue_.check_may_wait(waiter, draft, now));
+  BINDD_TRY(queue_.check_may_wait(waiter, now));
   waiter.refusal = outcome.error();
-  waiter.retry = [this, pending](Moment later) { return attempt(pending, later); };
+  waiter.retry = [this, kept](Moment later) { return attempt(*kept, later); };
   queue_.add(std::move(waiter), now);
   return Response(Queued{});
 }

@@ -173,9 +173,9 @@ Spec quickest_to_place(Spec spec) {
 
 Waiting prospects_of(const Pool& pool, const Spec& spec) {
   const Pool idle = pool.idle();
-  if (!spec.asked.cpus && !idle.has_units_for(*spec.request)) return Waiting::kOnPool;
-  if (allocate(idle, quickest_to_place(spec), Reason::kUnwanted)) return Waiting::kWillHelp;
-  return spec.asked.cpus ? Waiting::kOnPool : Waiting::kMayHelp;
+  if (spec.asked.cpus)
+    return allocate(idle, spec, Reason::kUnwanted) ? Waiting::kMayHelp : Waiting::kOnPool;
+  return idle.has_units_for(*spec.request) ? Waiting::kMayHelp : Waiting::kOnPool;
 }
 
 Allocation unplaced_allocation(const Binding& binding, const Ledger& ledger) {

@@ -15,6 +15,10 @@ OrRefusal<Allocation> allocate(const Pool& pool, const Spec& spec, Reason reason
 // Allocates GPUs to a job that gets no CPUs. The job's slots have only GPUs too.
 OrRefusal<Allocation> allocate_gpus_alone(const Pool& pool, const Request& request, Reason reason);
 
+// Allocates to a live job at a new size. `job` has its new spec, and still its old allocation.
+OrRefusal<Allocation> allocate_resized(const Pool& pool, const Binding& job, const Ledger& ledger,
+                                       Reason reason = Reason::kWanted);
+
 // What waiting can do for a spec that the pool has refused as busy.
 Waiting prospects_of(const Pool& pool, const Spec& spec);
 // A spec that fits whenever `spec` does, for asking only whether it fits.

@@ -16,8 +16,7 @@ constexpr auto names_of(Stage) {
 enum class Waiting {
   kCannotHelp,
   kOnPool,      // Only a change of the reservations, the parent or the site can help.
-  kMayHelp,     // The request does not fit an idle pool either, so it must block no other waiter.
-  kWillHelp,    // The request fits once enough is released.
+  kMayHelp,     // A change of the pool's jobs may help.
   kOnVerifier,  // The verifier said "busy", and may relent.
 };
 

@@ -22,22 +22,20 @@ Spec without_window(Spec spec) {
 
 class ResizePlanner {
  public:
-  ResizePlanner(const Ledger& ledger, const Site& site, const Binding& job, const CpuSet& also_busy,
-                Moment now)
+  ResizePlanner(const Pool& pool, const Binding& job, const Ledger& ledger)
       : ledger_(ledger),
-        topology_(site.topology()),
+        topology_(pool.site().topology()),
         job_(job),
         request_(job.request()),
-        pool_(Pool::of(job, ledger, site, now)) {
-    pool_.add_busy({also_busy});
+        pool_(pool) {
     for (const GrantNumber child : ledger.children_of(job.grant))
       needed_ |= ledger.at(child).cpus();
   }
 
-  OrRefusal<Allocation> allocation() const {
+  OrRefusal<Allocation> allocation(Reason reason) const {
     std::optional<Allocation> found = in_place();
     if (!found) {
-      BINDD_ASSIGN(found, anew());
+      BINDD_ASSIGN(found, anew(reason));
     }
     BINDD_TRY(check_children(found->cpus));
     BINDD_TRY(check_new_memory());
@@ -104,14 +102,14 @@ class ResizePlanner {
     return allocate(pool, chosen, Reason::kUnwanted) ? std::optional(found) : std::nullopt;
   }
 
-  OrRefusal<Allocation> anew() const {
+  OrRefusal<Allocation> anew(Reason reason) const {
     Pool pool = pool_;
     pool.keep_to(job_.allocation);
     Spec spec = without_window(*job_.spec);
     spec.request.erase(RequestKey::kPrefer);
     // All of its own CPUs would pass for all that there are.
     if (request_.amount != kAll) spec.request.give(RequestKey::kPrefer).prefer = job_.cpus();
-    return allocate(pool, spec);
+    return allocate(pool, spec, reason);
   }
 
   OrRefusal<Done> check_children(const CpuSet& cpus) const {
@@ -144,7 +142,7 @@ class ResizePlanner {
   const Topology& topology_;
   const Binding& job_;  // with its new spec, and still its old allocation
   const Request& request_;
-  Pool pool_;
+  const Pool& pool_;
   CpuSet needed_;
 };
 
@@ -171,14 +169,20 @@ OrRefusal<Done> check_resizable(const Binding& job, const Request& request, cons
 
 }  // namespace
 
+OrRefusal<Allocation> allocate_resized(const Pool& pool, const Binding& job, const Ledger& ledger,
+                                       Reason reason) {
+  return ResizePlanner(pool, job, ledger).allocation(reason);
+}
+
 OrRefusal<Plan> plan(const Ledger& ledger, const Site& site, Resizing spec, Moment now) {
   const Binding& before = ledger.at(spec.grant);
   Binding job = before;
   job.spec = std::make_shared<const Spec>(std::move(spec.spec));
   const OrRefusal<Done> resizable = check_resizable(before, job.request(), site);
+  Pool pool = Pool::of(job, ledger, site, now);
+  pool.add_busy({spec.also_busy});
   OrRefusal<Allocation> allocation =
-      resizable ? ResizePlanner(ledger, site, job, spec.also_busy, now).allocation()
-                : resizable.error();
+      resizable ? allocate_resized(pool, job, ledger) : resizable.error();
   if (!allocation) {
     if (before.unbound && !binds_jobs(site.config())) return Plan{};
     Refusal refusal = allocation.error();

@@ -24,11 +24,6 @@ OrRefusal<Allocation> allocate_again(Pool pool, const Binding& binding,
   return allocation;
 }
 
-// The agent sets no mask for -binstance env or pe, so such a job's processes stay where they are.
-bool binds_itself(const Binding& binding) {
-  return binding.is_bound() && binding.request().instance != Instance::kSet;
-}
-
 Error cannot_resume(const Binding& binding, std::string_view why) {
   return {ErrorKind::kBusy, fmt::format("{} cannot resume: {}", name_of(binding), why)};
 }
@@ -136,7 +131,7 @@ class TreeWaker {
     if (pool.check_free({binding.cpus()})) return Done{};
     // A job that had not been suspended would have kept CPUs that are now withheld.
     Result<> may_stay = pool.check_unheld({binding.cpus()});
-    if (binds_itself(binding)) return std::move(may_stay).context(kStaysPut);
+    if (binding.binds_itself()) return std::move(may_stay).context(kStaysPut);
     OrRefusal<Allocation> allocation = allocate_again(pool, binding);
     if (!allocation) return may_stay ? may_stay : Error(allocation.error());
     binding.allocation = *std::move(allocation);
@@ -150,7 +145,7 @@ class TreeWaker {
     absent.state = BindingState::kSuspended;
     tree_.apply({.put = {std::move(absent)}});
     if (const CpuSet room = room_for(binding); !room.contains(binding.cpus())) {
-      if (binds_itself(binding)) return cannot_resume(binding, kStaysPut);
+      if (binding.binds_itself()) return cannot_resume(binding, kStaysPut);
       const Pool pool = Pool::of(binding, tree_, site_, now_);
       OrRefusal<Allocation> allocation = allocate_again(pool, binding, Reason::kUnwanted);
       binding.allocation = allocation ? *std::move(allocation) : any_part_of(room, binding);

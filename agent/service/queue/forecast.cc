@@ -25,7 +25,8 @@ Resources part_of(const Resources& some, const Resource& resource) {
 }
 
 Pool pool_if_started(Binding draft, const Ledger& ledger, const Site& site, Moment now) {
-  if (const auto& walltime = draft.request().walltime) draft.walltime_ends = now + *walltime;
+  if (const auto& walltime = draft.request().walltime; walltime && draft.grant == kNoGrant)
+    draft.walltime_ends = now + *walltime;
   return Pool::of(draft, ledger, site, now);
 }
 
@@ -36,8 +37,24 @@ Milliseconds expected_end(const Binding& job) {
   return end == INT64_MAX || job.state != BindingState::kActive ? 0 : end;
 }
 
-std::optional<Resources> allocate_quietly(const Pool& pool, const Spec& spec,
-                                          const Binding* parent) {
+std::optional<Resources> resize_quietly(const Pool& pool, const Binding& job,
+                                        const Ledger& ledger) {
+  OrRefusal<Allocation> allocation = allocate_resized(pool, job, ledger, Reason::kUnwanted);
+  if (!allocation || (job.binds_itself() && !allocation->cpus.contains(job.cpus())))
+    return std::nullopt;
+  return *std::move(allocation);
+}
+
+std::optional<Resources> allocate_quietly(const Pool& pool, const Binding& draft,
+                                          const Ledger& ledger, const CpuSet& preferred = {}) {
+  if (draft.grant != kNoGrant) return resize_quietly(pool, draft, ledger);
+  Spec spec = *draft.spec;
+  if (!preferred.empty()) {
+    Request& request = spec.request.give(RequestKey::kPrefer);
+    request.prefer = preferred;
+    request.prefer_idle = false;
+  }
+  const Binding* parent = ledger.find(draft.parent);
   OrRefusal<Allocation> allocation =
       parent && parent->unbound && parent->cpus().empty()
           ? allocate_gpus_alone(pool, *spec.request, Reason::kUnwanted)
@@ -54,11 +71,12 @@ Demand Demand::of(Binding draft, const Ledger& ledger, const Site& site, Moment 
     request.core_parts = 0;
   }
   draft.spec = std::make_shared<const Spec>(std::move(least));
-  const std::optional<Resources> placed = allocate_quietly(
-      pool_if_started(draft, ledger, site, now).idle(), *draft.spec, ledger.find(draft.parent));
+  const std::optional<Resources> placed =
+      allocate_quietly(pool_if_started(draft, ledger, site, now).idle(), draft, ledger);
   Demand demand{std::move(draft)};
-  if (!placed) return demand;
-  demand.size = amounts_of(*placed, site.topology());
+  const Resources& own = demand.draft.allocation;
+  if (!placed || (demand.draft.grant != kNoGrant && is_nothing(*placed - own))) return demand;
+  demand.size = amounts_of(*placed, site.topology()) - amounts_of(own, site.topology());
   if (demand.draft.request().gpus == kAll)
     demand.size->gpus = std::min<int64_t>(demand.size->gpus, 1);
   return demand;
@@ -113,7 +131,7 @@ struct Forecast::Search {
     std::optional<Resources> placed = forecast.place(held, freed.cpus);
     if (!placed) return false;
     // Placement may have taken a free CPU where a freed one would do.
-    CpuSet spare = forecast.idle_.offered().cpus - freed.cpus;
+    CpuSet spare = forecast.idle_.offered().cpus - freed.cpus - forecast.demand_.draft.cpus();
     int lacking = placed->cpus.size() - freed.cpus.size();
     for (const int cpu : placed->cpus - freed.cpus) {
       if (lacking-- > 0) spare.erase(cpu);
@@ -141,13 +159,9 @@ Forecast::Forecast(const Demand& demand, const Ledger& ledger, const Site& site,
 std::optional<Resources> Forecast::place(const Resources& held, const CpuSet& preferred) const {
   Pool pool = idle_;
   pool.add_busy(held);
-  Spec spec = *demand_.draft.spec;
-  if (!preferred.empty()) {
-    Request& request = spec.request.give(RequestKey::kPrefer);
-    request.prefer = preferred;
-    request.prefer_idle = false;
-  }
-  return allocate_quietly(pool, spec, ledger_.find(demand_.draft.parent));
+  std::optional<Resources> placed = allocate_quietly(pool, demand_.draft, ledger_, preferred);
+  if (placed) *placed -= demand_.draft.allocation;
+  return placed;
 }
 
 bool Forecast::fits_beside(const std::function<bool(const Binding&)>& stays) const {

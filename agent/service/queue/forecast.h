@@ -14,8 +14,9 @@ namespace bindd {
 
 // The least that would let a waiter start. A request for all cores needs one core for each slot.
 struct Demand {
-  Binding draft;
-  std::optional<Amounts> size;  // nothing if the waiter would not fit an idle pool
+  Binding draft;  // For a resize, this is the live job with its new spec.
+  // How much more the user would hold. It is nothing if an idle pool would not help the waiter.
+  std::optional<Amounts> size;
 
   static Demand of(Binding draft, const Ledger& ledger, const Site& site, Moment now);
 };
@@ -58,7 +59,7 @@ class Forecast {
   };
   struct Search;
 
-  // What the waiter would get if the jobs held just `held`.
+  // What the waiter would gain if the jobs held just `held`.
   std::optional<Resources> place(const Resources& held, const CpuSet& preferred = {}) const;
   Milliseconds earliest_start() const;
   Resources rough_needs(const Resources& held) const;

@@ -51,7 +51,7 @@ void Line::add(Waiter& waiter, bool is_back) {
   user.by_arrival.emplace(Arrival(place.arrival, place.number), &waiter);
   if (waiter.resized != kNoGrant) {
     resized_.insert(waiter.resized);
-    if (resized_.size() > 1) stir();
+    if (resized_.size() > 1) reconsider_all();
   }
   // Only a waiter that becomes its user's head changes anything for the others.
   if (!waiter.demand || !waiter.demand->size) return;
@@ -63,7 +63,10 @@ void Line::remove(Waiter& waiter) {
   User& user = users_.at(waiter.owner);
   user.waiters.erase(place);
   user.by_arrival.erase({place.arrival, place.number});
-  if (waiter.resized != kNoGrant) resized_.erase(resized_.find(waiter.resized));
+  if (waiter.resized != kNoGrant) {
+    resized_.erase(resized_.find(waiter.resized));
+    if (!resized_.empty()) reconsider_all();
+  }
   outlook_.claims.erase(waiter.ticket);
   outdated_ -= waiter.is_outdated ? 1 : 0;
   due_.erase(place);
@@ -82,6 +85,10 @@ void Line::reconsider(User& user) {
   user.head.reset();
   user.is_blocked.reset();
   stir();
+}
+
+void Line::reconsider_all() {
+  for (auto& [uid, user] : users_) reconsider(user);
 }
 
 void Line::note_change(const Binding& binding, bool is_new) {
@@ -114,7 +121,7 @@ void Line::note_state(const Waiter& waiter) { reconsider(users_.at(waiter.owner)
 
 void Line::refresh(Waiter& waiter, Moment now) {
   outdated_ -= std::exchange(waiter.is_outdated, false) ? 1 : 0;
-  if (!waiter.draft) return;
+  waiter.has_job_changed = false;
   waiter.demand.reset();
   if (OrRefusal<Binding> draft = waiter.draft(now))
     waiter.demand = Demand::of(*std::move(draft), ledger_, site_, now);
@@ -224,16 +231,19 @@ std::vector<Waiter*> Line::in_order() {
 
 // Jobs that the user had before the waiter came may run for weeks, so a waiter that those jobs keep
 // out holds up nobody. Root's waiters keep their order, since most of root's jobs are other
-// people's.
+// people's. Two resizes may wait for each other for ever, so a resize counts on no other's end.
 bool Line::is_kept_out(const Waiter& waiter, Moment now) const {
-  if (waiter.privileged && waiter.caller == waiter.owner) return false;
+  const bool is_roots = waiter.privileged && waiter.caller == waiter.owner;
+  const bool is_resize = waiter.resized != kNoGrant;
+  if (is_roots && !is_resize) return false;
   const UserLimits& limits = site_.config().user_limits;
   if (is_limited(waiter)) {
     const Amounts held = held_by(waiter.owner, ledger_, site_.topology(), {}, waiter.next_grant);
     if (!is_within(limits, held, held + *waiter.demand->size)) return true;
   }
   return !Forecast(*waiter.demand, ledger_, site_, now).fits_beside([&](const Binding& job) {
-    return job.owner == waiter.owner && job.grant < waiter.next_grant;
+    return (!is_roots && job.owner == waiter.owner && job.grant < waiter.next_grant) ||
+           (is_resize && resized_.contains(job.grant));
   });
 }
 
@@ -242,7 +252,7 @@ Waiter* Line::head_of(User& user, Moment now) const {
   int kept_out = 0;
   for (const auto& [place, waiter] : user.waiters) {
     if (waiter->is_stopped || waiter->dismissal || is_asleep(*waiter)) continue;
-    if (!waiter->demand || !waiter->demand->size) continue;
+    if (!waiter->demand || !waiter->demand->size || waiter->demand->draft.is_suspended()) continue;
     if (is_limited(*waiter) && !is_within(site_.config().user_limits, {}, *waiter->demand->size))
       continue;
     if (!is_kept_out(*waiter, now)) return user.head.emplace(waiter);
@@ -339,7 +349,10 @@ Precedence Line::precedence_over(const Contender& contender, const Binding& plan
   const bool is_resize = job && !job->is_suspended();
   if (is_resize) precedence.of_limits = {};
   std::erase_if(precedence.ahead, [&](const Waiter* waiter) {
-    if (is_resize && would_wait_for_ever(*waiter, contender, planned.grant, now)) return true;
+    if (is_resize && (waiter->resized == planned.grant ||
+                      would_wait_for_ever(*waiter, contender, planned.grant, now))) {
+      return true;
+    }
     const Needs& needs = claim_of(*waiter, now).needs;
     if (ends_in_time(planned, needs, now)) return true;
     precedence.kept += needs.kept - without_quantities(precedence.kept);
@@ -359,7 +372,8 @@ std::vector<Ticket> Line::holding_up() const {
 bool Line::is_worth_trying(const Waiter& waiter, Moment now) {
   if (waiter.is_outdated) return true;
   if (waiter.is_stopped || is_asleep(waiter) || absentees_ > 0) return false;
-  if (!waiter.demand) return true;
+  // The counters know nothing of what a job that is resized holds already.
+  if (!waiter.demand || waiter.resized != kNoGrant) return true;
   const Demand& demand = *waiter.demand;
   if (!room(now).lack_for(demand).empty() || !is_within_limits(waiter)) return false;
 

@@ -110,6 +110,7 @@ class Line {
 
   void stir();
   void reconsider(User& user);
+  void reconsider_all();
   Rank rank_of(uid_t user, const Place& place);
   std::vector<uid_t> users_in_order();
   double share_of(uid_t user);

@@ -88,7 +88,7 @@ std::vector<WaiterInfo> WaitQueue::list(Moment now) {
 // The waiter's latest refusal may be old, since most waiters are not tried after a change.
 std::string WaitQueue::reason_of(const Waiter& waiter, Moment now) {
   if (waiter.is_stopped) return std::string(kStoppedReason);
-  if (!waiter.draft) return waiter.refusal.message;
+  if (waiter.resized != kNoGrant) return waiter.refusal.message;
   if (!lines_.at(waiter.above).is_within_limits(waiter)) {
     const Amounts held = held_by(waiter.owner, ledger_, site_.topology());
     const Result<> within =

@@ -20,7 +20,7 @@ bool takes_kept(const Plan& planned, const Resources& kept, const Resources& fre
 }
 
 Refusal must_wait(std::string reason) {
-  return {{ErrorKind::kBusy, std::move(reason)}, Stage::kPolicy, Waiting::kWillHelp};
+  return {{ErrorKind::kBusy, std::move(reason)}, Stage::kPolicy, Waiting::kMayHelp};
 }
 
 }  // namespace
@@ -66,15 +66,15 @@ OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Mo
 }
 
 // A call that comes back for its place stays a waiter, as it does when a reload lowers a limit.
-OrRefusal<Done> WaitQueue::check_may_wait(const Waiter& newcomer, const Waiter::Draft& draft,
-                                          Moment now) {
+OrRefusal<Done> WaitQueue::check_may_wait(const Waiter& newcomer, Moment now) {
   const UserLimits& limits = site_.config().user_limits;
   if (newcomer.privileged || !limits.any() || places_.find(newcomer.ticket)) return Done{};
-  OrRefusal<Binding> binding = draft(now);
+  OrRefusal<Binding> binding = newcomer.draft(now);
   if (!binding || lies_in_own(*binding, ledger_)) return Done{};
   const Amounts before = amounts_of(binding->allocation, site_.topology());
   const std::optional<Amounts> size = Demand::of(*std::move(binding), ledger_, site_, now).size;
-  const Result<> within = check_within(limits, newcomer.owner, before, size.value_or(before));
+  const Result<> within =
+      check_within(limits, newcomer.owner, before, before + size.value_or(Amounts{}));
   if (within) return Done{};
   return Refusal{{ErrorKind::kBusy, "with this request alone, " + within.error().message},
                  Stage::kPolicy};

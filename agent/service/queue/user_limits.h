@@ -18,8 +18,10 @@ struct Amounts {
   Amounts operator+(const Amounts& more) const {
     return {cores + more.cores, gpus + more.gpus, memory + more.memory};
   }
+  // Each amount stops at zero.
   Amounts operator-(const Amounts& less) const {
-    return {cores - less.cores, gpus - less.gpus, memory - less.memory};
+    const auto rest = [](int64_t all, int64_t part) { return all > part ? all - part : 0; };
+    return {rest(cores, less.cores), rest(gpus, less.gpus), rest(memory, less.memory)};
   }
 };
 

@@ -320,7 +320,7 @@ std::vector<LateAnswer> WaitQueue::serve(Moment now, const HasLeft& has_left,
 std::optional<LateAnswer> WaitQueue::try_again(Waiter& waiter, Moment now) {
   if (waiter.dismissal) return LateAnswer{waiter.ticket, turn_away(waiter, {*waiter.dismissal})};
   Line& line = lines_.at(waiter.above);
-  if (waiter.is_outdated) line.refresh(waiter, now);
+  if (waiter.is_outdated || waiter.has_job_changed) line.refresh(waiter, now);
   look_at(waiter, now);
   Refusal refusal = waiter.refusal;
   if (waiter.is_stopped) {
@@ -357,9 +357,9 @@ void WaitQueue::note_holdings_of(uid_t user) {
   }
 }
 
-void WaitQueue::make_resize_due(GrantNumber grant) {
-  if (const auto resize = resize_of_.find(grant); resize != resize_of_.end())
-    make_due(waiters_.at(resize->second));
+Waiter* WaitQueue::resize_of(GrantNumber grant) {
+  const auto found = resize_of_.find(grant);
+  return found == resize_of_.end() ? nullptr : &waiters_.at(found->second);
 }
 
 void WaitQueue::ask_verifier_again() {
@@ -374,7 +374,7 @@ void WaitQueue::on_binding(const Event& event, const Binding& binding) {
   // A job cannot shrink off the CPUs of its children, or of processes that bind themselves.
   if (event.kind == Event::Kind::kProcessesChanged) {
     for (const Binding* job = &binding; job; job = ledger_.find(job->parent)) {
-      if (job->request().instance != Instance::kSet) make_resize_due(job->grant);
+      if (Waiter* resize = job->binds_itself() ? resize_of(job->grant) : nullptr) make_due(*resize);
     }
     return;
   }
@@ -382,7 +382,11 @@ void WaitQueue::on_binding(const Event& event, const Binding& binding) {
   const auto note_change = [&](GrantNumber above) {
     if (lines_.contains(above)) busy_line(above).note_change(binding, is_new);
   };
-  make_resize_due(binding.parent);
+  for (Waiter* resize : {resize_of(binding.grant), resize_of(binding.parent)}) {
+    if (!resize) continue;
+    resize->has_job_changed = true;
+    make_due(*resize);
+  }
   note_change(binding.parent);
   if (binding.parent == kNoGrant) {
     for (const auto& [grant, reservation] : ledger_.reservations()) note_change(grant);

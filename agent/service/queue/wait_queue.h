@@ -42,7 +42,7 @@ class WaitQueue final : public Subscriber {
                            const Replan& replan = {});
 
   // Refuses a newcomer whose `draft` alone exceeds user_limits, since it would wait for ever.
-  OrRefusal<Done> check_may_wait(const Waiter& newcomer, const Waiter::Draft& draft, Moment now);
+  OrRefusal<Done> check_may_wait(const Waiter& newcomer, Moment now);
   void add(Waiter waiter, Moment now);
   // Call this when a call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
@@ -101,7 +101,7 @@ class WaitQueue final : public Subscriber {
   void note_new_pool(GrantNumber above);
   void note_holdings_of(uid_t user);
   void make_due(Waiter& waiter) { busy_line(waiter.above).make_due(waiter); }
-  void make_resize_due(GrantNumber grant);
+  Waiter* resize_of(GrantNumber grant);
   void ask_verifier_again();
 
   WaiterInfo info_of(const Waiter& waiter, Moment now);

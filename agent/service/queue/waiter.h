@@ -35,8 +35,6 @@ struct Contender {
 
 // An Acquire or a Resize that was refused for now.
 struct Waiter : Contender {
-  using Draft = std::function<OrRefusal<Binding>(Moment now)>;
-
   Waiter(const Contender& contender, const CallContext& context, std::optional<Milliseconds> limit)
       : Contender(contender),
         ticket(context.ticket),
@@ -57,8 +55,8 @@ struct Waiter : Contender {
   int slots = 1;
   GrantNumber resized = kNoGrant;  // the binding of a Resize
   Refusal refusal;                 // the latest
-  // The binding that an Acquire asks for under the site's present rules.
-  Draft draft;
+  // The binding that the call asks for under the site's present rules.
+  std::function<OrRefusal<Binding>(Moment now)> draft;
   // Tries the call again. A Question sends the call to the verifier.
   std::function<OrRefusal<Response>(Moment now)> retry;
 
@@ -67,7 +65,8 @@ struct Waiter : Contender {
   GrantNumber next_grant = kNoGrant;  // the ledger's next grant when the waiter came
   std::optional<Error> dismissal;     // the answer that the waiter is about to get
   std::optional<Milliseconds> alarm;
-  bool is_outdated = false;  // the pool has changed since the waiter was last tried
+  bool is_outdated = false;      // the pool has changed since the waiter was last tried
+  bool has_job_changed = false;  // so has the binding of a Resize, or a child of that binding
   bool is_stopped = false;
   bool needs_new_ruling = false;
 };

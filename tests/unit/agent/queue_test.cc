@@ -45,7 +45,8 @@ class QueueTest : public ServiceFixture {
   }
   Texts started(const HasTime& has_time = [] { return true; }) {
     Texts jobs;
-    for (const LateAnswer& late : service_->advance(now_, [](Ticket) { return false; }, has_time)) {
+    for (const LateAnswer& late : service_->advance(
+             now_, [](Ticket) { return false; }, has_time)) {
       const std::string answer = brief(late.reply.value());
       jobs.push_back(late.reply->error.empty() ? last().job : answer);
     }
@@ -190,6 +191,69 @@ TEST_F(QueueTest, WaitingResizesAndAWaiterDoNotWaitForEachOther) {
   EXPECT_EQ(resize(kCem, "c", R"("cores":4,"wait":true)"), "3-6");
   on("Release", "c", kCem);
   EXPECT_EQ(started(), Texts{"five"});
+}
+
+TEST_F(QueueTest, SmallJobsDoNotStarveAWaitingResize) {
+  take(kAnn, "a", 1);
+  take(kBen, "b", 4);
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":7,"wait":true)"), "queued");
+  EXPECT_EQ(take(kCem, "spare", 1), "7");
+  EXPECT_EQ(take(kCem, "needed", 1), "Busy");
+  EXPECT_TRUE(last_has("job a of user 1001 is ahead in the queue")) << last_;
+  EXPECT_EQ(wait(kCem, "patient", 1), "queued");
+  EXPECT_EQ(after_releasing("b", kBen), Texts{"a"});
+  EXPECT_EQ(on("Status", "a"), "0-6");
+}
+
+TEST_F(QueueTest, AWaitingResizeKeepsOnlyTheMemoryThatItsJobLacks) {
+  take(kAnn, "a", 1, R"("mem":"3G")");
+  take(kBen, "b", 1, R"("mem":"2G")");
+  EXPECT_EQ(resize(kAnn, "a", R"("mem":"7G","wait":true)"), "queued");
+  EXPECT_EQ(take(kCem, "too much", 1, R"("mem":"2G")"), "Busy");
+  EXPECT_EQ(take(kCem, "lean", 6, R"("mem":"1G")"), "2-7");
+  EXPECT_EQ(after_releasing("b", kBen), Texts{"a"});
+}
+
+TEST_F(QueueTest, AJobGrowsTowardsTheSizeThatItWaitsFor) {
+  take(kAnn, "a", 1);
+  take(kBen, "b", 1, R"("allowed":"7")");
+  resize(kAnn, "a", R"("cores":8,"wait":true)");
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":4)"), "0-3");
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":2)"), "0-1");
+  EXPECT_EQ(started(), Texts{});
+  EXPECT_EQ(take(kCem, "c", 1), "Busy");
+  EXPECT_EQ(after_releasing("b", kBen), Texts{"a"});
+}
+
+TEST_F(QueueTest, ResizesThatNeedEachOthersCoresHoldUpNobody) {
+  take(kAnn, "a", 2);
+  take(kBen, "b", 2);
+  resize(kAnn, "a", R"("cores":8,"wait":true)");
+  resize(kBen, "b", R"("cores":8,"wait":true)");
+  EXPECT_EQ(take(kCem, "c", 1), "4");
+  service_->cancel(ticket_ - 1);
+  EXPECT_EQ(take(kCem, "d", 1), "Busy");
+}
+
+TEST_F(QueueTest, TheResizeOfASuspendedJobHoldsUpNobody) {
+  take(kAnn, "a", 1);
+  take(kBen, "b", 1);
+  resize(kAnn, "a", R"("cores":8,"wait":true)");
+  on("Suspend", "a", kAnn);
+  started();
+  EXPECT_EQ(take(kCem, "c", 1, R"("allowed":"7")"), "7");
+  on("Resume", "a");
+  started();
+  EXPECT_EQ(take(kCem, "d", 1), "Busy");
+}
+
+TEST_F(QueueTest, AWaitingResizeCountsItsJobsCoresOnceTowardsTheLimit) {
+  start_with(R"({"cores":4})");
+  take(kAnn, "a", 2);
+  take(0, "root's", 5);
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":4,"wait":true)"), "queued");
+  EXPECT_EQ(take(kAnn, "own", 1), "Busy");
+  EXPECT_EQ(after_releasing("root's"), Texts{"a"});
 }
 
 TEST_F(QueueTest, LimitsHoldThroughResizesResumptionsAndChildren) {

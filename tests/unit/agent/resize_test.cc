@@ -228,6 +228,7 @@ TEST_F(Resize, IsTriedAgainOnlyAfterAChangeThatConcernsIt) {
   for (const char* job : {"a", "sibling"}) acquire(job, R"("parent":"parent")");
   acquire("stranger");
   EXPECT_EQ(resize("a", R"("bamount":2,"wait":true)"), "queued");
+  pass();
   on("Release", "stranger");
   EXPECT_FALSE(service_->has_work());
   EXPECT_EQ(resize("parent", R"("bamount":3)"), "0-2");

@@ -74,7 +74,7 @@ Service::Service(Site site, Backends backends, Log log, std::string history_path
   subscribe(event_log_);
   subscribe(stats_);
   subscribe(queue_);
-  subscribe(lister_);
+  subscribe(job_lister_);
   subscribe(history_);
 }
 
@@ -156,8 +156,8 @@ Reply Service::turn_away(Ticket ticket, const Error& error) {
 }
 
 std::shared_ptr<const HostReport> Service::report(Moment now, const HasTime& has_time) {
-  if (!queue_.prepare_list(now, has_time)) return nullptr;
-  std::optional<HostReport::Jobs> jobs = lister_.list(now, has_time);
+  if (!waiter_lister_.prepare(now, has_time)) return nullptr;
+  std::optional<HostReport::Jobs> jobs = job_lister_.list(now, has_time);
   if (!jobs) return nullptr;
   return std::make_shared<const HostReport>(site_, status_without_jobs(now), *std::move(jobs));
 }
@@ -379,8 +379,8 @@ Result<Response> Service::answer(CallContext& context, const ResumeCall& call, M
     BINDD_ASSIGN(Plan planned, plan(ledger(), site_, Resumption{grant}, now));
     const Binding& job = ledger().at(grant);
     if (const Contender contender{job.drawn_from(), job.owner, context.caller.privileged};
-        queue_.concerns(contender)) {
-      BINDD_ASSIGN(planned, queue_.restrain(std::move(planned), contender, now));
+        restraint_.concerns(contender)) {
+      BINDD_ASSIGN(planned, restraint_.apply(std::move(planned), contender, now));
     }
     BINDD_TRY(committer_.commit(with_receipt(std::move(planned), context, grant)));
   }
@@ -424,7 +424,7 @@ Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Mo
 HostStatus Service::status_without_jobs(Moment now) {
   HostStatus status = Answers(ledger(), site_, now).status(backends_.tracker);
   status.enforcement = backends_.controller.strongest();
-  status.waiters = queue_.list(now);
+  status.waiters = waiter_lister_.list(now);
   for (const auto& [source, keys] : unknown_jobs_) {
     for (const JobKey& key : keys) {
       if (!ledger().find(key)) status.unknown.push_back(fmt::format("{}:{}", source, key.id));
@@ -455,7 +455,7 @@ Result<Response> Service::answer(CallContext& context, const JobStatusCall& call
 }
 
 Result<Response> Service::answer(CallContext& context, const WaitingCall& call, Moment now) {
-  BINDD_ASSIGN(const WaiterInfo waiter, queue_.describe(context.caller, call, now));
+  BINDD_ASSIGN(const WaiterInfo waiter, waiter_lister_.describe(context.caller, call, now));
   return Response(to_reply(waiter));
 }
 

@@ -10,6 +10,7 @@
 #include "agent/service/admit/acquirer.h"
 #include "agent/service/admit/naming.h"
 #include "agent/service/admit/resizer.h"
+#include "agent/service/queue/listing.h"
 #include "agent/service/report/event_log.h"
 #include "agent/service/report/history.h"
 #include "agent/service/report/host_report.h"
@@ -104,12 +105,14 @@ class Service {
   Committer committer_{site_, backends_, events_};
   Reaper reaper_{site_, backends_, committer_};
   WaitQueue queue_;
-  Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_};
-  Resizer resizer_{site_, backends_, committer_, reaper_, queue_};
+  Restraint restraint_{queue_, ledger(), site_};
+  Acquirer acquirer_{site_, backends_, committer_, reaper_, queue_, restraint_};
+  Resizer resizer_{site_, backends_, committer_, reaper_, queue_, restraint_};
   History history_;
   EventLog event_log_{ledger(), log_};
   Stats stats_;
-  JobLister lister_{ledger(), site_, backends_.tracker};
+  JobLister job_lister_{ledger(), site_, backends_.tracker};
+  WaiterLister waiter_lister_{queue_, ledger(), site_};
 
   Moment started_;
   std::set<GrantNumber> begun_;  // the reservations whose start has been announced

@@ -54,7 +54,7 @@ Response Acquirer::acquire(const CallContext& context, AcquireCall&& call, Momen
     return draft_binding(ledger_, site_, kept->caller, kept->call, kept->above, kept->ruling,
                          later);
   };
-  if (const OrRefusal<Done> may_wait = queue_.check_may_wait(waiter, now); !may_wait)
+  if (const OrRefusal<Done> may_wait = restraint_.check_may_wait(waiter, now); !may_wait)
     return queue_.turn_away(waiter, may_wait.error());
   waiter.retry = [this, kept](Moment later) { return retry(*kept, later); };
   queue_.add(std::move(waiter), now);
@@ -147,9 +147,9 @@ OrRefusal<Plan> Acquirer::plan_for(const Pending& asked, Moment now, const Resou
 
 OrRefusal<Plan> Acquirer::plan_in_turn(const Pending& asked, Moment now) {
   OrRefusal<Plan> planned = plan_for(asked, now);
-  if (planned && queue_.concerns(asked.contender())) {
-    planned = queue_.restrain(*std::move(planned), asked.contender(), now,
-                              [&](const Resources& kept) { return plan_for(asked, now, &kept); });
+  if (planned && restraint_.concerns(asked.contender())) {
+    planned = restraint_.apply(*std::move(planned), asked.contender(), now,
+                               [&](const Resources& kept) { return plan_for(asked, now, &kept); });
   }
   return planned;
 }

@@ -1,23 +1,15 @@
 // Takes an Acquire to its grant, its refusal or its place in the queue.
 #pragma once
 
+#include "agent/service/admit/admission.h"
 #include "agent/service/admit/repeats.h"
-#include "agent/service/queue/wait_queue.h"
-#include "agent/service/reaper.h"
 #include "agent/service/report/answers.h"
 
 namespace bindd {
 
-class Acquirer {
+class Acquirer : Admission {
  public:
-  Acquirer(const Site& site, Backends backends, Committer& committer, Reaper& reaper,
-           WaitQueue& queue)
-      : site_(site),
-        backends_(backends),
-        committer_(committer),
-        ledger_(committer.ledger()),
-        reaper_(reaper),
-        queue_(queue) {}
+  using Admission::Admission;
 
   Response acquire(const CallContext& context, AcquireCall&& call, Moment now);
 
@@ -42,12 +34,6 @@ class Acquirer {
   OrRefusal<Response> grant(const Acquisition& asked, OrRefusal<Plan> planned, Moment now);
   Response grant_reply(const Acquisition& asked, GrantNumber grant, Moment now);
 
-  const Site& site_;
-  Backends backends_;
-  Committer& committer_;
-  const Ledger& ledger_;
-  Reaper& reaper_;
-  WaitQueue& queue_;
   Launches launches_;
 };
 

@@ -118,7 +118,7 @@ Result<Response> Resizer::resize(const CallContext& context, GrantNumber grant,
     resized.spec = std::make_shared<const Spec>(std::move(spec));
     return resized;
   };
-  BINDD_TRY(queue_.check_may_wait(waiter, now));
+  BINDD_TRY(restraint_.check_may_wait(waiter, now));
   waiter.refusal = outcome.error();
   waiter.retry = [this, kept](Moment later) { return attempt(*kept, later); };
   queue_.add(std::move(waiter), now);
@@ -173,9 +173,9 @@ OrRefusal<Response> Resizer::attempt(const Pending& pending, Moment now) {
   if (ledger_.find(pending.grant) && needs_ruling(site_.config(), pending))
     return Response(Question{});
   BINDD_ASSIGN(Plan planned, plan_for(pending, now));
-  if (!pending.caller.privileged && queue_.concerns(pending.contender)) {
+  if (!pending.caller.privileged && restraint_.concerns(pending.contender)) {
     const auto replan = [&](const Resources& kept) { return plan_for(pending, now, kept.cpus); };
-    BINDD_ASSIGN(planned, queue_.restrain(std::move(planned), pending.contender, now, replan));
+    BINDD_ASSIGN(planned, restraint_.apply(std::move(planned), pending.contender, now, replan));
   }
   const Result<> committed =
       committer_.commit(with_receipt(std::move(planned), pending, pending.grant));

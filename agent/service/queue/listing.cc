@@ -1,10 +1,7 @@
-// What the queue tells of its waiters.
-#include <algorithm>
-#include <map>
-#include <tuple>
-#include <utility>
+#include "agent/service/queue/listing.h"
 
-#include "agent/service/queue/wait_queue.h"
+#include <algorithm>
+#include <tuple>
 
 namespace bindd {
 namespace {
@@ -14,7 +11,7 @@ constexpr size_t kWaitersDescribedAtOnce = 128;
 
 }  // namespace
 
-WaiterInfo WaitQueue::info_of(const Waiter& waiter, Moment now) {
+WaiterInfo WaiterLister::info_of(const Waiter& waiter, Moment now) {
   const Holding* above = ledger_.find_holding(waiter.above);
   const Moment arrival = waiter.sent + (waiter.place->arrival - waiter.sent.since_boot);
   const ProcessId process = waiter.process.value_or(ProcessId{});
@@ -26,18 +23,18 @@ WaiterInfo WaitQueue::info_of(const Waiter& waiter, Moment now) {
           .parent = above ? above->key.id : "",
           .source = waiter.job.source,
           .priority = -waiter.place->against_priority,
-          .waits_for = std::string(lines_.at(waiter.above).waits_for(waiter, now)),
+          .waits_for = std::string(queue_.lines().at(waiter.above).waits_for(waiter, now)),
           .pid = process.pid,
           .pid_start = process.start_time};
 }
 
-std::vector<std::pair<JobKey, WaiterInfo>> WaitQueue::list_absentees(Moment now) {
+std::vector<std::pair<JobKey, WaiterInfo>> WaiterLister::list_absentees(Moment now) {
   std::vector<std::pair<JobKey, WaiterInfo>> listed;
   std::map<GrantNumber, int> last_places;
-  for (const SavedPlace* saved : stopped_absentees()) {
+  for (const SavedPlace* saved : queue_.stopped_absentees()) {
     const auto [last_place, is_new] = last_places.try_emplace(saved->above);
-    if (is_new && lines_.contains(saved->above))
-      last_place->second = static_cast<int>(lines_.at(saved->above).in_order().size());
+    if (is_new && queue_.lines().contains(saved->above))
+      last_place->second = static_cast<int>(queue_.lines().at(saved->above).in_order().size());
     const Holding* above = ledger_.find_holding(saved->above);
     const Moment arrival = now + (saved->place.arrival - now.since_boot);
     listed.emplace_back(saved->job, WaiterInfo{.job = saved->job.id,
@@ -56,11 +53,11 @@ std::vector<std::pair<JobKey, WaiterInfo>> WaitQueue::list_absentees(Moment now)
   return listed;
 }
 
-bool WaitQueue::prepare_list(Moment now, const HasTime& has_time) {
-  if (waiters_.size() <= kWaitersDescribedAtOnce) return true;
-  auto next =
-      prepared_.empty() ? waiters_.begin() : waiters_.upper_bound(prepared_.rbegin()->first);
-  for (size_t described = 1; next != waiters_.end(); ++next, ++described) {
+bool WaiterLister::prepare(Moment now, const HasTime& has_time) {
+  const std::map<Ticket, Waiter>& waiters = queue_.waiters();
+  if (waiters.size() <= kWaitersDescribedAtOnce) return true;
+  auto next = prepared_.empty() ? waiters.begin() : waiters.upper_bound(prepared_.rbegin()->first);
+  for (size_t described = 1; next != waiters.end(); ++next, ++described) {
     if (described % kWaitersDescribedAtOnce == 0 && !has_time()) return false;
     prepared_.emplace_hint(prepared_.end(), next->first, info_of(next->second, now));
   }
@@ -68,10 +65,10 @@ bool WaitQueue::prepare_list(Moment now, const HasTime& has_time) {
 }
 
 // Who waits, and in which order, is of this moment. So is what the first waiters wait for.
-std::vector<WaiterInfo> WaitQueue::list(Moment now) {
+std::vector<WaiterInfo> WaiterLister::list(Moment now) {
   std::vector<WaiterInfo> listed;
-  listed.reserve(waiters_.size());
-  for (auto& [above, line] : lines_) {
+  listed.reserve(queue_.waiters().size());
+  for (auto& [above, line] : queue_.lines()) {
     int place = 0;
     for (const Waiter* waiter : line.in_order()) {
       const auto prepared = prepared_.extract(waiter->ticket);
@@ -86,10 +83,10 @@ std::vector<WaiterInfo> WaitQueue::list(Moment now) {
 }
 
 // The waiter's latest refusal may be old, since most waiters are not tried after a change.
-std::string WaitQueue::reason_of(const Waiter& waiter, Moment now) {
+std::string WaiterLister::reason_of(const Waiter& waiter, Moment now) {
   if (waiter.is_stopped) return std::string(kStoppedReason);
   if (waiter.resized != kNoGrant) return waiter.refusal.message;
-  if (!lines_.at(waiter.above).is_within_limits(waiter)) {
+  if (!queue_.lines().at(waiter.above).is_within_limits(waiter)) {
     const Amounts held = held_by(waiter.owner, ledger_, site_.topology());
     const Result<> within =
         check_within(site_.config().user_limits, waiter.owner, held, held + *waiter.demand->size);
@@ -99,11 +96,12 @@ std::string WaitQueue::reason_of(const Waiter& waiter, Moment now) {
   const OrRefusal<Plan> planned =
       draft ? plan(ledger_, site_, NewBinding{*std::move(draft)}, now) : draft.error();
   if (!planned) return planned.error().message;
-  const Precedence precedence = precedence_over(waiter, planned->change.put.front(), now);
+  const Precedence precedence = queue_.precedence_over(waiter, planned->change.put.front(), now);
   return precedence.ahead.empty() ? waiter.refusal.message : precedence.reason();
 }
 
-Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& call, Moment now) {
+Result<WaiterInfo> WaiterLister::describe(const Caller& caller, const WaitingCall& call,
+                                          Moment now) {
   const JobName& name = call.job;
   const auto has_name = [&](const JobKey& job) {
     return job.id == name.id && job.source == name.source.value_or(job.source) &&
@@ -117,7 +115,7 @@ Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& 
     return std::tuple(waiter.job.creator != caller.uid, waiter.owner != caller.uid, *waiter.place);
   };
   Waiter* found = nullptr;
-  for (auto& [ticket, waiter] : waiters_) {
+  for (auto& [ticket, waiter] : queue_.waiters()) {
     if (is_named(waiter) && (!found || remoteness(waiter) < remoteness(*found))) found = &waiter;
   }
   if (!found) {
@@ -129,9 +127,9 @@ Result<WaiterInfo> WaitQueue::describe(const Caller& caller, const WaitingCall& 
     return Error{ErrorKind::kNotFound, "no such job waits"};
   }
 
-  look_at(*found, now);
+  queue_.look_at(*found, now);
   std::string reason = reason_of(*found, now);
-  const std::vector<Waiter*> line = lines_.at(found->above).in_order();
+  const std::vector<Waiter*> line = queue_.lines().at(found->above).in_order();
   WaiterInfo info = info_of(*found, now);
   info.place = static_cast<int>(std::ranges::find(line, found) - line.begin()) + 1;
   info.reason = std::move(reason);

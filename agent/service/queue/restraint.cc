@@ -1,8 +1,6 @@
-// How the queue and user_limits restrain a call that is about to take resources.
-#include <algorithm>
-#include <utility>
+#include "agent/service/queue/restraint.h"
 
-#include "agent/service/queue/wait_queue.h"
+#include <utility>
 
 namespace bindd {
 namespace {
@@ -25,30 +23,22 @@ Refusal must_wait(std::string reason) {
 
 }  // namespace
 
-// A waiter that has stopped since the queue last looked must hold nobody up.
-Precedence WaitQueue::precedence_over(const Contender& contender, const Binding& planned,
-                                      Moment now) {
-  Line& line = lines_.at(contender.above);
-  while (true) {
-    Precedence precedence = line.precedence_over(contender, planned, now);
-    if (precedence.ahead.empty()) return precedence;
-    look_again_later(now);
-    if (std::ranges::none_of(precedence.ahead, [&](Waiter* ahead) { return look_at(*ahead, now); }))
-      return precedence;
-  }
+bool Restraint::concerns(const Contender& contender) const {
+  const bool is_contested = queue_.lines().contains(contender.above);
+  return contender.privileged ? is_contested && contender.place
+                              : is_contested || site_.config().user_limits.any();
 }
 
-OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Moment now,
-                                    const Replan& replan) {
+OrRefusal<Plan> Restraint::apply(Plan planned, const Contender& contender, Moment now,
+                                 const Replan& replan) {
   if (planned.change.put.empty() || is_nothing(planned.change.put.front().allocation) ||
       !binds_jobs(site_.config())) {
     return planned;
   }
-  const bool is_contested = lines_.contains(contender.above);
   Precedence precedence;
-  if (is_contested) {
-    precedence = precedence_over(contender, planned.change.put.front(), now);
-    const Resources free = lines_.at(contender.above).free(now);
+  if (queue_.lines().contains(contender.above)) {
+    precedence = queue_.precedence_over(contender, planned.change.put.front(), now);
+    const Resources free = queue_.lines().at(contender.above).free(now);
     if (takes_kept(planned, precedence.kept, free, ledger_)) {
       OrRefusal<Plan> beside = replan ? replan(precedence.kept) : must_wait("");
       if (!beside || beside->change.put.empty() ||
@@ -61,14 +51,14 @@ OrRefusal<Plan> WaitQueue::restrain(Plan planned, const Contender& contender, Mo
   if (!contender.privileged && site_.config().user_limits.any()) {
     BINDD_ASSIGN(planned, keep_within_limits(std::move(planned), precedence, replan));
   }
-  if (precedence.has_turn) busy_line(contender.above).count_turn(contender.owner);
+  if (precedence.has_turn) queue_.count_turn(contender);
   return planned;
 }
 
 // A call that comes back for its place stays a waiter, as it does when a reload lowers a limit.
-OrRefusal<Done> WaitQueue::check_may_wait(const Waiter& newcomer, Moment now) {
+OrRefusal<Done> Restraint::check_may_wait(const Waiter& newcomer, Moment now) const {
   const UserLimits& limits = site_.config().user_limits;
-  if (newcomer.privileged || !limits.any() || places_.find(newcomer.ticket)) return Done{};
+  if (newcomer.privileged || !limits.any() || queue_.has_waited(newcomer.ticket)) return Done{};
   OrRefusal<Binding> binding = newcomer.draft(now);
   if (!binding || lies_in_own(*binding, ledger_)) return Done{};
   const Amounts before = amounts_of(binding->allocation, site_.topology());
@@ -80,8 +70,8 @@ OrRefusal<Done> WaitQueue::check_may_wait(const Waiter& newcomer, Moment now) {
                  Stage::kPolicy};
 }
 
-OrRefusal<Plan> WaitQueue::keep_within_limits(Plan planned, Precedence precedence,
-                                              const Replan& replan) {
+OrRefusal<Plan> Restraint::keep_within_limits(Plan planned, Precedence precedence,
+                                              const Replan& replan) const {
   const UserLimits& limits = site_.config().user_limits;
   const Topology& host = site_.topology();
   const uid_t user = planned.change.put.front().owner;

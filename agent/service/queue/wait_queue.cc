@@ -1,4 +1,3 @@
-// How calls join the queue, are tried again, and leave it.
 #include "agent/service/queue/wait_queue.h"
 
 #include <algorithm>
@@ -239,6 +238,19 @@ Result<std::optional<Plan>> WaitQueue::cancel(const Caller& caller, const Releas
     places_.forget(*saved);
   }
   return std::optional(std::move(planned));
+}
+
+// A waiter that has stopped since the queue last looked must hold nobody up.
+Precedence WaitQueue::precedence_over(const Contender& contender, const Binding& planned,
+                                      Moment now) {
+  Line& line = lines_.at(contender.above);
+  while (true) {
+    Precedence precedence = line.precedence_over(contender, planned, now);
+    if (precedence.ahead.empty()) return precedence;
+    look_again_later(now);
+    if (std::ranges::none_of(precedence.ahead, [&](Waiter* ahead) { return look_at(*ahead, now); }))
+      return precedence;
+  }
 }
 
 std::optional<Milliseconds> WaitQueue::next_alarm() const {

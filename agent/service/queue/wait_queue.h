@@ -2,7 +2,6 @@
 // listens to events, so that a waiter is tried only after a change that could help it.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -19,9 +18,6 @@ namespace bindd {
 
 class WaitQueue final : public Subscriber {
  public:
-  // Plans the same call again, but without the `kept` resources.
-  using Replan = std::function<OrRefusal<Plan>(const Resources& kept)>;
-
   WaitQueue(const Ledger& ledger, const Site& site, const Events& events, std::string path)
       : ledger_(ledger), site_(site), events_(events), places_(std::move(path)) {}
 
@@ -30,19 +26,6 @@ class WaitQueue final : public Subscriber {
   // The place of a call that may wait. A call that has waited before gets its old place.
   Place place_for(const CallContext& context, int priority);
 
-  // Whether restrain() could change the contender's plan.
-  bool concerns(const Contender& contender) const {
-    return contender.privileged
-               ? contender.place && lines_.contains(contender.above)
-               : site_.config().user_limits.any() || lines_.contains(contender.above);
-  }
-  // Gives a plan that delays no waiter ahead of the contender and keeps within user_limits. The
-  // plan's first binding is the contender's. Commit the plan, since it may count as a turn.
-  OrRefusal<Plan> restrain(Plan planned, const Contender& contender, Moment now,
-                           const Replan& replan = {});
-
-  // Refuses a newcomer whose `draft` alone exceeds user_limits, since it would wait for ever.
-  OrRefusal<Done> check_may_wait(const Waiter& newcomer, Moment now);
   void add(Waiter waiter, Moment now);
   // Call this when a call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
@@ -66,11 +49,20 @@ class WaitQueue final : public Subscriber {
     return next_alarm().value_or(INT64_MAX) <= now.since_boot;
   }
 
-  // Does most of the work of list() for a long queue, in slices. Returns false if the time ran out.
-  bool prepare_list(Moment now, const HasTime& has_time);
-  // Lists the waiters line by line, and each line in its present order.
-  std::vector<WaiterInfo> list(Moment now);
-  Result<WaiterInfo> describe(const Caller& caller, const WaitingCall& call, Moment now);
+  // These serve the Restraint and the WaiterLister. A line's queries are not const, since the line
+  // works its answers out when they are first needed.
+  std::map<GrantNumber, Line>& lines() { return lines_; }
+  std::map<Ticket, Waiter>& waiters() { return waiters_; }
+  // Whether the call has come back for its old place.
+  bool has_waited(Ticket ticket) { return places_.find(ticket) != nullptr; }
+  // An earlier agent's waiters that cannot send their calls again until their processes continue.
+  std::vector<const SavedPlace*> stopped_absentees() const;
+  // `planned` is the binding as the contender would leave it. The contender's pool must have a
+  // line.
+  Precedence precedence_over(const Contender& contender, const Binding& planned, Moment now);
+  void count_turn(const Contender& winner) { busy_line(winner.above).count_turn(winner.owner); }
+  // Reads whether the waiter's process is stopped. Returns true if that has changed.
+  bool look_at(Waiter& waiter, Moment now);
 
   void on_binding(const Event& event, const Binding& binding) override;
   void on_reservation(const Event& event, const Reservation& reservation) override;
@@ -83,19 +75,12 @@ class WaitQueue final : public Subscriber {
   void leave_line(Ticket ticket);
   void save_place(const Waiter& waiter);
   void stop_awaiting(SavedPlace& saved);
-  // An earlier agent's waiters that cannot send their calls again until their processes continue.
-  std::vector<const SavedPlace*> stopped_absentees() const;
-
-  Precedence precedence_over(const Contender& contender, const Binding& planned, Moment now);
-  OrRefusal<Plan> keep_within_limits(Plan planned, Precedence precedence, const Replan& replan);
 
   void ring_alarms(Moment now);
   // Returns nothing if the waiter stays in the queue.
   std::optional<LateAnswer> try_again(Waiter& waiter, Moment now);
   void keep_latest_resize(Waiter& newcomer);
   void dismiss(Waiter& waiter, Error error);
-  // Reads whether the waiter's process is stopped. Returns true if that has changed.
-  bool look_at(Waiter& waiter, Moment now);
   void look_again_later(Moment now);
 
   void note_new_pool(GrantNumber above);
@@ -103,11 +88,6 @@ class WaitQueue final : public Subscriber {
   void make_due(Waiter& waiter) { busy_line(waiter.above).make_due(waiter); }
   Waiter* resize_of(GrantNumber grant);
   void ask_verifier_again();
-
-  WaiterInfo info_of(const Waiter& waiter, Moment now);
-  // Each stopped absentee's job and listing. The absentees stand last in their lines.
-  std::vector<std::pair<JobKey, WaiterInfo>> list_absentees(Moment now);
-  std::string reason_of(const Waiter& waiter, Moment now);
 
   const Ledger& ledger_;
   const Site& site_;
@@ -123,8 +103,7 @@ class WaitQueue final : public Subscriber {
   std::set<std::pair<std::string, Ticket>> by_job_;
   std::map<GrantNumber, Ticket> resize_of_;
   std::set<Ticket> on_verifier_;
-  const Waiter* retried_ = nullptr;        // root's calls may run in the middle of this retry
-  std::map<Ticket, WaiterInfo> prepared_;  // for the next list()
+  const Waiter* retried_ = nullptr;  // root's calls may run in the middle of this retry
 
   // No event tells that a process has stopped or continued, so the queue looks from time to time.
   std::set<Ticket> stopped_;

@@ -412,11 +412,11 @@ Result<Response> Service::answer(CallContext& context, ReconcileCall call, Momen
   return Response(to_reply(answer));
 }
 
-Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Moment now) const {
+Result<Response> Service::answer(CallContext& context, const PlaceCall& call, Moment now) {
   locate(context.caller, call.source);
   if (needs_ruling(site_.config(), context))
     return question_for(PlaceCall::kMethod, ledger(), site_, context.caller, acquire_of(call), now);
-  auto [placement, stages] = preview(ledger(), site_, context, call, now);
+  auto [placement, stages] = preview(ledger(), site_, context, call, now, &restraint_);
   if (!placement) return Response(to_reply(placement.error(), std::move(stages)));
   return Response(to_reply(ExplainedPlacement{*std::move(placement), std::move(stages)}));
 }

@@ -82,7 +82,7 @@ class Service {
   Result<Response> answer(CallContext& context, const RepairCall& call, Moment now);
   Result<Response> answer(CallContext& context, ReconcileCall call, Moment now);
   // The queries.
-  Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now) const;
+  Result<Response> answer(CallContext& context, const PlaceCall& call, Moment now);
   Result<Response> answer(CallContext& context, const JobStatusCall& call, Moment now) const;
   Result<Response> answer(CallContext& context, const WaitingCall& call, Moment now);
   Result<Response> answer(CallContext& context, const UsageCall& call, Moment now);

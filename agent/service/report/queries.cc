@@ -8,12 +8,17 @@
 namespace bindd {
 namespace {
 
-std::vector<StageInfo> stages_of(const NewBinding& spec, const Ledger& ledger, const Site& site,
-                                 Moment now) {
+std::vector<StageInfo> stages_of(const NewBinding& spec, const Resources& kept,
+                                 const Ledger& ledger, const Site& site, Moment now) {
   std::vector<StageInfo> stages;
   for (const std::string& change : spec.draft.spec->changed) stages.push_back({"policy", change});
   Pool pool = Pool::of(spec.draft, ledger, site, now);
   pool.add_busy(*spec.also_busy);
+  if (const Resources idle = kept & (pool.offered() - pool.taken()); !is_nothing(idle)) {
+    stages.push_back(
+        {"policy", "the queue or user_limits keeps back " + describe(idle, site.topology())});
+  }
+  pool.add_busy(kept);
   for (ExplainedStage& each : pool.explain(spec.draft.request()))
     stages.push_back({std::move(each.stage), std::move(each.detail), std::move(each.cpus),
                       std::move(each.order)});
@@ -53,12 +58,23 @@ Result<Response> question_for(std::string_view method, const Ledger& ledger, con
 }
 
 Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
-                const PlaceCall& call, Moment now) {
+                const PlaceCall& call, Moment now, Restraint* restraint) {
   Result<NewBinding> spec = spec_of(call, ledger, site, context, now);
   if (!spec) return {spec.error()};
+  OrRefusal<Plan> planned = plan(ledger, site, *spec, now);
+  Resources kept;
+  const Contender contender{spec->draft.drawn_from(), spec->draft.owner, context.caller.privileged};
+  if (planned && restraint && restraint->concerns(contender)) {
+    planned = restraint->apply(*std::move(planned), contender, now, [&](const Resources& wanted) {
+      NewBinding beside = *spec;
+      kept = wanted;
+      *beside.also_busy += kept;
+      beside.reason = Reason::kUnwanted;
+      return plan(ledger, site, std::move(beside), now);
+    });
+  }
   std::vector<StageInfo> stages;
-  if (call.explain) stages = stages_of(*spec, ledger, site, now);
-  const OrRefusal<Plan> planned = plan(ledger, site, *std::move(spec), now);
+  if (call.explain) stages = stages_of(*spec, kept, ledger, site, now);
   if (!planned) return {planned.error(), std::move(stages)};
   return {Answers(ledger, site, now).preview(planned->change.put.front()), std::move(stages)};
 }

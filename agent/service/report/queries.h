@@ -4,6 +4,7 @@
 #include "agent/api/messages.h"
 #include "agent/ledger/ledger.h"
 #include "agent/service/call.h"
+#include "agent/service/queue/restraint.h"
 #include "agent/service/site.h"
 
 namespace bindd {
@@ -13,12 +14,13 @@ bool needs_ruling(const Config& config, const CallContext& context);
 Result<Response> question_for(std::string_view method, const Ledger& ledger, const Site& site,
                               const Caller& caller, const AcquireCall& call, Moment now);
 
-// What Acquire would answer. With -explain, even a refusal has its explanation.
+// What Acquire would answer. With -explain, even a refusal has its explanation. A host that is only
+// described has no restraint.
 struct Preview {
   Result<Placement> placement;
   std::vector<StageInfo> explain;
 };
 Preview preview(const Ledger& ledger, const Site& site, const CallContext& context,
-                const PlaceCall& call, Moment now);
+                const PlaceCall& call, Moment now, Restraint* restraint = nullptr);
 
 }  // namespace bindd

@@ -256,6 +256,21 @@ TEST_F(QueueTest, AWaitingResizeCountsItsJobsCoresOnceTowardsTheLimit) {
   EXPECT_EQ(after_releasing("root's"), Texts{"a"});
 }
 
+TEST_F(QueueTest, PlaceGivesAUserTheAnswerThatAcquireWould) {
+  start_with(R"({"cores":6})");
+  take(0, "corner", 1);
+  wait(kAnn, "first socket", 4, R"("allowed":"0-3")");
+  EXPECT_EQ(call("Place", R"("cores":2)"), "1-2");
+  EXPECT_EQ(call("Place", R"("cores":2,"explain":true)", kBen), "4-5");
+  EXPECT_TRUE(last_has("user_limits keeps back CPUs 1-3")) << last_;
+  EXPECT_EQ(call("Place", R"("cores":5)", kBen), "Busy");
+  EXPECT_TRUE(last_has("job first socket of user 1001 is ahead in the queue")) << last_;
+  on("Release", "first socket", kAnn);
+  started();
+  EXPECT_EQ(call("Place", R"("cores":7)", kBen), "Busy");
+  EXPECT_EQ(call("Place", R"("cores":"all")", kBen), "1-6");
+}
+
 TEST_F(QueueTest, LimitsHoldThroughResizesResumptionsAndChildren) {
   start_with(R"({"cores":3,"mem":"2G"})");
   EXPECT_EQ(take(kAnn, "a", 2, R"("mem":"2G")"), "0-1");

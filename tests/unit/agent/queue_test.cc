@@ -13,14 +13,24 @@ constexpr uid_t kAnn = 1001;
 constexpr uid_t kBen = 1002;
 constexpr uid_t kCem = 1003;
 
+CpuSet cpus_near(int gpu) { return CpuSet::range(4 * gpu, 4 * gpu + 3); }
+
 class QueueTest : public ServiceFixture {
  protected:
   void SetUp() override { start_with("{}"); }
 
-  // The host has 8 cores and 8G.
+  // The host has 8 cores and 8G, and a GPU beside each half of its cores.
   void start_with(std::string_view limits, std::string_view topology = "SCCCCSCCCC") {
     Topology::Blueprint host = parse_topology_string(topology)->topology->blueprint();
     host.memory = {{0, CpuSet::range(0, 7), int64_t{8} << 30, "DRAM"}};
+    for (const int gpu : {0, 1}) {
+      host.devices.push_back({.kind = "gpu",
+                              .pci = fmt::format("0000:0{}:00.0", gpu + 1),
+                              .names = {fmt::format("gpu:{}", gpu)},
+                              .cpus = cpus_near(gpu),
+                              .vendor = GpuVendor::kNvidia,
+                              .gpu = gpu});
+    }
     site_.emplace(*parse_config(fmt::format(R"({{"allow_users":true,"user_limits":{}}})", limits)),
                   HostState{.host = {std::make_shared<Topology>(host)}});
     store_ = {};
@@ -380,7 +390,7 @@ TEST_F(QueueTest, TheAgentSetsNoAlarmForALoneWaiterOrOnceNobodyWaits) {
   EXPECT_FALSE(service_->alarms().since_boot);
 }
 
-// Users keep the host busy. A model that only counts cores and memory judges each grant.
+// Users keep the host busy. A model that only counts cores, GPUs and memory judges each grant.
 class QueueProperty : public QueueTest, public testing::WithParamInterface<int> {
  protected:
   struct Job {
@@ -389,7 +399,9 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
     CpuSet allowed;
     int64_t memory;
     std::optional<Milliseconds> walltime;
+    bool has_gpu = false;
     GrantNumber next_grant = kNoGrant;  // when it was asked for
+    GrantNumber resized = kNoGrant;
   };
   using Running = std::vector<const Binding*>;
 
@@ -398,11 +410,16 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
   static bool fits(const Job& job, const Running& beside) {
     CpuSet free = job.allowed;
     int64_t memory = int64_t{8} << 30;
+    std::set<int> gpus = {0, 1};
     for (const Binding* other : beside) {
+      if (other->grant == job.resized) continue;
       free -= other->cpus();
       memory -= other->allocation.memory;
+      for (const std::string& pci : other->gpus()) gpus.erase(pci == "0000:01:00.0" ? 0 : 1);
     }
-    return free.size() >= job.cores && memory >= job.memory;
+    const auto has_cores = [&](int gpu) { return (free & cpus_near(gpu)).size() >= job.cores; };
+    return memory >= job.memory &&
+           (job.has_gpu ? std::ranges::any_of(gpus, has_cores) : free.size() >= job.cores);
   }
   Running running(const auto& stays) const {
     Running jobs = service_->ledger().holders_below(kNoGrant);
@@ -459,7 +476,8 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
   void submit(bool has_priority) {
     const std::string name = fmt::to_string(jobs_.size());
     Job job{kAnn + pick(4), pick(3) == 0 ? 1 + pick(8) : 1, CpuSet::range(0, 7), 0};
-    if (job.cores <= 4 && pick(3) == 0) job.allowed = CpuSet::range(0, 3 + pick(2));
+    job.has_gpu = job.cores <= 4 && pick(4) == 0;
+    if (job.cores <= 4 && !job.has_gpu && pick(3) == 0) job.allowed = CpuSet::range(0, 3 + pick(2));
     if (pick(3) == 0) job.memory = int64_t{1 + pick(8)} << 30;
     if (pick(2) == 0) job.walltime = (1 + pick(20)) * 60'000;
     job.next_grant = service_->ledger().next_grant();
@@ -467,6 +485,7 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
     std::string request =
         fmt::format(R"("allowed":"{}","mem":"{}")", job.allowed, format_size(job.memory));
     if (job.walltime) request += fmt::format(R"(,"walltime":{})", *job.walltime / 1000);
+    if (job.has_gpu) request += R"(,"bgpus":1)";
     const int priority = has_priority ? pick(3) : 0;
     const bool waits = pick(3) > 0;
     if (waits) request += fmt::format(R"(,"wait":true,"priority":{})", priority);
@@ -481,12 +500,27 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
       expect_no_delay(first.job, name);
   }
 
+  // A resize may pass a waiter that needs the job to end, so the model only protects resizes.
+  void grow(const Binding& running) {
+    const std::string name = running.key.id;
+    Job& job = jobs_.at(name);
+    if (job.has_gpu || job.cores == job.allowed.size()) return;
+    job.cores += 1 + pick(job.allowed.size() - job.cores);
+    job.next_grant = service_->ledger().next_grant();
+    job.resized = running.grant;
+    if (resize(job.user, name, fmt::format(R"("cores":{},"wait":true)", job.cores)) != "queued")
+      return;
+    waiting_.insert(name);
+    ++waiting_resizes_;
+  }
+
   // One grant at a time, so that each is judged by the order just before it.
   void serve() {
     while (service_->has_work()) {
       const std::vector<WaiterInfo> waiters = from_the_first();
       for (const std::string& job : started([] { return false; })) {
         ASSERT_EQ(waiting_.erase(job), 1) << last_;
+        if (jobs_.at(job).resized != kNoGrant) continue;
         if (std::ranges::count(waiters, job, &WaiterInfo::job) > 0 && job != waiters.front().job)
           expect_no_delay(waiters.front().job, job);
       }
@@ -495,12 +529,19 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
 
   void step(bool has_priority) {
     now_ = now_ + 60'000;
-    const Running jobs = running([](const Binding*) { return true; });
+    // A job does not end while it waits for a new size.
+    const Running jobs =
+        running([&](const Binding* job) { return !waiting_.contains(job->key.id); });
     if (waiting_.size() < 8 && pick(5) < 3) {
       submit(has_priority);
     } else if (!jobs.empty()) {
       const Binding& job = *jobs[pick(static_cast<int>(jobs.size()))];
-      on("Release", std::string(job.key.id), job.owner);
+      // Two resizes could wait for each other for ever.
+      if (jobs.size() == service_->ledger().bindings().size() && pick(5) == 0) {
+        grow(job);
+      } else {
+        on("Release", std::string(job.key.id), job.owner);
+      }
     }
     serve();
     ASSERT_FALSE(!waiting_.empty() && service_->ledger().bindings().empty()) << "the host idles";
@@ -510,11 +551,13 @@ class QueueProperty : public QueueTest, public testing::WithParamInterface<int> 
   std::map<std::string, Job> jobs_;
   std::set<std::string> waiting_;
   int passes_ = 0;
+  int waiting_resizes_ = 0;
 };
 
 TEST_P(QueueProperty, NoLaterRequestDelaysTheFirstWaiterAndEveryWaiterIsServed) {
   for (int steps = 0; steps < 250; ++steps) ASSERT_NO_FATAL_FAILURE(step(/*has_priority=*/true));
   EXPECT_GE(passes_, 5);
+  EXPECT_GE(waiting_resizes_, 1);
   // The stream of new jobs goes on.
   std::set<std::string> left = waiting_;
   for (int steps = 0; steps < 500 && !left.empty(); ++steps) {
@@ -524,7 +567,7 @@ TEST_P(QueueProperty, NoLaterRequestDelaysTheFirstWaiterAndEveryWaiterIsServed) 
   EXPECT_EQ(left, std::set<std::string>());
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, QueueProperty, testing::Range(1, 5));
+INSTANTIATE_TEST_SUITE_P(Seeds, QueueProperty, testing::Range(1, 9));
 
 }  // namespace
 }  // namespace bindd

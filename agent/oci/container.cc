@@ -1,6 +1,7 @@
 #include "agent/oci/container.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <set>
 
 #include "agent/base/text.h"
@@ -45,6 +46,17 @@ Result<CpuSet> read_cpuset(const JsonDocument& config, const std::string& job) {
   const bool is_own = find_variable(variables, "BINDD_JOB") == job &&
                       find_variable(variables, "BINDD_CPUS") == cpus;
   return CpuSet::parse(is_own ? "" : cpus).context("--cpuset-cpus");
+}
+
+// A runtime fails if it is given a limit that the kernel cannot set. The root of cgroup v2 has no
+// such file, so on both versions the file lies one folder down.
+bool kernel_limits_swap() {
+  std::error_code error;
+  return std::ranges::any_of(std::filesystem::directory_iterator("/sys/fs/cgroup", error),
+                             [&](const auto& cgroup) {
+                               return exists(cgroup.path() / "memory.swap.max", error) ||
+                                      exists(cgroup.path() / "memory.memsw.limit_in_bytes", error);
+                             });
 }
 
 }  // namespace
@@ -106,9 +118,14 @@ void write_cpuset(const Grant& grant, JsonDocument& config) {
 }
 
 void write_memory_limit(const Grant& grant, JsonDocument& config) {
-  const int64_t limit = config.integer_at("/linux/resources/memory/limit");
-  if (grant.mem_bytes > 0 && (limit <= 0 || limit > grant.mem_bytes))
-    config.set("/linux/resources/memory/limit", grant.mem_bytes);
+  if (grant.mem_bytes == 0) return;
+  const auto lower = [&](std::string_view path) {
+    const int64_t own = config.integer_at(path);
+    if (own <= 0 || own > grant.mem_bytes) config.set(path, grant.mem_bytes);
+  };
+  lower("/linux/resources/memory/limit");
+  // OCI's "swap" limits the sum of memory and swap.
+  if (kernel_limits_swap()) lower("/linux/resources/memory/swap");
 }
 
 // Under systemd the path is SLICE:PREFIX:ID, and it means the unit PREFIX-ID.scope. The fence has

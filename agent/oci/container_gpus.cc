@@ -41,25 +41,39 @@ struct HostGpus {
   Gpus denied;
 };
 
-std::string toolkit_list(const Gpus& gpus) {
+std::string toolkit_list(const Gpus& gpus, std::string_view cdi_kind = "") {
   std::vector<std::string> names;
   for (const Gpu& gpu : gpus)
-    names.push_back(gpu.uuid.empty() ? fmt::to_string(gpu.index) : gpu.uuid);
+    names.push_back(std::string(cdi_kind) +
+                    (gpu.uuid.empty() ? fmt::to_string(gpu.index) : gpu.uuid));
   return join(names, ",");
 }
 
-// An entry of the toolkit's list is a UUID or an index, and "1:0" is a MIG instance of GPU 1.
+// The toolkit takes a PCI address, a UUID or an index. "MIG-GPU-UUID/1/0" and "1:0" are MIG
+// instances.
+bool is_name_of(const Gpu& gpu, std::string_view name) {
+  const auto without_padding = [](std::string_view pci) {
+    return pci.substr(pci.find_first_not_of('0'));
+  };
+  if (std::ranges::count(name, ':') == 2) return without_padding(name) == without_padding(gpu.pci);
+  if (!gpu.uuid.empty() && name.find(to_lower(gpu.uuid)) != std::string_view::npos) return true;
+  return name.substr(0, name.find(':')) == fmt::to_string(gpu.index);
+}
+
+// An entry of the toolkit's list may begin with a kind of CDI, as "nvidia.com/gpu=1" does.
 std::string without_denied(std::string_view list, const HostGpus& gpus) {
-  std::vector<std::string_view> entries = split(list, ',');
-  std::erase_if(entries, [&](std::string_view entry) {
-    const std::string_view card = trim(entry.substr(0, entry.find(':')));
-    return std::ranges::any_of(gpus.denied, [&](const Gpu& gpu) {
-      return card == gpu.uuid || card == fmt::to_string(gpu.index);
-    });
-  });
-  const std::string rest =
-      list == "all" ? toolkit_list(gpus.allowed) : fmt::to_string(fmt::join(entries, ","));
-  return rest.empty() ? "none" : rest;
+  std::vector<std::string> entries;
+  for (const std::string_view entry : split(list, ',')) {
+    const std::string_view cdi_kind = entry.substr(0, entry.find('=') + 1);
+    const std::string name = to_lower(trim(entry.substr(cdi_kind.size())));
+    if (name == "all") {
+      if (!gpus.allowed.empty()) entries.push_back(toolkit_list(gpus.allowed, cdi_kind));
+    } else if (std::ranges::none_of(gpus.denied,
+                                    [&](const Gpu& gpu) { return is_name_of(gpu, name); })) {
+      entries.emplace_back(entry);
+    }
+  }
+  return entries.empty() ? "none" : join(entries, ",");
 }
 
 std::set<std::string> nodes_to_add(const HostGpus& gpus) {
@@ -74,7 +88,7 @@ std::set<std::string> nodes_to_add(const HostGpus& gpus) {
 
 // The members by which OCI names a character device, in both lists of devices.
 std::optional<json::object> numbers_of(const std::string& node) {
-  struct stat status{};
+  struct stat status {};
   if (stat(node.c_str(), &status) != 0 || !S_ISCHR(status.st_mode)) return std::nullopt;
   return json::object{
       {"type", "c"}, {"major", major(status.st_rdev)}, {"minor", minor(status.st_rdev)}};

@@ -230,6 +230,9 @@ def test_a_container_is_shown_only_its_own_gpus(sandbox):
 
 @pytest.mark.parametrize("asked, left", [
     ("all", "1,2,3"), ("0,1", "1"), ("0:1, 2", " 2"), ("0", "none"), ("3", "3"), ("void", "void"),
+    ("0,ALL", "1,2,3"), ("00000000:10:00.0,0:11:00.0", "0:11:00.0"),
+    ("nvidia.com/gpu=0,nvidia.com/gpu=2", "nvidia.com/gpu=2"),
+    ("nvidia.com/gpu=all", "nvidia.com/gpu=1,nvidia.com/gpu=2,nvidia.com/gpu=3"),
     ("", ""), (None, None)])
 def test_a_container_without_gpus_loses_only_those_that_jobs_hold(sandbox, asked, left):
     needs_root()
@@ -248,7 +251,7 @@ def test_the_memory_that_a_container_holds_is_its_limit(sandbox, own, limit):
     config = container("cores=1,mem=256M")
     config["linux"]["resources"]["memory"] = {"limit": own}
     engine.create("a", config)
-    assert engine.config("a")["linux"]["resources"]["memory"] == {"limit": limit}
+    assert engine.config("a")["linux"]["resources"]["memory"]["limit"] == limit
 
 
 def test_rocm_counts_only_the_gpus_in_the_container(sandbox):

@@ -91,6 +91,16 @@ def test_two_containers_get_their_grants_and_a_killed_engine_leaks_nothing(engin
 
 
 @pytest.mark.parametrize("engine", RUNTIMES)
+def test_a_container_cannot_outgrow_its_memory_into_swap(engine):
+    configure(containers={"runtime": RUNTIMES[engine]})
+    # With --memory, an engine allows as much swap again.
+    limits = run(*command(engine, "--annotation=io.bindd.request=mem=64M", "--memory=256m"),
+                 "cat", "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory.swap.max")
+    assert limits.split() == [str(64 << 20), "0"]
+    wait_until(lambda: not jobs())
+
+
+@pytest.mark.parametrize("engine", RUNTIMES)
 def test_behind_the_fence_only_bound_containers_leave_the_reserved_cpus(engine):
     site = {"containers": {"runtime": RUNTIMES[engine], "bind_cpus": True}, "reserved_cpus": "0-1"}
     configure(**site)

@@ -7,6 +7,7 @@ Acquire and Release of root's, and the agent's CPU time for a round of both. Onl
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -98,6 +99,22 @@ def rows(build: Path, users: int, waiters: int, rounds: int) -> Iterator[Row]:
                       lambda: other.call("Release", job=str(holders.pop())))
         if len(host.root.call("Status")["waiters"]) == waiters:
             raise SystemExit("no waiter started; give more --rounds")
+
+    with private_host(build, SOCKET_OF_384_THREADS * 2) as host:
+        let_users_in(host)
+        holders = fill(host, users, waiters)
+        jobs = itertools.cycle(holders)
+
+        def queue_resize() -> None:
+            """The call replaces the job's earlier resize, and goes first among its user's."""
+            host.connect().send("Resize", job=str(next(jobs)), bamount=250, wait=True, priority=2)
+
+        for _ in holders:
+            queue_resize()
+        host.cpu_ms()
+        yield measure(host, "And waiting resizes", rounds, queue_resize)
+        if len(host.root.call("Status")["waiters"]) != waiters + len(holders):
+            raise SystemExit("the resizes did not all wait")
 
 
 def main() -> None:

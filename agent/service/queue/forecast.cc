@@ -102,7 +102,9 @@ std::string_view Room::lack_for(const Demand& demand) const {
   const Amounts size = demand.size.value_or(Amounts{.cores = 1});
   if (size.gpus > std::ssize(free_.gpus)) return "GPUs";
   if (size.memory > free_.memory) return "memory";
-  const bool has_units = units_needed(draft.request()) <= occupancy_.available(draft.request());
+  // Each CPU of a job that is resized can complete at most one more unit.
+  const bool has_units =
+      units_needed(draft.request()) <= occupancy_.available(draft.request()) + draft.cpus().size();
   return size.cores == 0 || has_units ? "" : "cores";
 }
 
@@ -110,8 +112,8 @@ std::string_view Room::lack_for(const Demand& demand) const {
 // would then take of the resources that are free now.
 struct Forecast::Search {
   const Forecast& forecast;
-  std::vector<const Job*> jobs;
-  std::vector<Resources> held_from;  // by an index into `jobs`: what that job and the later hold
+  std::vector<const Resources*> jobs;  // what each job holds
+  std::vector<Resources> held_from;    // by an index into `jobs`: what that job and the later hold
   Resources kept;
   size_t steps = 0;
 
@@ -122,7 +124,7 @@ struct Forecast::Search {
     if (++steps > kMostSearchSteps) return false;
     if (!keep_place_beside(sum_of(staying, held_from[next + 1])) && !go(next + 1, staying))
       return false;
-    const Resources with_next = sum_of(staying, jobs[next]->held);
+    const Resources with_next = sum_of(staying, *jobs[next]);
     return !forecast.place(with_next) || go(next + 1, with_next);
   }
 
@@ -148,12 +150,15 @@ Forecast::Forecast(const Demand& demand, const Ledger& ledger, const Site& site,
     : demand_(demand),
       ledger_(ledger),
       now_(now),
-      idle_(pool_if_started(demand.draft, ledger, site, now)) {
-  idle_.visit_rivals([&](const Holding& rival, const Resources& held) {
-    if (const Binding* job = ledger.find(rival.grant)) jobs_.push_back({job, held});
+      present_(pool_if_started(demand.draft, ledger, site, now)),
+      idle_(present_.idle()) {}
+
+void Forecast::visit_jobs(
+    const std::function<void(const Binding&, const Resources&)>& visit) const {
+  present_.visit_rivals([&](const Holding& rival, const Resources& held) {
+    if (const Binding* job = ledger_.find(rival.grant)) visit(*job, held);
     return true;
   });
-  idle_ = idle_.idle();
 }
 
 std::optional<Resources> Forecast::place(const Resources& held, const CpuSet& preferred) const {
@@ -166,26 +171,26 @@ std::optional<Resources> Forecast::place(const Resources& held, const CpuSet& pr
 
 bool Forecast::fits_beside(const std::function<bool(const Binding&)>& stays) const {
   Resources held;
-  for (const Job& job : jobs_) {
-    if (stays(*job.binding)) held += job.held;
-  }
+  visit_jobs([&](const Binding& job, const Resources& own) {
+    if (stays(job)) held += own;
+  });
   return place(held).has_value();
 }
 
 Needs Forecast::needs() const {
   if (!place({})) return {};  // its walltime may have come to reach into a reservation
   Search search{*this};
-  for (const Job& job : jobs_) search.jobs.push_back(&job);
+  visit_jobs([&](const Binding&, const Resources& own) { search.jobs.push_back(&own); });
   // The jobs that matter most come first, so that the search can leave out the rest.
   const Amounts size = demand_.size.value_or(Amounts{});
-  std::ranges::stable_sort(search.jobs, std::greater(), [&](const Job* job) {
-    return std::tuple(size.gpus > 0 ? job->held.gpus.size() : 0,
-                      size.memory > 0 ? job->held.memory : 0, job->held.cpus.size());
+  std::ranges::stable_sort(search.jobs, std::greater(), [&](const Resources* job) {
+    return std::tuple(size.gpus > 0 ? job->gpus.size() : 0, size.memory > 0 ? job->memory : 0,
+                      job->cpus.size());
   });
-  search.held_from.resize(std::min(jobs_.size(), kMostSearchSteps) + 1);
+  search.held_from.resize(std::min(search.jobs.size(), kMostSearchSteps) + 1);
   Resources held;
-  for (size_t job = jobs_.size(); job-- > 0;) {
-    held += search.jobs[job]->held;
+  for (size_t job = search.jobs.size(); job-- > 0;) {
+    held += *search.jobs[job];
     if (job < search.held_from.size()) search.held_from[job] = held;
   }
   if (std::optional<Resources> placed = place(held))
@@ -195,10 +200,9 @@ Needs Forecast::needs() const {
 
 Milliseconds Forecast::earliest_start() const {
   std::vector<Milliseconds> times = {now_.since_boot};
-  for (const Job& job : jobs_) {
-    if (const Milliseconds end = expected_end(*job.binding); end > now_.since_boot)
-      times.push_back(end);
-  }
+  visit_jobs([&](const Binding& job, const Resources&) {
+    if (const Milliseconds end = expected_end(job); end > now_.since_boot) times.push_back(end);
+  });
   std::ranges::sort(times);
   return *std::partition_point(times.begin(), times.end() - 1, [&](Milliseconds time) {
     return !fits_beside([&](const Binding& job) { return expected_end(job) > time; });

@@ -53,12 +53,9 @@ class Forecast {
   Needs needs() const;
 
  private:
-  struct Job {
-    const Binding* binding;
-    Resources held;
-  };
   struct Search;
 
+  void visit_jobs(const std::function<void(const Binding&, const Resources& held)>& visit) const;
   // What the waiter would gain if the jobs held just `held`.
   std::optional<Resources> place(const Resources& held, const CpuSet& preferred = {}) const;
   Milliseconds earliest_start() const;
@@ -68,8 +65,8 @@ class Forecast {
   const Demand& demand_;
   const Ledger& ledger_;
   Moment now_;
+  Pool present_;
   Pool idle_;
-  std::vector<Job> jobs_;
 };
 
 }  // namespace bindd

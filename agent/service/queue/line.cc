@@ -14,6 +14,8 @@ constexpr int64_t kTurnsOfPatience = 8;
 // The search for a user's head gives up after so many placements.
 constexpr int kMostKeptOut = 8;
 constexpr int kMostSkippedAtOnce = 256;
+// The search for a user's head takes as long as skipping this many waiters.
+constexpr int kSkipsInASearch = 64;
 
 // Nothing that the pool's jobs do can help such a waiter.
 bool is_asleep(const Waiter& waiter) {
@@ -49,10 +51,7 @@ void Line::add(Waiter& waiter, bool is_back) {
   waiter.next_grant = ledger_.next_grant();
   user.waiters.emplace(place, &waiter);
   user.by_arrival.emplace(Arrival(place.arrival, place.number), &waiter);
-  if (waiter.resized != kNoGrant) {
-    resized_.insert(waiter.resized);
-    if (resized_.size() > 1) reconsider_all();
-  }
+  if (waiter.resized != kNoGrant) count_resize(waiter.resized, 1);
   // Only a waiter that becomes its user's head changes anything for the others.
   if (!waiter.demand || !waiter.demand->size) return;
   if (!user.head || !*user.head || place < *(*user.head)->place) reconsider(user);
@@ -63,10 +62,7 @@ void Line::remove(Waiter& waiter) {
   User& user = users_.at(waiter.owner);
   user.waiters.erase(place);
   user.by_arrival.erase({place.arrival, place.number});
-  if (waiter.resized != kNoGrant) {
-    resized_.erase(resized_.find(waiter.resized));
-    if (!resized_.empty()) reconsider_all();
-  }
+  if (waiter.resized != kNoGrant) count_resize(waiter.resized, -1);
   outlook_.claims.erase(waiter.ticket);
   outdated_ -= waiter.is_outdated ? 1 : 0;
   due_.erase(place);
@@ -87,8 +83,16 @@ void Line::reconsider(User& user) {
   stir();
 }
 
-void Line::reconsider_all() {
-  for (auto& [uid, user] : users_) reconsider(user);
+// One more job that stays can only keep a resize out, and one fewer can only let a resize in.
+void Line::count_resize(GrantNumber job, int change) {
+  const int count = resizes_[job] += change;
+  if (count == 0) resizes_.erase(job);
+  if (count != 0 && count != change) return;
+  for (auto& [uid, user] : users_) {
+    const Waiter* head = user.head.value_or(nullptr);
+    if (count == 0 ? user.has_resize_kept_out : head && head->resized != kNoGrant) reconsider(user);
+  }
+  stir();
 }
 
 void Line::note_change(const Binding& binding, bool is_new) {
@@ -243,19 +247,22 @@ bool Line::is_kept_out(const Waiter& waiter, Moment now) const {
   }
   return !Forecast(*waiter.demand, ledger_, site_, now).fits_beside([&](const Binding& job) {
     return (!is_roots && job.owner == waiter.owner && job.grant < waiter.next_grant) ||
-           (is_resize && resized_.contains(job.grant));
+           (is_resize && resizes_.contains(job.grant));
   });
 }
 
-Waiter* Line::head_of(User& user, Moment now) const {
+Waiter* Line::head_of(User& user, Moment now) {
   if (user.head) return *user.head;
+  ++head_searches_;
   int kept_out = 0;
+  user.has_resize_kept_out = false;
   for (const auto& [place, waiter] : user.waiters) {
     if (waiter->is_stopped || waiter->dismissal || is_asleep(*waiter)) continue;
     if (!waiter->demand || !waiter->demand->size || waiter->demand->draft.is_suspended()) continue;
     if (is_limited(*waiter) && !is_within(site_.config().user_limits, {}, *waiter->demand->size))
       continue;
     if (!is_kept_out(*waiter, now)) return user.head.emplace(waiter);
+    user.has_resize_kept_out |= waiter->resized != kNoGrant;
     if (++kept_out == kMostKeptOut) break;
   }
   return user.head.emplace(nullptr);
@@ -336,7 +343,7 @@ Precedence Line::waiters_ahead(const Contender& contender, Moment now) {
 bool Line::would_wait_for_ever(const Waiter& waiter, const Contender& resize, GrantNumber job,
                                Moment now) const {
   return !Forecast(*waiter.demand, ledger_, site_, now).fits_beside([&](const Binding& other) {
-    return other.grant == job || (resize.place && resized_.contains(other.grant));
+    return other.grant == job || (resize.place && resizes_.contains(other.grant));
   });
 }
 
@@ -372,10 +379,10 @@ std::vector<Ticket> Line::holding_up() const {
 bool Line::is_worth_trying(const Waiter& waiter, Moment now) {
   if (waiter.is_outdated) return true;
   if (waiter.is_stopped || is_asleep(waiter) || absentees_ > 0) return false;
-  // The counters know nothing of what a job that is resized holds already.
-  if (!waiter.demand || waiter.resized != kNoGrant) return true;
+  if (!waiter.demand) return true;
   const Demand& demand = *waiter.demand;
   if (!room(now).lack_for(demand).empty() || !is_within_limits(waiter)) return false;
+  if (waiter.resized != kNoGrant) return true;  // It may pass a waiter that needs its job to end.
 
   const Precedence precedence = waiters_ahead(waiter, now);
   const std::optional<Milliseconds>& walltime = demand.draft.request().walltime;
@@ -392,8 +399,10 @@ bool Line::is_worth_trying(const Waiter& waiter, Moment now) {
 // has come free. The next round goes after them.
 Waiter* Line::next_to_try(Moment now) {
   while (true) {
+    const int64_t searched = head_searches_;
     for (int skipped = 0; !round_.empty(); ++skipped) {
-      if (skipped == kMostSkippedAtOnce) return nullptr;
+      if (skipped + (head_searches_ - searched) * kSkipsInASearch >= kMostSkippedAtOnce)
+        return nullptr;
       Waiter* waiter = round_.front();
       round_.pop_front();
       if (is_worth_trying(*waiter, now)) return waiter;

@@ -98,6 +98,7 @@ class Line {
     std::optional<Waiter*> head;     // the user's first waiter that may block others, or null
     std::optional<bool> is_blocked;  // the user's own jobs keep the head from starting
     std::optional<Amounts> held;
+    bool has_resize_kept_out = false;  // the search for the head passed over a resize
   };
 
   // The facts that are worked out anew after each change.
@@ -110,13 +111,13 @@ class Line {
 
   void stir();
   void reconsider(User& user);
-  void reconsider_all();
+  void count_resize(GrantNumber job, int change);
   Rank rank_of(uid_t user, const Place& place);
   std::vector<uid_t> users_in_order();
   double share_of(uid_t user);
   bool is_limited(const Waiter& waiter) const;
   bool is_kept_out(const Waiter& waiter, Moment now) const;
-  Waiter* head_of(User& user, Moment now) const;
+  Waiter* head_of(User& user, Moment now);
   bool is_blocked(uid_t user, Moment now);
   Waiter* first(Moment now);
   const Room& room(Moment now);
@@ -134,10 +135,11 @@ class Line {
   int64_t turns_ = 0;
   int absentees_ = 0;
   int outdated_ = 0;
-  std::multiset<GrantNumber> resized_;
+  std::map<GrantNumber, int> resizes_;  // how many wait, for each job that has any
   Outlook outlook_;
 
   std::deque<Waiter*> round_;
+  int64_t head_searches_ = 0;
   bool has_had_round_ = false;
   bool needs_round_ = false;      // another round, after the present one
   std::map<Place, Waiter*> due_;  // there is news for these waiters, wherever they stand

@@ -242,7 +242,9 @@ TEST_F(Resize, WaitersAreTriedInSlicesAndChangesStarveNone) {
   }
   acquire("last", R"("bamount":2)");
   for (int job = 0; job < 10; ++job) {
-    const std::string request = fmt::format(R"("bamount":{},"wait":true)", job == 9 ? 2 : 12);
+    // The pool's counters cannot tell that a job would have to move onto the last job's core.
+    const std::string request = fmt::format(R"("bamount":2,"allowed":"{}","wait":true)",
+                                            job == 9 ? "9-10" : fmt::format("{},9", job));
     EXPECT_EQ(resize(std::to_string(job), request), "queued");
   }
   on("Release", "last");

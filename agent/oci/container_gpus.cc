@@ -88,7 +88,7 @@ std::set<std::string> nodes_to_add(const HostGpus& gpus) {
 
 // The members by which OCI names a character device, in both lists of devices.
 std::optional<json::object> numbers_of(const std::string& node) {
-  struct stat status {};
+  struct stat status{};
   if (stat(node.c_str(), &status) != 0 || !S_ISCHR(status.st_mode)) return std::nullopt;
   return json::object{
       {"type", "c"}, {"major", major(status.st_rdev)}, {"minor", minor(status.st_rdev)}};

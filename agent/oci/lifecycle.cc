@@ -36,7 +36,7 @@ Result<Agent> connect(const Config& site, bool is_optional) {
 
 // A rootless engine's user seems to be root in its namespace, but init belongs to nobody there.
 bool is_root() {
-  struct stat init {};
+  struct stat init{};
   return geteuid() == 0 && stat("/proc/1", &init) == 0 && init.st_uid == 0;
 }
 

@@ -11,8 +11,8 @@ namespace bindd {
 namespace {
 
 struct Limit {
-  std::optional<int64_t> UserLimits::*most;
-  int64_t Amounts::*amount;
+  std::optional<int64_t> UserLimits::* most;
+  int64_t Amounts::* amount;
   std::string (*in_words)(int64_t);
 };
 

@@ -55,8 +55,7 @@ class QueueTest : public ServiceFixture {
   }
   Texts started(const HasTime& has_time = [] { return true; }) {
     Texts jobs;
-    for (const LateAnswer& late : service_->advance(
-             now_, [](Ticket) { return false; }, has_time)) {
+    for (const LateAnswer& late : service_->advance(now_, [](Ticket) { return false; }, has_time)) {
       const std::string answer = brief(late.reply.value());
       jobs.push_back(late.reply->error.empty() ? last().job : answer);
     }

@@ -200,7 +200,7 @@ Response Service::handle(CallContext context, std::string_view method,
     if (name != method) continue;
     Response response = (this->*dispatch)(context, parameters, now);
     // A call that came back for its place in the queue may have been answered at once.
-    if (std::holds_alternative<Reply>(response)) queue_.remove(context.ticket);
+    if (std::holds_alternative<Reply>(response)) queue_.remove(context);
     return response;
   }
   return varlink_error("MethodNotFound", "method", fmt::format("{}.{}", kInterface, method));

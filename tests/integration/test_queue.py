@@ -181,6 +181,28 @@ def test_waiters_keep_their_order_through_a_restart(agent, how):
     assert finish(first) == 0
 
 
+def test_a_resize_that_comes_back_to_an_ended_job_is_awaited_no_longer(agent):
+    agent.ctl("acquire", "-job", "rest", "-cores", 2)
+    agent.ctl("acquire", "-job", "a", uid=ANN)
+    message = json.dumps({"method": "io.bindd.Agent.Resize", "io.bindd.call_id": 7,
+                          "parameters": {"job": "a", "cores": 4, "wait": True}}).encode() + b"\0"
+
+    def send():
+        with acting_as(ANN):
+            connection = agent.connect()
+        connection.socket.sendall(message)
+        return connection
+
+    with send():
+        wait_until(lambda: line(agent) == ["a"])
+        agent.stop(signal.SIGKILL)
+    agent.start()
+    agent.ctl("release", "-job", "a", uid=ANN)
+    with send() as connection:
+        assert b"NotFound" in connection.socket.recv(4096)
+    agent.ctl("acquire", "-job", "next", uid=BEN)
+
+
 def test_a_place_goes_only_to_the_call_that_had_it(agent):
     def send(user, job, call):
         with acting_as(user):

@@ -109,7 +109,12 @@ class ResizePlanner {
     spec.request.erase(RequestKey::kPrefer);
     // All of its own CPUs would pass for all that there are.
     if (request_.amount != kAll) spec.request.give(RequestKey::kPrefer).prefer = job_.cpus();
-    return allocate(pool, spec, reason);
+    OrRefusal<Allocation> found = allocate(pool, spec, reason);
+    if (found || found.error().kind != ErrorKind::kBusy || reason == Reason::kUnwanted)
+      return found;
+    Refusal refusal = found.error();
+    refusal.message += "; the job's own CPUs count as free";
+    return refusal;
   }
 
   OrRefusal<Done> check_children(const CpuSet& cpus) const {

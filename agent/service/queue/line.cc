@@ -23,6 +23,11 @@ bool is_asleep(const Waiter& waiter) {
          waiter.refusal.waiting == Waiting::kOnVerifier;
 }
 
+bool is_resize_of_inactive_job(const Waiter& waiter, const Ledger& ledger) {
+  const Binding* job = ledger.find(waiter.resized);
+  return waiter.resized != kNoGrant && (!job || job->state != BindingState::kActive);
+}
+
 bool ends_in_time(const Binding& job, const Needs& needs, Moment now) {
   if (!job.walltime_ends || job.walltime_ends->since_boot <= now.since_boot) return false;
   return job.walltime_ends->since_boot <= needs.start;
@@ -258,7 +263,8 @@ Waiter* Line::head_of(User& user, Moment now) {
   user.has_resize_kept_out = false;
   for (const auto& [place, waiter] : user.waiters) {
     if (waiter->is_stopped || waiter->dismissal || is_asleep(*waiter)) continue;
-    if (!waiter->demand || !waiter->demand->size || waiter->demand->draft.is_suspended()) continue;
+    if (!waiter->demand || !waiter->demand->size || is_resize_of_inactive_job(*waiter, ledger_))
+      continue;
     if (is_limited(*waiter) && !is_within(site_.config().user_limits, {}, *waiter->demand->size))
       continue;
     if (!is_kept_out(*waiter, now)) return user.head.emplace(waiter);
@@ -338,12 +344,13 @@ Precedence Line::waiters_ahead(const Contender& contender, Moment now) {
   return precedence;
 }
 
-// A job that waits for a new size may not end before it gets that size. If a waiter needs such
-// jobs to end, then holding up the resize would make each wait for the other.
-bool Line::would_wait_for_ever(const Waiter& waiter, const Contender& resize, GrantNumber job,
+// A job may be unable to end before it has resumed, or has got its new size. If a waiter needs such
+// jobs to end, then holding up the call of `job` would make each wait for the other.
+bool Line::would_wait_for_ever(const Waiter& waiter, const Contender& call, GrantNumber job,
                                Moment now) const {
   return !Forecast(*waiter.demand, ledger_, site_, now).fits_beside([&](const Binding& other) {
-    return other.grant == job || (resize.place && resizes_.contains(other.grant));
+    return other.grant == job || other.is_suspended() ||
+           (call.place && resizes_.contains(other.grant));
   });
 }
 
@@ -353,11 +360,10 @@ Precedence Line::precedence_over(const Contender& contender, const Binding& plan
   if (absentees_ > 0 || (outdated_ > 0 && !is_in_line)) return {.kept = free(now)};
   Precedence precedence = waiters_ahead(contender, now);
   const Binding* job = ledger_.find(planned.grant);
-  const bool is_resize = job && !job->is_suspended();
-  if (is_resize) precedence.of_limits = {};
+  if (job) precedence.of_limits = {};
   std::erase_if(precedence.ahead, [&](const Waiter* waiter) {
-    if (is_resize && (waiter->resized == planned.grant ||
-                      would_wait_for_ever(*waiter, contender, planned.grant, now))) {
+    if (job && (waiter->resized == planned.grant ||
+                would_wait_for_ever(*waiter, contender, planned.grant, now))) {
       return true;
     }
     const Needs& needs = claim_of(*waiter, now).needs;

@@ -123,7 +123,7 @@ class Line {
   const Room& room(Moment now);
   const Claim& claim_of(const Waiter& waiter, Moment now);
   Precedence waiters_ahead(const Contender& contender, Moment now);
-  bool would_wait_for_ever(const Waiter& waiter, const Contender& resize, GrantNumber job,
+  bool would_wait_for_ever(const Waiter& waiter, const Contender& call, GrantNumber job,
                            Moment now) const;
   bool is_worth_trying(const Waiter& waiter, Moment now);
 

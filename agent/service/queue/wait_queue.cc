@@ -147,6 +147,11 @@ void WaitQueue::remove(Ticket ticket) {
   leave_line(ticket);
 }
 
+void WaitQueue::remove(const CallContext& context) {
+  if (SavedPlace* saved = places_.take_back(context)) stop_awaiting(*saved);
+  remove(context.ticket);
+}
+
 void WaitQueue::leave_line(Ticket ticket) {
   const auto found = waiters_.find(ticket);
   if (found == waiters_.end()) return;

@@ -29,6 +29,8 @@ class WaitQueue final : public Subscriber {
   void add(Waiter waiter, Moment now);
   // Call this when a call has ended, whether or not it is in the queue.
   void remove(Ticket ticket);
+  // Like remove(), but also for a call that has come back and was answered before place_for().
+  void remove(const CallContext& context);
   const Waiter& at(Ticket ticket) const { return waiters_.at(ticket); }
   // The last answer to a call that was not granted, whether or not it waited.
   Reply turn_away(const Waiter& waiter, const Refusal& refusal) const;

@@ -16,7 +16,9 @@ std::vector<StageInfo> stages_of(const NewBinding& spec, const Resources& kept,
   pool.add_busy(*spec.also_busy);
   if (const Resources idle = kept & (pool.offered() - pool.taken()); !is_nothing(idle)) {
     stages.push_back(
-        {"policy", "the queue or user_limits keeps back " + describe(idle, site.topology())});
+        {"policy", fmt::format("what the queue{} keeps back counts as held: {}",
+                               site.config().user_limits.any() ? " or user_limits" : "",
+                               describe(idle, site.topology()))});
   }
   pool.add_busy(kept);
   for (ExplainedStage& each : pool.explain(spec.draft.request()))
@@ -75,8 +77,11 @@ Preview preview(const Ledger& ledger, const Site& site, const CallContext& conte
   }
   std::vector<StageInfo> stages;
   if (call.explain) stages = stages_of(*spec, kept, ledger, site, now);
-  if (!planned) return {planned.error(), std::move(stages)};
-  return {Answers(ledger, site, now).preview(planned->change.put.front()), std::move(stages)};
+  if (planned)
+    return {Answers(ledger, site, now).preview(planned->change.put.front()), std::move(stages)};
+  // CPUs may have been found for a request that is refused for another reason.
+  std::erase_if(stages, [](const StageInfo& each) { return each.stage == "grant"; });
+  return {planned.error(), std::move(stages)};
 }
 
 }  // namespace bindd

@@ -274,6 +274,8 @@ std::string lists_text(const HostDescription& host, const HostStatus& status, co
     text += fmt::format("\nMemory that no job holds: {}\n",
                         format_size(status.free_mem_bytes.value_or(0)));
   text += '\n' + hanging("Largest request that fits: ", largest_requests(status), screen.columns);
+  if (!status.waiters.empty() && !status.free.empty())
+    text += hanging("Note: ", "the queue may keep free cores back for its waiters", screen.columns);
   for (const std::string& warning : warnings_of(status)) {
     text += hanging("Warning: ", warning, screen.columns);
   }

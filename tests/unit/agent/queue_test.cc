@@ -202,6 +202,24 @@ TEST_F(QueueTest, WaitingResizesAndAWaiterDoNotWaitForEachOther) {
   EXPECT_EQ(started(), Texts{"five"});
 }
 
+TEST_F(QueueTest, AJobResumesAheadOfAWaiterThatNeedsItsMemory) {
+  take(kBen, "b", 2, R"("mem":"4G")");
+  on("Suspend", "b", kBen);
+  wait(kAnn, "all", 8, R"("mem":"5G")");
+  EXPECT_EQ(take(kCem, "c", 1), "Busy");
+  EXPECT_EQ(on("Resume", "b", kBen), "0-1");
+  EXPECT_EQ(after_releasing("b", kBen), Texts{"all"});
+}
+
+TEST_F(QueueTest, AResizePassesAWaiterThatNeedsItsJobOrASuspendedJobToEnd) {
+  take(kAnn, "a", 2, R"("mem":"3G")");
+  take(kBen, "b", 2, R"("mem":"3G")");
+  on("Suspend", "b", kBen);
+  wait(kCem, "six", 6, R"("mem":"3G")");
+  EXPECT_EQ(resize(kAnn, "a", R"("cores":4,"wait":true)"), "0-3");
+  EXPECT_EQ(after_releasing("a", kAnn), Texts{"six"});
+}
+
 TEST_F(QueueTest, SmallJobsDoNotStarveAWaitingResize) {
   take(kAnn, "a", 1);
   take(kBen, "b", 4);
@@ -244,16 +262,16 @@ TEST_F(QueueTest, ResizesThatNeedEachOthersCoresHoldUpNobody) {
   EXPECT_EQ(take(kCem, "d", 1), "Busy");
 }
 
-TEST_F(QueueTest, TheResizeOfASuspendedJobHoldsUpNobody) {
+TEST_F(QueueTest, TheResizeOfASuspendedOrEndedJobHoldsUpNobody) {
   take(kAnn, "a", 1);
   take(kBen, "b", 1);
   resize(kAnn, "a", R"("cores":8,"wait":true)");
   on("Suspend", "a", kAnn);
-  started();
   EXPECT_EQ(take(kCem, "c", 1, R"("allowed":"7")"), "7");
   on("Resume", "a");
-  started();
   EXPECT_EQ(take(kCem, "d", 1), "Busy");
+  on("Release", "a", kAnn);
+  EXPECT_EQ(take(kCem, "d", 1), "0");
 }
 
 TEST_F(QueueTest, AWaitingResizeCountsItsJobsCoresOnceTowardsTheLimit) {
@@ -271,12 +289,13 @@ TEST_F(QueueTest, PlaceGivesAUserTheAnswerThatAcquireWould) {
   wait(kAnn, "first socket", 4, R"("allowed":"0-3")");
   EXPECT_EQ(call("Place", R"("cores":2)"), "1-2");
   EXPECT_EQ(call("Place", R"("cores":2,"explain":true)", kBen), "4-5");
-  EXPECT_TRUE(last_has("user_limits keeps back CPUs 1-3")) << last_;
+  EXPECT_TRUE(last_has("keeps back counts as held: CPUs 1-3")) << last_;
   EXPECT_EQ(call("Place", R"("cores":5)", kBen), "Busy");
   EXPECT_TRUE(last_has("job first socket of user 1001 is ahead in the queue")) << last_;
   on("Release", "first socket", kAnn);
   started();
-  EXPECT_EQ(call("Place", R"("cores":7)", kBen), "Busy");
+  EXPECT_EQ(call("Place", R"("cores":7,"explain":true)", kBen), "Busy");
+  EXPECT_TRUE(last_has(R"("stage":"host")") && !last_has(R"("stage":"grant")")) << last_;
   EXPECT_EQ(call("Place", R"("cores":"all")", kBen), "1-6");
 }
 

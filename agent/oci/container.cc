@@ -49,14 +49,12 @@ Result<CpuSet> read_cpuset(const JsonDocument& config, const std::string& job) {
 }
 
 // A runtime fails if it is given a limit that the kernel cannot set. The root of cgroup v2 has no
-// such file, so on both versions the file lies one folder down.
-bool kernel_limits_swap() {
+// file for a limit, so on both versions the file lies one folder down.
+bool kernel_has_limit(std::string_view file) {
   std::error_code error;
-  return std::ranges::any_of(std::filesystem::directory_iterator("/sys/fs/cgroup", error),
-                             [&](const auto& cgroup) {
-                               return exists(cgroup.path() / "memory.swap.max", error) ||
-                                      exists(cgroup.path() / "memory.memsw.limit_in_bytes", error);
-                             });
+  return std::ranges::any_of(
+      std::filesystem::directory_iterator("/sys/fs/cgroup", error),
+      [&](const auto& cgroup) { return exists(cgroup.path() / file, error); });
 }
 
 }  // namespace
@@ -124,8 +122,11 @@ void write_memory_limit(const Grant& grant, JsonDocument& config) {
     if (own <= 0 || own > grant.mem_bytes) config.set(path, grant.mem_bytes);
   };
   lower("/linux/resources/memory/limit");
-  // OCI's "swap" limits the sum of memory and swap.
-  if (kernel_limits_swap()) lower("/linux/resources/memory/swap");
+  // OCI's "swap" limits the sum of memory and swap. On v2, runc hides a sum that leaves no swap
+  // from systemd, which then lifts the limit.
+  if (kernel_has_limit("memory.memsw.limit_in_bytes")) lower("/linux/resources/memory/swap");
+  if (kernel_has_limit("memory.swap.max"))
+    config.set("/linux/resources/unified/memory.swap.max", json::string("0"));
 }
 
 // Under systemd the path is SLICE:PREFIX:ID, and it means the unit PREFIX-ID.scope. The fence has

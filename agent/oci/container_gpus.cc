@@ -53,7 +53,7 @@ std::string toolkit_list(const Gpus& gpus, std::string_view cdi_kind = "") {
 // instances.
 bool is_name_of(const Gpu& gpu, std::string_view name) {
   const auto without_padding = [](std::string_view pci) {
-    return pci.substr(pci.find_first_not_of('0'));
+    return pci.substr(std::min(pci.find_first_not_of('0'), pci.size()));
   };
   if (std::ranges::count(name, ':') == 2) return without_padding(name) == without_padding(gpu.pci);
   if (!gpu.uuid.empty() && name.find(to_lower(gpu.uuid)) != std::string_view::npos) return true;

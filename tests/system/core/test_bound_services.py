@@ -39,7 +39,9 @@ def assert_bound(pid, cpus):
 def service():
     def define(request, more=""):
         binds = f"ExecStartPre=+bindctl unit -deadline {PATIENCE} {request}" if request else ""
+        # On a fast host, the tests start the unit more often than systemd allows by default.
         (UNITS / NAME).write_text(
+            "[Unit]\nStartLimitIntervalSec=0\n"
             f"[Service]\nType=exec\nUser=alice\n{binds}\nExecStart=sleep inf\n{more}\n")
         systemctl("daemon-reload")
 

@@ -360,7 +360,7 @@ Precedence Line::precedence_over(const Contender& contender, const Binding& plan
   if (absentees_ > 0 || (outdated_ > 0 && !is_in_line)) return {.kept = free(now)};
   Precedence precedence = waiters_ahead(contender, now);
   const Binding* job = ledger_.find(planned.grant);
-  if (job) precedence.of_limits = {};
+  if (job && !job->is_suspended()) precedence.of_limits = {};
   std::erase_if(precedence.ahead, [&](const Waiter* waiter) {
     if (job && (waiter->resized == planned.grant ||
                 would_wait_for_ever(*waiter, contender, planned.grant, now))) {

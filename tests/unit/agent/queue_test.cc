@@ -319,6 +319,16 @@ TEST_F(QueueTest, LimitsHoldThroughResizesResumptionsAndChildren) {
   EXPECT_EQ(after_releasing("b", kAnn), Texts{"pupil"});
 }
 
+TEST_F(QueueTest, AResumptionLeavesTheUsersOwnWaiterItsPartOfTheLimit) {
+  start_with(R"({"cores":4})");
+  take(kAnn, "asleep", 2, R"("allowed":"6-7")");
+  on("Suspend", "asleep", kAnn);
+  take(0, "half", 4);
+  wait(kAnn, "first socket", 4, R"("allowed":"0-3")");
+  EXPECT_EQ(on("Resume", "asleep", kAnn), "Busy");
+  EXPECT_EQ(after_releasing("half"), Texts{"first socket"});
+}
+
 TEST_F(QueueTest, ASchedulersJobIsNotLimitedButCounts) {
   start_with(R"({"cores":3})");
   EXPECT_EQ(take(0, "812", 5, R"("source":"slurm","uid":1001)"), "0-4");

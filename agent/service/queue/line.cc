@@ -56,7 +56,7 @@ void Line::add(Waiter& waiter, bool is_back) {
   waiter.next_grant = ledger_.next_grant();
   user.waiters.emplace(place, &waiter);
   user.by_arrival.emplace(Arrival(place.arrival, place.number), &waiter);
-  if (waiter.resized != kNoGrant) count_resize(waiter.resized, 1);
+  if (waiter.resized != kNoGrant) add_resize(waiter.resized);
   // Only a waiter that becomes its user's head changes anything for the others.
   if (!waiter.demand || !waiter.demand->size) return;
   if (!user.head || !*user.head || place < *(*user.head)->place) reconsider(user);
@@ -67,7 +67,7 @@ void Line::remove(Waiter& waiter) {
   User& user = users_.at(waiter.owner);
   user.waiters.erase(place);
   user.by_arrival.erase({place.arrival, place.number});
-  if (waiter.resized != kNoGrant) count_resize(waiter.resized, -1);
+  if (waiter.resized != kNoGrant) remove_resize(waiter.resized);
   outlook_.claims.erase(waiter.ticket);
   outdated_ -= waiter.is_outdated ? 1 : 0;
   due_.erase(place);
@@ -88,14 +88,23 @@ void Line::reconsider(User& user) {
   stir();
 }
 
-// One more job that stays can only keep a resize out, and one fewer can only let a resize in.
-void Line::count_resize(GrantNumber job, int change) {
-  const int count = resizes_[job] += change;
-  if (count == 0) resizes_.erase(job);
-  if (count != 0 && count != change) return;
+// One more job that stays can only keep out a resize that is a head.
+void Line::add_resize(GrantNumber job) {
+  resizes_.insert(job);
+  if (resizes_.count(job) > 1) return;
   for (auto& [uid, user] : users_) {
     const Waiter* head = user.head.value_or(nullptr);
-    if (count == 0 ? user.has_resize_kept_out : head && head->resized != kNoGrant) reconsider(user);
+    if (head && head->resized != kNoGrant) reconsider(user);
+  }
+  stir();
+}
+
+// One job fewer that stays can only let in a resize that was kept out.
+void Line::remove_resize(GrantNumber job) {
+  resizes_.erase(resizes_.find(job));
+  if (resizes_.contains(job)) return;
+  for (auto& [uid, user] : users_) {
+    if (user.has_resize_kept_out) reconsider(user);
   }
   stir();
 }

@@ -111,7 +111,8 @@ class Line {
 
   void stir();
   void reconsider(User& user);
-  void count_resize(GrantNumber job, int change);
+  void add_resize(GrantNumber job);
+  void remove_resize(GrantNumber job);
   Rank rank_of(uid_t user, const Place& place);
   std::vector<uid_t> users_in_order();
   double share_of(uid_t user);
@@ -135,7 +136,7 @@ class Line {
   int64_t turns_ = 0;
   int absentees_ = 0;
   int outdated_ = 0;
-  std::map<GrantNumber, int> resizes_;  // how many wait, for each job that has any
+  std::multiset<GrantNumber> resizes_;  // the job of each waiting resize
   Outlook outlook_;
 
   std::deque<Waiter*> round_;

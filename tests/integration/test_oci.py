@@ -251,7 +251,9 @@ def test_the_memory_that_a_container_holds_is_its_limit(sandbox, own, limit):
     config = container("cores=1,mem=256M")
     config["linux"]["resources"]["memory"] = {"limit": own}
     engine.create("a", config)
-    assert engine.config("a")["linux"]["resources"]["memory"]["limit"] == limit
+    has_v1_swap = os.path.exists("/sys/fs/cgroup/memory/memory.memsw.limit_in_bytes")
+    swap = {"swap": 2**28} if has_v1_swap else {}
+    assert engine.config("a")["linux"]["resources"]["memory"] == {"limit": limit, **swap}
 
 
 def test_rocm_counts_only_the_gpus_in_the_container(sandbox):
